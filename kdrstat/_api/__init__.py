@@ -1,0 +1,1 @@
+"""A file per public function: formula in, result out."""

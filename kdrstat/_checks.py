@@ -1,0 +1,76 @@
+"""Checks of the arguments that users pass, and warnings that point at their line."""
+
+import sys
+import warnings
+from collections.abc import Collection
+from numbers import Integral, Real
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from kdrstat.exceptions import KdrstatError, KdrstatWarning
+
+MEMORY_LIMIT = 4 * 2**30
+
+
+def one_of(name: str, value: Any, allowed: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in allowed:
+        choices = ", ".join(map(repr, allowed))
+        raise KdrstatError(f"{name} must be one of {choices}, not {value!r}.")
+    return value
+
+
+def whole_number(name: str, value: Any, minimum: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise KdrstatError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    return int(value)
+
+
+def positive_number(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise KdrstatError(f"{name} must be a positive number, not {value!r}.")
+    return float(value)
+
+
+def positive_or_auto(name: str, value: Any) -> float | None:
+    """The number that the user fixed, or None when it is left to the data."""
+    if isinstance(value, str):
+        if value != "auto":
+            raise KdrstatError(f"{name} must be 'auto' or a positive number, not {value!r}.")
+        return None
+    return positive_number(name, value)
+
+
+def proportion(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise KdrstatError(f"{name} must be a number between 0 and 1, not {value!r}.")
+    return float(value)
+
+
+def seed_from(rng: Any) -> int:
+    """A plain seed, which can be stored and sent to workers, from a seed or a Generator."""
+    try:
+        return int(np.random.default_rng(rng).integers(2**63))
+    except (TypeError, ValueError):
+        raise KdrstatError(
+            f"rng must be a non-negative whole number or a numpy Generator, not {rng!r}."
+        ) from None
+
+
+def refuse_beyond_memory(work: str, n_floats: float, remedy: str) -> None:
+    needed = 8 * n_floats
+    if needed > MEMORY_LIMIT:
+        raise KdrstatError(
+            f"{work} would need about {needed / 2**30:,.1f} GB of memory, and the limit is "
+            f"{MEMORY_LIMIT // 2**30} GB. {remedy}"
+        )
+
+
+def warn(message: str) -> None:
+    """Raise a KdrstatWarning at the first line outside the package."""
+    frame: FrameType | None = sys._getframe()
+    depth = 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("kdrstat."):
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(message, KdrstatWarning, stacklevel=depth)

@@ -1,0 +1,1 @@
+"""Resampling, dimension choice, standard errors and tests, on arrays."""

@@ -1,0 +1,1 @@
+"""The estimators: observations in, an estimate out."""

@@ -1,0 +1,1 @@
+"""Kernels, low-rank factors, kernel ridge regression and subspace geometry."""

@@ -1,0 +1,36 @@
+"""Means, covariances and ranks of rows that carry frequency weights."""
+
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats, row_blocks
+
+
+def mean(x: Floats, weights: Floats) -> Floats:
+    return weights @ x / weights.sum()
+
+
+def centred(x: Floats, weights: Floats) -> Floats:
+    return x - mean(x, weights)
+
+
+def covariance(x: Floats, weights: Floats) -> Floats:
+    """The (p, p) covariance, with the total weight as its divisor."""
+    centre, total = mean(x, weights), np.zeros((x.shape[1], x.shape[1]))
+    for rows in row_blocks(len(x)):
+        block = (x[rows] - centre) * np.sqrt(weights[rows, None])
+        total += block.T @ block
+    return total / weights.sum()
+
+
+def standard_deviations(x: Floats, weights: Floats) -> Floats:
+    """Of each column, with the total weight as the divisor."""
+    centre = mean(x, weights)
+    squares = sum(weights[rows] @ (x[rows] - centre) ** 2 for rows in row_blocks(len(x)))
+    return np.sqrt(squares / weights.sum())
+
+
+def mid_ranks(values: Floats, weights: Floats) -> Floats:
+    """The share of the weight below each value, counting ties by half; in (0, 1)."""
+    _, position = np.unique(values, return_inverse=True)
+    mass = np.bincount(position, weights)
+    return ((np.cumsum(mass) - mass / 2) / mass.sum())[position]

@@ -1,0 +1,1 @@
+"""Tables and notes as text, HTML and LaTeX, and plots."""
