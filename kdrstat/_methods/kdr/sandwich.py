@@ -1,0 +1,45 @@
+"""How the fitted subspace moves with each row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kdrstat._methods.kdr.regression import Projection, Regression, gauss_newton
+from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.subspace import complement
+
+
+class Linearization(NamedTuple):
+    """The regression near its fit. Axis j tilts by `outside @ t[j]`, for a (d, k) array t."""
+
+    outside: Floats  # (p, k) orthonormal, and orthogonal to the axes
+    remainder: Floats  # (n, k) the predictors along `outside`, less what the projection predicts
+    slopes: Floats  # (n, r, d) per unit of each axis
+    residuals: Floats  # (n, r)
+    leverages: Floats
+    inverse_curvature: Floats  # (d k, d k)
+
+    def scores(self, residuals: Floats) -> Floats:
+        """Each row's pull on t; (n, d k)."""
+        pulls = np.einsum("nrd,nr->nd", self.slopes, residuals)
+        return (pulls[:, :, None] * self.remainder[:, None, :]).reshape(len(pulls), -1)
+
+
+def linearize(regression: Regression, projection: Projection) -> Linearization:
+    ridge, outside = regression.ridge(projection), complement(projection.axes)
+    remainder = ridge.residualize(regression.x @ outside)
+    slopes = ridge.slopes()[:, :, : len(projection.widths)] / projection.widths
+    curvature = gauss_newton(slopes, remainder, regression.weights)
+    # An axis without slope, or more predictors than rows, leaves the curvature singular.
+    floor = 1e-10 * curvature.diagonal().max(initial=0) + 1e-100
+    inverse = np.linalg.inv(curvature + floor * np.eye(len(curvature)))
+    residuals = ridge.residualize(regression.targets)
+    return Linearization(outside, remainder, slopes, residuals, ridge.leverages, inverse)
+
+
+def total_variance(regression: Regression, projection: Projection) -> float:
+    """The trace of the sandwich covariance of the axes' tilts."""
+    local = linearize(regression, projection)
+    residuals = local.residuals / np.sqrt(np.maximum(1 - local.leverages, 1e-8))[:, None]
+    influence = local.scores(residuals) @ local.inverse_curvature
+    return float(regression.weights @ (influence**2).sum(axis=1))

@@ -1,0 +1,58 @@
+"""A quasi-Newton descent that starts from a known curvature."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats
+
+# The gradient is deferred because a rejected trial point does not need it.
+Objective = Callable[[Floats], tuple[float, Callable[[], Floats]]]
+
+
+class Descent(NamedTuple):
+    point: Floats
+    value: float
+    converged: bool
+
+
+def descend(
+    objective: Objective,
+    inverse_curvature: Floats,
+    tolerance: float,
+    max_steps: int,
+    reach: Floats,
+) -> Descent:
+    """BFGS from the origin, until the next step promises to gain less than the tolerance.
+
+    No step is longer than 1 when its coordinates are divided by `reach`.
+    """
+    inverse, point = inverse_curvature.copy(), np.zeros(len(reach))
+    value, differentiate = objective(point)
+    gradient = differentiate()
+    for _ in range(max_steps):
+        step = -inverse @ gradient
+        if -(gradient @ step) / 2 < tolerance:
+            return Descent(point, value, True)
+        step /= max(1.0, float(np.linalg.norm(step / reach)))
+        for _ in range(12):
+            slope = gradient @ step
+            trial, differentiate = objective(point + step)
+            if trial <= value + 1e-4 * slope:
+                break
+            step *= min(0.5, max(0.1, -slope / (2 * (trial - value - slope))))
+        else:
+            # Not even a tiny step downhill gains: the minimum is reached within rounding.
+            return Descent(point, value, True)
+        change = differentiate() - gradient
+        point, value, gradient = point + step, trial, gradient + change
+        bend = step @ change
+        if bend > 0.05 * -slope:
+            image = inverse @ change / bend
+            inverse += step[:, None] * ((1 / bend + change @ image / bend) * step - image)
+            inverse -= image[:, None] * step
+        else:
+            # Flat or concave along this step: trust it further next time.
+            inverse += step[:, None] * (2 * step / -slope)
+    return Descent(point, value, False)

@@ -1,0 +1,230 @@
+"""Kernel ridge regression with an intercept, exact or on landmarks, and its derivatives.
+
+With G the centred Gram matrix of the points z and L the centred targets, the least value of
+the regression is `penalty * Tr[L' (G + penalty I)^-1 L]`: KDR's contrast times the penalty.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from kdrstat._numerics.arrays import Floats, Ints, row_blocks
+from kdrstat._numerics.gaussian import gaussian_gram
+
+# Keeps the landmarks' Gram matrix invertible when two of them meet as the projection turns.
+_JITTER = 1e-9
+
+
+def inverse_root(matrix: Floats) -> Floats:
+    """The lower triangular R with R'R the inverse of a positive definite matrix."""
+    factor, failed = lapack.dpotrf(matrix, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError("matrix is not positive definite")
+    return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+
+
+def _pull(strength: Floats, a: Floats, b: Floats) -> Floats:
+    """Gradient in the rows of a of sum(c * K(a, b)), where strength is c * K."""
+    sums = strength @ np.column_stack([b, np.ones(len(b))])
+    return 2 * (sums[:, :-1] - sums[:, -1:] * a)
+
+
+class Ridge(ABC):
+    """The regression of targets (n, r) on points z (n, d), both solvers' common face."""
+
+    value: float
+    centres: Floats
+    coefficients: Floats
+    intercept: Floats
+
+    def __init__(self, z: Floats, targets: Floats, weights: Floats, penalty: float) -> None:
+        self.z, self.targets, self.weights, self.penalty = z, targets, weights, penalty
+
+    @abstractmethod
+    def gradient(self, complexity_weight: float = 0.0) -> Floats:
+        """Of `value + complexity_weight * complexity` in z; (n, d)."""
+
+    @property
+    @abstractmethod
+    def complexity(self) -> float:
+        """log det(I + G / penalty), the price of flexibility in the marginal likelihood."""
+
+    @property
+    @abstractmethod
+    def degrees_of_freedom(self) -> float:
+        """The trace of the smoother, without the intercept."""
+
+    @property
+    @abstractmethod
+    def roughness(self) -> float:
+        """The squared kernel norm of the fitted functions."""
+
+    @property
+    @abstractmethod
+    def leverages(self) -> Floats:
+        """The share of each row, with all its weight, in its own fitted value."""
+
+    @abstractmethod
+    def residualize(self, columns: Floats) -> Floats:
+        """The residuals of other columns under the same smoother."""
+
+    def _kernel_blocks(self) -> Iterator[tuple[slice, Floats]]:
+        for rows in row_blocks(len(self.z), 1024):
+            yield rows, gaussian_gram(self.z[rows], self.centres)
+
+    def predict(self, z: Floats) -> Floats:
+        fitted = np.empty((len(z), len(self.intercept)))
+        for rows in row_blocks(len(z), 1024):
+            fitted[rows] = gaussian_gram(z[rows], self.centres) @ self.coefficients
+        return fitted + self.intercept
+
+    def held_out_residuals(self, columns: Floats) -> Floats:
+        """Leave-one-out residuals of the columns."""
+        return self.residualize(columns) / np.maximum(1 - self.leverages, 1e-8)[:, None]
+
+    def slopes(self) -> Floats:
+        """The derivative of each fitted function at each row; (n, r, d)."""
+        (m, r), d = self.coefficients.shape, self.z.shape[1]
+        padded = np.column_stack([self.centres, np.ones(m)])
+        moments = (self.coefficients[:, :, None] * padded[:, None, :]).reshape(m, -1)
+        sums = np.vstack([k @ moments for _, k in self._kernel_blocks()]).reshape(-1, r, d + 1)
+        return 2 * (sums[:, :, :d] - sums[:, :, d:] * self.z[:, None, :])
+
+
+class ExactRidge(Ridge):
+    """Through the n x n Gram matrix."""
+
+    def __init__(self, z: Floats, targets: Floats, weights: Floats, penalty: float) -> None:
+        super().__init__(z, targets, weights, penalty)
+        self.centres, self._gram = z, gaussian_gram(z, z)
+        root = inverse_root(self._gram + np.diag(penalty / weights))
+        inverse = root.T @ root
+        sums = inverse.sum(axis=0)
+        # With unit weights this is (G + penalty I)^-1 on the centred vectors.
+        self._resolvent = inverse - np.outer(sums, sums / sums.sum())
+        self.coefficients = self._resolvent @ targets
+        self.intercept = sums @ targets / sums.sum()
+        self.value = penalty * float(np.vdot(targets, self.coefficients))
+        self._log_determinant = np.log(sums.sum()) - 2 * np.log(root.diagonal()).sum()
+
+    def gradient(self, complexity_weight: float = 0.0) -> Floats:
+        strength = self.coefficients @ (-self.penalty * self.coefficients.T)
+        strength += complexity_weight * self._resolvent
+        return 2 * _pull(strength * self._gram, self.z, self.z)
+
+    @property
+    def complexity(self) -> float:
+        scaled = self.weights / self.penalty
+        return float(self._log_determinant + np.log(scaled).sum() - np.log(scaled.sum()))
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        return float(self.leverages.sum() - 1)
+
+    @property
+    def roughness(self) -> float:
+        return float(np.vdot(self.coefficients, self._gram @ self.coefficients))
+
+    @property
+    def leverages(self) -> Floats:
+        return 1 - self.penalty * self._resolvent.diagonal() / self.weights
+
+    def residualize(self, columns: Floats) -> Floats:
+        return self.penalty * (self._resolvent @ columns) / self.weights[:, None]
+
+
+class LandmarkRidge(Ridge):
+    """Through the kernel functions of a few rows, in time and memory linear in n."""
+
+    _CACHED_ENTRIES = 2**22
+
+    def __init__(
+        self, z: Floats, targets: Floats, weights: Floats, penalty: float, landmarks: Ints
+    ) -> None:
+        super().__init__(z, targets, weights, penalty)
+        self.landmarks, self.centres, m = landmarks, z[landmarks], len(landmarks)
+        self._blocks = None
+        if len(z) * m <= self._CACHED_ENTRIES:
+            self._blocks = list(self._kernel_blocks())
+        self._total, target_mean = weights.sum(), weights @ targets / weights.sum()
+        weighted = weights[:, None] * (targets - target_mean)
+        roots = None if (weights == 1).all() else np.sqrt(weights)[:, None]
+        products, cross, sums = np.zeros((m, m)), np.zeros((m, targets.shape[1])), np.zeros(m)
+        for rows, k in self._kernel_blocks():
+            scaled = k if roots is None else k * roots[rows]
+            products += scaled.T @ scaled
+            cross += k.T @ weighted[rows]
+            sums += weights[rows] @ k
+        self._mean = sums / self._total
+        products -= sums[:, None] * self._mean
+        self._inner = gaussian_gram(self.centres, self.centres)
+        self._inner.flat[:: m + 1] += _JITTER
+        system = products + penalty * self._inner
+        # Rounding in the products would otherwise outweigh a very small penalty.
+        system.flat[:: m + 1] += 1e-14 * self._total
+        self._root = inverse_root(system)
+        projected = self._root @ cross
+        self.coefficients = self._root.T @ projected
+        self.intercept = target_mean - self._mean @ self.coefficients
+        self.value = float(np.vdot(weighted, targets) - np.vdot(projected, projected))
+
+    def _kernel_blocks(self) -> Iterator[tuple[slice, Floats]]:
+        return super()._kernel_blocks() if self._blocks is None else iter(self._blocks)
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        return self._root.T @ self._root
+
+    @cached_property
+    def _inner_root(self) -> Floats:
+        return inverse_root(self._inner)
+
+    def gradient(self, complexity_weight: float = 0.0) -> Floats:
+        alpha, centres = self.coefficients, self.centres
+        among = alpha @ (self.penalty * alpha.T)
+        if complexity_weight:
+            inner_inverse = self._inner_root.T @ self._inner_root
+            among += complexity_weight * (self.penalty * self._inverse - inner_inverse)
+        on_centres = 2 * _pull(among * self._inner, centres, centres)
+        on_rows = np.empty_like(self.z)
+        for rows, k in self._kernel_blocks():
+            twice = 2 * self.weights[rows, None]
+            strength = (twice * (k @ alpha + self.intercept - self.targets[rows])) @ alpha.T
+            if complexity_weight:
+                strength += ((k - self._mean) @ self._inverse) * (complexity_weight * twice)
+            strength *= k
+            on_rows[rows] = _pull(strength, self.z[rows], centres)
+            on_centres += _pull(strength.T, centres, self.z[rows])
+        on_rows[self.landmarks] += on_centres
+        return on_rows
+
+    @property
+    def complexity(self) -> float:
+        ratios = self._inner_root.diagonal() / self._root.diagonal()
+        return float(np.log(ratios**2 / self.penalty).sum())
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        return len(self.centres) - self.penalty * float(np.vdot(self._inverse, self._inner))
+
+    @property
+    def roughness(self) -> float:
+        return float(np.vdot(self.coefficients, self._inner @ self.coefficients))
+
+    @cached_property
+    def leverages(self) -> Floats:
+        whitened = ((k - self._mean) @ self._root.T for _, k in self._kernel_blocks())
+        norms = np.concatenate([np.einsum("ij,ij->i", block, block) for block in whitened])
+        return self.weights * (norms + 1 / self._total)
+
+    def residualize(self, columns: Floats) -> Floats:
+        residuals = columns - self.weights @ columns / self._total
+        weighted = self.weights[:, None] * residuals
+        cross = sum(k.T @ weighted[rows] for rows, k in self._kernel_blocks())
+        coefficients = self._root.T @ (self._root @ cross)
+        for rows, k in self._kernel_blocks():
+            residuals[rows] -= k @ coefficients
+        return residuals + self._mean @ coefficients

@@ -1,0 +1,56 @@
+"""Geometry of the column spaces of (p, d) matrices."""
+
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats
+
+
+def orthonormal(basis: Floats) -> Floats:
+    return np.linalg.qr(basis)[0]
+
+
+def unit_columns(basis: Floats) -> Floats:
+    return basis / np.linalg.norm(basis, axis=-2, keepdims=True)
+
+
+def projector(basis: Floats) -> Floats:
+    axes = orthonormal(basis)
+    return axes @ axes.T
+
+
+def complement(basis: Floats) -> Floats:
+    """An orthonormal basis of everything orthogonal to the columns."""
+    return np.linalg.qr(basis, mode="complete")[0][:, basis.shape[1] :]
+
+
+def leading_eigenvectors(matrix: Floats, count: int) -> Floats:
+    return np.linalg.eigh(matrix)[1][:, ::-1][:, :count]
+
+
+def principal_angles(a: Floats, b: Floats) -> Floats:
+    """In radians, the largest first. Either argument may be a stack of bases."""
+    small, large = sorted((orthonormal(a), orthonormal(b)), key=lambda axes: axes.shape[-1])
+    # Sines keep their precision for the small angles that matter; cosines do not.
+    sines = np.linalg.svd(small - large @ (large.mT @ small), compute_uv=False)
+    return np.arcsin(np.minimum(sines, 1))
+
+
+def projector_distance(a: Floats, b: Floats) -> Floats:
+    """The Frobenius norm of the difference between the two orthogonal projectors."""
+    squared_sines = np.sin(principal_angles(a, b)) ** 2
+    return np.sqrt(2 * squared_sines.sum(axis=-1) + abs(a.shape[-1] - b.shape[-1]))
+
+
+def largest_angle(a: Floats, b: Floats) -> Floats:
+    """In degrees."""
+    return np.degrees(principal_angles(a, b).max(axis=-1, initial=0))
+
+
+def vector_correlation(a: Floats, b: Floats) -> Floats:
+    """The product of the principal cosines."""
+    return np.cos(principal_angles(a, b)).prod(axis=-1)
+
+
+def trace_correlation(a: Floats, b: Floats) -> Floats:
+    """The root mean square of the principal cosines."""
+    return np.sqrt((np.cos(principal_angles(a, b)) ** 2).mean(axis=-1))
