@@ -1,0 +1,1 @@
+"""Formula and table to arrays, and the same again for new rows."""

@@ -1,0 +1,98 @@
+"""The predictors' matrix, and the recipe that builds it again from new rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kdrstat._design.expressions import Expression
+from kdrstat._design.frame import ModelFrame
+from kdrstat._design.matrix import Coding, column_names, model_matrix, widths
+from kdrstat._design.screening import usable_columns, warn_of_wild_values
+from kdrstat._design.table import Table, caller_scope
+from kdrstat._design.variables import replay_variable
+from kdrstat.exceptions import KdrstatError
+
+Recipe = tuple[Expression, list[Any] | None]
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    recipes: list[Recipe]
+    codings: list[Coding]
+    names: list[str]  # of every column, also those left out
+    used: np.ndarray  # which of them the methods see
+    term_labels: list[str]
+    term_of_column: np.ndarray
+    group: Recipe | None
+
+    @property
+    def used_names(self) -> list[str]:
+        return [name for name, used in zip(self.names, self.used, strict=True) if used]
+
+    @property
+    def term_columns(self) -> list[np.ndarray]:
+        """For each term, its positions among the used columns."""
+        terms = self.term_of_column[self.used]
+        return [np.flatnonzero(terms == term) for term in range(len(self.term_labels))]
+
+    def padded(self, rows: np.ndarray) -> np.ndarray:
+        """A row for every column, at 0 for those left out."""
+        full = np.zeros((len(self.names), *rows.shape[1:]))
+        full[self.used] = rows
+        return full
+
+    def replay(
+        self, data: Any, with_group: bool = False
+    ) -> tuple[pd.Index, np.ndarray, np.ndarray, np.ndarray | None]:
+        """The index, which rows are complete, and their used columns and group codes."""
+        table = Table(data, caller_scope())
+        recipes = self.recipes + ([self.group] if with_group and self.group else [])
+        needed = [name for expression, _ in recipes for name in expression.columns]
+        for name in needed:
+            # The caller's vectors belong to the fitted rows, even if their length fits.
+            if name not in table.names:
+                raise table.unknown(name)
+        rows = table.complete(needed)
+        if not rows.any():
+            return table.frame.index, rows, np.empty((0, int(self.used.sum()))), None
+        variables = [replay_variable(*recipe, table, rows) for recipe in recipes]
+        x = model_matrix(self.codings, variables)
+        if x.shape[1] != len(self.used):
+            raise KdrstatError("The new data gives other columns than the fit had. Check its shape.")
+        groups = variables[-1].values if len(recipes) > len(self.recipes) else None
+        return table.frame.index, rows, x if self.used.all() else x[:, self.used], groups
+
+    def to_state(self) -> dict[str, Any]:
+        recipes = [(expression.to_state(), levels) for expression, levels in self.recipes]
+        group = self.group and (self.group[0].to_state(), self.group[1])
+        return vars(self) | {"recipes": recipes, "group": group}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Blueprint":
+        recipes = [(Expression(**expression), levels) for expression, levels in state["recipes"]]
+        group = state["group"] and (Expression(**state["group"][0]), state["group"][1])
+        return cls(**state | {"recipes": recipes, "group": group})
+
+
+def read_predictors(frame: ModelFrame) -> tuple[Blueprint, np.ndarray]:
+    """The blueprint, and the columns that vary and do not repeat earlier ones."""
+    side = frame.predictors
+    x = model_matrix(side.codings, side.variables)
+    names = column_names(side.codings, side.variables)
+    used = usable_columns(x, frame.weights, names)
+    if not used.any():
+        raise KdrstatError(f"Every predictor is constant: {names[0]!r} too. Add one that varies.")
+    blueprint = Blueprint(
+        recipes=[(variable.expression, variable.levels) for variable in side.variables],
+        codings=side.codings,
+        names=names,
+        used=used,
+        term_labels=side.term_labels,
+        term_of_column=np.repeat(range(len(side.codings)), widths(side.codings, side.variables)),
+        group=(frame.group.expression, frame.group.levels) if frame.group else None,
+    )
+    x = x if used.all() else x[:, used]
+    warn_of_wild_values(x, blueprint.used_names, frame.row_name)
+    return blueprint, x

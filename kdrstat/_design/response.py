@@ -1,0 +1,74 @@
+"""A formula's left side as numeric columns and classes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kdrstat._design.frame import ModelFrame
+from kdrstat._design.screening import is_constant, warn_of_wild_values
+from kdrstat._design.variables import Variable, factorize, level_name
+from kdrstat.exceptions import KdrstatError
+
+_FEW_VALUES = 10
+
+
+@dataclass(frozen=True)
+class Response:
+    """What a response is. Its values travel beside it."""
+
+    label: str
+    numeric_names: list[str]
+    levels: list[Any] | None  # of the classes; several factors are crossed
+    few_values: int = 0  # how many, if the response is a few whole numbers
+
+
+def cross(factors: list[Variable]) -> tuple[np.ndarray, list[Any]]:
+    """One factor with a level for each combination that occurs."""
+    if len(factors) == 1:
+        return factors[0].values, list(factors[0].levels or ())
+    cells, codes = np.unique([f.values for f in factors], axis=1, return_inverse=True)
+    names = [
+        ":".join(level_name((f.levels or [])[i]) for f, i in zip(factors, cell, strict=True))
+        for cell in cells.T
+    ]
+    return codes.ravel(), names
+
+
+def _values_if_few(column: np.ndarray) -> np.ndarray | None:
+    if len(np.unique(column[:1000])) > _FEW_VALUES:
+        return None
+    values = np.unique(column)
+    return values if len(values) <= _FEW_VALUES else None
+
+
+def read_response(frame: ModelFrame) -> tuple[Response, np.ndarray, np.ndarray | None]:
+    """The description, the numeric columns (n, q) and the class codes."""
+    variables, few_values = list(frame.response.variables), 0
+    for variable in variables:
+        if variable.levels is not None and len(variable.levels) < 2:
+            raise KdrstatError(
+                f"The response {variable.label!r} has only one class, {variable.levels[0]!r}. "
+                "At least two are needed."
+            )
+        if variable.levels is None and is_constant(variable.values).any():
+            raise KdrstatError(
+                f"The response {variable.label!r} is constant, so nothing can depend on it. "
+                "It needs at least two different values."
+            )
+    first = variables[0]
+    if len(variables) == 1 and first.levels is None and first.values.shape[1] == 1:
+        values = _values_if_few(first.values[:, 0])
+        if values is not None and len(values) == 2:
+            codes, levels = factorize(first.values[:, 0])
+            variables = [replace(first, values=codes, levels=levels)]
+        elif values is not None and (values == values.round()).all():
+            few_values = len(values)
+    numeric = [variable for variable in variables if variable.levels is None]
+    factors = [variable for variable in variables if variable.levels is not None]
+    names = [name for variable in numeric for name in variable.column_names]
+    y = np.hstack([np.empty((len(frame.weights), 0)), *(variable.values for variable in numeric)])
+    warn_of_wild_values(y, names, frame.row_name)
+    classes, class_levels = cross(factors) if factors else (None, None)
+    label = ", ".join(variable.label for variable in variables)
+    return Response(label, names, class_levels, few_values), y, classes
