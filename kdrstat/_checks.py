@@ -21,6 +21,12 @@ def one_of(name: str, value: Any, allowed: Collection[str]) -> str:
     return value
 
 
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise KdrstatError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def whole_number(name: str, value: Any, minimum: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise KdrstatError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")

@@ -37,9 +37,9 @@ class Blueprint:
         terms = self.term_of_column[self.used]
         return [np.flatnonzero(terms == term) for term in range(len(self.term_labels))]
 
-    def padded(self, rows: np.ndarray) -> np.ndarray:
-        """A row for every column, at 0 for those left out."""
-        full = np.zeros((len(self.names), *rows.shape[1:]))
+    def padded(self, rows: np.ndarray, fill: float = 0.0) -> np.ndarray:
+        """A row for every column, with `fill` for those left out."""
+        full = np.full((len(self.names), *rows.shape[1:]), fill)
         full[self.used] = rows
         return full
 
@@ -60,7 +60,9 @@ class Blueprint:
         variables = [replay_variable(*recipe, table, rows) for recipe in recipes]
         x = model_matrix(self.codings, variables)
         if x.shape[1] != len(self.used):
-            raise KdrstatError("The new data gives other columns than the fit had. Check its shape.")
+            raise KdrstatError(
+                "The new data gives other columns than the fit had. Check its shape."
+            )
         groups = variables[-1].values if len(recipes) > len(self.recipes) else None
         return table.frame.index, rows, x if self.used.all() else x[:, self.used], groups
 

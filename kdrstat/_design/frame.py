@@ -69,7 +69,11 @@ def _weights(expression: Expression | None, table: Table, rows: np.ndarray) -> n
     weights = rows.astype(float)
     if expression is not None and rows.any():
         given = expression.evaluate(table, rows)
-        if given.dtype not in (float, bool) or given.ndim != 1 or not np.all((given >= 0) & (given < 1e15)):
+        if (
+            given.dtype not in (float, bool)
+            or given.ndim != 1
+            or not np.all((given >= 0) & (given < 1e15))
+        ):
             raise KdrstatError("weights must be finite counts of at least 0, one for each row.")
         weights[rows] = given
     return weights

@@ -16,7 +16,9 @@ def _scale(x: Any, center: Any = True, scale: Any = True, *, _state: State) -> A
         _state["center"] = np.mean(x, axis=0) if center is True else center or 0.0
         spread = np.sqrt(np.sum((x - _state["center"]) ** 2, axis=0) / max(len(x) - 1, 1))
         # A constant stays constant, to be left out by name like any other.
-        _state["scale"] = np.where(np.ptp(x, axis=0) > 0, spread, 1) if scale is True else scale or 1
+        _state["scale"] = (
+            np.where(np.ptp(x, axis=0) > 0, spread, 1) if scale is True else scale or 1
+        )
     return (x - _state["center"]) / _state["scale"]
 
 

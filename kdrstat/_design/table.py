@@ -40,7 +40,9 @@ def as_frame(data: Any) -> pd.DataFrame:
     for name, dtype in frame.schema.items():
         columns[name] = frame[name].to_numpy()
         if dtype == narwhals.Enum:
-            columns[name] = pd.Categorical(columns[name], frame[name].cat.get_categories().to_list())
+            columns[name] = pd.Categorical(
+                columns[name], frame[name].cat.get_categories().to_list()
+            )
     return pd.DataFrame(columns)
 
 

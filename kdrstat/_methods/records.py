@@ -1,9 +1,15 @@
 """What every method takes and returns."""
 
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from kdrstat._numerics.arrays import Floats, Ints
+
+# A row of a table of tests: "statistic", "pvalue", and whatever else the test has.
+TestRow = dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,21 @@ class Observations:
 
     def __len__(self) -> int:
         return len(self.x)
+
+    @cached_property
+    def size(self) -> float:
+        """The number of rows, counting their copies."""
+        return float(self.weights.sum())
+
+    @cached_property
+    def strata(self) -> Ints:
+        """The cells of the classes and groups, numbered by their first row and not by label."""
+        cells: Ints = np.zeros(len(self), dtype=np.intp)
+        for codes in (self.classes, self.groups):
+            if codes is not None:
+                cells = cells * (codes.max() + 1) + codes
+        _, first, position = np.unique(cells, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(first))[position]
 
     def take(self, rows: Any, weights: Floats | None = None) -> "Observations":
         columns = {column.name: getattr(self, column.name) for column in fields(self)}

@@ -1,5 +1,7 @@
 """The order, the repeats and the subsamples of the rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kdrstat._methods.records import Observations
@@ -34,7 +36,10 @@ def canonical(data: Observations) -> tuple[Observations, Ints]:
     result depends on the order of the user's table.
     """
     numbers = [matrix for matrix in (data.x, data.y, data.features) if matrix is not None]
-    keys = row_keys(*numbers)
+    keys = row_keys(data.x, data.y)
+    if data.features is not None:
+        # A kernel's factor is unique only up to rotation, which its row means do not feel.
+        keys += row_keys(data.features @ data.features.mean(axis=0)[:, None]).round(9)
     factors = [ranked_by_keys(c, keys) for c in (data.classes, data.groups) if c is not None]
     order = np.lexsort([*factors, keys]) if factors else np.argsort(keys)
     tied = np.flatnonzero(np.diff(keys[order]) == 0)
@@ -61,13 +66,21 @@ def subsample(data: Observations, at_most: int) -> Observations:
     return data.take(rows)
 
 
-def informative_weights(data: Observations) -> Floats:
-    """The weights, scaled to sum to the number of rows that tell how noisy the response is.
+def informative(data: Observations, at_most: int) -> Observations:
+    """A subsample whose weights sum to the number of rows that tell how noisy the response is.
 
-    Copies of a row agree perfectly and would pass for an absence of noise. Counts are taken at
-    face value only when equal predictors come with different responses, as in a count table.
+    Copies of a row agree perfectly and would pass for an absence of noise, so their weights are
+    scaled down. But where equal predictors come with different responses, as in a table of
+    counts, the copies are real: they become rows again, to be held out one at a time.
     """
-    weights = data.weights
-    if (weights == 1).all() or len(np.unique(row_keys(data.x))) < 0.9 * len(data):
-        return weights
-    return weights * (weights.sum() / (weights @ weights))
+    if (data.weights == 1).all():
+        return subsample(data, at_most)
+    if len(np.unique(row_keys(data.x))) < 0.9 * len(data):
+        reached = np.cumsum(data.weights)
+        count = min(round(reached[-1]), at_most)
+        rows = np.searchsorted(reached, (np.arange(count) + 0.5) * reached[-1] / count)
+        return data.take(rows, np.ones(count))
+    part = subsample(data, at_most)
+    return replace(
+        part, weights=part.weights * (part.weights.sum() / (part.weights @ part.weights))
+    )

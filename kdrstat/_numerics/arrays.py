@@ -24,3 +24,8 @@ def one_hot(codes: Ints, n_levels: int | None = None) -> Floats:
     """An indicator column for each of the levels, or for each code that occurs."""
     levels = np.unique(codes) if n_levels is None else np.arange(n_levels)
     return (codes[:, None] == levels).astype(float)
+
+
+def row_products(a: Floats, b: Floats) -> Floats:
+    """Every column of a times every column of b; those of b vary fastest."""
+    return (a[:, :, None] * b[:, None, :]).reshape(len(a), -1)

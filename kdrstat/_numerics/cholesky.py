@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat.exceptions import KdrstatError
 
 
 def incomplete_cholesky(
@@ -24,6 +25,10 @@ def incomplete_cholesky(
         factor[rank] /= np.sqrt(residual[pivot])
         residual -= factor[rank] ** 2
         residual[pivot] = 0
+        if residual.min() < -0.01 * diagonal.max():
+            raise KdrstatError(
+                "The kernel is not positive semi-definite. Check that it measures similarity."
+            )
         np.maximum(residual, 0, out=residual)
         pivots.append(pivot)
     return factor[: len(pivots)].T, np.array(pivots, dtype=np.intp)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.arrays import Floats, evenly_spaced
 
 # Products of smaller kernel values are subnormal numbers, on which BLAS is very slow.
 _LOWEST_EXPONENT = -100.0
@@ -18,3 +18,14 @@ def gaussian_gram(a: Floats, b: Floats) -> Floats:
     if left[d].max(initial=0) + right[d + 1].max(initial=0) > -_LOWEST_EXPONENT / 2:
         exponent.clip(_LOWEST_EXPONENT, 0, out=exponent)
     return np.exp(exponent, out=exponent)
+
+
+def median_distance(points: Floats, at_most: int = 1000) -> float:
+    """The upper median of the distances between rows; of the positive ones if that is 0."""
+    from scipy.spatial.distance import pdist
+
+    squares = pdist(points[evenly_spaced(len(points), at_most)], "sqeuclidean")
+    for values in (squares, squares[squares > 0]):
+        if len(values) and (median := np.partition(values, len(values) // 2)[len(values) // 2]) > 0:
+            return float(np.sqrt(median))
+    return 1.0

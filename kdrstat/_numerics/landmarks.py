@@ -26,6 +26,8 @@ def _cell_representatives(z: Floats, at_most: int) -> Ints:
 
 def choose_landmarks(z: Floats, tolerance: float, at_most: int = MAX_LANDMARKS) -> Ints:
     """The pivots of an incomplete Cholesky factor, until no residual exceeds the tolerance."""
+    if not z.shape[1]:
+        return np.zeros(1, dtype=np.intp)
     pool = min(2 * at_most, 64 * z.shape[1] ** 2)
     rows = np.arange(len(z)) if len(z) <= pool else _cell_representatives(z, pool)
     gram = gaussian_gram(z[rows], z[rows])

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from kdrstat._numerics.arrays import Floats, Ints, row_blocks
+from kdrstat._numerics.arrays import Floats, Ints, row_blocks, row_products
 from kdrstat._numerics.gaussian import gaussian_gram
 
 # Keeps the landmarks' Gram matrix invertible when two of them meet as the projection turns.
@@ -24,6 +24,13 @@ def inverse_root(matrix: Floats) -> Floats:
     if failed:
         raise np.linalg.LinAlgError("matrix is not positive definite")
     return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+
+
+def kernel_expansion(z: Floats, centres: Floats, coefficients: Floats) -> Floats:
+    values = np.empty((len(z), coefficients.shape[1]))
+    for rows in row_blocks(len(z), 1024):
+        values[rows] = gaussian_gram(z[rows], centres) @ coefficients
+    return values
 
 
 def _pull(strength: Floats, a: Floats, b: Floats) -> Floats:
@@ -76,10 +83,7 @@ class Ridge(ABC):
             yield rows, gaussian_gram(self.z[rows], self.centres)
 
     def predict(self, z: Floats) -> Floats:
-        fitted = np.empty((len(z), len(self.intercept)))
-        for rows in row_blocks(len(z), 1024):
-            fitted[rows] = gaussian_gram(z[rows], self.centres) @ self.coefficients
-        return fitted + self.intercept
+        return kernel_expansion(z, self.centres, self.coefficients) + self.intercept
 
     def held_out_residuals(self, columns: Floats) -> Floats:
         """Leave-one-out residuals of the columns."""
@@ -89,7 +93,7 @@ class Ridge(ABC):
         """The derivative of each fitted function at each row; (n, r, d)."""
         (m, r), d = self.coefficients.shape, self.z.shape[1]
         padded = np.column_stack([self.centres, np.ones(m)])
-        moments = (self.coefficients[:, :, None] * padded[:, None, :]).reshape(m, -1)
+        moments = row_products(self.coefficients, padded)
         sums = np.vstack([k @ moments for _, k in self._kernel_blocks()]).reshape(-1, r, d + 1)
         return 2 * (sums[:, :, :d] - sums[:, :, d:] * self.z[:, None, :])
 

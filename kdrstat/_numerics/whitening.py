@@ -39,6 +39,13 @@ def column_scales(x: Floats, weights: Floats) -> Floats:
     return np.where(scales > 1e-14 * np.abs(x[0]), scales, np.inf)
 
 
+def bandwidth_units(x: Floats, weights: Floats, standardize: bool) -> Floats:
+    """The units of a width that the user gives: standard deviations as R computes them, or 1."""
+    if not standardize:
+        return np.ones(x.shape[1])
+    return column_scales(x, weights) * np.sqrt(weights.sum() / (weights.sum() - 1))
+
+
 def whitening(x: Floats, weights: Floats, shrinkage: float = 0.0) -> Affine:
     """Uncorrelated columns, of variance 1 if the correlations are not shrunk towards 0."""
     scales = column_scales(x, weights)

@@ -23,7 +23,7 @@ _STAGING_ROWS = 30_000
 _DENSE_MATRICES = 7
 
 
-def _check_limits(data: Observations, d: int, settings: Settings) -> None:
+def check_limits(data: Observations, d: int, settings: Settings) -> None:
     n, p = data.x.shape
     if settings.solver == "exact":
         refuse_beyond_memory(
@@ -39,7 +39,7 @@ def _check_limits(data: Observations, d: int, settings: Settings) -> None:
         )
 
 
-def _by_importance(model: KernelModel, regression: Regression, end: Minimum) -> Floats:
+def by_importance(model: KernelModel, regression: Regression, end: Minimum) -> Floats:
     """A basis with uncorrelated scores, ordered by the mean squared slope along each."""
     projection, d = end.projection, len(end.projection.widths)
     ridge: Ridge = end.ridge
@@ -48,7 +48,9 @@ def _by_importance(model: KernelModel, regression: Regression, end: Minimum) -> 
     slopes = (ridge.slopes()[:, :, :d] * np.sqrt(ridge.weights)[:, None, None]).reshape(-1, d)
     scores = regression.x @ projection.matrix
     mean = regression.weights @ scores / regression.size
-    spread = scores.T @ (scores * regression.weights[:, None]) / regression.size - np.outer(mean, mean)
+    spread = scores.T @ (scores * regression.weights[:, None]) / regression.size - np.outer(
+        mean, mean
+    )
     root = np.linalg.cholesky(spread + 1e-14 * spread.trace() * np.eye(d))
     turn = np.linalg.eigh(root.T @ (slopes.T @ slopes) @ root)[1][:, ::-1]
     return model.scaling.matrix @ projection.matrix @ np.linalg.solve(root.T, turn)
@@ -97,7 +99,6 @@ def _path(chosen: Selection, end: Minimum) -> dict[str, Any]:
 
 def fit_kdr(data: Observations, d: int, *, tolerance: float = 1e-4, **options: Any) -> Estimate:
     settings = Settings(**options)
-    _check_limits(data, d, settings)
     chosen = select_kernels(data, d, settings)
     regression = chosen.model.regression(data, settings.solver)
     start = chosen.model.projection
@@ -112,7 +113,7 @@ def fit_kdr(data: Observations, d: int, *, tolerance: float = 1e-4, **options: A
     end = minimize_contrast(regression, start, tolerance, settings.max_iter)
     model = replace(chosen.model, projection=end.projection)
     return Estimate(
-        basis=_by_importance(model, regression, end),
+        basis=by_importance(model, regression, end),
         description=_describe(data, settings, chosen, end),
         converged=end.converged,
         contrast=end.ridge.value / end.ridge.penalty,

@@ -22,12 +22,17 @@ class Projection(NamedTuple):
     def matrix(self) -> Floats:
         return self.axes / self.widths
 
+    def without_last_axis(self) -> "Projection":
+        return Projection(self.axes[:, :-1], self.widths[:-1], self.regularization)
 
-def group_coordinates(data: Observations, n_groups: int | None = None) -> Floats:
+
+def group_offsets(groups: Ints, n_groups: int | None = None) -> Floats:
     """Coordinates that put rows of different groups one kernel width apart."""
-    if data.groups is None:
-        return np.empty((len(data), 0))
-    return one_hot(data.groups, n_groups) / np.sqrt(2)
+    return one_hot(groups, n_groups) / np.sqrt(2)
+
+
+def group_coordinates(data: Observations) -> Floats:
+    return np.empty((len(data), 0)) if data.groups is None else group_offsets(data.groups)
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,9 @@ def broad_response(data: Observations) -> ResponseMap:
     for block in blocks:
         mixing[row : row + block.shape[0], column : column + block.shape[1]] = block
         row, column = row + block.shape[0], column + block.shape[1]
-    return principal_features(replace(response, mixing=mixing / np.sqrt(2)), data, _FEATURES + q - 1)
+    return principal_features(
+        replace(response, mixing=mixing / np.sqrt(2)), data, _FEATURES + q - 1
+    )
 
 
 def linear_response(broad: ResponseMap, data: Observations) -> ResponseMap:
@@ -121,7 +123,9 @@ def linear_response(broad: ResponseMap, data: Observations) -> ResponseMap:
     return plain.mixed(np.diag(1 / spreads))
 
 
-def gaussian_response(data: Observations, widths: Floats, tolerance: float, max_rank: int) -> Floats:
+def gaussian_response(
+    data: Observations, widths: Floats, tolerance: float, max_rank: int
+) -> Floats:
     """A factor of the Gaussian kernel on y, times the delta kernel on any classes."""
     refuse_beyond_memory(
         "The Gaussian response kernel",

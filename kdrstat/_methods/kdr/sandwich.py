@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kdrstat._methods.kdr.regression import Projection, Regression, gauss_newton
-from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.arrays import Floats, row_products
 from kdrstat._numerics.subspace import complement
 
 
@@ -22,7 +22,7 @@ class Linearization(NamedTuple):
     def scores(self, residuals: Floats) -> Floats:
         """Each row's pull on t; (n, d k)."""
         pulls = np.einsum("nrd,nr->nd", self.slopes, residuals)
-        return (pulls[:, :, None] * self.remainder[:, None, :]).reshape(len(pulls), -1)
+        return row_products(pulls, self.remainder)
 
 
 def linearize(regression: Regression, projection: Projection) -> Linearization:

@@ -5,18 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdrstat._methods.kdr.minimize import Minimum, minimize_contrast
+from kdrstat._methods.kdr.minimize import minimize_contrast
 from kdrstat._methods.kdr.model import MAX_RESPONSE_RANK, KernelModel
 from kdrstat._methods.kdr.regression import Projection, Regression, group_coordinates
-from kdrstat._methods.kdr.response import ResponseMap, broad_response, gaussian_response, plain_response
+from kdrstat._methods.kdr.response import (
+    ResponseMap,
+    broad_response,
+    gaussian_response,
+    plain_response,
+)
 from kdrstat._methods.kdr.starts import WIDE, Search
 from kdrstat._methods.kdr.tuning import Tuner
 from kdrstat._methods.records import Observations
-from kdrstat._methods.rows import informative_weights, subsample
+from kdrstat._methods.rows import informative
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import mean, standard_deviations
 from kdrstat._numerics.subspace import orthonormal
-from kdrstat._numerics.whitening import Affine, column_scales, whitening
+from kdrstat._numerics.whitening import Affine, bandwidth_units, whitening
 from kdrstat.exceptions import KdrstatError
 
 TUNING_ROWS, MOST_TUNING_ROWS = 2000, 16_000
@@ -40,13 +45,6 @@ class Selection(NamedTuple):
     path: list[tuple[str, Projection]]
     mean_only: bool
     n_rows: int
-
-
-def _units(columns: Floats, weights: Floats, settings: Settings) -> Floats:
-    """The units of a bandwidth that the user gives: standard deviations as R computes them."""
-    if not settings.standardize:
-        return np.ones(columns.shape[1])
-    return column_scales(columns, weights) * np.sqrt(weights.sum() / (weights.sum() - 1))
 
 
 def _anneal(tuner: Tuner, halvings: int) -> float:
@@ -79,7 +77,7 @@ def _first_regression(
 ) -> tuple[Regression, ResponseMap, Affine, float]:
     """The broad response features on whitened predictors, and the whitening's shrinkage."""
     # Few rows per predictor make the faint principal components unreliable.
-    shrinkage = min(1.0, 3 * part.x.shape[1] / part.weights.sum())
+    shrinkage = min(1.0, 3 * part.x.shape[1] / part.size)
     scaling = whitening(part.x, part.weights, shrinkage)
     if scaling.matrix.shape[1] < d:
         raise KdrstatError(
@@ -101,24 +99,23 @@ def _first_regression(
     return regression, response, scaling, shrinkage
 
 
-def _tune_freely(fresh: Tuner, search: Search, starts: list[Projection]) -> tuple[Tuner, int]:
-    def tuned(start: Projection) -> tuple[Tuner, Minimum, int]:
-        tuner = fresh.started_at(start)
-        best = tuner.tune()
-        return tuner, best, tuner.calm_idle_axes(best)
-
-    tuner, best, supported = tuned(starts[0])
-    if supported < search.d and (rippled := search.rippled_start(best.ridge)) is not None:
-        second, _, more = tuned(rippled)
-        if more > supported:
-            return second, more
-    return tuner, supported
+def _tune_freely(fresh: Tuner, search: Search, start: Projection) -> Tuner:
+    """An axis that finds nothing gets a second try from a narrow kernel."""
+    first = fresh.started_at(start)
+    core = first.tune()
+    if first.supported == search.d or (rippled := search.rippled_start(core.ridge)) is None:
+        return first
+    second = fresh.started_at(rippled)
+    second.tune()
+    return second if second.supported > first.supported else first
 
 
 def _select_on(part: Observations, data: Observations, d: int, settings: Settings) -> Selection:
-    part, response_widths = replace(part, weights=informative_weights(part)), None
+    response_widths = None
     if settings.response_bandwidth is not None:
-        response_widths = settings.response_bandwidth * _units(data.y, data.weights, settings)
+        response_widths = settings.response_bandwidth * bandwidth_units(
+            data.y, data.weights, settings.standardize
+        )
         factor = gaussian_response(part, response_widths, 1e-6, MAX_RESPONSE_RANK)
         part = replace(part, features=factor)
     solver = "lowrank" if settings.solver == "lowrank" else "auto"
@@ -127,31 +124,33 @@ def _select_on(part: Observations, data: Observations, d: int, settings: Setting
     starts = search.smooth_starts()
     tuner = Tuner(part, regression, broad, starts[0], settings.regularization)
     if settings.bandwidth is None:
-        tuner, supported = _tune_freely(tuner, search, starts)
+        tuner = _tune_freely(tuner, search, starts[0])
     else:
-        units = _units(data.x, data.weights, settings)
+        units = bandwidth_units(data.x, data.weights, settings.standardize)
         rebase = np.where(np.isfinite(units), units, 0)[:, None] * scaling.matrix
         scaling = Affine(mean(data.x, data.weights), np.diag(1 / units))
         widths = np.full(d, settings.bandwidth)
         starts = [s._replace(axes=orthonormal(rebase @ s.axes), widths=widths) for s in starts]
         tuner = replace(tuner, regression=replace(regression, x=scaling(part.x)), free_widths=False)
-        tuner, supported = _tune_at_bandwidth(tuner, starts), d
+        tuner = _tune_at_bandwidth(tuner, starts)
     projection = tuner.projection
     if settings.regularization is None:
         # Beyond the tuning rows it falls as n^(-1/2), the edge of what the theory covers.
-        ratio = len(part) / len(data)
+        ratio = part.size / data.size
         projection = projection._replace(regularization=projection.regularization * ratio**0.5)
     response = None
     if response_widths is None:
         response = tuner.response if broad.knots else plain_response(data)
-    model = KernelModel(scaling, projection, response, response_widths, supported)
+    model = KernelModel(scaling, projection, response, response_widths, tuner.supported)
     return Selection(model, tuner.path, tuner.mean_only, len(part))
 
 
 def select_kernels(data: Observations, d: int, settings: Settings) -> Selection:
     """Tune on a subsample, and on a larger one if a direction is too faint to show in it."""
     n_rows = max(TUNING_ROWS, 20 * data.x.shape[1])
-    selection = _select_on(subsample(data, n_rows), data, d, settings)
-    if selection.model.supported < d and min(len(data), MOST_TUNING_ROWS) > n_rows:
-        return _select_on(subsample(data, MOST_TUNING_ROWS), data, d, settings)
+    selection = _select_on(informative(data, n_rows), data, d, settings)
+    if selection.model.supported < d and n_rows <= selection.n_rows < min(
+        data.size, MOST_TUNING_ROWS
+    ):
+        return _select_on(informative(data, MOST_TUNING_ROWS), data, d, settings)
     return selection

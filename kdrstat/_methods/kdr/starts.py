@@ -38,7 +38,13 @@ def moment_bases(x: Floats, targets: Floats, weights: Floats, d: int) -> list[Fl
 
 
 def gradient_basis(
-    regression: Regression, d: int, width: float, penalty: float, focus: float, n_landmarks: int, rounds: int
+    regression: Regression,
+    d: int,
+    width: float,
+    penalty: float,
+    focus: float,
+    n_landmarks: int,
+    rounds: int,
 ) -> Floats:
     """Along the slopes of a regression on all of x, whose kernel is refocused on them in turn."""
     n, p = regression.x.shape

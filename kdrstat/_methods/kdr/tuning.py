@@ -34,12 +34,13 @@ class Tuner:
     regularization: float | None = None  # the user's own
     free_widths: bool = True
     mean_only: bool = False
+    supported: int = 0
     path: list[tuple[str, Projection]] = field(default_factory=list)
 
     def started_at(self, start: Projection) -> "Tuner":
         if self.regularization is not None:
             start = start._replace(regularization=self.regularization)
-        return replace(self, projection=start, path=[("start", start)])
+        return replace(self, projection=start, supported=len(start.widths), path=[("start", start)])
 
     def move_to(self, stage: str, projection: Projection) -> None:
         self.projection = projection
@@ -47,7 +48,10 @@ class Tuner:
 
     def _maximum(self, start: Projection) -> Minimum:
         return maximize_evidence(
-            self.regression, start, widths=self.free_widths, regularization=self.regularization is None
+            self.regression,
+            start,
+            widths=self.free_widths,
+            regularization=self.regularization is None,
         )
 
     def _fit_kernel(self, stage: str) -> Minimum:
@@ -55,40 +59,49 @@ class Tuner:
         self.move_to(stage, best.projection)
         return best
 
-    def _use(self, response: ResponseMap) -> None:
-        self.response = response
-        self.regression = replace(self.regression, targets=response.targets(self.data))
-
-    def tune(self) -> Minimum:
-        """Fit the kernel on the predictors and, for a numeric response, the one on y."""
-        if not self.response.knots:
-            self._fit_kernel("tune")
-            return self._fit_kernel("tune")
+    def _learn_response(self) -> Minimum:
+        """Reweight the broad features and refit the kernel on the predictors, in turn."""
         broad, features = self.response, self.regression.targets
         ridge = self.regression.ridge(self.projection)
-        for _ in range(_ROUNDS):
-            mixing = predictable_mixing(ridge, features)
-            self.response = broad.mixed(mixing)
-            self.regression = replace(self.regression, targets=features @ mixing)
+        for _ in range(_ROUNDS if broad.knots else _ROUNDS - 1):
+            if broad.knots:
+                mixing = predictable_mixing(ridge, features)
+                self.response = broad.mixed(mixing)
+                self.regression = replace(self.regression, targets=features @ mixing)
             best = self._fit_kernel("tune")
             ridge = best.ridge
-        if self.data.classes is None and self._mean_suffices(linear := self._linear(broad, best)):
-            self._use(linear)
-            self.mean_only = True
-            return self._fit_kernel("mean only")
         return best
 
-    def _linear(self, broad: ResponseMap, best: Minimum) -> ResponseMap:
+    def _switch_to_mean(self, broad: ResponseMap, core: Minimum) -> bool:
+        """Use a linear kernel, if it locates the supported axes as precisely as the rich one."""
+        if not broad.knots or self.data.classes is not None:
+            return False
         linear = linear_response(broad, self.data)
-        if self.data.y.shape[1] == 1:
-            return linear
-        return linear.mixed(predictable_mixing(best.ridge, linear.targets(self.data)))
-
-    def _mean_suffices(self, linear: ResponseMap) -> bool:
-        """Whether the mean alone locates the subspace as precisely as the richer kernel."""
+        if self.data.y.shape[1] > 1:
+            linear = linear.mixed(predictable_mixing(core.ridge, linear.targets(self.data)))
         on_mean = replace(self.regression, targets=linear.targets(self.data))
-        richer = total_variance(self.regression, self.projection)
-        return total_variance(on_mean, self.projection) < _LINEAR_ALLOWANCE * richer
+        richer = total_variance(self.regression, core.projection)
+        if total_variance(on_mean, core.projection) < _LINEAR_ALLOWANCE * richer:
+            self.response, self.regression, self.mean_only = linear, on_mean, True
+        return self.mean_only
+
+    def tune(self) -> Minimum:
+        """Fit whatever is free, and give the fit on the supported axes alone."""
+        broad = self.response
+        core = self._supported_part(self._learn_response())
+        if self._switch_to_mean(broad, core):
+            core = self._supported_part(self._fit_kernel("mean only"))
+        kept, full = len(core.projection.widths), self.projection
+        if kept < len(full.widths):
+            # A narrow kernel on an idle axis would fit noise, and drag the other axes along.
+            calmed = core.projection._replace(
+                axes=orthonormal(np.hstack([core.projection.axes, full.axes[:, kept:]])),
+                widths=np.append(
+                    core.projection.widths, np.maximum(full.widths[kept:], _IDLE_WIDTH)
+                ),
+            )
+            self.move_to("widen idle axes", calmed)
+        return core
 
     def _gain(self, larger: Minimum, smaller: Minimum | None) -> float:
         """The rise in the log marginal likelihood that the larger fit's last axis brings."""
@@ -96,31 +109,18 @@ class Tuner:
         value, complexity = self.regression.variation, 0.0
         if smaller is not None:
             value, complexity = smaller.ridge.value, smaller.ridge.complexity
-        return (rows * np.log(value / larger.ridge.value) + complexity - larger.ridge.complexity) / 2
+        return (
+            rows * np.log(value / larger.ridge.value) + complexity - larger.ridge.complexity
+        ) / 2
 
-    def calm_idle_axes(self, best: Minimum) -> int:
-        """Widen the axes that gain no more than noise would, and count the others.
-
-        A narrow kernel along such an axis would fit this sample's accidents, and take the
-        other axes with it.
-        """
-        (p, d), full = self.projection.axes.shape, self.projection
-        while (kept := len(best.projection.widths)) > 0:
-            axes, widths, regularization = best.projection
-            fewer = Projection(axes[:, :-1], widths[:-1], regularization)
-            smaller = self._maximum(fewer) if kept > 1 else None
-            if self._gain(best, smaller) >= _GAIN_PER_LOADING * (p - kept + 2):
-                break
-            if smaller is None:
-                kept = 0
-                break
-            best = smaller
-        axes, widths, regularization = best.projection
-        if len(widths) < d:
-            calmed = Projection(
-                orthonormal(np.hstack([axes, full.axes[:, len(widths) :]])),
-                np.append(widths, np.maximum(full.widths[len(widths) :], _IDLE_WIDTH)),
-                regularization,
+    def _supported_part(self, best: Minimum) -> Minimum:
+        """Drop the widest axis while it gains no more than noise would; one always stays."""
+        p, self.supported = best.projection.axes.shape
+        while self.free_widths and self.supported:
+            smaller = (
+                self._maximum(best.projection.without_last_axis()) if self.supported > 1 else None
             )
-            self.move_to("widen idle axes", calmed)
-        return kept
+            if self._gain(best, smaller) >= _GAIN_PER_LOADING * (p - self.supported + 2):
+                break
+            best, self.supported = smaller or best, self.supported - 1
+        return best

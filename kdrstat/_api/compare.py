@@ -1,0 +1,57 @@
+from collections.abc import Sequence
+from typing import Any
+
+from kdrstat._api.arguments import checked_d, read_problem
+from kdrstat._numerics.threads import one_blas_thread
+from kdrstat._results.comparison import Comparison
+from kdrstat._results.contest import DEFAULT_METHODS, estimators_named, hold_contest
+from kdrstat._results.fit import comparison_of
+
+
+@one_blas_thread()
+def compare(
+    formula: str,
+    data: Any,
+    d: int,
+    *,
+    methods: Sequence[str] = DEFAULT_METHODS,
+    n_resamples: int = 50,
+    weights: Any = None,
+    subset: Any = None,
+    group: Any = None,
+    missing: str = "drop",
+    rng: Any = 0,
+    n_jobs: int | None = None,
+) -> Comparison:
+    """Fit several methods, and score them on held-out rows. Other arguments are as in `kdr`.
+
+    The score is the skill of nearest neighbours in a method's scores at forecasting the
+    response's distribution, which none of the methods optimises.
+
+    Parameters
+    ----------
+    methods : list of str
+        Any of `sdr`'s, each with its default options.
+    n_resamples : int
+        For each method's bootstrap stability; 0 leaves it out.
+
+    Returns
+    -------
+    Comparison
+        With `table`, `distances`, `angles`, `fits` and `plot()`.
+
+    Examples
+    --------
+    >>> from kdrstat import compare, datasets
+    >>> result = compare("Status ~ .", datasets.load("banknote"), d=2, n_resamples=0)
+    >>> result.table.loc["sir", "note"]
+    'SIR with 2 classes has 1 direction, and is shown with d = 1.'
+    """
+    estimators = estimators_named(methods)
+    problem = read_problem(
+        formula, data, rng, weights=weights, subset=subset, group=group, missing=missing
+    )
+    contest = hold_contest(
+        problem, estimators, checked_d(d, problem), n_resamples, problem.seed, n_jobs
+    )
+    return comparison_of(problem, contest)

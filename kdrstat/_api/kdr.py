@@ -1,0 +1,85 @@
+from typing import Any
+
+from kdrstat._api.arguments import checked_estimator, fit_problem, read_problem
+from kdrstat._numerics.threads import one_blas_thread
+from kdrstat._results.fit import Fit
+
+
+@one_blas_thread()
+def kdr(
+    formula: str,
+    data: Any,
+    d: int | str = "auto",
+    *,
+    bandwidth: float | str = "auto",
+    response_bandwidth: float | str = "auto",
+    regularization: float | str = "auto",
+    standardize: bool = True,
+    solver: str = "auto",
+    response_kernel: Any = "auto",
+    weights: Any = None,
+    subset: Any = None,
+    group: Any = None,
+    missing: str = "drop",
+    max_iter: int = 300,
+    rng: Any = 0,
+    n_jobs: int | None = None,
+) -> Fit:
+    """Kernel dimension reduction: the d directions of the predictors that carry the response.
+
+    Parameters
+    ----------
+    formula : str
+        As in R, such as ``"y ~ ."`` or ``"cbind(y1, y2) ~ log(x) + f"``. It can call your
+        functions, so do not take it from someone you do not trust.
+    data : pandas or polars DataFrame, or dict of columns
+    d : int or "auto"
+        The number of directions. "auto" chooses it by cross-validation, and may choose 0.
+    bandwidth, response_bandwidth : float or "auto"
+        sigma in exp(-|a - b|^2 / sigma^2), on the reduced predictors and on a numeric response.
+    regularization : float or "auto"
+        eps in the contrast Tr[G_Y (G + n eps I)^-1].
+    standardize : bool
+        Whether the widths that you give apply to columns scaled to standard deviation 1, or to
+        the raw ones. Tuned kernels never depend on units.
+    solver : {"auto", "exact", "lowrank"}
+        Dense matrices, or a factor whose cost is linear in n. "auto" takes the faster.
+    response_kernel : "auto", a kernel of `kdrstat.operators`, a function or an n x n array
+        A function takes two values of the response, of any type; an array is its Gram matrix.
+    weights, subset, group : column name, expression or vector
+        How many times each row counts; which rows to use; a factor that is conditioned on.
+    missing : {"drop", "raise"}
+        What to do with a row that lacks a variable of the formula.
+    max_iter : int
+        The most steps of the final descent.
+    rng : int or numpy.random.Generator
+        For folds and resamples. The directions at a given d involve no randomness.
+    n_jobs : int, optional
+        joblib workers for ``d="auto"``.
+
+    Returns
+    -------
+    Fit
+        With `directions`, `scores`, `summary()`, `transform()`, `predict()`, `plot()` and more.
+
+    Examples
+    --------
+    >>> from kdrstat import datasets, kdr
+    >>> fit = kdr("Status ~ .", data=datasets.load("banknote"), d=2)
+    >>> fit.scores.shape
+    (200, 2)
+    >>> fit.standardized_directions["Dir1"].abs().nlargest(2).index.sort_values().tolist()
+    ['Bottom', 'Diagonal']
+    """
+    options = {
+        "bandwidth": bandwidth,
+        "response_bandwidth": response_bandwidth,
+        "regularization": regularization,
+        "standardize": standardize,
+        "solver": solver,
+        "max_iter": max_iter,
+    }
+    estimator = checked_estimator("kdr", options)
+    rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
+    problem = read_problem(formula, data, rng, response_kernel, standardize, **rows)
+    return fit_problem(problem, estimator, d, n_jobs)

@@ -1,0 +1,56 @@
+from collections.abc import Sequence
+from typing import Any
+
+from kdrstat._api.arguments import checked_estimator, fit_problem, read_problem
+from kdrstat._numerics.threads import one_blas_thread
+from kdrstat._results.fit import Fit
+
+
+@one_blas_thread()
+def sdr(
+    formula: str,
+    data: Any,
+    d: int | str = "auto",
+    *,
+    method: str,
+    n_slices: int | Sequence[int] | None = None,
+    weights: Any = None,
+    subset: Any = None,
+    group: Any = None,
+    missing: str = "drop",
+    rng: Any = 0,
+    n_jobs: int | None = None,
+    **options: Any,
+) -> Fit:
+    """Sufficient dimension reduction by a classical method. Other arguments are as in `kdr`.
+
+    Parameters
+    ----------
+    method : str
+        "sir", "save", "phd" (from residuals), "phdy", "directional", "contour", "mave",
+        "csmave", "gkdr" or "kdr".
+    n_slices : int, or one for each numeric response
+        For "sir", "save" and "directional"; by default max(8, p + 3), as in R's dr. Ties stay in
+        one slice, and classes are slices of their own.
+    group : column name, expression or vector
+        For partial SIR.
+    **options
+        For "contour": `variant` ("simple" or "general"), `proportion` and `tube_radius`.
+        For "gkdr": `bandwidth`, `response_bandwidth`, `regularization` and `standardize`.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> from kdrstat import datasets, sdr
+    >>> fit = sdr("Cultivar ~ .", data=datasets.load("wine"), d=2, method="sir")
+    >>> fit.eigenvalues[:2].round(3)
+    array([0.901, 0.805])
+    """
+    estimator = checked_estimator(method, {"n_slices": n_slices, **options})
+    problem = read_problem(
+        formula, data, rng, weights=weights, subset=subset, group=group, missing=missing
+    )
+    return fit_problem(problem, estimator, d, n_jobs)

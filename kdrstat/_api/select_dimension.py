@@ -1,0 +1,67 @@
+from typing import Any
+
+from kdrstat._api.arguments import checked_estimator, read_problem, suited
+from kdrstat._numerics.threads import one_blas_thread
+from kdrstat._results.dimension import MAX_ROWS, Dimension, choose_dimension
+
+
+@one_blas_thread()
+def select_dimension(
+    formula: str,
+    data: Any,
+    *,
+    method: str = "kdr",
+    criterion: str = "cv",
+    max_d: int | None = None,
+    n_resamples: int = 200,
+    max_rows: int = MAX_ROWS,
+    response_kernel: Any = "auto",
+    weights: Any = None,
+    subset: Any = None,
+    group: Any = None,
+    missing: str = "drop",
+    rng: Any = 0,
+    n_jobs: int | None = None,
+    **options: Any,
+) -> Dimension:
+    """How many directions the response needs. Other arguments are as in `kdr` and `sdr`.
+
+    Parameters
+    ----------
+    criterion : {"cv", "bootstrap", "ladle", "permutation", "test"}
+        The held-out contrast; the bootstrap variability of each subspace; the ladle, for a
+        method with a candidate matrix; sequential permutation tests; or the large-sample tests
+        of SIR, SAVE and pHd.
+    max_d : int, optional
+        How far to look. By default "cv" tries 3 directions, and up to 6 if they keep helping.
+    n_resamples : int
+        For "bootstrap", "ladle" and "permutation".
+    max_rows : int
+        A larger table is subsampled, except by "test".
+
+    Returns
+    -------
+    Dimension
+        With `d`, which may be 0, `table` and `plot()`.
+
+    Examples
+    --------
+    >>> from kdrstat import datasets, select_dimension
+    >>> select_dimension("Cultivar ~ .", datasets.load("wine")).d
+    2
+    """
+    estimator = checked_estimator(method, options)
+    rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
+    problem = read_problem(
+        formula, data, rng, response_kernel, options.get("standardize", True), **rows
+    )
+    return choose_dimension(
+        problem,
+        suited(estimator, problem),
+        problem.seed,
+        criterion=criterion,
+        max_d=max_d,
+        n_resamples=n_resamples,
+        max_rows=max_rows,
+        n_jobs=n_jobs,
+    )

@@ -1,0 +1,117 @@
+"""One side of a dependence formula, as columns and as a Gram matrix."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kdrstat._design.frame import ModelFrame, Side
+from kdrstat._design.matrix import column_names, model_matrix
+from kdrstat._design.screening import is_constant, warn_left_out, warn_of_wild_values
+from kdrstat._numerics.arrays import Floats, one_hot
+from kdrstat._numerics.gram import Gram, product_of
+from kdrstat._numerics.kernels import Delta, Gaussian, Kernel, gram_of, is_automatic
+from kdrstat.exceptions import KdrstatError
+
+
+def reads_objects(kernel: Any) -> bool:
+    """Whether the kernel is the user's function or matrix, for which any values will do."""
+    return not isinstance(kernel, str | Kernel | None)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Numeric columns and factors; or, for the user's own kernel, only its Gram matrix."""
+
+    label: str
+    numbers: Floats
+    factors: list[np.ndarray]
+    kernel: Any
+    own_gram: Gram | None = None
+
+    @property
+    def is_default(self) -> bool:
+        return is_automatic(self.kernel)
+
+    def take(self, rows: np.ndarray) -> "Block":
+        factors, own = [codes[rows] for codes in self.factors], self.own_gram
+        return Block(self.label, self.numbers[rows], factors, self.kernel, own and own.take(rows))
+
+    @cached_property
+    def classes(self) -> np.ndarray | None:
+        if not self.factors:
+            return None
+        return np.unique(self.factors, axis=1, return_inverse=True)[1].ravel()
+
+    @cached_property
+    def gram(self) -> Gram:
+        """The kernel on the numbers, times the delta kernel on the factors."""
+        if self.own_gram is not None:
+            return self.own_gram
+        grams = [] if self.classes is None else [gram_of(self.classes, Delta())]
+        if self.numbers.size:
+            grams.insert(0, gram_of(self.numbers, Gaussian() if self.is_default else self.kernel))
+        return product_of(grams)
+
+    @property
+    def test_gram(self) -> Gram:
+        """By default each column also gets a kernel of its own, or many would hide one."""
+        if not self.is_default or self.numbers.shape[1] + len(self.factors) < 2:
+            return self.gram
+        joint, singles = self.gram, [gram_of(column, Gaussian()) for column in self.numbers.T]
+        singles += [gram_of(codes, Delta()) for codes in self.factors]
+        return Gram(
+            lambda i: (joint.column(i) + sum(g.column(i) for g in singles) / len(singles)) / 2,
+            joint.diagonal,
+            f"{joint.description}, averaged with a kernel on each of the {len(singles)} columns",
+            True,
+        )
+
+    def as_predictors(self) -> Floats:
+        return np.hstack([self.numbers, *(one_hot(codes) for codes in self.factors)])
+
+
+def _own_gram(side: Side, frame: ModelFrame, kernel: Any) -> Gram:
+    if np.ndim(kernel) == 0:
+        columns = [variable.values for variable in side.variables]
+        objects = list(columns[0]) if len(columns) == 1 else list(zip(*columns, strict=True))
+        if len(columns) > 1 and all(c.dtype == float and c.ndim == 1 for c in columns):
+            objects = list(np.column_stack(columns))
+        return gram_of(objects, kernel)
+    n = frame.n_table_rows
+    if np.shape(kernel) != (n, n):
+        raise KdrstatError(
+            f"A precomputed Gram matrix must be {n} x {n}, like the table, not {np.shape(kernel)}."
+        )
+    return gram_of(np.asarray(kernel)[np.ix_(frame.positions, frame.positions)], "precomputed")
+
+
+def read_block(side: Side, frame: ModelFrame, kernel: Any, standardize: bool) -> Block:
+    label, variables = " + ".join(side.term_labels), side.variables
+    numbers = np.empty((len(frame.weights), 0))
+    if reads_objects(kernel):
+        gram = _own_gram(side, frame, kernel)
+        if is_constant(np.append(gram.column(0), gram.diagonal)):
+            raise KdrstatError(
+                f"The kernel on {label!r} is constant, so it can show no dependence."
+            )
+        return Block(label, numbers, [], kernel, gram)
+    is_factor = [len(c) == 1 and variables[c[0][0]].levels is not None for c in side.codings]
+    factors = [
+        variables[c[0][0]] for c, alone in zip(side.codings, is_factor, strict=True) if alone
+    ]
+    codings = [c for c, alone in zip(side.codings, is_factor, strict=True) if not alone]
+    numbers, names = model_matrix(codings, variables), column_names(codings, variables)
+    flat, single = (
+        is_constant(numbers),
+        np.array([f.values.max() == 0 for f in factors], dtype=bool),
+    )
+    if flat.all() and single.all():
+        raise KdrstatError(f"{label!r} is constant, so it can show no dependence. It must vary.")
+    warn_left_out(names + [f.label for f in factors], np.append(flat, single), "constant")
+    numbers = numbers[:, ~flat]
+    warn_of_wild_values(numbers, [names[j] for j in np.flatnonzero(~flat)], frame.row_name)
+    if standardize:
+        numbers = (numbers - numbers.mean(axis=0)) / numbers.std(axis=0, ddof=1)
+    return Block(label, numbers, [f.values for f in factors if f.values.max() > 0], kernel)

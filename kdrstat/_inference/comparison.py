@@ -1,0 +1,67 @@
+"""Held-out scores of any method's directions, on a scale that is no method's own.
+
+The distribution of the response at a held-out row is forecast from its nearest neighbours in
+the scores, and judged by the Brier score of its classes or of y <= each of nine deciles.
+"""
+
+import numpy as np
+
+from kdrstat._inference.folds import in_row_order, mean_and_error
+from kdrstat._methods.kdr.smoother import smoother_of_scores
+from kdrstat._methods.records import Observations
+from kdrstat._methods.table import Estimator
+from kdrstat._numerics.arrays import Floats, Ints, one_hot
+from kdrstat._numerics.moments import mean, mid_ranks
+
+_NEIGHBOUR_COUNTS = np.array([3, 5, 8, 12, 20, 30, 50, 80])
+_DECILES = np.arange(1, 10) / 10
+
+
+def forecast_events(data: Observations) -> Floats:
+    if data.features is not None:
+        return data.features
+    blocks = [] if data.classes is None else [one_hot(data.classes)]
+    for y in data.y.T:
+        ranks = mid_ranks(y, data.weights)
+        cuts = np.quantile(ranks, _DECILES, weights=data.weights, method="inverted_cdf")
+        # With heavy ties a decile can be the largest value, which cuts nothing off.
+        highest = ranks[ranks < ranks.max()].max(initial=0)
+        blocks.append((ranks[:, None] <= np.minimum(cuts, highest)) / 3)
+    return np.hstack(blocks)
+
+
+def _neighbour_forecasts(
+    points: Floats, events: Floats, weights: Floats, held: np.ndarray
+) -> Floats:
+    """With the number of neighbours that does best, leaving one out, on the training rows."""
+    train, norms = np.flatnonzero(~held), (points[~held] ** 2).sum(axis=1)
+    distances = norms - 2 * points @ points[train].T
+    distances[train, np.arange(len(train))] = np.inf
+    counts = _NEIGHBOUR_COUNTS[_NEIGHBOUR_COUNTS < len(train)]
+    nearest = np.argpartition(distances, counts[-1] - 1, axis=1)[:, : counts[-1]]
+    order = np.take_along_axis(distances, nearest, axis=1).argsort(axis=1)
+    nearest = train[np.take_along_axis(nearest, order, axis=1)]
+    within = weights[nearest][:, None, :] * (np.arange(counts[-1]) < counts[:, None])
+    forecasts = within @ events[nearest] / within.sum(axis=2, keepdims=True)
+    errors = weights[train] @ ((forecasts[train] - events[train, None]) ** 2).sum(axis=2)
+    return forecasts[held, errors.argmin()]
+
+
+def fold_losses(estimator: Estimator, data: Observations, d: int, folds: Ints, fold: int) -> Floats:
+    held, events = folds == fold, forecast_events(data)
+    basis = estimator.rough_fit(data.take(~held), d).basis
+    regression = smoother_of_scores(data, basis)[1]
+    points = np.hstack([regression.x, 2 * regression.offsets])
+    return ((events[held] - _neighbour_forecasts(points, events, data.weights, held)) ** 2).sum(
+        axis=1
+    )
+
+
+def skill(data: Observations, folds: Ints, by_fold: list[Floats]) -> tuple[float, float]:
+    """1 for perfect forecasts, 0 for those that ignore the predictors; and its standard error."""
+    events, losses = forecast_events(data), in_row_order(by_fold, folds)
+    weights = data.weights
+    baseline = ((events - mean(events, weights)) ** 2).sum(axis=1)
+    ratio = (weights @ losses) / (weights @ baseline)
+    error = mean_and_error(losses - ratio * baseline, weights)[1] / mean(baseline, weights)
+    return 1 - ratio, float(error)

@@ -1,0 +1,83 @@
+"""Sandwich standard errors of KDR's loadings, and Wald tests of their rows."""
+
+import numpy as np
+from scipy.special import fdtrc
+
+from kdrstat._methods.kdr.model import KernelModel
+from kdrstat._methods.kdr.sandwich import linearize
+from kdrstat._methods.records import Estimate, Observations, TestRow
+from kdrstat._numerics.arrays import Floats, Ints, evenly_spaced, row_products
+from kdrstat._numerics.subspace import orthonormal
+
+MOST_ROWS = 20_000
+
+
+class Sandwich:
+    """The covariance of the axes' tilts, with the kernels taken as given."""
+
+    def __init__(self, data: Observations, estimate: Estimate) -> None:
+        model = KernelModel.from_state(estimate.tuning["model"])
+        part = data.take(evenly_spaced(len(data), MOST_ROWS))
+        local, weights = linearize(model.regression(part), model.projection), part.weights
+        self.axes = model.scaling.matrix @ model.projection.axes
+        self.outside = model.scaling.matrix @ local.outside
+        self.supported = model.supported
+        # A row draws both the smoother and the axes towards itself, which hides its error.
+        # The power lies between those of the HC2 and HC3 corrections.
+        tilting = np.zeros(len(part))
+        for slopes in local.slopes.transpose(1, 0, 2):
+            rows = row_products(slopes, local.remainder)
+            tilting += np.einsum("ij,ij->i", rows @ local.inverse_curvature, rows)
+        hidden = (1 - local.leverages / np.maximum(weights, 1)) * (1 - np.minimum(tilting, 0.7))
+        residuals = local.residuals / np.maximum(hidden, 0.05)[:, None] ** 0.75
+        self.influence = local.scores(residuals) @ local.inverse_curvature
+        self.weights = weights
+        self.share = weights.sum() / data.weights.sum()
+
+    def _moves(self, mixing: Floats, rows: Floats) -> Floats:
+        """Each row's influence on `rows @ axes @ mixing`, one column of it after another."""
+        return self.influence @ np.kron(mixing, (rows @ self.outside).T)
+
+    def _degrees_of_freedom(self, moves: Floats) -> Floats:
+        """Of each column's variance: few, when a few rows make up most of it."""
+        return (self.weights @ moves**2) ** 2 / (self.weights @ moves**4 + 1e-300) * 3
+
+    def loading_errors(self, directions: Floats, scales: Floats) -> tuple[Floats, Floats]:
+        """Standard errors (p, d) and their degrees of freedom.
+
+        The target is the basis of the true subspace that is nearest to the directions, for
+        standardised predictors, with columns of length 1.
+        """
+        span = orthonormal(directions * scales)
+        across = np.eye(len(span)) - (span / scales) @ (span * scales).T
+        mixing = np.linalg.lstsq(self.axes * scales, directions * scales)[0]
+        errors, freedom = [], []
+        for j, direction in enumerate(directions.T):
+            moves = self._moves(mixing[:, [j]], across - np.outer(direction, direction @ across))
+            errors.append(np.sqrt(self.share * self.weights @ moves**2))
+            freedom.append(np.maximum(self._degrees_of_freedom(moves), 3))
+        return np.column_stack(errors), np.column_stack(freedom)
+
+    def can_test(self, columns: Ints) -> bool:
+        """A Wald test needs a supported axis, and room for the subspace without the columns."""
+        return self.supported > 0 and len(columns) <= self.outside.shape[1]
+
+    def wald_test(self, columns: Ints) -> TestRow:
+        """That the columns' loadings are 0 on every supported axis."""
+        mixing = np.eye(self.axes.shape[1], self.supported)
+        rows = np.eye(len(self.axes))[columns] / np.linalg.norm(self.outside[columns], axis=1)[
+            :, None
+        ].clip(1e-100)
+        loadings, moves = (rows @ self.axes @ mixing).T.ravel(), self._moves(mixing, rows)
+        spread = moves.T @ (self.weights[:, None] * moves)
+        inverse = np.linalg.inv(spread + (1e-14 * spread.trace() + 1e-100) * np.eye(len(spread)))
+        statistic, df = float(loadings @ inverse @ loadings) / self.share, len(loadings)
+        # Hotelling's correction, for a covariance that rests on few effective rows.
+        sizes = np.einsum("ij,ij->i", moves @ inverse, moves)
+        effective = max(df * (df + 2) / (self.weights @ sizes**2 + 1e-300), df + 2)
+        scaled = statistic / df * (effective - df + 1) / effective
+        return {
+            "statistic": statistic,
+            "df": df,
+            "pvalue": float(fdtrc(df, effective - df + 1, scaled)),
+        }

@@ -1,0 +1,106 @@
+"""A test that the response is independent of the predictors, given the fitted directions."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kdrstat._methods.kdr.response import broad_response
+from kdrstat._methods.kdr.smoother import kernel_model, smoother_of_scores, tuned_kernel
+from kdrstat._methods.records import Estimate, Observations
+from kdrstat._methods.rows import informative
+from kdrstat._numerics.arrays import Floats, row_products
+from kdrstat._numerics.chisquare import mean_zero_test
+from kdrstat._numerics.moments import centred, standard_deviations
+from kdrstat._numerics.subspace import complement, orthonormal
+from kdrstat._numerics.whitening import principal_axes, whitening
+from kdrstat.exceptions import KdrstatError
+
+MOST_ROWS = 20_000
+_RESPONSE_FEATURES = 3
+_MOST_CROSSED = 15
+
+
+def _unit_total(block: Floats, weights: Floats) -> Floats:
+    """Scaled so that every kind of departure brings about the same noise to the statistic."""
+    squares = weights @ block**2 / weights.sum()
+    return block / ((squares @ squares) ** 0.25 + 1e-100)
+
+
+def _bounded(columns: Floats, weights: Floats) -> Floats:
+    return np.tanh(columns / (2 * standard_deviations(columns, weights) + 1e-100))
+
+
+class Sufficiency:
+    """Residuals of response features against functions of the rest of x.
+
+    Tilting the subspace changes a residual by its slope times the rest of x. Those changes are
+    regressed out of both sides, so the error of the fitted directions has no first-order effect.
+    """
+
+    def __init__(self, data: Observations, estimate: Estimate, max_rows: int = MOST_ROWS) -> None:
+        data = informative(data, max_rows)
+        self.weights = weights = data.weights
+        (n, p), d = data.x.shape, estimate.basis.shape[1]
+        if 3 * (d + 1) * (p - d) > 2 * n:
+            raise KdrstatError(
+                f"{n} distinct rows are too few to test {d} directions among {p} predictors. "
+                f"About {2 * (d + 1) * (p - d)} are needed."
+            )
+        features = broad_response(data).targets(data)[:, :_RESPONSE_FEATURES]
+        scores, regression = smoother_of_scores(data, estimate.basis)
+        self.scores, kernel = regression.x, None
+        if d:
+            model = kernel_model(data, estimate)
+            regression, kernel = model.regression(data), model.projection
+            features = np.hstack([_strongest(regression.targets, weights), features])
+        regression = replace(regression, targets=features)
+        self.ridge = regression.ridge(kernel or tuned_kernel(regression))
+        self.slopes = self.ridge.slopes()[:, :, :d]
+        residuals = self.ridge.residualize(features)
+        self.residuals = residuals / (standard_deviations(residuals, weights) + 1e-100)
+        # The later features carry the finer detail, which is less often where a departure lies.
+        self.residuals *= np.append(np.ones(min(d, 1)), 0.75 ** np.arange(_RESPONSE_FEATURES))[
+            : features.shape[1]
+        ]
+        white = whitening(data.x, weights)(data.x)
+        outside = complement(orthonormal(white.T @ (weights[:, None] * self.scores)))
+        self.rest = self.ridge.residualize(white @ outside)
+
+    def _probes(self, rest: Floats) -> Floats:
+        """Functions that show a linear effect, one that varies with the scores, or a curved one."""
+        weights = self.weights
+        linear = _bounded(rest, weights)
+        near, few = _bounded(self.scores, weights), linear[:, :_MOST_CROSSED]
+        rows, columns = np.triu_indices(few.shape[1])
+        curved = few[:, rows] * few[:, columns] * np.where(rows == columns, 1, np.sqrt(2))
+        modifiers = centred(np.hstack([near, near**2]), weights)
+        blocks = [linear, row_products(linear, _bounded(modifiers, weights)), curved]
+        return np.hstack(
+            [_unit_total(self.ridge.residualize(b), weights) for b in blocks if b.size]
+        )
+
+    def _test(self, rest: Floats) -> tuple[float, float]:
+        if not rest.size:
+            return 0.0, 1.0
+        probes, roots = self._probes(rest), np.sqrt(self.weights)[:, None]
+        products, leverages = [], []
+        for residual, slopes in zip(self.residuals.T, self.slopes.transpose(1, 0, 2), strict=True):
+            both = np.column_stack([residual, probes])
+            tilts = orthonormal(row_products(slopes, rest) * roots)
+            both -= tilts @ (tilts.T @ (both * roots)) / roots
+            products.append(both[:, :1] * both[:, 1:])
+            leverages.append((tilts**2).sum(axis=1))
+        spent = 1 - (1 - self.ridge.leverages) * (1 - np.mean(leverages, axis=0))
+        return mean_zero_test(np.hstack(products), self.weights, spent)
+
+    def test(self) -> tuple[float, float]:
+        """The statistic, whose mean is about 1 under the null, and the p-value."""
+        return self._test(self.rest)
+
+    def shuffled_statistic(self, seed: Any) -> float:
+        return self._test(np.random.default_rng(seed).permutation(self.rest))[0]
+
+
+def _strongest(targets: Floats, weights: Floats) -> Floats:
+    return targets @ principal_axes(targets, weights, np.ones(targets.shape[1]))[1][:, -1:]

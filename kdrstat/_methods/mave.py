@@ -1,0 +1,114 @@
+"""Minimum average variance estimation, started from outer products of gradients (OPG).
+
+For the mean it is the method of Xia, Tong, Li and Zhu (2002). For the whole distribution the
+response is replaced by slice indicators, as in Wang and Xia (2008).
+"""
+
+import numpy as np
+
+from kdrstat._checks import refuse_beyond_memory
+from kdrstat._methods.candidate import numeric_response, ordered_eigen, sphere
+from kdrstat._methods.records import Estimate, Observations
+from kdrstat._methods.slicing import slice_values
+from kdrstat._numerics.arrays import Floats, evenly_spaced, one_hot, row_blocks, row_products
+from kdrstat._numerics.gaussian import gaussian_gram
+from kdrstat._numerics.moments import centred, covariance, standard_deviations
+from kdrstat._numerics.subspace import orthonormal, projector_distance
+from kdrstat._numerics.whitening import whitening
+
+_MOST_ANCHORS = 1000
+_REWEIGHTINGS, _MOST_STEPS = 25, 200
+_MOST_INDICATORS = 12
+_SLICES = 20
+_FIRST_WIDTH, _WIDTH_FACTOR = 1.7, 1.5
+
+
+def _distribution_indicators(data: Observations) -> Floats:
+    """The leading components of the standardised indicators of y <= each slice's end."""
+    blocks = [] if data.classes is None else [one_hot(data.classes)]
+    for y in data.y.T:
+        blocks.append(one_hot(slice_values(y, data.weights, _SLICES)).cumsum(axis=1)[:, :-1])
+    indicators = centred(np.hstack(blocks), data.weights)
+    indicators /= standard_deviations(indicators, data.weights) + 1e-100
+    values, vectors = ordered_eigen(covariance(indicators, data.weights))
+    # Left as they are, the components for the centre would drown those for the spread.
+    evened = vectors * (np.abs(values) + 1e-3) ** -0.15
+    return indicators @ evened[:, :_MOST_INDICATORS]
+
+
+class _LocalMoments:
+    """Kernel-weighted covariances of z (m, p, p) and of z with y (m, p, r) around m anchors."""
+
+    def __init__(self, z: Floats, y: Floats, weights: Floats, metric: Floats) -> None:
+        (n, p), points = z.shape, z @ metric
+        anchors = evenly_spaced(n, _MOST_ANCHORS)
+        both = np.hstack([np.ones((n, 1)), z, y])
+        sums = np.zeros((len(anchors), (p + 1) * both.shape[1]))
+        for rows in row_blocks(n, 512):
+            products = row_products(both[rows, : p + 1], weights[rows, None] * both[rows])
+            sums += gaussian_gram(points[anchors], points[rows]) @ products
+        mass = sums[:, 0]
+        moments = sums.reshape(len(anchors), p + 1, -1) / mass[:, None, None]
+        spread = moments[:, 1:, 1:] - moments[:, 1:, :1] * moments[:, :1, 1:]
+        self.zz, self.zy = spread[:, :, :p], spread[:, :, p:]
+        # Anchors with few neighbours have erratic slopes, so they count less and are shrunk.
+        neighbours = mass / weights[anchors]
+        self.trust = weights[anchors] * neighbours / (neighbours + 3)
+        self.ridge = 1 / mass[:, None, None]
+
+    def slopes(self, basis: Floats, ridge: float) -> Floats:
+        """Of the local linear fits along the basis; (m, d, r)."""
+        local = basis.T @ self.zz @ basis + ridge * self.ridge * np.eye(basis.shape[1])
+        return np.linalg.solve(local, basis.T @ self.zy)
+
+    def outer_product(self, slopes: Floats) -> Floats:
+        return np.tensordot(self.trust, slopes @ slopes.mT, 1)
+
+    def refit(self, slopes: Floats) -> Floats:
+        """The least-squares basis for these local slopes."""
+        p, d = self.zz.shape[1], slopes.shape[1]
+        steepness = self.trust[:, None, None] * (slopes @ slopes.mT)
+        normal = np.tensordot(steepness, self.zz, (0, 0)).transpose(0, 2, 1, 3).reshape(d * p, -1)
+        normal += (1e-12 * normal.trace() + 1e-100) * np.eye(d * p)
+        right = np.tensordot(self.trust, slopes @ self.zy.mT, 1)
+        return orthonormal(np.linalg.solve(normal, right.ravel()).reshape(d, p).T)
+
+
+def _opg_start(z: Floats, y: Floats, weights: Floats, d: int, final_width: float) -> Floats:
+    """The kernel narrows, and leans further on the leading gradients, at every round."""
+    p = z.shape[1]
+    metric = np.eye(p) * 1.5 / np.sqrt(p)
+    for width in np.geomspace(max(_FIRST_WIDTH, final_width), final_width, 8):
+        local = _LocalMoments(z, y, weights, metric / width)
+        values, vectors = ordered_eigen(local.outer_product(local.slopes(np.eye(p), 0.3)))
+        emphasis = np.minimum(np.abs(values) / (abs(values[d - 1]) + 1e-100), 1) + 1e-8
+        metric = vectors * emphasis * np.sqrt(d) / np.linalg.norm(emphasis)
+    return vectors[:, :d]
+
+
+def fit(data: Observations, d: int, *, whole_distribution: bool) -> Estimate:
+    (n, p), weights = data.x.shape, data.weights
+    refuse_beyond_memory(
+        f"MAVE with {p:,} predictors",
+        6 * min(n, _MOST_ANCHORS) * (p + _MOST_INDICATORS) ** 2,
+        "Use kdr(), or fewer predictors.",
+    )
+    z, matrix = sphere(data)
+    if whole_distribution:
+        y = _distribution_indicators(data)
+    else:
+        y = whitening(response := numeric_response(data), weights)(response)
+    width = _WIDTH_FACTOR * weights.sum() ** (-1 / (d + 4))
+    basis, converged = _opg_start(z, y, weights, d, width), False
+    for step in range(_MOST_STEPS):
+        # The weights follow the basis at first. Left free for ever, the two can chase each other.
+        if step < _REWEIGHTINGS:
+            local = _LocalMoments(z, y, weights, basis / width)
+        before = basis
+        for _ in range(3):
+            basis = local.refit(local.slopes(basis, 0.01))
+        if converged := bool(projector_distance(basis, before) < 2e-3):
+            break
+    turn = ordered_eigen(local.outer_product(local.slopes(basis, 0.01)))[1]
+    description = f"Smoother: local linear, Gaussian weights of width {width:.3g}"
+    return Estimate(matrix @ basis @ turn, description, converged)

@@ -1,0 +1,52 @@
+"""Sliced average variance estimation (Cook and Weisberg 1991)."""
+
+import numpy as np
+
+from kdrstat._methods.candidate import from_spectrum, ordered_eigen, outer_product_weights, sphere
+from kdrstat._methods.records import Estimate, Observations, TestRow
+from kdrstat._methods.slicing import SliceCounts, Slices
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.chisquare import chi_square_tail, two_moment_tail
+from kdrstat.exceptions import KdrstatError
+
+
+def candidate(slices: Slices) -> Floats:
+    gaps = np.eye(slices.z.shape[1]) - slices.covariances()
+    return np.tensordot(slices.shares, gaps @ gaps, 1)
+
+
+def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Estimate:
+    z, matrix = sphere(data)
+    slices = Slices.of(z, data, n_slices)
+    return from_spectrum(*ordered_eigen(candidate(slices)), matrix, d, f"Slices: {len(slices)}")
+
+
+def _test(slices: Slices, tested: Floats, divisor: float) -> TestRow:
+    """That the slices' covariances agree along the tested directions (Shao, Cook, Weisberg)."""
+    n, k, free = slices.weights.sum(), tested.shape[1], len(slices) - 1
+    gaps = np.eye(k) - tested.T @ slices.covariances() @ tested
+    statistic, df = n / 2 * slices.shares @ (gaps**2).sum(axis=(1, 2)), free * k * (k + 1) // 2
+    ones = np.ones((len(slices.z), 1))
+    weights = outer_product_weights(slices.z @ tested, ones, slices.weights) * n / divisor / 2
+    return {
+        "statistic": statistic,
+        "df": df,
+        "pvalue": chi_square_tail(statistic, df),
+        "pvalue_general": two_moment_tail(
+            statistic, free * weights.sum(), free * weights @ weights
+        ),
+    }
+
+
+def dimension_test(data: Observations, m: int, n_slices: SliceCounts = None) -> TestRow:
+    slices = Slices.of(sphere(data).z, data, n_slices)
+    return _test(slices, ordered_eigen(candidate(slices))[1][:, m:], data.weights.sum() - 1)
+
+
+def coordinate_test(
+    data: Observations, columns: Ints, d: int | None, n_slices: SliceCounts = None
+) -> TestRow:
+    if d is not None:
+        raise KdrstatError("SAVE's coordinate test has no working dimension. Leave d out.")
+    sphered = sphere(data)
+    return _test(Slices.of(sphered.z, data, n_slices), sphered.beyond(columns), data.weights.sum())

@@ -1,0 +1,70 @@
+"""Sliced inverse regression (Li 1991), partial within groups (Chiaromonte, Cook and Li 2002)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kdrstat._methods.candidate import from_spectrum, ordered_eigen, sphere
+from kdrstat._methods.records import Estimate, Observations, TestRow
+from kdrstat._methods.slicing import SliceCounts, Slices, slice_response
+from kdrstat._numerics.arrays import Floats, Ints, one_hot, row_products
+from kdrstat._numerics.chisquare import chi_square_tail, covariance_weights, two_moment_tail
+
+
+def candidate(slices: Slices) -> Floats:
+    return slices.means.T @ (slices.shares[:, None] * slices.means)
+
+
+def most_directions(data: Observations, n_slices: SliceCounts = None) -> tuple[int, str]:
+    count = int(slice_response(data, n_slices).max()) + 1
+    free = count - (1 if data.groups is None else len(np.unique(data.groups)))
+    cells = "slices" if data.y.size or data.groups is not None else "classes"
+    return free, f"SIR with {count} {cells} has {free} direction{'s' * (free != 1)}"
+
+
+def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Estimate:
+    z, matrix = sphere(data)
+    slices = Slices.of(z, data, n_slices)
+    return from_spectrum(*ordered_eigen(candidate(slices)), matrix, d, f"Slices: {len(slices)}")
+
+
+def dimension_test(data: Observations, m: int, n_slices: SliceCounts = None) -> TestRow:
+    values = ordered_eigen(candidate(Slices.of(sphere(data).z, data, n_slices)))[0]
+    statistic = data.weights.sum() * values[m:].sum()
+    df = (len(values) - m) * (most_directions(data, n_slices)[0] - m)
+    return {"statistic": statistic, "df": df, "pvalue": chi_square_tail(statistic, df)}
+
+
+def _coordinate_parts(
+    data: Observations, columns: Ints, d: int | None, n_slices: SliceCounts
+) -> tuple[float, Floats, Floats]:
+    """The statistic, and its chi-square weights with and without constant covariance."""
+    sphered = sphere(data)
+    z, tested = sphered.z, sphered.beyond(columns)
+    slices, p = Slices.of(z, data, n_slices), z.shape[1]
+    d, matrix = min(d or p, p, len(slices)), candidate(slices)
+    values, rest = ordered_eigen(matrix)[0], np.eye(p) - tested @ tested.T
+    lost = values[:d].sum() - ordered_eigen(rest @ matrix @ rest)[0][:d].sum()
+    errors = one_hot(slices.codes) - slices.shares * (1 + z @ slices.means.T)
+    errors = errors / np.sqrt(slices.shares) @ np.linalg.svd(slices.means.T)[2][:d].T
+    products = row_products(z @ tested, errors)
+    constant = np.tile(1 - values[: min(d, len(slices) - 1)], len(columns))
+    return data.weights.sum() * lost, constant, covariance_weights(products, data.weights)
+
+
+def coordinate_test(
+    data: Observations, columns: Ints, d: int | None, n_slices: SliceCounts = None
+) -> TestRow:
+    """Cook's (2004) test; groups are independent, so their statistics add."""
+    parts = [data]
+    if data.groups is not None:
+        parts = [replace(data, groups=None).take(data.groups == g) for g in np.unique(data.groups)]
+    statistics, *weights = zip(
+        *(_coordinate_parts(p, columns, d, n_slices) for p in parts), strict=True
+    )
+    statistic, (constant, general) = sum(statistics), map(np.concatenate, weights)
+    return {
+        "statistic": statistic,
+        "pvalue": two_moment_tail(statistic, constant.sum(), constant @ constant),
+        "pvalue_general": two_moment_tail(statistic, general.sum(), general @ general),
+    }

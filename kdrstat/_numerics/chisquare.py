@@ -1,0 +1,79 @@
+"""Upper tails of chi-square variables and of their weighted sums."""
+
+import numpy as np
+from scipy.special import chdtrc, log_ndtr
+
+from kdrstat._numerics.arrays import Floats
+
+
+def chi_square_tail(statistic: float, df: float) -> float:
+    return float(chdtrc(df, max(statistic, 0.0))) if df > 0 else np.nan
+
+
+def two_moment_tail(statistic: float, total: float, total_of_squares: float) -> float:
+    """Satterthwaite's approximation, from the sums of the weights and of their squares."""
+    if not total_of_squares > 0:
+        return np.nan
+    return chi_square_tail(statistic * total / total_of_squares, total**2 / total_of_squares)
+
+
+def weighted_tail(statistic: float, weights: Floats) -> float:
+    """P(sum of weights * chi-square(1) > statistic), by the saddlepoint approximation.
+
+    Unlike a match of moments, it keeps its relative accuracy far into the tail.
+    """
+    largest = weights.max(initial=0)
+    if not largest > 0 or statistic <= 1e-12 * largest:
+        return 1.0
+    weights, statistic = weights[weights > 0] / largest, statistic / largest
+    # The slope of the cumulant function is convex, so Newton's steps from above never overshoot.
+    point = 0.5 - 0.5 / statistic
+    for _ in range(200):
+        tilted = weights / (1 - 2 * point * weights)
+        excess, bend = tilted.sum() - statistic, 2 * tilted @ tilted
+        if excess < 1e-12 * statistic:
+            break
+        point -= excess / bend
+    standardized = point * np.sqrt(bend)
+    if abs(standardized) < 1e-3:
+        return two_moment_tail(statistic, weights.sum(), weights @ weights)
+    root = np.sign(point) * np.sqrt(2 * point * statistic + np.log1p(-2 * point * weights).sum())
+    return float(np.exp(log_ndtr(-root - np.log(standardized / root) / root)))
+
+
+def covariance_weights(vectors: Floats, weights: Floats) -> Floats:
+    """The eigenvalues of the rows' covariance, through the smaller of the two Gram matrices."""
+    shares = weights / weights.sum()
+    rows = (vectors - shares @ vectors) * np.sqrt(shares)[:, None]
+    return np.linalg.eigvalsh(rows.T @ rows if len(rows) > rows.shape[1] else rows @ rows.T)
+
+
+def mean_zero_test(vectors: Floats, weights: Floats, leverages: Floats) -> tuple[float, float]:
+    """That rows of residual products have mean 0: the squared sum over its null mean, and p.
+
+    The null has the first three moments that random signs on the rows would give, which stay
+    right when a few rows dominate or there are as many columns as rows. Fitting shrinks the
+    rows more than their sum, so the leverages restore them.
+    """
+    total = weights @ vectors
+    rows = vectors / np.sqrt(1 - np.minimum(leverages, 0.9))[:, None]
+    sizes, weighted = np.einsum("ij,ij->i", rows, rows), rows * np.sqrt(weights)[:, None]
+    if len(rows) < rows.shape[1]:
+        gram = weighted @ weighted.T
+        overlaps = np.einsum("ij,ij->i", gram, gram)
+    else:
+        gram = weighted.T @ weighted
+        overlaps = np.einsum("ij,ij->i", weighted @ gram, weighted)
+    first = weights @ sizes
+    second = np.vdot(gram, gram) - weights @ sizes**2
+    third = np.vdot(gram @ gram, gram) - 3 * sizes @ overlaps + 2 * weights @ sizes**3
+    if not second > 1e-12 * first**2:
+        return 0.0, 1.0
+    df = min(second**3 / third**2, 1e4) if third > 0 else 1e4
+    statistic = float(total @ total)
+    return statistic / first, chi_square_tail(df + (statistic - first) * np.sqrt(df / second), df)
+
+
+def monte_carlo_pvalue(statistic: float, draws: Floats) -> float:
+    """Never 0, since the sample counts as a draw; ties up to rounding count against it."""
+    return float(1 + np.sum(draws >= statistic * (1 - 1e-10))) / (1 + len(draws))

@@ -1,0 +1,58 @@
+"""Axes, colours and labels that every plot shares."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kdrstat.exceptions import KdrstatError
+
+# Okabe and Ito's colours stay apart under the common kinds of colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "o^sDvP<X>*"
+GREY = "#666666"
+
+
+def panels(ax: Any, n_rows: int, n_columns: int, size: tuple[float, float], **shared: Any) -> Any:
+    """A grid of the caller's axes, or of new ones of the given size each."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        figsize = (size[0] * n_columns + 0.6, size[1] * n_rows + 0.3)
+        options = {"figsize": figsize, "layout": "constrained", "squeeze": False}
+        axes = plt.subplots(n_rows, n_columns, **options, **shared)[1]
+        for each in axes.flat:
+            each.spines[["top", "right"]].set_visible(False)
+        return axes
+    if np.size(ax) != n_rows * n_columns:
+        raise KdrstatError(
+            f"This plot has {n_rows} x {n_columns} panels. Pass that many axes as ax, or none."
+        )
+    return np.reshape(ax, (n_rows, n_columns))
+
+
+def drawn(axes: Any) -> Any:
+    """The axes of a plot with one panel, and otherwise the figure."""
+    return axes.flat[0] if axes.size == 1 else axes.flat[0].figure
+
+
+def label(ax: Any, x: str = "", y: str = "", title: str = "") -> None:
+    for write, text in ((ax.set_xlabel, x), (ax.set_ylabel, y), (ax.set_title, title)):
+        if text:
+            write(text, parse_math=False)
+
+
+def legend(
+    owner: Any, handles: Sequence[Any], names: Sequence[str], title: str, **place: Any
+) -> None:
+    # The names are set afterwards, as matplotlib drops one that starts with an underscore.
+    box = owner.legend(handles, ["-"] * len(names), frameon=False, **place)
+    box.set_title(title)
+    box.get_title().set_parse_math(False)
+    for text, name in zip(box.get_texts(), names, strict=True):
+        text.set(text=name, parse_math=False)
+
+
+def legend_beside(ax: Any, handles: Sequence[Any], names: Sequence[str], title: str = "") -> None:
+    columns = 1 + (len(names) - 1) // 12
+    legend(ax, handles, names, title, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns)

@@ -1,0 +1,68 @@
+"""Plots of loadings, bootstrap angles, the choice of d, and the optimiser's path."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kdrstat._report.canvas import COLOURS, GREY, MARKERS, drawn, label, legend_beside, panels
+
+_DASHES = ("-", "--", "-.", ":")
+
+
+def loadings_plot(table: pd.DataFrame, ax: Any) -> Any:
+    """`table` has a row per direction and term, with estimate, lower and upper."""
+    groups = list(table.groupby("direction", sort=False))
+    height = max(2.4, 0.24 * len(groups[0][1]) + 1)
+    axes = panels(ax, 1, len(groups), (3.4, height), sharey=True, sharex=True)
+    for each, (direction, rows) in zip(axes.flat, groups, strict=True):
+        places = -np.arange(len(rows))
+        each.axvline(0, color=GREY, linewidth=0.8)
+        each.hlines(places, rows["lower"], rows["upper"], color=COLOURS[0])
+        each.plot(rows["estimate"], places, "o", color=COLOURS[0], markersize=5)
+        each.set_yticks(places, rows["term"], parse_math=False)
+        label(each, "Standardised loading, 95% interval", title=str(direction))
+    return drawn(axes)
+
+
+def angles_plot(angles: pd.DataFrame, ax: Any) -> Any:
+    (each,) = panels(ax, 1, 1, (5.4, 3.3)).flat
+    each.axhline(0.95, color=GREY, linewidth=0.8)
+    curves = [
+        each.ecdf(angles[name], color=COLOURS[k % len(COLOURS)], linestyle=_DASHES[k % 4])
+        for k, name in enumerate(angles)
+    ]
+    each.set(xlim=(0, min(90, 1.1 * angles.to_numpy().max() + 0.1)), ylim=(0, 1.02))
+    each.set_yticks([0, 0.25, 0.5, 0.75, 0.95])
+    label(each, "Angle to the fitted subspace (degrees)", "Share of resamples within it")
+    legend_beside(each, curves, list(angles))
+    return each
+
+
+def dimension_plot(values: pd.Series, errors: Any, chosen: int, name: str, ax: Any) -> Any:
+    (each,) = panels(ax, 1, 1, (5.0, 3.3)).flat
+    each.errorbar(values.index, values, errors, marker="o", capsize=3, color=COLOURS[0])
+    line = each.axvline(chosen, color=COLOURS[1], linestyle="--", linewidth=1)
+    each.set_xticks(sorted({*values.index, chosen}))
+    each.set_ylim(bottom=0)
+    label(each, "Number of directions, d", name)
+    legend_beside(each, [line], ["chosen"])
+    return each
+
+
+def path_plot(stages: list[str], widths: np.ndarray, angles: np.ndarray, ax: Any) -> Any:
+    axes = panels(ax, 2, 1, (5.8, 2.2), sharex=True)
+    (top, bottom), steps = axes.flat, np.arange(len(stages))
+    curves = [
+        top.plot(steps, column, marker=MARKERS[k % len(MARKERS)], color=COLOURS[k % len(COLOURS)])[
+            0
+        ]
+        for k, column in enumerate(widths.T)
+    ]
+    top.set_ylim(bottom=0)
+    legend_beside(top, curves, [f"axis {k + 1}" for k in range(len(curves))])
+    label(top, y="Kernel width")
+    bottom.plot(steps, angles, "o-", color="black")
+    bottom.set_xticks(steps, [stage.replace(" ", "\n", 1) for stage in stages])
+    label(bottom, "Stage", "Angle to the final\nsubspace (degrees)")
+    return drawn(axes)

@@ -1,0 +1,137 @@
+"""A report of headings, tables and notes, as text, HTML or LaTeX. Every string stays text."""
+
+import html
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+_WIDTH = 96
+_LATEX = str.maketrans(
+    {mark: "\\" + mark for mark in "&%$#{}"}
+    | {mark: f"{{{mark}}}" for mark in "[]*"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "_": r"\textunderscore{}"}
+    | {"`": r"\textasciigrave{}", "-": "-{}", "\n": " "}
+)
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    caption: str
+    cells: list[list[str]]  # the header, then the rows; each starts with its label
+
+
+def number(value: Any, style: str) -> str:
+    """`style` is a format specification, or "p" for a p-value."""
+    if isinstance(value, str):
+        return value
+    if pd.isna(value):
+        return "-"
+    if style == "p":
+        return "<1e-04" if value < 1e-4 else f"{value:.4f}"
+    text = format(value, style)
+    return text.removeprefix("-") if float(text.replace(",", "")) == 0 else text
+
+
+def section(
+    title: str, caption: str, table: pd.DataFrame, columns: Mapping[str, tuple[str, str]]
+) -> Section:
+    """`columns` gives a heading and a style for each column to show, if the table has it."""
+    shown = {name: look for name, look in columns.items() if name in table}
+    styled = [[number(v, style) for v in table[name]] for name, (_, style) in shown.items()]
+    header = [str(table.index.name or ""), *(heading for heading, _ in shown.values())]
+    rows = [list(row) for row in zip(map(str, table.index), *styled, strict=True)]
+    return Section(title, caption, [header, *rows])
+
+
+def _wrapped(text: str, first: str = "", later: str = "") -> str:
+    return textwrap.fill(
+        text,
+        _WIDTH,
+        initial_indent=first,
+        subsequent_indent=later,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _aligned(cells: list[list[str]]) -> list[str]:
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return [
+        "  ".join(["", label.ljust(first), *map(str.rjust, row, widths)]).rstrip()
+        for label, *row in cells
+    ]
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    lines: Sequence[str] = ()
+    sections: Sequence[Section] = ()
+    notes: Sequence[str] = ()
+
+    def text(self) -> str:
+        blocks = [[self.title, *(_wrapped(line, later="  ") for line in self.lines)]]
+        for part in self.sections:
+            blocks.append([part.title, _wrapped(part.caption, "  ", "  "), *_aligned(part.cells)])
+        if self.notes:
+            blocks.append(["Notes", *(_wrapped(note, "  - ", "    ") for note in self.notes)])
+        return "\n\n".join("\n".join(filter(None, block)) for block in blocks)
+
+    def html(self) -> str:
+        def tag(name: str, text: str) -> str:
+            return f"<{name}>{html.escape(text)}</{name}>"
+
+        parts = [tag("h3", self.title), f"<p>{'<br>'.join(map(html.escape, self.lines))}</p>"]
+        for part in self.sections:
+            header, *rows = part.cells
+            parts += [tag("h4", part.title), tag("p", part.caption), "<table>"]
+            parts.append(f"<thead><tr>{''.join(tag('th', cell) for cell in header)}</tr></thead>")
+            for label, *row in rows:
+                parts.append(f"<tr>{tag('th', label)}{''.join(tag('td', c) for c in row)}</tr>")
+            parts.append("</table>")
+        if self.notes:
+            parts += [tag("h4", "Notes"), "<ul>", *(tag("li", n) for n in self.notes), "</ul>"]
+        return "\n".join(['<div class="kdrstat">', *parts, "</div>"])
+
+    def latex(self) -> str:
+        def paragraph(text: str, style: str = "") -> str:
+            return rf"\par\noindent{style}{{{text.translate(_LATEX)}}}"
+
+        parts = [paragraph(self.title, r"\textbf"), *map(paragraph, self.lines)]
+        for part in self.sections:
+            header, *rows = (" & ".join(c.translate(_LATEX) for c in row) for row in part.cells)
+            parts += [r"\par\medskip", paragraph(part.title, r"\textbf"), paragraph(part.caption)]
+            columns = "l" + "r" * (len(part.cells[0]) - 1)
+            parts += [rf"\begin{{center}}\small\begin{{tabular}}{{{columns}}}", r"\hline"]
+            parts += [rf"{header} \\ \hline", *(rf"{row} \\" for row in rows), r"\hline"]
+            parts.append(r"\end{tabular}\end{center}")
+        if self.notes:
+            items = [rf"\item {note.translate(_LATEX)}" for note in self.notes]
+            parts += [paragraph("Notes", r"\textbf"), r"\begin{itemize}", *items, r"\end{itemize}"]
+        return "\n".join(parts) + "\n"
+
+
+class Printable:
+    """A result that prints well in a terminal and a notebook, and exports."""
+
+    def _document(self) -> Document:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self._document().text()
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+    def to_html(self) -> str:
+        """An HTML fragment."""
+        return self._document().html()
+
+    def to_latex(self) -> str:
+        """A LaTeX fragment that needs no package."""
+        return self._document().latex()

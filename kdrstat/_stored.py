@@ -1,0 +1,10 @@
+"""Pickles name `kdrstat._stored.restore_fit`, so it must never move or be renamed."""
+
+from typing import Any
+
+
+def restore_fit(state: dict[str, Any]) -> Any:
+    from kdrstat._results.fit import Fit
+    from kdrstat._results.storage import from_state
+
+    return Fit(*from_state(state))
