@@ -11,17 +11,18 @@ from kdrstat._methods.kdr.response import broad_response
 from kdrstat._methods.kdr.selection import Settings, select_kernels
 from kdrstat._methods.records import Observations, TestRow
 from kdrstat._methods.rows import informative, row_keys, subsample
-from kdrstat._methods.kdr.regression import group_coordinates
+from kdrstat._methods.kdr.regression import Projection, group_coordinates
 from kdrstat._numerics.arrays import Floats, Ints, row_products
 from kdrstat._numerics.chisquare import mean_zero_test
 from kdrstat._numerics.moments import centred, mid_ranks, standard_deviations
 from kdrstat._numerics.ridge import Ridge
-from kdrstat._numerics.subspace import orthonormal
 from kdrstat._numerics.whitening import principal_axes, whitening
 
 _MOST_FEATURES = 16
 _MOST_TERM_ROWS = 20_000
 _ROWS_PER_CELL = 8
+_MOST_DIRECTIONS = 3
+_CURVE_DEGREE, _MOST_CURVES = 7, 80
 
 
 class ConditionalTest(NamedTuple):
@@ -42,27 +43,51 @@ class _CellMeans:
         return columns - (sums / self.sizes[:, None])[self.cells]
 
 
+class _PartialSpline:
+    """A kernel regression on a few directions, fitted jointly with a curve in each column of z."""
+
+    def __init__(self, ridge: Ridge, curves: Floats) -> None:
+        self.ridge, self.weights = ridge, ridge.weights[:, None]
+        self.curves = ridge.residualize(curves)
+        normal = curves.T @ (self.weights * self.curves)
+        self.inverse = np.linalg.inv(normal + 1e-3 * np.eye(len(normal)))
+        added = ((self.curves @ self.inverse) * self.curves).sum(axis=1) * ridge.weights
+        self.leverages = ridge.leverages + added
+
+    def residualize(self, columns: Floats) -> Floats:
+        coefficients = self.inverse @ (self.curves.T @ (self.weights * columns))
+        return self.ridge.residualize(columns) - self.curves @ coefficients
+
+
+def _additive_basis(z: Floats, weights: Floats) -> Floats:
+    """Each column and polynomials in its bounded image, as many as the rows can afford."""
+    n, p = z.shape
+    degree = min(_CURVE_DEGREE, n // (6 * max(p, 1)) - 1, _MOST_CURVES // max(p, 1))
+    z = _standardized(z, weights)
+    angles = np.arccos(np.tanh(z / 2.5))
+    basis = np.hstack([z, *(np.cos(k * angles) for k in range(1, degree + 1))])
+    return whitening(basis, weights)(basis)[:, -(n // 4) :]
+
+
 def _reduced_smoother(side: Observations) -> tuple[Ridge, str]:
     """The side's kernel regression on as few KDR directions of z as it needs."""
-    part = subsample(side, int(np.clip(len(side) // 4, 500, 8000)))
+    part = subsample(side, int(np.clip(len(side) // 6, 400, 4000)))
     p = whitening(part.x, part.weights).matrix.shape[1]
-    for d in range(min(p, 2), min(p, 4) + 1):
+    for d in range(min(p, 2), min(p, _MOST_DIRECTIONS) + 1):
         model = select_kernels(part, d, Settings()).model
         if model.supported < d:
             break
-    # Bias is what spoils the level, so the smoother is rougher than is best for prediction.
-    ridge = model.projection.regularization * len(part) / len(side) / UNDER
-    kernel = model.projection._replace(regularization=max(ridge, 1e-9))
-    regression = model.regression(side)
+    kernel, regression = model.projection, model.regression(side)
     if len(part) < len(side) and d < p:
-        kernel = minimize_contrast(regression, kernel, tolerance=0.5, max_steps=5).projection
+        kernel = minimize_contrast(regression, kernel, tolerance=2, max_steps=3).projection
+    # Bias is what spoils the level, and the tested features bend more than those that were tuned
+    # for. So the smoother is rougher than is best for prediction, the more so with many rows.
+    widest = np.where(np.arange(d) < model.supported, 5 * side.size**-0.12, np.inf)
+    penalty = np.clip(kernel.regularization * part.size / 2, 1e-9 * side.size, 0.5)
+    kernel = Projection(kernel.axes, np.minimum(kernel.widths, widest), penalty / side.size)
     widths = ", ".join(f"{width:.3g}" for width in kernel.widths)
-    text = f"Gaussian kernel of width {widths} on {d} of {p} directions"
+    text = f"a Gaussian kernel of width {widths} on {d} of {p} directions, with additive curves"
     return regression.ridge(kernel), text
-
-
-UNDER = 2
-WTS = (1, 0.6, 0.3)
 
 
 def _standardized(columns: Floats, weights: Floats) -> Floats:
@@ -74,7 +99,9 @@ def _normal_scores(values: Floats, weights: Floats) -> Floats:
     return np.column_stack([ndtri(mid_ranks(column, weights)) for column in values.T])
 
 
-def _features(side: Observations, smoother: Ridge | _CellMeans) -> list[tuple[float, Floats]]:
+def _features(
+    side: Observations, smoother: _PartialSpline | _CellMeans
+) -> list[tuple[float, Floats]]:
     """Blocks of functions of the side and z, each with its weight in the statistic."""
     weights, broad = side.weights, broad_response(side).targets(side)
     if side.features is not None or not side.y.size:
@@ -88,30 +115,31 @@ def _features(side: Observations, smoother: Ridge | _CellMeans) -> list[tuple[fl
     spread = np.abs(np.tanh(_standardized(noise, weights) / 1.5))
     count = 3 * side.y.shape[1] + (0 if side.classes is None else 4)
     return [
-        (WTS[0], location),
-        (WTS[1], spread),
-        (WTS[2] if side.classes is None else 1.0, broad[:, :count]),
+        (1.0, location),
+        (0.6, spread),
+        (0.3 if side.classes is None else 1.0, broad[:, :count]),
     ]
 
 
 def conditional_test(x: Observations, y: Observations) -> ConditionalTest:
     """Each argument holds one side as its response, and z as its predictors."""
-    weights, roots = x.weights, np.sqrt(x.weights)[:, None]
-    cells = np.unique(row_keys(x.x), return_inverse=True)[1]
-    smoothers: list[Ridge | _CellMeans]
-    if _ROWS_PER_CELL * (cells.max() + 1) <= weights.sum():
+    weights, cells = x.weights, np.unique(row_keys(x.x), return_inverse=True)[1]
+    smoothers: list[_PartialSpline | _CellMeans]
+    if _ROWS_PER_CELL * (cells.max() + 1) <= x.size:
         smoothers = [_CellMeans(cells, weights)] * 2
-        texts, linear = [f"means within {cells.max() + 1} cells"] * 2, x.x[:, :0]
+        texts = [f"the means of {cells.max() + 1} cells"] * 2
     else:
-        (on_x, x_text), (on_y, y_text) = _reduced_smoother(x), _reduced_smoother(y)
-        smoothers, texts, linear = [on_x, on_y], [x_text, y_text], whitening(x.x, weights)(x.x)
-    linear = orthonormal(linear[:, ::-1][:, : len(x) // 4] * roots)
+        curves, fits = _additive_basis(x.x, weights), [_reduced_smoother(x), _reduced_smoother(y)]
+        smoothers, texts = (
+            [_PartialSpline(fit[0], curves) for fit in fits],
+            [fit[1] for fit in fits],
+        )
 
     def residuals(side: Observations, own: int) -> Floats:
         blocks = []
         for weight, block in _features(side, smoothers[own]):
+            # Either side's smoother would do if it were right, so both are applied.
             left = smoothers[1 - own].residualize(smoothers[own].residualize(block))
-            left -= linear @ (linear.T @ (left * roots)) / roots
             # A feature that z determines leaves only the smoother's own error.
             noise = weights @ left**2 + 1e-4 * weights @ centred(block, weights) ** 2
             blocks.append(weight * left / np.sqrt(noise.mean() + 1e-100))
@@ -121,9 +149,7 @@ def conditional_test(x: Observations, y: Observations) -> ConditionalTest:
             @ principal_axes(joined, weights, np.ones(joined.shape[1]))[1][:, -_MOST_FEATURES:]
         )
 
-    leverages = np.maximum(*(smoother.leverages for smoother in smoothers)) + (linear**2).sum(
-        axis=1
-    )
+    leverages = np.maximum(smoothers[0].leverages, smoothers[1].leverages)
     products = row_products(residuals(x, 0), residuals(y, 1))
     return ConditionalTest(
         *mean_zero_test(products, weights, leverages / np.maximum(weights, 1)), texts

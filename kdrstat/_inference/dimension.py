@@ -16,7 +16,7 @@ from kdrstat._methods.kdr.smoother import (
     tuned_kernel,
     whitened_scores,
 )
-from kdrstat._methods.kdr.regression import Projection
+from kdrstat._methods.kdr.regression import Projection, with_noise_floor
 from kdrstat._numerics.whitening import Affine
 from kdrstat._methods.records import Observations
 from kdrstat._methods.table import Estimator
@@ -37,7 +37,7 @@ def _kernels(
 ) -> tuple[KernelModel, list[tuple[Affine, Projection]]]:
     """The model with `top` directions, and a kernel for its response at each d from 0 up."""
     model = kernel_model(train, estimator.rough_fit(train, top))
-    regression = model.regression(train)
+    regression = with_noise_floor(model.regression(train), train)
 
     def on_scores(basis: Floats) -> tuple[Affine, Projection]:
         scores = whitened_scores(train, basis)

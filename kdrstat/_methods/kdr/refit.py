@@ -12,7 +12,7 @@ from kdrstat._methods.kdr.starts import moment_bases
 from kdrstat._methods.records import Estimate, Observations
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import centred
-from kdrstat._numerics.subspace import orthonormal, projector_distance
+from kdrstat._numerics.subspace import orthonormal
 from kdrstat._numerics.whitening import whitening
 
 
@@ -25,22 +25,25 @@ class Refit:
         x = self.regression.x
         self.sphering = whitening(x, data.weights, min(1.0, x.shape[1] / len(x)) ** 2)
 
-    def _fresh_start(self, regression: Regression) -> Projection:
-        """From the resample's own moments; the fit only says which width goes on which axis."""
+    def _starts(self, regression: Regression) -> tuple[Projection, Projection]:
+        """One that keeps the fit's supported axes, and one from the resample's moments alone."""
         fitted, weights = self.model.projection, regression.weights
         white = centred(self.sphering(regression.x), weights)
         basis = moment_bases(white, regression.targets, weights, len(fitted.widths))[0]
-        axes = orthonormal(self.sphering.matrix @ basis)
-        return fitted._replace(axes=orthonormal(axes @ (axes.T @ fitted.axes)))
+        fresh = orthonormal(self.sphering.matrix @ basis)
+        # Turned within its span, so that each width meets the nearest axis.
+        fresh = fresh @ orthonormal(fresh.T @ fitted.axes)
+        kept = self.model.supported
+        mixed = orthonormal(np.hstack([fitted.axes[:, :kept], fresh[:, kept:]]))
+        return fitted._replace(axes=mixed), fitted._replace(axes=fresh)
 
     def __call__(self, rows: Ints, weights: Floats) -> Floats:
         part = self.regression.take(rows)
         part = replace(part, weights=weights, targets=centred(part.targets, weights))
-        best = minimize_contrast(part, self.model.projection, tolerance=0.02, max_steps=30)
+        warm, fresh = self._starts(part)
+        best, kept = minimize_contrast(part, warm, 0.05, max_steps=30), self.model.supported
         # Staying near the fit would hide a better minimum that this resample has elsewhere.
-        fresh = self._fresh_start(part)
-        if projector_distance(fresh.axes, best.projection.axes) > 0.5:
-            rival = minimize_contrast(part, fresh, tolerance=0.1, max_steps=8)
-            if np.isfinite(rival.value) and rival.value < best.value:
-                best = rival
+        if kept - np.sum((fresh.axes[:, :kept].T @ best.projection.axes[:, :kept]) ** 2) > 0.25:
+            rival = minimize_contrast(part, fresh, 0.1, max_steps=8)
+            best = min(best, rival, key=lambda end: end.value)
         return by_importance(self.model, part, best)

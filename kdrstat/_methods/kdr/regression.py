@@ -10,6 +10,8 @@ from kdrstat._numerics.arrays import Floats, Ints, one_hot
 from kdrstat._numerics.landmarks import choose_landmarks
 from kdrstat._numerics.ridge import ExactRidge, LandmarkRidge, Ridge
 
+_CLASS_NOISE_FLOOR = 0.6
+
 
 class Projection(NamedTuple):
     """A Gaussian kernel with a width along each of d orthonormal axes, and its ridge."""
@@ -85,6 +87,13 @@ class Regression:
     def ridge(self, projection: Projection) -> Ridge:
         kernel = projection.matrix, projection.regularization
         return self.solve(*kernel, self.landmarks(*kernel))
+
+
+def with_noise_floor(regression: Regression, data: Observations) -> Regression:
+    """For tuning on classes, which if separable would reward an ever sharper kernel."""
+    if data.features is not None or data.y.size:
+        return regression
+    return replace(regression, noise_floor=_CLASS_NOISE_FLOOR * regression.variation)
 
 
 def gauss_newton(slopes: Floats, remainder: Floats, weights: Floats) -> Floats:

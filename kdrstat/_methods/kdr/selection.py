@@ -7,7 +7,12 @@ import numpy as np
 
 from kdrstat._methods.kdr.minimize import minimize_contrast
 from kdrstat._methods.kdr.model import MAX_RESPONSE_RANK, KernelModel
-from kdrstat._methods.kdr.regression import Projection, Regression, group_coordinates
+from kdrstat._methods.kdr.regression import (
+    Projection,
+    Regression,
+    group_coordinates,
+    with_noise_floor,
+)
 from kdrstat._methods.kdr.response import (
     ResponseMap,
     broad_response,
@@ -25,7 +30,6 @@ from kdrstat._numerics.whitening import Affine, bandwidth_units, whitening
 from kdrstat.exceptions import KdrstatError
 
 TUNING_ROWS, MOST_TUNING_ROWS = 2000, 16_000
-_CLASS_NOISE_FLOOR = 0.6
 
 
 @dataclass(frozen=True)
@@ -93,17 +97,14 @@ def _first_regression(
             "The response kernel sees no difference between these rows. Use a narrower "
             "response kernel, or more rows on which the response varies."
         )
-    if part.features is None and not part.y.size:
-        # Classes that can be separated would otherwise reward an ever sharper kernel.
-        regression = replace(regression, noise_floor=_CLASS_NOISE_FLOOR * regression.variation)
-    return regression, response, scaling, shrinkage
+    return with_noise_floor(regression, part), response, scaling, shrinkage
 
 
 def _tune_freely(fresh: Tuner, search: Search, start: Projection) -> Tuner:
     """An axis that finds nothing gets a second try from a narrow kernel."""
     first = fresh.started_at(start)
     core = first.tune()
-    if first.supported == search.d or (rippled := search.rippled_start(core.ridge)) is None:
+    if first.supported == search.d or (rippled := search.rippled_start(core)) is None:
         return first
     second = fresh.started_at(rippled)
     second.tune()

@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from kdrstat._methods.kdr.minimize import minimize_contrast
+from kdrstat._methods.kdr.minimize import Minimum, minimize_contrast
 from kdrstat._methods.kdr.regression import Projection, Regression
 from kdrstat._methods.kdr.response import predictability
 from kdrstat._numerics.arrays import Floats, evenly_spaced
 from kdrstat._numerics.moments import centred, covariance
-from kdrstat._numerics.ridge import Ridge
 from kdrstat._numerics.subspace import leading_eigenvectors, orthonormal
 
 WIDE, NARROW, PENALTY = 2.0, 0.8, 0.3
@@ -104,13 +103,15 @@ class Search:
         ends = [self._polished(guess) for guess in _distinct(guesses, 0.5)[:2]]
         return [projection for _, projection in sorted(ends, key=lambda end: -end[0])]
 
-    def rippled_start(self, rival: Ridge) -> Projection | None:
-        """A start from a narrow kernel, if it finds ripples that the rival clearly misses."""
-        d, p = self.d, self.white.x.shape[1]
+    def rippled_start(self, rival: Minimum) -> Projection | None:
+        """A start from a narrow kernel, if it finds ripples that the rival's axes clearly miss."""
+        d, p, width = self.d, self.white.x.shape[1], NARROW * self.d**0.5
         basis = gradient_basis(self._thinned(1000), d, 0.6, 1.0, 1.0, 200, rounds=5)
-        merit, projection = self._polished(self._start(basis, NARROW * d**0.5))
+        merit, projection = self._polished(self._start(basis, width))
+        narrowed = self.regression.ridge(isotropic(self.regression, rival.projection.axes, width))
+        to_beat = max(predictability(ridge, self.features) for ridge in (rival.ridge, narrowed))
         noise_fitted = 4 * d * p / self.regression.size
-        return projection if merit - noise_fitted > predictability(rival, self.features) else None
+        return projection if merit - noise_fitted > to_beat else None
 
 
 def _distinct(starts: list[Projection], gap: float) -> list[Projection]:

@@ -1,0 +1,117 @@
+"""Tables for the independence tests. With effect 0 the null hypothesis holds."""
+
+import numpy as np
+import pandas as pd
+
+
+def _table(x, y, z=None):
+    columns = {"y": y}
+    for letter, block in (("x", x), ("z", z)):
+        if block is not None:
+            frame = pd.DataFrame(block)
+            columns |= {f"{letter}{j + 1}": frame.iloc[:, j] for j in range(frame.shape[1])}
+    return pd.DataFrame(columns)
+
+
+def _unconditional(make):
+    return lambda seed, effect, n=150: _table(*make(np.random.default_rng(seed), n, effect))
+
+
+def _one_of(p):
+    def make(rng, n, effect):
+        x = rng.normal(size=(n, p))
+        return x * 10.0 ** rng.uniform(-4, 4, p), effect * x[:, 0] ** 2 + rng.normal(size=n)
+
+    return make
+
+
+UNCONDITIONAL = {
+    "continuous, 1 predictor": _one_of(1),
+    "continuous, 1 of 5, mixed units": _one_of(5),
+    "continuous, 1 of 13, mixed units": _one_of(13),
+    "binary": lambda r, n, e: (x := r.random(n) < 0.3, r.random(n) < 0.3 + 0.3 * e * x),
+    "tied": lambda r, n, e: (x := r.poisson(1, n), r.poisson(0.7 + 0.5 * e * x)),
+    "Cauchy": lambda r, n, e: (x := r.standard_cauchy(n), 0.5 * e * x + r.standard_cauchy(n)),
+}
+UNCONDITIONAL = {name: _unconditional(make) for name, make in UNCONDITIONAL.items()}
+
+
+def _conditional(n_given, make):
+    """`make` gets z, two independent standard normal noises, the effect and the generator."""
+
+    def design(seed, effect, n=300):
+        rng = np.random.default_rng(seed)
+        z, u, v = rng.normal(size=(n, n_given)), rng.normal(size=n), rng.normal(size=n)
+        x, y, *given = make(z.T, u, v, effect, rng)
+        return _table(x, y, given[0] if given else z)
+
+    return design
+
+
+def _mixed(u, v, effect, strength=0.3):
+    return 0.5 * (v + strength * effect * u)
+
+
+def _factor_given(z, u, v, e, r):
+    level = r.integers(4, size=len(u))
+    shift = np.array([0, 2, -1, 0.5])[level] + z[0]
+    given = pd.DataFrame({"f": np.array(list("abcd"))[level], "z": z[0]})
+    return shift + 0.5 * u, np.abs(shift) + _mixed(u, v, e), given
+
+
+def _all_discrete(z, u, v, e, r):
+    given = (z > 0).T
+    return given.sum(axis=1) + u > 1.5, given @ [1, -1, 1] + v + 0.5 * e * u > 0.5, given
+
+
+def _three_classes(z, u, v, e, r):
+    label = np.array(list("abc"))[np.digitize(z[0] + z[1] + v + 0.5 * e * u, [-0.8, 0.8])]
+    return np.sin(z[0]) + z[1] + 0.5 * u, label
+
+
+def _heavy(z, u, v, e, r):
+    given = r.standard_t(3, z.shape)
+    x_noise, y_noise = (w / np.sqrt(r.chisquare(3, len(u)) / 3) for w in (u, v))
+    return given[0] + 0.5 * x_noise, given[0] - given[1] + _mixed(x_noise, y_noise, e), given.T
+
+
+def _additive(z, u, v, e, r):
+    shared = np.cos(1.5 * z).sum(axis=0)
+    return shared + 0.5 * u, shared + _mixed(u, v, e)
+
+
+CONDITIONAL = {
+    "one curve": _conditional(
+        1, lambda z, u, v, e, r: (np.sin(2 * z[0]) + u / 2, z[0] ** 2 + _mixed(u, v, e, 0.25))
+    ),
+    "five linear": _conditional(
+        5, lambda z, u, v, e, r: ((s := z.sum(axis=0) / 5**0.5) + u / 2, s + _mixed(u, v, e))
+    ),
+    "one of five": _conditional(
+        5, lambda z, u, v, e, r: (np.tanh(z[0] + u / 2), (z[0] + _mixed(u, v, e)) ** 3)
+    ),
+    "shared spread": _conditional(
+        2, lambda z, u, v, e, r: ((s := np.exp(z[0] / 2)) * u, z[1] + s * v * np.exp(0.4 * e * u))
+    ),
+    "binary x and y": _conditional(
+        3, lambda z, u, v, e, r: (z[0] + z[1] + u > 0, z[0] + z[1] + v + 0.7 * e * u > 0)
+    ),
+    "three classes": _conditional(3, _three_classes),
+    "counts": _conditional(
+        2,
+        lambda z, u, v, e, r: (
+            r.poisson(np.exp(0.5 + z[0] / 2 + 0.4 * u)),
+            r.poisson(np.exp(0.5 + z[0] / 2 + 0.4 * e * u)),
+        ),
+    ),
+    "factor in z": _conditional(1, _factor_given),
+    "all discrete": _conditional(3, _all_discrete),
+    "heavy tails": _conditional(3, _heavy),
+    "interaction": _conditional(
+        4, lambda z, u, v, e, r: (z[0] * z[1] + u / 2, z[0] * z[1] + z[2] + _mixed(u, v, e))
+    ),
+    "six curves": _conditional(6, _additive),
+    "x nearly fixed by z": _conditional(
+        2, lambda z, u, v, e, r: (np.abs(z[0]) + 0.02 * u, np.abs(z[0]) + 0.04 * _mixed(u, v, e))
+    ),
+}
