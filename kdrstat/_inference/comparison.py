@@ -37,7 +37,7 @@ def _neighbour_forecasts(
     train, norms = np.flatnonzero(~held), (points[~held] ** 2).sum(axis=1)
     distances = norms - 2 * points @ points[train].T
     distances[train, np.arange(len(train))] = np.inf
-    counts = _NEIGHBOUR_COUNTS[_NEIGHBOUR_COUNTS < len(train)]
+    counts = _NEIGHBOUR_COUNTS[len(train) > _NEIGHBOUR_COUNTS]
     nearest = np.argpartition(distances, counts[-1] - 1, axis=1)[:, : counts[-1]]
     order = np.take_along_axis(distances, nearest, axis=1).argsort(axis=1)
     nearest = train[np.take_along_axis(nearest, order, axis=1)]

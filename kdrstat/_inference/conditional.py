@@ -4,14 +4,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from kdrstat._methods.kdr.minimize import minimize_contrast
+from kdrstat._methods.kdr.regression import Projection, group_coordinates
 from kdrstat._methods.kdr.response import broad_response
 from kdrstat._methods.kdr.selection import Settings, select_kernels
 from kdrstat._methods.records import Observations, TestRow
 from kdrstat._methods.rows import informative, row_keys, subsample
-from kdrstat._methods.kdr.regression import Projection, group_coordinates
 from kdrstat._numerics.arrays import Floats, Ints, row_products
 from kdrstat._numerics.chisquare import mean_zero_test
 from kdrstat._numerics.moments import centred, mid_ranks, standard_deviations
@@ -96,7 +96,7 @@ def _standardized(columns: Floats, weights: Floats) -> Floats:
 
 
 def _normal_scores(values: Floats, weights: Floats) -> Floats:
-    return np.column_stack([ndtri(mid_ranks(column, weights)) for column in values.T])
+    return np.column_stack([scipy.special.ndtri(mid_ranks(column, weights)) for column in values.T])
 
 
 def _features(

@@ -10,17 +10,17 @@ from kdrstat._inference.bootstrap import DEGENERATE
 from kdrstat._inference.folds import N_FOLDS, assign_folds, in_row_order, mean_and_error
 from kdrstat._inference.parallel import run_tasks
 from kdrstat._methods.kdr.model import KernelModel
+from kdrstat._methods.kdr.regression import Projection, with_noise_floor
 from kdrstat._methods.kdr.smoother import (
     kernel_model,
     nested_projections,
     tuned_kernel,
     whitened_scores,
 )
-from kdrstat._methods.kdr.regression import Projection, with_noise_floor
-from kdrstat._numerics.whitening import Affine
 from kdrstat._methods.records import Observations
 from kdrstat._methods.table import Estimator
 from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.whitening import Affine
 from kdrstat.exceptions import KdrstatError
 
 FIRST_MAX_D, LAST_MAX_D = 3, 6

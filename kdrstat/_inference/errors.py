@@ -1,7 +1,7 @@
 """Sandwich standard errors of KDR's loadings, and Wald tests of their rows."""
 
 import numpy as np
-from scipy.special import fdtrc
+import scipy
 
 from kdrstat._methods.kdr.model import KernelModel
 from kdrstat._methods.kdr.sandwich import linearize
@@ -79,5 +79,5 @@ class Sandwich:
         return {
             "statistic": statistic,
             "df": df,
-            "pvalue": float(fdtrc(df, effective - df + 1, scaled)),
+            "pvalue": float(scipy.special.fdtrc(df, effective - df + 1, scaled)),
         }

@@ -4,7 +4,7 @@ Differences between rows along which the response hardly changes avoid the centr
 """
 
 import numpy as np
-from scipy.special import chdtri
+import scipy
 
 from kdrstat._methods.candidate import from_spectrum, numeric_response, ordered_eigen, sphere
 from kdrstat._methods.records import Estimate, Observations
@@ -67,7 +67,7 @@ def fit(
         change = _response_gaps(y, data.classes)
     else:
         # By default a tube holds about 5% of normal rows.
-        radius = tube_radius or float(np.sqrt(1.5 * chdtri(max(p - 1, 1), 0.95)))
+        radius = tube_radius or float(np.sqrt(1.5 * scipy.special.chdtri(max(p - 1, 1), 0.95)))
         y = numeric_response(data)
         change = _tube_variances(z, whitening(y, weights)(y), weights, radius)
         description += f", tube radius {radius:.3g}"

@@ -9,8 +9,8 @@ import numpy as np
 
 from kdrstat._methods import contour, directional, gkdr, mave, phd, save, sir
 from kdrstat._methods.kdr.estimator import check_limits, fit_kdr
-from kdrstat._methods.kdr.selection import Settings
 from kdrstat._methods.kdr.refit import Refit
+from kdrstat._methods.kdr.selection import Settings
 from kdrstat._methods.records import Estimate, Observations, TestRow
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat.exceptions import KdrstatError

@@ -1,13 +1,13 @@
 """Upper tails of chi-square variables and of their weighted sums."""
 
 import numpy as np
-from scipy.special import chdtrc, log_ndtr
+import scipy
 
 from kdrstat._numerics.arrays import Floats
 
 
 def chi_square_tail(statistic: float, df: float) -> float:
-    return float(chdtrc(df, max(statistic, 0.0))) if df > 0 else np.nan
+    return float(scipy.special.chdtrc(df, max(statistic, 0.0))) if df > 0 else np.nan
 
 
 def two_moment_tail(statistic: float, total: float, total_of_squares: float) -> float:
@@ -38,7 +38,7 @@ def weighted_tail(statistic: float, weights: Floats) -> float:
     if abs(standardized) < 1e-3:
         return two_moment_tail(statistic, weights.sum(), weights @ weights)
     root = np.sign(point) * np.sqrt(2 * point * statistic + np.log1p(-2 * point * weights).sum())
-    return float(np.exp(log_ndtr(-root - np.log(standardized / root) / root)))
+    return float(np.exp(scipy.special.log_ndtr(-root - np.log(standardized / root) / root)))
 
 
 def covariance_weights(vectors: Floats, weights: Floats) -> Floats:

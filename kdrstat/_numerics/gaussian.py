@@ -1,6 +1,7 @@
 """The Gaussian kernel exp(-|a - b|^2), on points already divided by their width."""
 
 import numpy as np
+import scipy
 
 from kdrstat._numerics.arrays import Floats, evenly_spaced
 
@@ -22,9 +23,9 @@ def gaussian_gram(a: Floats, b: Floats) -> Floats:
 
 def median_distance(points: Floats, at_most: int = 1000) -> float:
     """The upper median of the distances between rows; of the positive ones if that is 0."""
-    from scipy.spatial.distance import pdist
-
-    squares = pdist(points[evenly_spaced(len(points), at_most)], "sqeuclidean")
+    squares = scipy.spatial.distance.pdist(
+        points[evenly_spaced(len(points), at_most)], "sqeuclidean"
+    )
     for values in (squares, squares[squares > 0]):
         if len(values) and (median := np.partition(values, len(values) // 2)[len(values) // 2]) > 0:
             return float(np.sqrt(median))

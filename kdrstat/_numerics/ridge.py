@@ -26,9 +26,14 @@ def inverse_root(matrix: Floats) -> Floats:
     return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
 
 
+def _block_rows(centres: Floats) -> int:
+    """A block of kernel values, and the few of its size made from it, stay in the L2 cache."""
+    return max(512, 2**16 // len(centres))
+
+
 def kernel_expansion(z: Floats, centres: Floats, coefficients: Floats) -> Floats:
     values = np.empty((len(z), coefficients.shape[1]))
-    for rows in row_blocks(len(z), 1024):
+    for rows in row_blocks(len(z), _block_rows(centres)):
         values[rows] = gaussian_gram(z[rows], centres) @ coefficients
     return values
 
@@ -79,7 +84,7 @@ class Ridge(ABC):
         """The residuals of other columns under the same smoother."""
 
     def _kernel_blocks(self) -> Iterator[tuple[slice, Floats]]:
-        for rows in row_blocks(len(self.z), 1024):
+        for rows in row_blocks(len(self.z), _block_rows(self.centres)):
             yield rows, gaussian_gram(self.z[rows], self.centres)
 
     def predict(self, z: Floats) -> Floats:

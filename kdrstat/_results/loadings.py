@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
+import scipy
 
 from kdrstat._checks import proportion, whole_number
 from kdrstat._inference.conditional import term_test
@@ -23,12 +23,12 @@ def sandwich_errors(solution: Solution, sandwich: Sandwich) -> tuple[Floats, Flo
 
 def tidy_table(solution: Solution, errors: Floats, freedom: Any, level: float) -> pd.DataFrame:
     estimates = solution.estimate.basis
-    margins = stdtrit(freedom, (1 + proportion("level", level)) / 2) * errors
+    margins = scipy.special.stdtrit(freedom, (1 + proportion("level", level)) / 2) * errors
     statistics = estimates / np.where(errors > 0, errors, np.nan)
     return solution.long_table(
         std_error=errors,
         statistic=statistics,
-        pvalue=2 * stdtr(freedom, -np.abs(statistics)),
+        pvalue=2 * scipy.special.stdtr(freedom, -np.abs(statistics)),
         lower=estimates - margins,
         upper=estimates + margins,
     )

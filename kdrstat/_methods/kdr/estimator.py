@@ -8,14 +8,12 @@ import numpy as np
 from kdrstat._checks import refuse_beyond_memory
 from kdrstat._methods.kdr.minimize import Minimum, minimize_contrast
 from kdrstat._methods.kdr.model import KernelModel
-from kdrstat._methods.kdr.regression import Projection, Regression
+from kdrstat._methods.kdr.regression import Regression
 from kdrstat._methods.kdr.selection import Selection, Settings, select_kernels
-from kdrstat._methods.kdr.starts import moment_bases
 from kdrstat._methods.records import Estimate, Observations
 from kdrstat._numerics.arrays import Floats, evenly_spaced
 from kdrstat._numerics.ridge import ExactRidge, Ridge
-from kdrstat._numerics.subspace import largest_angle, orthonormal
-from kdrstat._numerics.whitening import whitening
+from kdrstat._numerics.subspace import largest_angle
 from kdrstat.exceptions import KdrstatError
 
 MAX_LOADINGS = 5000

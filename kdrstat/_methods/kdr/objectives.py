@@ -15,7 +15,7 @@ from kdrstat._numerics.ridge import Ridge
 TYPICAL_WIDTH, WIDTH_LOG_SD = 3.0, 1.0
 TYPICAL_PENALTY, PENALTY_LOG_SD = 0.1, 3.0
 LEAST_REGULARIZATION = 1e-8
-_CURVATURE_ROWS = 40_000
+_TURNING_ROWS, _CURVATURE_ROWS = 10_000, 40_000
 
 
 def residual_rows(regression: Regression, d: int) -> float:
@@ -87,7 +87,11 @@ class Contrast:
         matrix = gauss_newton(slopes, remainder, part.weights)
         matrix *= self.rows / ridge.value
         floor = np.ones(self.chart.free.shape)
-        floor[:, : self.d] = stiffness * (ridge.degrees_of_freedom + 2)
+        ratios = np.clip(self.start.widths / self.start.widths[:, None], 1, 10)
+        floor[:, : self.d] = stiffness * (ridge.degrees_of_freedom + 2) * ratios**2
+        if len(self.regression.x) > _TURNING_ROWS:
+            # With many rows a turn within the subspace gains only by the landmarks' error.
+            floor[:, : self.d] = 1e12
         matrix.flat[:: len(matrix) + 1] += floor.ravel()
         free = self.chart.free.ravel()
         return matrix[free][:, free]

@@ -30,7 +30,7 @@ class ResponseMap:
     mixing: Floats
     n_classes: int = 0
     knots: tuple[Floats, ...] = ()  # for each column of y: its values over their mid-ranks
-    centres: tuple[Floats, ...] = ()  # for each of RANK_WIDTHS
+    centres: tuple[Floats, ...] = ()  # for each of RANK_WIDTHS; none for the linear kernel
 
     def rank_points(self, data: Observations, width: float) -> Floats:
         ranks = [np.interp(y, *knots) - 0.5 for y, knots in zip(data.y.T, self.knots, strict=True)]
@@ -47,6 +47,8 @@ class ResponseMap:
             return [one_hot(data.classes, self.n_classes)]
         low, middle, high = np.array([np.interp([0.1, 0.5, 0.9], r, v) for v, r in self.knots]).T
         scaled = (data.y - middle) / np.where(high > low, (high - low) / 2.56, 1)
+        if not self.centres:
+            return [scaled]
         bumps = [
             gaussian_gram(self.rank_points(data, width), centres)
             for width, centres in zip(RANK_WIDTHS, self.centres, strict=True)
@@ -118,7 +120,7 @@ def broad_response(data: Observations) -> ResponseMap:
 
 def linear_response(broad: ResponseMap, data: Observations) -> ResponseMap:
     """The linear kernel on the standardised response: only its mean is modelled."""
-    plain = replace(broad, mixing=np.eye(len(broad.mixing), data.y.shape[1]))
+    plain = replace(broad, mixing=np.eye(data.y.shape[1]), centres=())
     spreads = standard_deviations(plain(data), data.weights) + 1e-100
     return plain.mixed(np.diag(1 / spreads))
 

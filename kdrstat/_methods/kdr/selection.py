@@ -23,7 +23,6 @@ from kdrstat._methods.kdr.starts import WIDE, Search
 from kdrstat._methods.kdr.tuning import Tuner
 from kdrstat._methods.records import Observations
 from kdrstat._methods.rows import informative
-from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import mean, standard_deviations
 from kdrstat._numerics.subspace import orthonormal
 from kdrstat._numerics.whitening import Affine, bandwidth_units, whitening
