@@ -49,7 +49,7 @@ def _radius(model, seed):
     stability = fit.bootstrap()
     return {
         "95% radius covers": subspace_distance(fit, sample.basis) <= stability.radius(),
-        "95% percentile intervals cover": _coverage(stability.conf_int(), fit, sample),
+        "95% bootstrap intervals cover": _coverage(stability.conf_int(), fit, sample),
     }
 
 

@@ -73,10 +73,13 @@ def refuse_beyond_memory(work: str, n_floats: float, remedy: str) -> None:
         )
 
 
-def warn(message: str) -> None:
-    """Raise a KdrstatWarning at the first line outside the package."""
-    frame: FrameType | None = sys._getframe()
-    depth = 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("kdrstat."):
+def calling_frame() -> tuple[FrameType, int]:
+    """The nearest frame outside the package, and how many calls up it is."""
+    frame, depth = sys._getframe(1), 1
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("kdrstat."):
         frame, depth = frame.f_back, depth + 1
-    warnings.warn(message, KdrstatWarning, stacklevel=depth)
+    return frame, depth
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, KdrstatWarning, stacklevel=calling_frame()[1])

@@ -26,7 +26,7 @@ def load(name: str) -> pd.DataFrame:
     ['Status', 'Length', 'Left', 'Right', 'Bottom', 'Top', 'Diagonal']
     """
     factors = _FACTORS[one_of("The data set", name, _FACTORS)]
-    return pd.read_csv(_folder() / f"{name}.csv", dtype=dict.fromkeys(factors, "category"))
+    return pd.read_csv(_folder() / f"{name}.csv").astype(dict.fromkeys(factors, "category"))
 
 
 def describe(name: str) -> str:

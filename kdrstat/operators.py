@@ -80,7 +80,7 @@ def incomplete_cholesky(
     --------
     >>> factor, pivots = incomplete_cholesky(np.linspace(0, 1, 5000), Gaussian(1.0))
     >>> factor.shape
-    (5000, 6)
+    (5000, 5)
     """
     tolerance = _checks.proportion("tolerance", tolerance)
     matrix = gram_of(x, kernel)

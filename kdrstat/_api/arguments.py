@@ -113,11 +113,12 @@ def suited(estimator: Estimator, problem: Problem) -> Estimator:
 
 
 def checked_d(d: Any, problem: Problem, auto: str = "") -> int:
-    most = min(problem.data.x.shape[1], int(problem.data.size) - 3)
+    n, p = problem.data.size, problem.data.x.shape[1]
+    most = min(p, int(n) - 3)
     if isinstance(d, bool) or not isinstance(d, Integral) or not 1 <= int(d) <= most:
         raise KdrstatError(
-            f"d must be {auto}a whole number from 1 to {most}, with {problem.data.x.shape[1]} usable "
-            f"predictors and {problem.data.size:g} rows, not {d!r}."
+            f"d must be {auto}a whole number from 1 to {most}, with {p} usable predictors and "
+            f"{n:g} rows, not {d!r}."
         )
     return int(d)
 
@@ -130,7 +131,6 @@ def fit_problem(problem: Problem, estimator: Estimator, d: Any, n_jobs: Any) -> 
             "any response. Trust only held-out figures."
         )
     if isinstance(d, str) and d == "auto":
-        estimator.check(problem.data, 1)
         dimension = choose_dimension(problem, estimator, problem.seed, n_jobs=n_jobs)
     solution = problem.solve(
         estimator, dimension.d if dimension else checked_d(d, problem, "'auto' or ")

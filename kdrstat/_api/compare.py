@@ -2,13 +2,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from kdrstat._api.arguments import checked_d, read_problem
-from kdrstat._numerics.threads import one_blas_thread
+from kdrstat._numerics.threads import single_threaded
 from kdrstat._results.comparison import Comparison
 from kdrstat._results.contest import DEFAULT_METHODS, estimators_named, hold_contest
 from kdrstat._results.fit import comparison_of
 
 
-@one_blas_thread()
+@single_threaded
 def compare(
     formula: str,
     data: Any,

@@ -4,14 +4,14 @@ from kdrstat._api.blocks import read_blocks
 from kdrstat._checks import one_of, positive_number
 from kdrstat._numerics import hsic
 from kdrstat._numerics.gram import product_of
-from kdrstat._numerics.threads import one_blas_thread
+from kdrstat._numerics.threads import single_threaded
 from kdrstat.exceptions import KdrstatError
 
 _HSIC = {"hsic": hsic.biased, "hsic_unbiased": hsic.unbiased, "hsic_scaled": hsic.scaled}
 _CONDITIONAL = ("normalized", "trace_difference")
 
 
-@one_blas_thread()
+@single_threaded
 def dependence(
     formula: str,
     data: Any,

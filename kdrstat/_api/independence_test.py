@@ -10,12 +10,12 @@ from kdrstat._inference.conditional import conditional_test, principal_coordinat
 from kdrstat._methods.records import Observations
 from kdrstat._numerics import hsic
 from kdrstat._numerics.gram import EXACT_ROWS
-from kdrstat._numerics.threads import one_blas_thread
+from kdrstat._numerics.threads import single_threaded
 from kdrstat._results.significance import Significance
 from kdrstat.exceptions import KdrstatError
 
 
-@one_blas_thread()
+@single_threaded
 def independence_test(
     formula: str,
     data: Any,
@@ -69,7 +69,7 @@ def independence_test(
     for block in (y, x):
         if not block.is_default and block.gram.characteristic is False:
             notes.append(
-                f"The kernel on {block.label} is not characteristic, so it misses some kinds of dependence."
+                f"The kernel on {block.label} is not characteristic: it can miss dependence."
             )
     if given is None:
         return _unconditional(formula, y, x, null, n_resamples, seed, n_jobs, notes)

@@ -2,11 +2,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from kdrstat._api.arguments import checked_estimator, fit_problem, read_problem
-from kdrstat._numerics.threads import one_blas_thread
+from kdrstat._numerics.threads import single_threaded
 from kdrstat._results.fit import Fit
 
 
-@one_blas_thread()
+@single_threaded
 def sdr(
     formula: str,
     data: Any,

@@ -1,11 +1,11 @@
 from typing import Any
 
 from kdrstat._api.arguments import checked_estimator, read_problem, suited
-from kdrstat._numerics.threads import one_blas_thread
+from kdrstat._numerics.threads import single_threaded
 from kdrstat._results.dimension import MAX_ROWS, Dimension, choose_dimension
 
 
-@one_blas_thread()
+@single_threaded
 def select_dimension(
     formula: str,
     data: Any,

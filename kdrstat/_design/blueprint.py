@@ -1,6 +1,6 @@
 """The predictors' matrix, and the recipe that builds it again from new rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -75,7 +75,7 @@ class Blueprint:
     def from_state(cls, state: dict[str, Any]) -> "Blueprint":
         recipes = [(Expression(**expression), levels) for expression, levels in state["recipes"]]
         group = state["group"] and (Expression(**state["group"][0]), state["group"][1])
-        return cls(**state | {"recipes": recipes, "group": group})
+        return replace(cls(**state), recipes=recipes, group=group)
 
 
 def read_predictors(frame: ModelFrame) -> tuple[Blueprint, np.ndarray]:

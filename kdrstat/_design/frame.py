@@ -165,7 +165,7 @@ def model_frame(
         response=read(responses, None, "response", opaque[0]),
         predictors=read(predictors, terms, "predictor", opaque[1]),
         given=read(given, given_terms, "predictor", opaque[2]) if given else None,
-        group=grouping and read_variable(grouping, table, kept, "group"),
+        group=read_variable(grouping, table, kept, "group") if grouping else None,
         weights=counts[kept],
         positions=np.flatnonzero(kept),
         index=table.frame.index if kept.all() else table.frame.index[kept],

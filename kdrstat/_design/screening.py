@@ -1,6 +1,6 @@
 """Columns that say nothing, repeat others, or are ruled by one value."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import lapack
@@ -35,13 +35,13 @@ def _repeats_earlier(x: np.ndarray, weights: np.ndarray, varying: np.ndarray) ->
     return repeats
 
 
-def warn_left_out(names: Sequence[str], chosen: np.ndarray, reason: str) -> None:
+def warn_left_out(names: list[str], chosen: np.ndarray, reason: str) -> None:
     if chosen.any():
         listed = ", ".join(repr(names[j]) for j in np.flatnonzero(chosen))
         warn(f"Left out as {reason}: {listed}.")
 
 
-def usable_columns(x: np.ndarray, weights: np.ndarray, names: Sequence[str]) -> np.ndarray:
+def usable_columns(x: np.ndarray, weights: np.ndarray, names: list[str]) -> np.ndarray:
     constant = is_constant(x)
     repeats = _repeats_earlier(x, weights, ~constant)
     if not constant.all():
@@ -51,7 +51,7 @@ def usable_columns(x: np.ndarray, weights: np.ndarray, names: Sequence[str]) -> 
 
 
 def warn_of_wild_values(
-    columns: np.ndarray, names: Sequence[str], row_name: Callable[[int], str]
+    columns: np.ndarray, names: list[str], row_name: Callable[[int], str]
 ) -> None:
     if len(columns) < _WILD_ROWS:
         return

@@ -1,16 +1,15 @@
 """The user's table, and the scope in which a formula's other names are found."""
 
 import difflib
-import sys
 from collections import ChainMap, Counter
 from collections.abc import Mapping
-from types import FrameType
 from typing import Any
 
 import narwhals.stable.v1 as narwhals
 import numpy as np
 import pandas as pd
 
+from kdrstat._checks import calling_frame
 from kdrstat.exceptions import KdrstatError
 
 _REAL = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
@@ -18,9 +17,7 @@ _REAL = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
 
 def caller_scope() -> Mapping[str, Any]:
     """The variables of the nearest code outside this package."""
-    frame: FrameType = sys._getframe()
-    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("kdrstat."):
-        frame = frame.f_back
+    frame = calling_frame()[0]
     return ChainMap(frame.f_locals, frame.f_globals)
 
 

@@ -111,14 +111,13 @@ class _Aliases:
                 text = " ".join(f"{sign} {piece}" for sign, piece, _ in pieces)[2:]
                 return text, sum(count for _, _, count in pieces)
             case ("binary", "^", base, ("number", power)) if power.isdigit() and int(power):
-                before = len(self.numbers)
                 text, count = self.rewrite(base)
                 if base[0] in ("name", "call") and int(power) > 1:
                     raise KdrstatError(
                         f"In a formula, {deparse(node)} crosses {deparse(base)} with itself and "
                         f"is no power. Write I({deparse(node)})."
                     )
-                order = min(int(power), max(len(self.numbers) - before, int(count)), 30)
+                order = min(int(power), int(count), 30)
                 return f"{text}**{order}", float(count) ** order / 2
             case ("binary", ":" | "*" | "/" | "%in%" as operator, left, right):
                 (a, a_count), (b, b_count) = self.rewrite(left), self.rewrite(right)
@@ -134,7 +133,7 @@ class _Aliases:
 def _expand(aliased: str) -> tuple[tuple[int, ...], ...]:
     terms = (
         tuple(sorted(int(f.expr[1:]) for f in term.factors if f.expr.startswith("v")))
-        for term in Formula(aliased)  # type: ignore[attr-defined]
+        for term in Formula(aliased)
     )
     return tuple(dict.fromkeys(term for term in terms if term))
 

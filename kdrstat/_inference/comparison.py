@@ -7,7 +7,7 @@ the scores, and judged by the Brier score of its classes or of y <= each of nine
 import numpy as np
 
 from kdrstat._inference.folds import in_row_order, mean_and_error
-from kdrstat._methods.kdr.smoother import smoother_of_scores
+from kdrstat._methods.kdr.smoother import regression_on_scores
 from kdrstat._methods.records import Observations
 from kdrstat._methods.table import Estimator
 from kdrstat._numerics.arrays import Floats, Ints, one_hot
@@ -50,7 +50,7 @@ def _neighbour_forecasts(
 def fold_losses(estimator: Estimator, data: Observations, d: int, folds: Ints, fold: int) -> Floats:
     held, events = folds == fold, forecast_events(data)
     basis = estimator.rough_fit(data.take(~held), d).basis
-    regression = smoother_of_scores(data, basis)[1]
+    regression = regression_on_scores(data, basis)
     points = np.hstack([regression.x, 2 * regression.offsets])
     return ((events[held] - _neighbour_forecasts(points, events, data.weights, held)) ** 2).sum(
         axis=1

@@ -38,12 +38,12 @@ class Geometry:
         return largest_angle(self.as_scores(a), self.as_scores(b))
 
     def presented(self, basis: Floats) -> Floats:
-        """The same nested subspaces: uncorrelated scores, length 1, the largest loading positive."""
+        """The same nested subspaces: uncorrelated scores, length 1, largest loading positive."""
         if not basis.size:
             return basis
         weights = self.data.weights
         scores = centred(Affine(self.centre, basis)(self.data.x), weights)
-        triangle = np.linalg.qr(scores * np.sqrt(weights)[:, None], mode="r")
+        triangle = np.asarray(np.linalg.qr(scores * np.sqrt(weights)[:, None], mode="r"))
         directions = unit_columns(np.linalg.solve(triangle.T, basis.T).T)
         loadings = directions * self.scales
         largest = np.take_along_axis(loadings, np.abs(loadings).argmax(axis=0)[None], axis=0)

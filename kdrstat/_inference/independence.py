@@ -9,7 +9,7 @@ import numpy as np
 from kdrstat._inference.parallel import run_tasks
 from kdrstat._numerics import hsic
 from kdrstat._numerics.arrays import Floats, Ints
-from kdrstat._numerics.chisquare import monte_carlo_pvalue, two_moment_tail, weighted_tail
+from kdrstat._numerics.chisquare import gamma_tail, monte_carlo_pvalue, weighted_tail
 from kdrstat._numerics.gram import EXACT_ROWS
 
 _BATCH = 100
@@ -26,10 +26,10 @@ def gamma_pvalue(x: Floats, y: Floats) -> float:
     n, mean, variance = len(x), 1.0, 2.0
     for factor in (x, y):
         entry, square, row_square = _gram_moments(factor)
-        mean *= np.sum(factor**2) / n - entry
+        mean *= float(np.sum(factor**2)) / n - entry
         variance *= square - 2 * row_square + entry**2
     variance *= n * (n - 4) * (n - 5) / ((n - 1) * (n - 2) * (n - 3))
-    return two_moment_tail(n * hsic.biased(x, y), mean, variance / 2)
+    return gamma_tail(n * hsic.biased(x, y), mean, variance)
 
 
 def spectral_pvalue(x: Floats, y: Floats) -> float:

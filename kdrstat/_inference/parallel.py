@@ -9,7 +9,8 @@ from typing import Any, Generic, TypeVar
 from kdrstat._numerics.threads import one_blas_thread
 from kdrstat.exceptions import KdrstatError
 
-Task, Result = TypeVar("Task"), TypeVar("Result")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 _nested = ContextVar("nested", default=False)
 
 

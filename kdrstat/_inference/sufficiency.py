@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kdrstat._methods.kdr.response import broad_response
-from kdrstat._methods.kdr.smoother import kernel_model, smoother_of_scores, tuned_kernel
+from kdrstat._methods.kdr.smoother import kernel_model, regression_on_scores, tuned_kernel
 from kdrstat._methods.records import Estimate, Observations
 from kdrstat._methods.rows import informative
 from kdrstat._numerics.arrays import Floats, row_products
@@ -48,7 +48,7 @@ class Sufficiency:
                 f"About {2 * (d + 1) * (p - d)} are needed."
             )
         features = broad_response(data).targets(data)[:, :_RESPONSE_FEATURES]
-        scores, regression = smoother_of_scores(data, estimate.basis)
+        regression = regression_on_scores(data, estimate.basis)
         self.scores, kernel = regression.x, None
         if d:
             model = kernel_model(data, estimate)

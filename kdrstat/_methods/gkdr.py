@@ -74,16 +74,16 @@ def fit(
     data = replace(data, x=centred(data.x, data.weights) / units, y=data.y / y_units)
 
     def widths(fixed: float | None, points: Floats, multiples: tuple[float, ...]) -> list:
-        return [fixed] if fixed else list(median_distance(points) * np.array(multiples))
+        return [fixed] if fixed else (median_distance(points) * np.array(multiples)).tolist()
 
-    choices = [
+    choices: list[list] = [
         widths(bandwidth, data.x, (0.7, 1.4, 2.8)),
         widths(response_bandwidth, data.y, (0.7, 2.8)) if data.y.size else [None],
         [regularization] if regularization else [1e-5, 1e-3],
     ]
     if any(len(values) > 1 for values in choices):
         choices = [[best] for best in _best_settings(subsample(data, _TUNING_ROWS), d, choices)]
-    width, response_width, ridge = (values[0] and float(values[0]) for values in choices)
+    (width,), (response_width,), (ridge,) = choices
     matrix = candidate(data, _response_factor(data, response_width, 1e-15), width, ridge)
     response = f"Gaussian, width {response_width:.3g}" if response_width else "delta"
     return from_spectrum(

@@ -60,8 +60,8 @@ def dimension_test(data: Observations, m: int, *, residuals: bool) -> TestRow:
     row = {"statistic": statistic, "df": df, "pvalue": chi_square_tail(statistic, df)}
     if residuals:
         general = outer_product_weights(z @ tested, signals, weights, shift=1) / 2
-        row["pvalue_general"] = two_moment_tail(statistic, general.sum(), general @ general)
+        row["pvalue_general"] = two_moment_tail(statistic, general)
     if residuals and m == 0:
         null = np.tile(outer_product_weights(z, np.ones((len(z), 1)), weights) / 2, count)
-        row["pvalue_independence"] = two_moment_tail(statistic, null.sum(), null @ null)
+        row["pvalue_independence"] = two_moment_tail(statistic, null)
     return row

@@ -49,7 +49,7 @@ def canonical(data: Observations) -> tuple[Observations, Ints]:
     is_new[tied + 1] = False
     positions = np.empty(len(keys), dtype=np.intp)
     positions[order] = np.cumsum(is_new) - 1
-    return data.take(order[is_new], np.bincount(positions, data.weights)), positions
+    return data.take(order[is_new], np.bincount(positions, data.weights).astype(float)), positions
 
 
 def subsample(data: Observations, at_most: int) -> Observations:

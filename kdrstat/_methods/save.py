@@ -7,7 +7,6 @@ from kdrstat._methods.records import Estimate, Observations, TestRow
 from kdrstat._methods.slicing import SliceCounts, Slices
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.chisquare import chi_square_tail, two_moment_tail
-from kdrstat.exceptions import KdrstatError
 
 
 def candidate(slices: Slices) -> Floats:
@@ -32,9 +31,7 @@ def _test(slices: Slices, tested: Floats, divisor: float) -> TestRow:
         "statistic": statistic,
         "df": df,
         "pvalue": chi_square_tail(statistic, df),
-        "pvalue_general": two_moment_tail(
-            statistic, free * weights.sum(), free * weights @ weights
-        ),
+        "pvalue_general": two_moment_tail(statistic, np.tile(weights, free)),
     }
 
 
@@ -46,7 +43,5 @@ def dimension_test(data: Observations, m: int, n_slices: SliceCounts = None) -> 
 def coordinate_test(
     data: Observations, columns: Ints, d: int | None, n_slices: SliceCounts = None
 ) -> TestRow:
-    if d is not None:
-        raise KdrstatError("SAVE's coordinate test has no working dimension. Leave d out.")
     sphered = sphere(data)
     return _test(Slices.of(sphered.z, data, n_slices), sphered.beyond(columns), data.weights.sum())

@@ -65,6 +65,6 @@ def coordinate_test(
     statistic, (constant, general) = sum(statistics), map(np.concatenate, weights)
     return {
         "statistic": statistic,
-        "pvalue": two_moment_tail(statistic, constant.sum(), constant @ constant),
-        "pvalue_general": two_moment_tail(statistic, general.sum(), general @ general),
+        "pvalue": two_moment_tail(statistic, constant),
+        "pvalue_general": two_moment_tail(statistic, general),
     }

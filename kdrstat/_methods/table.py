@@ -29,7 +29,8 @@ class Method:
 
 
 def _phd(label: str, residuals: bool) -> Method:
-    fit, test = (partial(f, residuals=residuals) for f in (phd.fit, phd.dimension_test))
+    fit = partial(phd.fit, residuals=residuals)
+    test = partial(phd.dimension_test, residuals=residuals)
     return Method(label, "Principal Hessian directions", fit, dimension_test=test)
 
 

@@ -10,11 +10,15 @@ def chi_square_tail(statistic: float, df: float) -> float:
     return float(scipy.special.chdtrc(df, max(statistic, 0.0))) if df > 0 else np.nan
 
 
-def two_moment_tail(statistic: float, total: float, total_of_squares: float) -> float:
-    """Satterthwaite's approximation, from the sums of the weights and of their squares."""
-    if not total_of_squares > 0:
+def gamma_tail(statistic: float, mean: float, variance: float) -> float:
+    if not variance > 0:
         return np.nan
-    return chi_square_tail(statistic * total / total_of_squares, total**2 / total_of_squares)
+    return chi_square_tail(2 * statistic * mean / variance, 2 * mean**2 / variance)
+
+
+def two_moment_tail(statistic: float, weights: Floats) -> float:
+    """Satterthwaite's approximation to `weighted_tail`, which R's dr uses."""
+    return gamma_tail(statistic, float(weights.sum()), 2 * float(weights @ weights))
 
 
 def weighted_tail(statistic: float, weights: Floats) -> float:
@@ -36,7 +40,7 @@ def weighted_tail(statistic: float, weights: Floats) -> float:
         point -= excess / bend
     standardized = point * np.sqrt(bend)
     if abs(standardized) < 1e-3:
-        return two_moment_tail(statistic, weights.sum(), weights @ weights)
+        return two_moment_tail(statistic, weights)
     root = np.sign(point) * np.sqrt(2 * point * statistic + np.log1p(-2 * point * weights).sum())
     return float(np.exp(scipy.special.log_ndtr(-root - np.log(standardized / root) / root)))
 

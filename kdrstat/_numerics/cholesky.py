@@ -7,6 +7,8 @@ import numpy as np
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat.exceptions import KdrstatError
 
+INDEFINITE = "The kernel is not positive semi-definite. Check that it measures similarity."
+
 
 def incomplete_cholesky(
     column: Callable[[int], Floats], diagonal: Floats, tolerance: float, max_rank: int
@@ -26,9 +28,7 @@ def incomplete_cholesky(
         residual -= factor[rank] ** 2
         residual[pivot] = 0
         if residual.min() < -0.01 * diagonal.max():
-            raise KdrstatError(
-                "The kernel is not positive semi-definite. Check that it measures similarity."
-            )
+            raise KdrstatError(INDEFINITE)
         np.maximum(residual, 0, out=residual)
         pivots.append(pivot)
     return factor[: len(pivots)].T, np.array(pivots, dtype=np.intp)

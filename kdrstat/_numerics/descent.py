@@ -41,7 +41,7 @@ def descend(
             trial, differentiate = objective(point + step)
             if trial <= value + 1e-4 * slope:
                 break
-            step *= min(0.5, max(0.1, -slope / (2 * (trial - value - slope))))
+            step *= float(np.fmin(0.5, np.fmax(0.1, -slope / (2 * (trial - value - slope)))))
         else:
             # Not even a tiny step downhill gains: the minimum is reached within rounding.
             return Descent(point, value, True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kdrstat._checks import refuse_beyond_memory
-from kdrstat._numerics.arrays import Floats, Ints
-from kdrstat._numerics.cholesky import incomplete_cholesky
+from kdrstat._numerics.arrays import Floats, Ints, evenly_spaced
+from kdrstat._numerics.cholesky import INDEFINITE, incomplete_cholesky
 from kdrstat.exceptions import KdrstatError
 
 EXACT_ROWS = 1000
@@ -65,4 +65,8 @@ def precomputed(matrix: Floats) -> Gram:
             "A Gram matrix has its largest entry on the diagonal. If these are distances D, "
             "pass a kernel of them, such as exp(-D**2 / width**2)."
         )
+    # The margin forgives a matrix that was rounded to a few digits.
+    some = evenly_spaced(len(matrix), EXACT_ROWS)
+    if np.linalg.eigvalsh(matrix[np.ix_(some, some)])[0] < -0.01 * matrix.max():
+        raise KdrstatError(INDEFINITE)
     return Gram(matrix.__getitem__, matrix.diagonal(), "precomputed", None)

@@ -19,7 +19,7 @@ def panels(ax: Any, n_rows: int, n_columns: int, size: tuple[float, float], **sh
         import matplotlib.pyplot as plt
 
         figsize = (size[0] * n_columns + 0.6, size[1] * n_rows + 0.3)
-        options = {"figsize": figsize, "layout": "constrained", "squeeze": False}
+        options: dict[str, Any] = {"figsize": figsize, "layout": "constrained", "squeeze": False}
         axes = plt.subplots(n_rows, n_columns, **options, **shared)[1]
         for each in axes.flat:
             each.spines[["top", "right"]].set_visible(False)

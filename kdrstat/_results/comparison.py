@@ -55,7 +55,7 @@ class Comparison(Printable):
         return self._pairwise(self._problem.geometry.angle)
 
     def plot(self, ax: Any = None) -> Any:
-        """Each method's scores, standardised and turned to match the first's. Returns the figure."""
+        """Each method's scores, standardised and turned to match the first method's."""
         if not self._fits:
             raise KdrstatError(
                 "No method could be fitted, so there is nothing to plot. See .table."

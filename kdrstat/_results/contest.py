@@ -40,7 +40,7 @@ class Contest:
         table = self.table.rename(index=lambda name: METHODS[name].label).rename_axis(None)
         return section(
             title,
-            "Held-out skill of nearest neighbours in each method's scores: 0 is none, 1 is perfect.",
+            "Held-out skill of nearest neighbours in each method's scores: 0 is none, 1 perfect.",
             table.dropna(axis=1, how="all"),
             {
                 "d": ("d", ".0f"),

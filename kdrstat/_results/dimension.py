@@ -105,6 +105,7 @@ def choose_dimension(
 ) -> Dimension:
     """`at_least` asks the held-out table to reach that d, where it can."""
     one_of("criterion", criterion, _CRITERIA)
+    estimator.check(problem.data, 1)
     max_d = None if max_d is None else whole_number("max_d", max_d, 1)
     n_resamples, data = whole_number("n_resamples", n_resamples, 20), problem.data
     part = (

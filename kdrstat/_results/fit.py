@@ -14,7 +14,7 @@ from kdrstat._inference.errors import Sandwich
 from kdrstat._methods.kdr.smoother import Predictor, fit_predictor
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.subspace import projector
-from kdrstat._numerics.threads import one_blas_thread
+from kdrstat._numerics.threads import single_threaded
 from kdrstat._report.document import Document, Printable, section
 from kdrstat._results import loadings, pictures, prediction, storage, wording
 from kdrstat._results.comparison import Comparison
@@ -94,12 +94,12 @@ class Fit(Printable):
         return self._solution.problem.seed if rng is None else seed_from(rng)
 
     @cached_property
+    @single_threaded
     def _predictor(self) -> Predictor | None:
         data = self._solution.problem.data
         if self._stored_predictor is not None or data.features is not None:
             return self._stored_predictor
-        with one_blas_thread():
-            return fit_predictor(data, self._solution.estimate.basis)
+        return fit_predictor(data, self._solution.estimate.basis)
 
     @cached_property
     def _sandwich(self) -> Sandwich | None:
@@ -129,7 +129,7 @@ class Fit(Printable):
             )
         return prediction.regress(problem, self._predictor, new)[1]
 
-    @one_blas_thread()
+    @single_threaded
     def summary(
         self,
         *,
@@ -151,14 +151,14 @@ class Fit(Printable):
             self._solution, self._sandwich, self._dimension, *parts, self._seed(rng), n_jobs
         )
 
-    @one_blas_thread()
+    @single_threaded
     def bootstrap(
         self, n_resamples: int = 200, *, rng: Any = None, n_jobs: int | None = None
     ) -> Stability:
         """Refit on rows drawn with replacement, within classes and groups."""
         return measure_stability(self._solution, n_resamples, self._seed(rng), n_jobs)
 
-    @one_blas_thread()
+    @single_threaded
     def select_dimension(
         self,
         *,
@@ -181,7 +181,7 @@ class Fit(Printable):
             n_jobs=n_jobs,
         )
 
-    @one_blas_thread()
+    @single_threaded
     def compare(
         self,
         *,
@@ -200,7 +200,7 @@ class Fit(Printable):
             problem, hold_contest(problem, estimators, self.d, n_resamples, self._seed(rng), n_jobs)
         )
 
-    @one_blas_thread()
+    @single_threaded
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each direction and term: estimate, std_error, statistic, pvalue, lower, upper.
 
@@ -219,7 +219,7 @@ class Fit(Printable):
         """The `lower` and `upper` ends of `tidy`'s intervals, by direction and term."""
         return self.tidy(level).set_index(["direction", "term"])[["lower", "upper"]]
 
-    @one_blas_thread()
+    @single_threaded
     def drop1(self, *, d: int | None = None, n_jobs: int | None = None) -> pd.DataFrame:
         """For each term, a test that it can be left out, with Holm's `pvalue_adjusted`.
 
@@ -228,12 +228,12 @@ class Fit(Printable):
         """
         return loadings.term_tests(self._solution, self._sandwich, d, n_jobs)
 
-    @one_blas_thread()
+    @single_threaded
     def sufficiency_test(self) -> Significance:
         """Test that the response is independent of the predictors, given the directions."""
         return check_sufficiency(self._solution)
 
-    @one_blas_thread()
+    @single_threaded
     def plot(
         self, kind: str = "summary", *, ax: Any = None, bandwidths: Sequence[float] = (1, 2, 4, 8)
     ) -> Any:

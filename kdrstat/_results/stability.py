@@ -100,10 +100,14 @@ class Stability(Printable):
         return np.sqrt((deviations**2).mean(axis=0)) * (self._shrinkage if steady else 1)
 
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:
-        """Percentile intervals of the loadings, after turning each basis towards the fit's."""
-        tail = (1 - proportion("level", level)) / 2
-        lower, upper = _quantile(self._loadings, [tail, 1 - tail])
-        table = self._solution.long_table(lower=lower, upper=upper)
+        """Intervals of the loadings, after turning each resample's basis towards the fit's.
+
+        They are symmetric, from a quantile of the absolute deviations. Plain percentiles miss a
+        dominant loading, which every resample shortens.
+        """
+        basis = self._solution.estimate.basis
+        margins = _quantile(np.abs(self._loadings - basis), proportion("level", level))
+        table = self._solution.long_table(lower=basis - margins, upper=basis + margins)
         return table.set_index(["direction", "term"])[["lower", "upper"]]
 
     def plot(self, ax: Any = None) -> Any:

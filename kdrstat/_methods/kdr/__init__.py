@@ -1,0 +1,1 @@
+"""Kernel dimension reduction. `estimator.fit_kdr` is the way in."""

@@ -51,11 +51,10 @@ def whitened_scores(data: Observations, basis: Floats) -> Affine:
     return Affine(scores.centre, basis @ whitening(scores(data.x), data.weights).matrix)
 
 
-def smoother_of_scores(data: Observations, basis: Floats) -> tuple[Affine, Regression]:
+def regression_on_scores(data: Observations, basis: Floats) -> Regression:
     """The whitened scores as a regression whose targets are still to be set."""
-    scores = whitened_scores(data, basis)
-    empty = np.empty((len(data), 0))
-    return scores, Regression(scores(data.x), empty, data.weights, group_coordinates(data))
+    scores, empty = whitened_scores(data, basis)(data.x), np.empty((len(data), 0))
+    return Regression(scores, empty, data.weights, group_coordinates(data))
 
 
 def tuned_kernel(regression: Regression) -> Projection:
@@ -87,17 +86,18 @@ def fit_predictor(data: Observations, basis: Floats) -> Predictor:
     n_classes = 0 if data.classes is None else int(data.classes.max()) + 1
     centre, scales = mean(data.y, data.weights), column_scales(data.y, data.weights)
 
-    def targets(rows: Observations) -> Floats:
-        indicators = [] if rows.classes is None else [one_hot(rows.classes, n_classes)]
-        return np.hstack([(rows.y - centre) / scales, *indicators])
+    scores, part = whitened_scores(data, basis), informative(data, TUNING_ROWS)
 
-    scores, regression = smoother_of_scores(data, basis)
-    part = informative(data, TUNING_ROWS)
-    tuning = Regression(scores(part.x), targets(part), part.weights, group_coordinates(part))
+    def regression(rows: Observations) -> Regression:
+        indicators = [] if rows.classes is None else [one_hot(rows.classes, n_classes)]
+        targets = np.hstack([(rows.y - centre) / scales, *indicators])
+        return Regression(scores(rows.x), targets, rows.weights, group_coordinates(rows))
+
+    tuning = regression(part)
     # The floor keeps a response without noise from driving the ridge to 0.
     kernel = tuned_kernel(replace(tuning, noise_floor=1e-6 * tuning.variation))
     kernel = kernel._replace(regularization=kernel.regularization * part.size / data.size)
-    ridge = replace(regression, targets=targets(data), precision=1e-3).ridge(kernel)
+    ridge = replace(regression(data), precision=1e-3).ridge(kernel)
     units, origin = np.append(scales, np.ones(n_classes)), np.append(centre, np.zeros(n_classes))
     return Predictor(
         scores.centre,

@@ -94,11 +94,10 @@ class Tuner:
         kept, full = len(core.projection.widths), self.projection
         if kept < len(full.widths):
             # A narrow kernel on an idle axis would fit noise, and drag the other axes along.
+            idle = max(_IDLE_WIDTH, 3 * core.projection.widths.max())
             calmed = core.projection._replace(
                 axes=orthonormal(np.hstack([core.projection.axes, full.axes[:, kept:]])),
-                widths=np.append(
-                    core.projection.widths, np.maximum(full.widths[kept:], _IDLE_WIDTH)
-                ),
+                widths=np.append(core.projection.widths, np.maximum(full.widths[kept:], idle)),
             )
             self.move_to("widen idle axes", calmed)
         return core

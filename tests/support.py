@@ -1,0 +1,53 @@
+"""Stored reference values, and dense formulas to check the package against."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from kdrstat import datasets
+
+REFERENCE = Path(__file__).with_name("reference")
+
+
+def reference(name):
+    return json.loads((REFERENCE / f"{name}.json").read_text())
+
+
+def input_table(file):
+    """The table as R read it."""
+    if (REFERENCE / file).exists():
+        return pd.read_csv(REFERENCE / file)
+    table = datasets.load(file.removesuffix(".csv"))
+    if "Status" in table:
+        table["counterfeit"] = (table.pop("Status") == "counterfeit").astype(int)
+    if "Cultivar" in table:
+        table["cultivar"] = table.pop("Cultivar").astype(int)
+    return table
+
+
+def gaussian(points, width):
+    points = np.reshape(np.asarray(points), (len(points), -1))
+    return np.exp(-((points[:, None] - points) ** 2).sum(axis=2) / width**2)
+
+
+def centred(gram):
+    h = np.eye(len(gram)) - 1 / len(gram)
+    return h @ gram @ h
+
+
+def contrast(response_gram, scores, width, eps):
+    n = len(scores)
+    system = centred(gaussian(scores, width)) + n * eps * np.eye(n)
+    return np.trace(np.linalg.solve(system, centred(response_gram)))
+
+
+def normal_table(seed, n, p):
+    draws = np.random.default_rng(seed).normal(size=(n, p + 1))
+    return pd.DataFrame(draws, columns=[*(f"x{j + 1}" for j in range(p)), "e"])
+
+
+def with_response(table, expression):
+    """y from an expression in the predictors and the noise e, which is then dropped."""
+    return table.assign(y=table.eval(expression)).drop(columns="e")

@@ -1,0 +1,129 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from statsmodels.stats.multitest import multipletests
+from support import normal_table, with_response
+
+from kdrstat import KdrstatWarning, kdr, sdr, select_dimension, simulate, subspace_distance
+
+
+@pytest.fixture(scope="module")
+def repeated_fits():
+    return [kdr("y ~ .", simulate.model_a(200, rng=seed).data, 2) for seed in range(60)]
+
+
+def test_standard_errors_match_the_spread_over_samples(repeated_fits):
+    rows = pd.concat(fit.tidy() for fit in repeated_fits).query("term in ('x3', 'x4')")
+    assert 0.75 < rows["statistic"].std() < 1.25
+    assert 0.9 <= ((rows["lower"] < 0) & (rows["upper"] > 0)).mean() <= 0.99
+
+
+def test_drop1_has_its_level_and_power(repeated_fits):
+    rejected = pd.DataFrame([fit.drop1()["pvalue"] <= 0.05 for fit in repeated_fits]).mean()
+    assert rejected[["x1", "x2"]].min() > 0.9
+    assert 0 < rejected[["x3", "x4"]].mean() < 0.11
+
+
+def test_sufficiency_has_its_level_and_power(repeated_fits, sample):
+    pvalues = np.array([fit.sufficiency_test().pvalue for fit in repeated_fits])
+    assert np.mean(pvalues <= 0.05) < 0.12 and 0.35 < pvalues.mean() < 0.65
+    assert kdr("y ~ .", sample.data, 1).sufficiency_test().pvalue < 0.001
+
+
+def test_bootstrap_distances_match_the_error_over_samples(repeated_fits):
+    error = np.mean([subspace_distance(fit, np.eye(4, 2)) for fit in repeated_fits])
+    resampled = np.mean([fit.bootstrap(30).distances.mean() for fit in repeated_fits[:10]])
+    assert resampled == pytest.approx(error, rel=0.3)
+
+
+def test_bootstrap_intervals_agree_with_the_sandwich(fit):
+    widths = [
+        np.diff(each.conf_int().loc[(slice(None), ["x3", "x4"]), :])
+        for each in (fit, fit.bootstrap())
+    ]
+    assert_allclose(widths[0], widths[1], rtol=0.5)
+
+
+def test_a_warm_start_does_not_hide_a_direction_of_noise():
+    table = with_response(normal_table(0, 200, 6), "x1 + 0.3 * e")
+    angles = kdr("y ~ .", table, 2).bootstrap(60).table["angle_95"]
+    assert angles["Dir1"] < 10 and angles["Dir1-2"] > 60
+
+
+def test_degenerate_resamples_are_counted(table):
+    table["rare"] = table.index == 7
+    with pytest.warns(KdrstatWarning, match="resamples were degenerate"):
+        stability = sdr("y ~ .", table, 1, method="sir").bootstrap(100)
+    assert 25 < stability.n_degenerate < 50
+    assert len(stability.distances) == 100 - stability.n_degenerate
+    assert f"{stability.n_degenerate} more degenerate" in " ".join(str(stability).split())
+
+
+def test_a_small_class_is_in_every_resample(table):
+    table["y"] = table["x1"].rank() <= 2
+    assert sdr("y ~ .", table, 1, method="sir").bootstrap(60).n_degenerate == 0
+
+
+def test_drop1_tests_a_factor_as_one_term_and_adjusts(sample):
+    rng = np.random.default_rng(0)
+    table = sample.data.assign(f=rng.choice(list("abc"), 200), idle=rng.choice(list("abcd"), 200))
+    table["y"] = table["x1"] + (table["f"] == "b") + 0.3 * rng.normal(size=200)
+    tests = kdr("y ~ .", table, 1).drop1()
+    assert tests.loc[["f", "idle"], "df"].tolist() == [2, 3]
+    assert tests.loc["f", "pvalue"] < 1e-6 < 0.05 < tests.loc["idle", "pvalue"]
+    assert_allclose(tests["pvalue_adjusted"], multipletests(tests["pvalue"], method="holm")[1])
+
+
+@pytest.mark.parametrize(
+    ("link", "d"),
+    [
+        ("e", 0),
+        ("exp(x1) * e", 1),
+        ("x1 * x2 + 0.2 * e", 2),
+        ("x1**2 + x2**2 + x3**2 + 0.5 * e", 3),
+    ],
+)
+def test_cross_validation_finds_d(link, d):
+    assert kdr("y ~ .", with_response(normal_table(1, 300, 5), link)).d == d
+
+
+@pytest.mark.parametrize(
+    ("criterion", "method"),
+    [("bootstrap", "kdr"), ("permutation", "kdr"), ("ladle", "directional"), ("test", "phd")],
+)
+def test_the_other_criteria_find_d(criterion, method):
+    table = with_response(normal_table(2, 300, 5), "x1**2 + x2**2 + 0.3 * e")
+    assert (
+        select_dimension("y ~ .", table, method=method, criterion=criterion, n_resamples=40).d == 2
+    )
+
+
+def test_a_fit_without_directions_says_so():
+    table = with_response(normal_table(1, 100, 3), "e")
+    fit = kdr("y ~ .", table)
+    assert "No dependence was found" in str(fit) and "No dependence was found" in str(fit.summary())
+    assert fit.transform(table).shape == (100, 0)
+    assert_allclose(fit.predict(table), table["y"].mean())
+    assert fit.tidy().empty and fit.sufficiency_test().pvalue > 0.05
+    assert (fit.drop1()["pvalue_adjusted"] > 0.05).all()
+
+
+def test_the_bank_note_summary_tells_the_truth_about_dir2(notes_fit):
+    summary = notes_fit.summary()
+    for title in ("Directions", "Bootstrap stability", "Dimension", "Other methods", "Notes"):
+        assert f"\n{title}\n" in str(summary)
+    notes = " ".join(summary.notes)
+    assert "Dir1 is stable" in notes and "Dir2 is unstable" in notes
+    assert "1 direction predicts held-out rows as well as 2" in notes
+    assert list(summary.comparison.index) == ["kdr", "sir", "save", "phd"]
+
+
+def test_a_large_summary_scales_from_a_subsample_and_says_so():
+    fit = kdr("y ~ .", with_response(normal_table(0, 30_000, 4), "x1 + e"), 1)
+    summary = fit.summary(bootstrap=60, dimension=False, compare=False)
+    assert "subsample of 2,000 rows" in " ".join(summary.notes)
+    # Least squares errs by 1 / sqrt(n) in each of three idle loadings.
+    expected = np.degrees(1.54 / 30_000**0.5)
+    assert summary.stability.loc["Dir1", "median_angle"] == pytest.approx(expected, rel=0.25)
+    assert summary.directions.loc["x2", "Dir1_se"] == pytest.approx(30_000**-0.5, rel=0.1)

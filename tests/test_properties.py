@@ -1,0 +1,193 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from kdrstat import (
+    KdrstatError,
+    KdrstatWarning,
+    dependence,
+    independence_test,
+    kdr,
+    sdr,
+    simulate,
+    subspace_distance,
+)
+from kdrstat._methods.table import METHODS
+
+seeds = st.integers(0, 10_000)
+methods = st.sampled_from(list(METHODS))
+magnitudes = st.lists(st.floats(-6, 6), min_size=5, max_size=5).map(
+    lambda logs: 10 ** np.array(logs)
+)
+
+
+def distance(first, second):
+    return subspace_distance(first.standardized_directions, second.standardized_directions)
+
+
+@given(seeds, st.sampled_from([80, 2500]))
+def test_row_order_does_not_matter(seed, n):
+    table = simulate.model_a(n, rng=seed).data.round(1)
+    assert (
+        distance(kdr("y ~ .", table, 2), kdr("y ~ .", table.sample(frac=1, random_state=seed), 2))
+        < 1e-9
+    )
+
+
+@settings(max_examples=40)
+@given(seeds, methods, st.permutations("abcd"))
+def test_class_labels_do_not_matter(seed, method, labels):
+    table = simulate.model_a(80, rng=seed).data
+    fits = [
+        sdr(
+            "y ~ .",
+            table.assign(y=pd.qcut(table["y"], 4, list(names)).astype(str)),
+            2,
+            method=method,
+        )
+        for names in ("abcd", labels)
+    ]
+    assert distance(*fits) < 1e-3
+
+
+@settings(max_examples=60)
+@given(seeds, st.just("kdr") | methods, magnitudes, st.floats(-1e6, 1e6), st.integers(1, 3))
+def test_units_and_origin_do_not_matter(seed, method, units, origin, d):
+    table = simulate.model_a(80, rng=seed).data
+    assert (
+        distance(*(sdr("y ~ .", t, d, method=method) for t in (table, (table + origin) * units)))
+        < 1e-3
+    )
+
+
+def test_the_summary_does_not_depend_on_row_order_or_labels(notes, notes_fit):
+    changed = notes.assign(Status=notes["Status"].astype(str).str[::-1]).sample(
+        frac=1, random_state=0
+    )
+    first, second = (
+        fit.summary(bootstrap=20) for fit in (notes_fit, kdr("Status ~ .", changed, 2))
+    )
+    for name in ("stability", "dimension", "comparison"):
+        pd.testing.assert_frame_equal(getattr(first, name), getattr(second, name), rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "scale(x1)",
+        "center(x1)",
+        "poly(x1, 3)",
+        "poly(scale(x1), degree = 2, raw = TRUE)",
+        "bs(x1, df = 4)",
+        "bs(x1, knots = c(-0.2, 0.2))",
+        "cr(x1, df = 4, constraints = 'center')",
+        "I((x1 - mean(x1))^2 / sd(x1))",
+        "I(x1 > quantile(x1, 0.3))",
+        "I(x1 - np.median(x1))",
+        "factor(round(x1 / 2))",
+        "relevel(factor(sign(x1)), ref = 1)",
+        "scale(x1):factor(x3 > 0)",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*of the variance of .bs")
+@settings(max_examples=4)
+@given(seeds, st.lists(st.integers(0, 59), min_size=1, max_size=5))
+def test_transform_of_training_rows_gives_their_scores(term, seed, rows):
+    table = simulate.model_a(60, rng=seed).data
+    fit = sdr(f"y ~ x2 + {term}", table, 1, method="save")
+    assert_allclose(fit.transform(table.iloc[rows]), fit.scores.iloc[rows], atol=1e-10)
+
+
+COLUMNS = [
+    lambda rng, n: rng.normal(size=n),
+    lambda rng, n: rng.exponential(size=n) * 10.0 ** rng.integers(-30, 30),
+    lambda rng, n: rng.standard_cauchy(n) ** 3,
+    lambda rng, n: rng.integers(3, size=n).astype("int8"),
+    lambda rng, n: rng.random(n) < 0.1,
+    lambda rng, n: np.arange(n),
+    lambda rng, n: np.where(rng.random(n) < 0.9, 0, rng.random(n)),
+    lambda rng, n: np.where(rng.random(n) < 0.2, np.nan, rng.normal(size=n)),
+    lambda rng, n: rng.choice(["p", "q", "<r>", None], n),
+    lambda rng, n: pd.Categorical(rng.choice(["u", "v"], n), ["w", "v", "u"]),
+    lambda rng, n: pd.array(rng.choice([1, 2, 5, None], n), dtype="Int64"),
+]
+BAD_COLUMNS = [
+    lambda rng, n: np.full(n, 0.1),
+    lambda rng, n: rng.choice([1.0, 2.0, np.inf], n),
+    lambda rng, n: rng.choice(np.array(["1,5", "?", 2.0], dtype=object), n),
+    lambda rng, n: pd.date_range("2020", periods=n),
+    lambda rng, n: rng.normal(size=n) * 1j,
+    lambda rng, n: rng.normal(size=n) * 1e90,
+    lambda rng, n: [[i] for i in range(n)],
+]
+SHAPES = ["{}"] * 8 + [
+    "log({})",
+    "I({}^2)",
+    "factor({})",
+    "scale({})",
+    "poly({}, 2)",
+    "I({} > 0)",
+    "bs({}, 4)",
+]
+
+
+@st.composite
+def awkward_problems(draw):
+    rng, n = np.random.default_rng(draw(seeds)), draw(st.sampled_from([40, 40, 40, 12, 9, 3, 0]))
+    table = pd.DataFrame(
+        {name: draw(st.sampled_from(COLUMNS * 5 + BAD_COLUMNS))(rng, n) for name in "yabc"}
+    )
+    y, a, b, c = (draw(st.sampled_from(SHAPES)).format(name) for name in "yabc")
+    first, second = (draw(st.sampled_from(["+", "+", "+", "*", ":", "-", "/"])) for _ in range(2))
+    forms = [f"{y} ~ .", f"{y} ~ {a} {first} {b} {second} {c}", f"{y} + {a} ~ {b} {first} {c}"]
+    return (
+        draw(st.sampled_from(forms)),
+        table,
+        f"{y} ~ {a} {draw(st.sampled_from('+|'))} {b} {second} {c}",
+    )
+
+
+def unless_refused(call):
+    with warnings.catch_warnings(action="ignore", category=KdrstatWarning):
+        try:
+            return call()
+        except KdrstatError:
+            return None
+
+
+@settings(max_examples=400)
+@given(awkward_problems(), st.just("kdr") | methods, st.sampled_from([1, 1, 2, "auto"]))
+def test_awkward_input_gives_a_fit_or_our_error(problem, method, d):
+    formula, table, _ = problem
+    fit = unless_refused(lambda: sdr(formula, table, d, method=method))
+    if fit is not None:
+        assert np.isfinite(fit.directions).all(axis=None)
+        assert len(fit.predict()) == fit.n_obs
+        assert "Rows" in str(unless_refused(lambda: fit.summary(bootstrap=3, dimension=False)))
+
+
+@settings(max_examples=200)
+@given(awkward_problems())
+def test_awkward_input_gives_a_pvalue_or_our_error(problem):
+    _, table, formula = problem
+    result = unless_refused(lambda: independence_test(formula, table, n_resamples=19))
+    assert result is None or 0 <= result.pvalue <= 1
+    assert np.isfinite(unless_refused(lambda: dependence(formula, table)) or 0)
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(
+        st.sampled_from([*"+-*/:^~|().,`'=012!&[]", "x1", "x2", "y", "log", "I", "...", "%in%"]),
+        max_size=9,
+    )
+)
+def test_any_text_gives_a_fit_or_our_error(tokens):
+    table = simulate.model_a(30).data
+    fit = unless_refused(lambda: sdr(f"y ~ {' '.join(tokens)}", table, 1, method="sir"))
+    assert fit is None or np.isfinite(fit.directions).all(axis=None)

@@ -1,0 +1,108 @@
+import html
+import shutil
+import subprocess
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from matplotlib.text import Text
+from numpy.testing import assert_allclose
+
+from kdrstat import independence_test, kdr
+
+NAMES = ["<script>", "a_b%", "$x$", r"[1]\{&#~^"]
+LEVELS = [r"$\bad$", "_<b>"]
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.fixture(scope="module")
+def odd_fit(sample):
+    table = sample.data.set_axis([*NAMES, "y"], axis=1)
+    table["$y$"] = np.where(table.pop("y") > 1, *LEVELS)
+    return kdr("`$y$` ~ .", table, 2)
+
+
+@pytest.fixture(scope="module")
+def odd_summary(odd_fit):
+    return odd_fit.summary(bootstrap=10)
+
+
+def test_names_stay_text_in_a_terminal_and_a_notebook(odd_fit, odd_summary):
+    for result in (odd_fit, odd_summary):
+        page = result._repr_html_()
+        assert "<script>" not in page and "<b>" not in page
+        for name in NAMES + LEVELS:
+            assert name in str(result) and html.escape(name) in page
+
+
+def test_latex_escapes_names(odd_summary):
+    for escaped in (r"\textless{}script\textgreater{}", r"a\textunderscore{}b\%", r"\$x\$"):
+        assert escaped in odd_summary.to_latex()
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles(odd_fit, odd_summary, table, tmp_path):
+    results = [odd_summary, odd_fit.compare(n_resamples=0), independence_test("y ~ x1 | x2", table)]
+    body = "\n".join(result.to_latex() for result in results)
+    (tmp_path / "page.tex").write_text(
+        rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
+    )
+    subprocess.run(
+        ["pdflatex", "-halt-on-error", "page.tex"], cwd=tmp_path, check=True, capture_output=True
+    )
+    assert (tmp_path / "page.pdf").stat().st_size > 1000
+
+
+@pytest.mark.parametrize(("kind", "names"), [("summary", [*LEVELS, "$y$"]), ("loadings", NAMES)])
+def test_names_stay_text_in_plots(odd_fit, kind, names):
+    figure = odd_fit.plot(kind).figure
+    figure.canvas.draw()
+    assert set(names) <= {
+        text.get_text() for text in figure.findobj(Text) if not text.get_parse_math()
+    }
+
+
+def test_the_summary_plot_shows_the_scores_on_the_given_axes(notes_fit, notes):
+    _, ax = plt.subplots()
+    assert notes_fit.plot(ax=ax) is ax
+    for points, (_, scores) in zip(
+        ax.collections, notes_fit.scores.groupby(notes["Status"]), strict=True
+    ):
+        assert_allclose(np.sort(points.get_offsets(), axis=0), np.sort(scores, axis=0))
+
+
+@pytest.mark.parametrize(
+    ("formula", "d", "n_panels"),
+    [
+        ("y ~ .", 1, 1),
+        ("y ~ .", 2, 2),
+        ("y ~ .", 3, 6),
+        ("y > 1 ~ .", 1, 1),
+        ("y > 1 ~ .", 3, 3),
+        ("y + x4 ~ .", 2, 4),
+    ],
+)
+def test_the_summary_plot_suits_the_response(table, formula, d, n_panels):
+    axes = kdr(formula, table, d).plot().figure.axes
+    assert sum(ax.get_visible() and ax.get_label() != "<colorbar>" for ax in axes) == n_panels
+
+
+def test_the_other_plots_show_their_results(fit):
+    stability, dimension = fit.bootstrap(10), fit.select_dimension()
+    assert stability.plot().lines[-1].get_xdata().max() == stability.angles["Dir1-2"].max()
+    assert_allclose(
+        dimension.plot().lines[0].get_ydata().astype(float), dimension.table["contrast"]
+    )
+    assert fit.plot("path").axes[1].lines[0].get_ydata()[-1] == pytest.approx(0, abs=1e-5)
+    assert [ax.get_title() for ax in fit.plot("widths", bandwidths=[1, 3]).axes[:2]] == [
+        "Width 1",
+        "Width 3",
+    ]
+    panels = fit.compare(n_resamples=0).plot().axes[:4]
+    assert [ax.get_title() for ax in panels] == ["KDR", "SIR", "SAVE", "pHd"]
+    assert len({(ax.get_xlim(), ax.get_ylim()) for ax in panels}) == 1

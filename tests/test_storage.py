@@ -1,0 +1,87 @@
+import io
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from support import REFERENCE
+
+from kdrstat import KdrstatError, kdr, sdr
+
+FORMULA = "y ~ poly(x1, 2) + scale(x2) + bs(x3, 3) + f + np.tanh(x4)"
+
+
+class PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module, name):
+        assert module.startswith("numpy") or (module, name) == ("kdrstat._stored", "restore_fit")
+        return super().find_class(module, name)
+
+
+def reloaded(fit):
+    return PlainUnpickler(io.BytesIO(pickle.dumps(fit))).load()
+
+
+def test_a_new_process_gives_the_same_results(table):
+    table["f"] = list("abc") * 20
+    fit = kdr(FORMULA, table)
+    results = "fit.transform(table), fit.predict(table), str(fit.summary(bootstrap=10))"
+    script = (
+        "import pickle, sys; fit, table = pickle.load(sys.stdin.buffer); "
+        f"pickle.dump(({results}), sys.stdout.buffer)"
+    )
+    output = subprocess.check_output(
+        [sys.executable, "-c", script], input=pickle.dumps((fit, table))
+    )
+    scores, predictions, summary = pickle.loads(output)
+    assert_allclose(scores, reloaded(fit).scores, atol=1e-12)
+    assert_allclose(predictions, fit.predict(table), atol=1e-12)
+    assert summary == str(fit.summary(bootstrap=10))
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index([f"row {i}" for i in range(60)], name="id"),
+        pd.date_range("2020", periods=60, tz="Europe/Zurich"),
+        pd.period_range("2020", periods=60, freq="M"),
+        pd.CategoricalIndex(list("ab") * 30, categories=["b", "a"]),
+        pd.MultiIndex.from_product([list("abc"), range(20)], names=["site", "visit"]),
+    ],
+)
+def test_the_index_is_stored_in_plain_values(table, index):
+    fit = sdr("y ~ .", table.set_axis(index), 1, method="sir")
+    pd.testing.assert_frame_equal(reloaded(fit).scores, fit.scores, check_freq=False)
+
+
+def test_a_callers_function_is_found_again_or_asked_for(table):
+    def fitted():
+        def bend(column):
+            return column**3
+
+        return kdr("y ~ bend(x1) + x2", table, 1), bend
+
+    fit, function = fitted()
+    stored = reloaded(fit)
+    with pytest.raises(KdrstatError, match="needs 'bend', which was not stored with the fit"):
+        stored.transform(table)
+    bend = function  # noqa: F841
+    assert_allclose(stored.transform(table), fit.transform(table))
+
+
+def test_format_1_still_opens():
+    with (REFERENCE / "fit_format_1.pickle").open("rb") as file:
+        stored = PlainUnpickler(file).load()
+    for case in stored["cases"]:
+        fit = case["fit"]
+        assert_allclose(fit.transform(stored["table"]), case["scores"], atol=1e-10)
+        assert_allclose(fit.predict(stored["table"]).astype(float), case["predictions"], atol=1e-8)
+        assert np.isfinite(fit.summary(bootstrap=5).stability).all(axis=None)
+
+
+def test_a_format_from_the_future_is_refused(fit):
+    restore, (state,) = fit.__reduce__()
+    with pytest.raises(KdrstatError, match=r"stored in format 2 by a newer kdrstat.* Upgrade"):
+        restore(state | {"format": 2})
