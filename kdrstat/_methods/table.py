@@ -119,7 +119,7 @@ class Estimator:
     def refitter(self, data: Observations, estimate: Estimate) -> Callable[[Ints, Floats], Floats]:
         """A function from reweighted rows to a basis, with the tuning of the estimate held."""
         if self.is_kdr:
-            return Refit(data, estimate)
+            return Refit(data, estimate, self.options.get("bandwidth") is not None)
         return partial(self._refit, data, estimate)
 
     def _refit(self, data: Observations, estimate: Estimate, rows: Ints, weights: Floats) -> Floats:

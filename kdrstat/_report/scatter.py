@@ -22,7 +22,7 @@ class Outcome:
 
     @property
     def dot(self) -> dict[str, float]:
-        return {"s": 16 if len(self.y) <= 1000 else 4, "alpha": 0.75, "linewidths": 0}
+        return {"s": 20 if len(self.y) <= 1000 else 4, "alpha": 0.75, "linewidths": 0}
 
 
 def _points(ax: Any, x: Floats, y: Floats, outcome: Outcome) -> list[Any]:

@@ -19,7 +19,10 @@ from kdrstat._numerics.whitening import whitening
 class Refit:
     """The kernels are not tuned again, since the repeated rows of a resample look noiseless."""
 
-    def __init__(self, data: Observations, estimate: Estimate) -> None:
+    def __init__(self, data: Observations, estimate: Estimate, fixed_width: bool) -> None:
+        # At a width that the user fixed no axis was found idle and started afresh, so the descent
+        # has to follow flat valleys to their end.
+        self.tolerance = 0.001 if fixed_width else 0.05
         self.model = KernelModel.from_state(estimate.tuning["model"])
         self.regression = replace(self.model.regression(data), precision=0.03)
         x = self.regression.x
@@ -41,7 +44,10 @@ class Refit:
         part = self.regression.take(rows)
         part = replace(part, weights=weights, targets=centred(part.targets, weights))
         warm, fresh = self._starts(part)
-        best, kept = minimize_contrast(part, warm, 0.05, max_steps=30), self.model.supported
+        best, kept = (
+            minimize_contrast(part, warm, self.tolerance, max_steps=90),
+            self.model.supported,
+        )
         # Staying near the fit would hide a better minimum that this resample has elsewhere.
         if kept - np.sum((fresh.axes[:, :kept].T @ best.projection.axes[:, :kept]) ** 2) > 0.25:
             rival = minimize_contrast(part, fresh, 0.1, max_steps=8)

@@ -52,7 +52,7 @@ class Selection(NamedTuple):
 
 def _anneal(tuner: Tuner, halvings: int) -> float:
     """Halve the kernel's width down to the tuner's own, and give the contrast's log there."""
-    widths = tuner.projection.widths
+    widths, tuner.path = tuner.projection.widths, []
     for factor in 2.0 ** np.arange(halvings, -1, -1):
         wider = tuner.projection._replace(widths=widths * factor)
         end = minimize_contrast(tuner.regression, wider, tolerance=0.02, max_steps=30)

@@ -94,8 +94,9 @@ def fit_predictor(data: Observations, basis: Floats) -> Predictor:
         return Regression(scores(rows.x), targets, rows.weights, group_coordinates(rows))
 
     tuning = regression(part)
-    # The floor keeps a response without noise from driving the ridge to 0.
-    kernel = tuned_kernel(replace(tuning, noise_floor=1e-6 * tuning.variation))
+    # Without a floor, separable classes or a noiseless response would be interpolated.
+    floor = (0.1 if n_classes else 1e-6) * tuning.variation
+    kernel = tuned_kernel(replace(tuning, noise_floor=floor))
     kernel = kernel._replace(regularization=kernel.regularization * part.size / data.size)
     ridge = replace(regression(data), precision=1e-3).ridge(kernel)
     units, origin = np.append(scales, np.ones(n_classes)), np.append(centre, np.zeros(n_classes))
