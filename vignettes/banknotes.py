@@ -1,0 +1,77 @@
+# %% [markdown]
+# # Swiss bank notes
+#
+# Flury and Riedwyl measured six lengths on 100 genuine and 100 counterfeit notes. Which
+# combinations of them carry everything about a note's status, and how many are needed? We ask for
+# two, as the published analysis did.
+
+# %%
+from kdrstat import datasets, kdr
+
+notes = datasets.load("banknote")
+fit = kdr("Status ~ .", data=notes, d=2)
+print(fit.summary())
+
+# %% [markdown]
+# The first direction sets the diagonal against the two margins: a counterfeit has a shorter
+# diagonal and wider margins. It is stable to within a few degrees. The summary is just as clear
+# that the second direction is neither stable nor needed.
+#
+# ## The picture
+
+# %%
+fit.plot()
+print(notes[fit.predict(notes) != notes["Status"]])
+
+# %% [markdown]
+# Dir1 separates the notes, but for one. The 70th note is listed as genuine and lies at the edge of
+# the counterfeits.
+#
+# ## The kernel's width
+#
+# The tuned kernel is very wide along Dir2, because nothing there helps to tell the classes apart.
+# The published analysis used one width for both directions, and so can we.
+
+# %%
+fit.plot("widths", bandwidths=[1, 2, 4, 8])
+
+# %% [markdown]
+# At a width of 1 the counterfeits fall into two clusters, and the stray genuine note lies near the
+# smaller one. The split comes and goes as the width changes, while the first direction stays. Once
+# the classes are separated the contrast hardly depends on the second direction, so little is needed
+# to move it. The path of the narrow fit shows how far it travels after the annealing has ended.
+
+# %%
+narrow = kdr("Status ~ .", data=notes, d=2, bandwidth=1)
+narrow.plot("path")
+print(narrow.bootstrap())
+
+# %% [markdown]
+# Most resamples keep the plane with the two clusters, but not all of them. The clusters are a
+# feature of the counterfeits' measurements, not something that is needed to recognise a
+# counterfeit.
+#
+# ## Stability and the number of directions
+#
+# Back at the default fit, the angles of the plane spread over the whole range, and the held-out
+# contrast is flat after one direction.
+
+# %%
+fit.bootstrap().plot()
+fit.select_dimension().plot()
+
+# %% [markdown]
+# ## The classical methods
+
+# %%
+comparison = fit.compare()
+print(comparison)
+comparison.plot()
+
+# %% [markdown]
+# SIR has only one direction for two classes, and it is KDR's first. SAVE looks for differences in
+# spread, so it finds the two clusters, and does so stably. Neither second direction improves the
+# held-out score. pHd removes the linear trend first, and with it most of what separates the notes.
+#
+# One direction is enough to classify these notes. To study the counterfeits themselves, look at
+# SAVE or a narrow kernel.

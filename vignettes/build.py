@@ -1,0 +1,43 @@
+"""Run each vignette, and write it beside its source as Markdown with its output and pictures.
+
+python vignettes/build.py [name ...]
+"""
+
+import io
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import jupytext
+import matplotlib.pyplot as plt
+
+HERE = Path(__file__).parent
+
+
+def render(source):
+    blocks, namespace, pictures = [], {"__name__": "__main__"}, 0
+    for cell in jupytext.read(source).cells:
+        if cell.cell_type != "code":
+            blocks.append(cell.source)
+            continue
+        with redirect_stdout(io.StringIO()) as printed:
+            exec(compile(cell.source, source.name, "exec"), namespace)
+        blocks.append(f"```python\n{cell.source}\n```")
+        if printed.getvalue():
+            blocks.append(f"```text\n{printed.getvalue().rstrip()}\n```")
+        for number in plt.get_fignums():
+            pictures += 1
+            path = f"figures/{source.stem}_{pictures}.png"
+            plt.figure(number).savefig(HERE / path, dpi=110, bbox_inches="tight")
+            blocks.append(f"![Figure {pictures}]({path})")
+        plt.close("all")
+    source.with_suffix(".md").write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    plt.switch_backend("agg")
+    (HERE / "figures").mkdir(exist_ok=True)
+    for source in sorted(HERE.glob("*.py")):
+        if source.stem != "build" and source.stem in (sys.argv[1:] or [source.stem]):
+            print(source.name, flush=True)
+            render(source)
