@@ -15,7 +15,8 @@ from kdrstat._numerics.arrays import Floats, Ints, row_blocks, row_products
 from kdrstat._numerics.gaussian import gaussian_gram
 
 # Keeps the landmarks' Gram matrix invertible when two of them meet as the projection turns.
-_JITTER = 1e-9
+# Times a small penalty it must still outweigh rounding, or the log determinant is noisy.
+_JITTER = 1e-6
 
 
 def inverse_root(matrix: Floats) -> Floats:
