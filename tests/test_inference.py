@@ -93,10 +93,13 @@ def test_cross_validation_finds_d(link, d):
     [("bootstrap", "kdr"), ("permutation", "kdr"), ("ladle", "directional"), ("test", "phd")],
 )
 def test_the_other_criteria_find_d(criterion, method):
-    table = with_response(normal_table(2, 300, 5), "x1**2 + x2**2 + 0.3 * e")
-    assert (
-        select_dimension("y ~ .", table, method=method, criterion=criterion, n_resamples=40).d == 2
-    )
+    tables = [with_response(normal_table(s, 300, 5), "x1**2 + x2**2 + 0.3 * e") for s in range(5)]
+    chosen = [
+        select_dimension("y ~ .", table, method=method, criterion=criterion, n_resamples=40).d
+        for table in tables
+    ]
+    # A sequence of tests at 5% goes past the true d in one sample of twenty.
+    assert chosen.count(2) >= 4 and min(chosen) == 2
 
 
 def test_a_fit_without_directions_says_so():

@@ -3,7 +3,8 @@
 #
 # Fukumizu, Bach and Jordan (2009) compared KDR with SIR, SAVE and pHd on models whose true subspace
 # is known. We repeat two of their tables, and add MAVE and contour regression. An error is the
-# Frobenius distance between the true and the estimated projector.
+# Frobenius distance between the true and the estimated projector. The tables do not give their
+# numbers of slices, so SAVE is shown with 6 and with 3.
 #
 # ## Model A: a curved mean in two directions
 #
@@ -20,11 +21,12 @@ from kdrstat import compare, simulate
 REPLICATIONS = int(os.environ.get("KDRSTAT_REPLICATIONS", 100))
 
 
-def mean_errors(model, sir_slices, save_slices):
+def mean_errors(model, sir_slices):
     methods = {
         "KDR": {"method": "kdr"},
         "SIR": {"method": "sir", "n_slices": sir_slices},
-        "SAVE": {"method": "save", "n_slices": save_slices},
+        "SAVE": {"method": "save", "n_slices": 6},
+        "SAVE, 3 slices": {"method": "save", "n_slices": 3},
         "pHd": {"method": "phd"},
         "MAVE": {"method": "mave"},
         "csMAVE": {"method": "csmave"},
@@ -47,7 +49,7 @@ published_a = {
     "pHd": [1.04, 1.03, 1.06],
 }
 print(REPLICATIONS, "replications")
-print(beside(mean_errors("A", sir_slices=6, save_slices=6), published_a))
+print(beside(mean_errors("A", sir_slices=6), published_a))
 
 # %% [markdown]
 # SIR, SAVE and pHd agree with the published columns within simulation error, which is about 0.03
@@ -68,7 +70,7 @@ published_b = {
     "SAVE": [0.30, 0.35, 0.57],
     "pHd": [1.48, 1.52, 1.58],
 }
-print(beside(mean_errors("B", sir_slices=10, save_slices=3) * 2**0.5, published_b))
+print(beside(mean_errors("B", sir_slices=10) * 2**0.5, published_b))
 
 # %% [markdown]
 # MAVE fits only the mean, and is now no better than a guess. csMAVE copes, and KDR's error is well

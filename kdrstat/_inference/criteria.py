@@ -21,7 +21,8 @@ from kdrstat._numerics.whitening import column_scales
 from kdrstat.exceptions import KdrstatError
 
 LEVEL = 0.05
-_STEADY_VARIABILITY = 0.2
+_NOISE_VARIABILITY = 0.2
+_NEGLIGIBLE_VARIABILITY = 0.01
 
 
 def _variability(geometry: Geometry, bases: Floats, basis: Floats) -> float:
@@ -38,15 +39,17 @@ def bootstrap_dimension(
     seed: int,
     n_jobs: Any,
 ) -> Choice:
-    """The largest subspace that stays put (Ye and Weiss 2003). The whole space always does."""
+    """The d after which the subspace no longer stays put (after Ye and Weiss 2003)."""
     top = min(max_d or FIRST_MAX_D + 1, estimator.most_directions(data)[0], data.x.shape[1] - 1)
     variability = [0.0]
     for d in range(1, top + 1):
         estimate = estimator.fit(data, d)
         bases = bootstrap(estimator, data, estimate, n_resamples, seed, n_jobs).bases
         variability.append(_variability(Geometry(data), bases, estimate.basis))
-    steady = np.flatnonzero(np.array(variability) < _STEADY_VARIABILITY)
-    return Choice(int(steady[-1]), {"variability": np.array(variability)})
+    # Part of the true subspace can turn freely within it, so each d takes the least from there on.
+    least = np.minimum.accumulate(variability[::-1])[::-1]
+    rises = np.diff(np.log(np.append(least, _NOISE_VARIABILITY) + _NEGLIGIBLE_VARIABILITY))
+    return Choice(int(rises.argmax()), {"variability": np.array(variability)})
 
 
 def _eigenvectors(
