@@ -16,7 +16,8 @@ from kdrstat._numerics.gaussian import gaussian_gram
 
 # Keeps the landmarks' Gram matrix invertible when two of them meet as the projection turns.
 # Times a small penalty it must still outweigh rounding, or the log determinant is noisy.
-_JITTER = 1e-6
+# It moves fitted values by about ten times itself.
+_JITTER = 5e-7
 
 
 def inverse_root(matrix: Floats) -> Floats:

@@ -28,7 +28,8 @@ _CRITERIA = {
     "bootstrap": (
         "variability",
         "Bootstrap variability",
-        "1 less the mean vector correlation of resamples. The largest d under 0.2 is chosen.",
+        "1 less the mean vector correlation of resamples. The d after which it rises for good by "
+        "the largest factor is chosen.",
     ),
     "ladle": ("ladle", "Ladle", "Eigenvalues and bootstrap variability. The least sum is chosen."),
     "permutation": (
