@@ -6,7 +6,7 @@ python benchmarks/calibration.py [radius] [intervals] [dimension] [criteria] [cl
 from functools import partial
 
 import numpy as np
-from models import FURTHER, STANDARD, pure_noise
+from models import FURTHER, STANDARD, WEAK_LINE, pure_noise
 from running import main, replicate, show
 
 from kdrstat import kdr, sdr, select_dimension, subspace_distance
@@ -18,6 +18,9 @@ MODELS = (
     | {
         "A tau=0.4, n = 200": partial(STANDARD["A tau=0.4"], n=200),
         "product, n = 500": partial(STANDARD["product"], n=500),
+        "linear, n = 30": partial(FURTHER["linear"], n=30, p=4),
+        "A tau=0.4, n = 40": partial(STANDARD["A tau=0.4"], n=40),
+        "weak line": WEAK_LINE,
         "pure noise": pure_noise,
     }
 )
@@ -37,10 +40,12 @@ def _fitted(model, seed, method="kdr"):
 
 
 def _coverage(intervals, fit, sample):
-    """Of the true subspace's basis that is nearest the fit's, for standardised predictors."""
-    scales = sample.data[fit.directions.index].std().to_numpy()[:, None]
-    truth = sample.basis @ np.linalg.lstsq(sample.basis * scales, fit.directions * scales)[0]
-    truth = (truth / np.linalg.norm(truth, axis=0)).T.ravel()
+    """Of the true subspace's basis whose scores are nearest the fit's, at the same variances."""
+    x = sample.data[fit.directions.index]
+    scores = (x - x.mean()).to_numpy() @ sample.basis
+    mixing = np.linalg.lstsq(scores, fit.scores)[0]
+    mixing *= fit.scores.to_numpy().std(axis=0) / (scores @ mixing).std(axis=0)
+    truth = (sample.basis @ mixing).T.ravel()
     return np.mean((intervals["lower"] <= truth) & (truth <= intervals["upper"]))
 
 
@@ -58,7 +63,8 @@ def radius():
 
 
 def _rejections(fit, sample):
-    rejected, active = fit.drop1()["pvalue"] <= 0.05, sample.basis.any(axis=1)
+    tests, active = fit.drop1(), sample.basis.any(axis=1)
+    rejected = tests.get("pvalue_corrected", tests["pvalue"]) <= 0.05
     if active.all():
         return {}
     return {"drop1, idle": rejected[~active].mean(), "drop1, active": rejected[active].mean()}
@@ -84,6 +90,9 @@ def intervals():
         "log-normal, heavy x",
         "logistic",
         "weak square, skewed x",
+        "weak line",
+        "linear, n = 30",
+        "A tau=0.4, n = 40",
     ]
     tabulate(_intervals, [A, "B a=0.5", "product, n = 500", "ring", *hard])
 

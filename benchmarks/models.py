@@ -122,6 +122,7 @@ FURTHER = {
     "weak square, skewed x": _model(200, 6, 1, lambda z, e, _: 0.4 * z[0] ** 2 + 1.5 * e, _skewed),
     "ripple": _model(300, 5, 1, lambda z, e, _: np.sin(4 * z[0]) + 0.3 * e),
 }
+WEAK_LINE = _model(100, 4, _FIRST, lambda z, e, _: 0.4 * z[0] + e)
 FOUR_DIRECTIONS = _model(
     20_000, 10, 4, lambda z, e, _: z[0] * z[1] + np.sin(1.5 * z[2]) + z[3] ** 2 / 2 + e / 2
 )

@@ -196,3 +196,10 @@ def test_the_study_reproduces_the_published_tables(model, method, slices, means,
     found = np.diagonal(errors) * (2**0.5 if model == "B" else 1)
     # Three standard errors of the difference between two means of 100.
     assert (abs(found - means) < 3 * np.array(deviations) * (2 / 100) ** 0.5).all()
+
+
+def test_the_corrected_coordinate_test_holds_its_level_with_many_slices():
+    tables = [with_response(normal_table(seed, 400, 3), "x1 + e") for seed in range(300)]
+    tests = pd.DataFrame([sdr("y ~ .", t, 1, method="sir").drop1().loc["x3"] for t in tables])
+    rejected = (tests <= 0.05).mean()
+    assert 0.02 < rejected["pvalue_corrected"] < 0.08 and rejected["pvalue"] > 0.3

@@ -130,3 +130,39 @@ def test_a_large_summary_scales_from_a_subsample_and_says_so():
     expected = np.degrees(1.54 / 30_000**0.5)
     assert summary.stability.loc["Dir1", "median_angle"] == pytest.approx(expected, rel=0.25)
     assert summary.directions.loc["x2", "Dir1_se"] == pytest.approx(30_000**-0.5, rel=0.1)
+
+
+def test_noise_on_few_rows_is_not_called_significant():
+    fits = [kdr("y ~ .", with_response(normal_table(s, 25, 3), "e"), 1) for s in range(40)]
+    assert np.mean([fit.drop1()["pvalue"] <= 0.05 for fit in fits]) < 0.12
+    summaries = [fit.summary(bootstrap=0, dimension=False, compare=False) for fit in fits]
+    weak = ["The signal is weak" in " ".join(summary.notes) for summary in summaries]
+    assert np.mean(weak) > 0.85
+    with pytest.warns(KdrstatWarning, match="The signal is weak"):
+        fits[weak.index(True)].conf_int()
+
+
+def test_a_faint_direction_is_found_in_many_rows():
+    fit = kdr("y ~ .", with_response(normal_table(0, 10_000, 3), "0.15 * x1 + e"))
+    assert fit.d == 1
+    assert "No dependence was found" not in str(fit.summary(bootstrap=0, compare=False))
+
+
+def test_a_given_direction_of_noise_is_called_so():
+    fit = kdr("y ~ .", with_response(normal_table(1, 100, 3), "e"), 1)
+    assert "No dependence was found" in " ".join(fit.summary(bootstrap=0, compare=False).notes)
+    assert "Chosen: d = 0 (no dependence was found)" in str(fit.select_dimension())
+
+
+@pytest.mark.parametrize("method", ["kdr", "sir"])
+def test_the_loadings_statistics_do_not_depend_on_units(table, method):
+    rescaled = table.assign(x1=table["x1"] * 1e3, x3=table["x3"] / 1e3)
+    first, second = (sdr("y ~ .", each, 1, method=method).tidy() for each in (table, rescaled))
+    assert_allclose(first["statistic"], second["statistic"], rtol=0.01)
+
+
+def test_one_directions_statistics_agree_with_drop1_on_collinear_predictors():
+    table = normal_table(0, 200, 4)
+    table = with_response(table.assign(x3=table["x2"] + 0.01 * table["x3"]), "x1 + x2 + e")
+    fit = kdr("y ~ .", table, 1)
+    assert_allclose(fit.tidy()["statistic"][1:] ** 2, fit.drop1()["statistic"][1:], rtol=0.05)

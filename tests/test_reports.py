@@ -106,3 +106,23 @@ def test_the_other_plots_show_their_results(fit):
     panels = fit.compare(n_resamples=0).plot().axes[:4]
     assert [ax.get_title() for ax in panels] == ["KDR", "SIR", "SAVE", "pHd"]
     assert len({(ax.get_xlim(), ax.get_ylim()) for ax in panels}) == 1
+
+
+def test_groups_are_told_apart_in_the_summary_plot(table):
+    ax = kdr("y ~ .", table.assign(g=["a", "b"] * 30), 1, group="g").plot()
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["a", "b"]
+    assert len(ax.lines) == len(ax.collections) == 2
+
+
+def test_methods_with_one_direction_are_plotted_against_the_response(table):
+    panels = kdr("y ~ .", table, 1).compare(methods=["sir"], n_resamples=0).plot().axes
+    assert [(ax.get_title(), ax.get_ylabel()) for ax in panels] == [("KDR", "y"), ("SIR", "y")]
+
+
+def test_tiny_loadings_keep_their_digits_and_a_factor_has_one_pvalue(sample):
+    table = sample.data.assign(x2=sample.data["x2"] * 1e6, f=list("abcd") * 50)
+    fit = kdr("y ~ .", table, 1)
+    lines = str(fit.summary(bootstrap=0, dimension=False, compare=False)).splitlines()
+    rows = {cells[0]: cells[1:] for cells in map(str.split, lines) if cells}
+    assert float(rows["x2"][0]) == pytest.approx(fit.directions.loc["x2", "Dir1"], rel=0.05)
+    assert [len(rows[name]) for name in ("fb", "fc", "fd")] == [4, 3, 3]

@@ -24,7 +24,7 @@ from kdrstat._numerics.whitening import Affine
 from kdrstat.exceptions import KdrstatError
 
 FIRST_MAX_D, LAST_MAX_D = 3, 6
-_NEGLIGIBLE_GAIN = 0.02
+_NEGLIGIBLE = 0.02
 
 
 class Choice(NamedTuple):
@@ -77,7 +77,10 @@ def _choose(losses: Floats, weights: Floats) -> Choice:
     losses /= weights @ losses[:, 0] / weights.sum()
     contrasts, errors = mean_and_error(losses, weights)
     excess, excess_errors = mean_and_error(losses - losses[:, [contrasts.argmin()]], weights)
-    d = int(np.argmax(excess <= excess_errors + _NEGLIGIBLE_GAIN * contrasts.min()))
+    # When little is explained, a small gain that is beyond doubt is not negligible.
+    best, doubt = contrasts.min(), np.maximum(2 * excess_errors, 6 / weights.sum())
+    negligible = np.minimum(_NEGLIGIBLE * best, doubt + _NEGLIGIBLE * (1 - best))
+    d = int(np.argmax(excess <= excess_errors + negligible))
     return Choice(
         d, {"contrast": contrasts, "se": errors, "excess": excess, "excess_se": excess_errors}
     )

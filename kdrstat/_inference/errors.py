@@ -3,13 +3,14 @@
 import numpy as np
 import scipy
 
+from kdrstat._inference.geometry import Geometry
 from kdrstat._methods.kdr.model import KernelModel
 from kdrstat._methods.kdr.sandwich import linearize
 from kdrstat._methods.records import Estimate, Observations, TestRow
 from kdrstat._numerics.arrays import Floats, Ints, evenly_spaced, row_products
-from kdrstat._numerics.subspace import orthonormal
 
 MOST_ROWS = 20_000
+_MOST_OPTIMISM = 1.5
 
 
 class Sandwich:
@@ -18,10 +19,12 @@ class Sandwich:
     def __init__(self, data: Observations, estimate: Estimate) -> None:
         model = KernelModel.from_state(estimate.tuning["model"])
         part = data.take(evenly_spaced(len(data), MOST_ROWS))
-        local, weights = linearize(model.regression(part), model.projection), part.weights
+        learned = bool(model.response and model.response.centres)
+        local, weights = linearize(model.regression(part), model.projection, learned), part.weights
         self.axes = model.scaling.matrix @ model.projection.axes
         self.outside = model.scaling.matrix @ local.outside
         self.supported = model.supported
+        self.is_weak = not model.supported or local.optimism > _MOST_OPTIMISM
         # A row draws both the smoother and the axes towards itself, which hides its error.
         # The power lies between those of the HC2 and HC3 corrections.
         tilting = np.zeros(len(part))
@@ -30,7 +33,7 @@ class Sandwich:
             tilting += np.einsum("ij,ij->i", rows @ local.inverse_curvature, rows)
         hidden = (1 - local.leverages / np.maximum(weights, 1)) * (1 - np.minimum(tilting, 0.7))
         residuals = local.residuals / np.maximum(hidden, 0.05)[:, None] ** 0.75
-        self.influence = local.scores(residuals) @ local.inverse_curvature
+        self.influence = local.scores(residuals) @ local.inverse_curvature * local.optimism**0.5
         self.weights = weights
         self.share = weights.sum() / data.weights.sum()
 
@@ -42,25 +45,24 @@ class Sandwich:
         """Of each column's variance: few, when a few rows make up most of it."""
         return (self.weights @ moves**2) ** 2 / (self.weights @ moves**4 + 1e-300) * 3
 
-    def loading_errors(self, directions: Floats, scales: Floats) -> tuple[Floats, Floats]:
+    def loading_errors(self, directions: Floats, geometry: Geometry) -> tuple[Floats, Floats]:
         """Standard errors (p, d) and their degrees of freedom.
 
-        The target is the basis of the true subspace that is nearest to the directions, for
-        standardised predictors, with columns of length 1.
+        The target is the basis of the true subspace whose scores are nearest to the fitted ones.
         """
-        span = orthonormal(directions * scales)
-        across = np.eye(len(span)) - (span / scales) @ (span * scales).T
-        mixing = np.linalg.lstsq(self.axes * scales, directions * scales)[0]
+        identity, scores = np.eye(len(directions)), geometry.as_scores(directions)
+        across = identity - directions @ np.linalg.pinv(scores) @ geometry.as_scores(identity)
+        mixing = np.linalg.lstsq(geometry.as_scores(self.axes), scores)[0]
         errors, freedom = [], []
-        for j, direction in enumerate(directions.T):
-            moves = self._moves(mixing[:, [j]], across - np.outer(direction, direction @ across))
+        for column in mixing.T:
+            moves = self._moves(column[:, None], across)
             errors.append(np.sqrt(self.share * self.weights @ moves**2))
             freedom.append(np.maximum(self._degrees_of_freedom(moves), 3))
         return np.column_stack(errors), np.column_stack(freedom)
 
     def can_test(self, columns: Ints) -> bool:
-        """A Wald test needs a supported axis, and room for the subspace without the columns."""
-        return self.supported > 0 and len(columns) <= self.outside.shape[1]
+        """A Wald test needs a clear signal, and room for the subspace without the columns."""
+        return not self.is_weak and len(columns) <= self.outside.shape[1]
 
     def wald_test(self, columns: Ints) -> TestRow:
         """That the columns' loadings are 0 on every supported axis."""

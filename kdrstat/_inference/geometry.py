@@ -50,8 +50,11 @@ class Geometry:
         return directions * np.sign(largest)
 
     def aligned(self, bases: Floats, directions: Floats) -> Floats:
-        """For each basis in a stack, the one of its span that is nearest the directions."""
-        reference = directions * self.scales
-        axes, others = orthonormal(reference), orthonormal(bases * self.scales)
+        """For each basis in a stack, the one of its span with scores nearest the directions'.
+
+        The scores keep their variances, so nothing depends on the predictors' units.
+        """
+        reference, scores = self.as_scores(directions), self.as_scores(bases)
+        axes, others = orthonormal(reference), orthonormal(scores)
         left, _, right = np.linalg.svd(others.mT @ axes)
-        return unit_columns(others @ left @ right @ (axes.T @ reference) / self.scales)
+        return bases @ np.linalg.pinv(scores) @ others @ left @ right @ (axes.T @ reference)

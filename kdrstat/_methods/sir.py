@@ -37,8 +37,8 @@ def dimension_test(data: Observations, m: int, n_slices: SliceCounts = None) -> 
 
 def _coordinate_parts(
     data: Observations, columns: Ints, d: int | None, n_slices: SliceCounts
-) -> tuple[float, Floats, Floats]:
-    """The statistic, and its chi-square weights with and without constant covariance."""
+) -> tuple[float, Floats, Floats, Floats]:
+    """The statistic, and its chi-square weights: dr's two sets, and the first of them in full."""
     sphered = sphere(data)
     z, tested = sphered.z, sphered.beyond(columns)
     slices, p = Slices.of(z, data, n_slices), z.shape[1]
@@ -48,8 +48,15 @@ def _coordinate_parts(
     errors = one_hot(slices.codes) - slices.shares * (1 + z @ slices.means.T)
     errors = errors / np.sqrt(slices.shares) @ np.linalg.svd(slices.means.T)[2][:d].T
     products = row_products(z @ tested, errors)
-    constant = np.tile(1 - values[: min(d, len(slices) - 1)], len(columns))
-    return data.weights.sum() * lost, constant, covariance_weights(products, data.weights)
+    constant = 1 - values[: min(d, len(slices) - 1)]
+    # With every direction in use the statistic has a term for each slice but one; dr stops at p.
+    full = np.append(constant, np.ones(max(len(slices) - 1 - p, 0) * (d == p)))
+    return (
+        data.weights.sum() * lost,
+        np.tile(constant, len(columns)),
+        covariance_weights(products, data.weights),
+        np.tile(full, len(columns)),
+    )
 
 
 def coordinate_test(
@@ -62,9 +69,10 @@ def coordinate_test(
     statistics, *weights = zip(
         *(_coordinate_parts(p, columns, d, n_slices) for p in parts), strict=True
     )
-    statistic, (constant, general) = sum(statistics), map(np.concatenate, weights)
+    statistic, (constant, general, full) = sum(statistics), map(np.concatenate, weights)
     return {
         "statistic": statistic,
         "pvalue": two_moment_tail(statistic, constant),
         "pvalue_general": two_moment_tail(statistic, general),
+        "pvalue_corrected": two_moment_tail(statistic, full),
     }

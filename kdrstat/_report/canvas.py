@@ -7,9 +7,11 @@ import numpy as np
 
 from kdrstat.exceptions import KdrstatError
 
-# Okabe and Ito's colours stay apart under the common kinds of colour blindness.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-MARKERS = "o^sDvP<X>*"
+# These colours stay apart under the common kinds of colour blindness.
+_OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_TOL = ("#999933", "#882255", "#BBBBBB")
+COLOURS = _OKABE_ITO + _TOL
+MARKERS = "o^sDvP<X>*p"
 GREY = "#666666"
 
 
@@ -48,6 +50,9 @@ def legend(
     # The names are set afterwards, as matplotlib drops one that starts with an underscore.
     box = owner.legend(handles, ["-"] * len(names), frameon=False, **place)
     box.set_title(title)
+    for handle in box.legend_handles:
+        if hasattr(handle, "set_sizes"):
+            handle.set(sizes=[36], alpha=1)
     box.get_title().set_parse_math(False)
     for text, name in zip(box.get_texts(), names, strict=True):
         text.set(text=name, parse_math=False)

@@ -1,5 +1,6 @@
 """Plots of loadings, bootstrap angles, the choice of d, and the optimiser's path."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ def loadings_plot(table: pd.DataFrame, ax: Any) -> Any:
     """`table` has a row per direction and term, with estimate, lower and upper."""
     groups = list(table.groupby("direction", sort=False))
     height = max(2.4, 0.24 * len(groups[0][1]) + 1)
-    axes = panels(ax, 1, len(groups), (3.4, height), sharey=True, sharex=True)
+    width = 3.0 + 0.08 * table["term"].str.len().max() / len(groups)
+    axes = panels(ax, 1, len(groups), (width, height), sharey=True, sharex=True)
     for each, (direction, rows) in zip(axes.flat, groups, strict=True):
         places = -np.arange(len(rows))
         each.axvline(0, color=GREY, linewidth=0.8)
@@ -54,10 +56,8 @@ def path_plot(stages: list[str], widths: np.ndarray, angles: np.ndarray, ax: Any
     axes = panels(ax, 2, 1, (5.8, 2.2), sharex=True)
     (top, bottom), steps = axes.flat, np.arange(len(stages))
     curves = [
-        top.plot(steps, column, marker=MARKERS[k % len(MARKERS)], color=COLOURS[k % len(COLOURS)])[
-            0
-        ]
-        for k, column in enumerate(widths.T)
+        top.plot(steps, column, marker=marker, color=colour)[0]
+        for column, marker, colour in zip(widths.T, cycle(MARKERS), cycle(COLOURS))
     ]
     top.set_ylim(bottom=0)
     legend_beside(top, curves, [f"axis {k + 1}" for k in range(len(curves))])

@@ -26,13 +26,16 @@ class Section:
 
 
 def number(value: Any, style: str) -> str:
-    """`style` is a format specification, or "p" for a p-value."""
+    """`style` is a format specification, "p" for a p-value, or "loading"."""
     if isinstance(value, str):
         return value
     if pd.isna(value):
         return "-"
     if style == "p":
         return "<1e-04" if value < 1e-4 else f"{value:.4f}"
+    if style == "loading":
+        # A predictor in large units has a tiny loading, however much it matters.
+        style = ".1e" if 0 < abs(value) < 1e-3 else ".4f"
     text = format(value, style)
     return text.removeprefix("-") if float(text.replace(",", "")) == 0 else text
 

@@ -9,10 +9,12 @@ import numpy as np
 from kdrstat._numerics.arrays import Floats
 from kdrstat._report.canvas import COLOURS, MARKERS, drawn, label, legend_beside, panels
 
+_LEAST_SMOOTHED, _LEAST_WINDOW = 5, 18
+
 
 @dataclass(frozen=True)
 class Outcome:
-    """The response of the plotted rows."""
+    """The response of the plotted rows. Groups stand in for classes where there are none."""
 
     title: str
     y: Floats
@@ -21,21 +23,26 @@ class Outcome:
     class_names: list[str]
 
     @property
+    def rows_by_class(self) -> list[np.ndarray]:
+        if self.classes is None:
+            return [np.ones(len(self.y), dtype=bool)]
+        return [self.classes == k for k in range(len(self.class_names))]
+
+    @property
     def dot(self) -> dict[str, float]:
-        return {"s": 20 if len(self.y) <= 1000 else 4, "alpha": 0.75, "linewidths": 0}
+        return {"s": 20 if len(self.y) <= 1000 else 8, "alpha": 0.75, "linewidths": 0}
 
 
 def _points(ax: Any, x: Floats, y: Floats, outcome: Outcome) -> list[Any]:
-    classes = np.zeros(len(x)) if outcome.classes is None else outcome.classes
     return [
         ax.scatter(
-            x[classes == k],
-            y[classes == k],
+            x[rows],
+            y[rows],
             color=COLOURS[k % len(COLOURS)],
             marker=MARKERS[k % len(MARKERS)],
             **outcome.dot,
         )
-        for k in range(max(len(outcome.class_names), 1))
+        for k, rows in enumerate(outcome.rows_by_class)
     ]
 
 
@@ -43,9 +50,13 @@ def _against_response(ax: Any, score: Floats, column: int, outcome: Outcome) -> 
     from statsmodels.nonparametric.smoothers_lowess import lowess
 
     y = outcome.y[:, column]
-    with np.errstate(all="ignore"):
-        curve = lowess(y, score, frac=0.3, it=0, delta=0.01 * np.ptp(score))
-    ax.plot(*curve.T, color="black", linewidth=1.4)
+    for k, rows in enumerate(outcome.rows_by_class):
+        if rows.sum() >= _LEAST_SMOOTHED:
+            share = np.clip(_LEAST_WINDOW / rows.sum(), 0.3, 1)
+            with np.errstate(all="ignore"):
+                curve = lowess(y[rows], score[rows], share, it=0, delta=0.01 * np.ptp(score))
+            colour = "black" if outcome.classes is None else COLOURS[k % len(COLOURS)]
+            ax.plot(*curve.T, color=colour, linewidth=1.4)
     return _points(ax, score, y, outcome)
 
 

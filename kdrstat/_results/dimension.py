@@ -40,7 +40,8 @@ _CRITERIA = {
     "test": (
         "pvalue",
         "p-value of d against more",
-        "Large-sample tests of d against more. The first d not rejected at 5% is chosen.",
+        "Large-sample tests of d against more. The first d not rejected at 5% is chosen, by the "
+        "general p-value where there is one.",
     ),
 }
 _COLUMNS = {

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kdrstat import _stored
-from kdrstat._checks import one_of, seed_from, whole_number
+from kdrstat._checks import one_of, seed_from, warn, whole_number
 from kdrstat._inference.errors import Sandwich
 from kdrstat._methods.kdr.smoother import Predictor, fit_predictor
 from kdrstat._numerics.arrays import Floats
@@ -25,6 +25,7 @@ from kdrstat._results.significance import Significance
 from kdrstat._results.stability import Stability, measure_stability
 from kdrstat._results.sufficiency import check_sufficiency
 from kdrstat._results.summary import Summary, summarize
+from kdrstat._results.term_tests import term_tests
 from kdrstat.exceptions import KdrstatError
 
 
@@ -205,10 +206,12 @@ class Fit(Printable):
         """A row for each direction and term: estimate, std_error, statistic, pvalue, lower, upper.
 
         KDR has sandwich standard errors, and other methods those of `bootstrap()`. A basis is
-        defined only up to rotation: the intervals are for the basis of the true subspace that
-        is nearest to `directions` when the predictors are standardised.
+        defined only up to rotation: the intervals are for the basis of the true subspace whose
+        scores are nearest to the fitted scores.
         """
         if self._sandwich is not None:
+            if self._sandwich.is_weak:
+                warn(wording.WEAK_SIGNAL)
             errors, freedom = loadings.sandwich_errors(self._solution, self._sandwich)
         else:
             errors = self.bootstrap()._errors() if self.d else self._solution.estimate.basis
@@ -224,9 +227,12 @@ class Fit(Printable):
         """For each term, a test that it can be left out, with Holm's `pvalue_adjusted`.
 
         KDR has a Wald test, SIR and SAVE have the coordinate tests of R's dr, and the other
-        methods a conditional independence test. `d` is a working dimension for SIR's test.
+        methods, like KDR on a weak signal, a conditional independence test.
+
+        For SIR, `d` is a working dimension. Read `pvalue_corrected`, which is the one that is
+        adjusted: dr's p-values are too small when there are more than p + 1 slices.
         """
-        return loadings.term_tests(self._solution, self._sandwich, d, n_jobs)
+        return term_tests(self._solution, self._sandwich, d, n_jobs)
 
     @single_threaded
     def sufficiency_test(self) -> Significance:
@@ -256,7 +262,7 @@ class Fit(Printable):
 
     def _document(self) -> Document:
         solution = self._solution
-        looks = {name: (name, ".4f") for name in solution.direction_names}
+        looks = {name: (name, "loading") for name in solution.direction_names}
         sections = [section("Directions", "", self.directions, looks)] if self.d else []
         header = wording.header(solution, self._dimension is not None)
         return Document(solution.title, header, sections, wording.fit_notes(solution))

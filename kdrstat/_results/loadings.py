@@ -1,24 +1,25 @@
-"""Tables of a solution's loadings with their uncertainty, and tests of its terms."""
+"""Tables of a solution's loadings with their uncertainty."""
 
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy
 
-from kdrstat._checks import proportion, whole_number
-from kdrstat._inference.conditional import term_test
+from kdrstat._checks import proportion
 from kdrstat._inference.errors import Sandwich
-from kdrstat._inference.parallel import run_tasks
-from kdrstat._methods.records import TestRow
 from kdrstat._numerics.arrays import Floats
+from kdrstat._report.document import Section, section
 from kdrstat._results.problem import Solution
+from kdrstat._results.term_tests import calibrated_pvalues, term_tests
 from kdrstat.exceptions import KdrstatError
+
+_MOST_PRINTED = 30
 
 
 def sandwich_errors(solution: Solution, sandwich: Sandwich) -> tuple[Floats, Floats]:
-    return sandwich.loading_errors(solution.estimate.basis, solution.problem.geometry.scales)
+    return sandwich.loading_errors(solution.estimate.basis, solution.problem.geometry)
 
 
 def tidy_table(solution: Solution, errors: Floats, freedom: Any, level: float) -> pd.DataFrame:
@@ -34,39 +35,37 @@ def tidy_table(solution: Solution, errors: Floats, freedom: Any, level: float) -
     )
 
 
-def _holm(pvalues: Floats) -> Floats:
-    order = np.argsort(pvalues)[: np.isfinite(pvalues).sum()]
-    adjusted = np.full(len(pvalues), np.nan)
-    adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))
-    return np.minimum(adjusted, 1)
-
-
-def _term_row(
-    solution: Solution, sandwich: Sandwich | None, d: int | None, quick: bool, columns: np.ndarray
-) -> TestRow:
-    estimator, data = solution.estimator, solution.problem.data
-    if len(columns) and estimator.method.coordinate_test is not None:
-        return estimator.method.coordinate_test(data, columns, d, **estimator.options)
-    if len(columns) and sandwich is not None and sandwich.can_test(columns):
-        return sandwich.wald_test(columns)
-    if len(columns) and not quick:
-        return term_test(data, columns)
-    return {"statistic": np.nan, "pvalue": np.nan}
-
-
-def term_tests(
-    solution: Solution,
-    sandwich: Sandwich | None,
-    d: Any = None,
-    n_jobs: Any = None,
-    quick: bool = False,
+def loadings_table(
+    solution: Solution, errors: Floats | None, sandwich: Sandwich | None
 ) -> pd.DataFrame:
-    """With `quick`, a term that would need fits of its own gets no test."""
-    if d is not None and solution.estimator.name != "sir":
-        raise KdrstatError("Only SIR's coordinate tests take a working dimension. Leave d out.")
-    d = None if d is None else whole_number("d", d, 1)
-    blueprint = solution.problem.blueprint
-    work = partial(_term_row, solution, sandwich, d, quick)
-    rows = run_tasks(work, blueprint.term_columns, n_jobs, "Terms")
-    table = pd.DataFrame(rows, pd.Index(blueprint.term_labels, name="term"))
-    return table.assign(pvalue_adjusted=_holm(table["pvalue"].to_numpy()))
+    """A row for each predictor: each direction's loadings, and its term's p-value if quick."""
+    parts = {"": solution.by_predictor(solution.estimate.basis)}
+    if errors is not None:
+        parts["_se"] = solution.by_predictor(errors, np.nan)
+    parts["_std"] = solution.by_predictor(solution.standardized)
+    names = solution.direction_names
+    table = pd.DataFrame({n + suffix: part[n] for n in names for suffix, part in parts.items()})
+    with suppress(KdrstatError):
+        pvalues = calibrated_pvalues(term_tests(solution, sandwich, quick=True))
+        if np.isfinite(pvalues).any():
+            table["drop_pvalue"] = pvalues[solution.problem.blueprint.term_of_column]
+    return table
+
+
+def loadings_section(solution: Solution, table: pd.DataFrame, caption: str) -> Section:
+    looks: dict[str, tuple[str, str]] = {}
+    terms = solution.problem.blueprint.term_of_column
+    for name in solution.direction_names:
+        looks |= {name: (name, "loading"), f"{name}_se": ("se", "loading")}
+        looks[f"{name}_std"] = ("std", ".3f")
+    caption += ", and per standard deviation (std)."
+    if len(table) > _MOST_PRINTED:
+        caption += f" The largest {_MOST_PRINTED} of {len(table)} rows are shown."
+        sizes = np.abs(table.filter(like="_std")).max(axis=1)
+        largest = (sizes.rank(ascending=False, method="first") <= _MOST_PRINTED).to_numpy()
+        table, terms = table[largest], terms[largest]
+    if "drop_pvalue" in table:
+        caption += " p tests that the whole term can be left out."
+        is_first = np.diff(terms, prepend=-1) != 0
+        table = table.assign(drop_pvalue=table["drop_pvalue"].astype(object).where(is_first, ""))
+    return section("Directions", caption, table, looks | {"drop_pvalue": ("p", "p")})

@@ -40,10 +40,12 @@ class Problem:
     def plotted(self) -> tuple[Floats, Outcome]:
         """The centred predictors and the response of the rows that a plot shows."""
         rows = self.data.take(evenly_spaced(len(self.data), _PLOTTED_ROWS))
-        names = [level_name(level) for level in self.response.levels or ()]
-        outcome = Outcome(
-            self.response.label, rows.y, self.response.numeric_names, rows.classes, names
-        )
+        title, levels, classes = self.response.label, self.response.levels, rows.classes
+        if self.blueprint.group is not None and classes is None:
+            (expression, levels), classes = self.blueprint.group, rows.groups
+            title = expression.label
+        names = [level_name(level) for level in levels or ()]
+        outcome = Outcome(title, rows.y, self.response.numeric_names, classes, names)
         return rows.x - self.geometry.centre, outcome
 
     def solve(self, estimator: Estimator, d: int) -> "Solution":

@@ -5,22 +5,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from kdrstat._inference.errors import MOST_ROWS, Sandwich
 from kdrstat._inference.parallel import checked_jobs
-from kdrstat._report.document import Document, Printable, Section, section
+from kdrstat._report.document import Document, Printable, Section
 from kdrstat._results import wording
 from kdrstat._results.contest import DEFAULT_METHODS, MAX_ROWS, estimators_named, hold_contest
 from kdrstat._results.dimension import Dimension, choose_dimension
-from kdrstat._results.loadings import sandwich_errors, term_tests
+from kdrstat._results.loadings import loadings_section, loadings_table, sandwich_errors
 from kdrstat._results.problem import Solution
 from kdrstat._results.stability import Stability, measure_stability
 from kdrstat._results.sufficiency import check_sufficiency
 from kdrstat.exceptions import KdrstatError
-
-_MOST_PRINTED = 30
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -86,36 +83,14 @@ class _Builder:
         if sandwich is not None:
             errors, notes = (
                 sandwich_errors(solution, sandwich)[0],
-                wording.support_notes(sandwich.supported, solution.d),
+                wording.support_notes(sandwich, solution.d),
             )
             caption += " with sandwich standard errors"
         elif self.stability is not None:
             errors = self.stability._errors()
             caption += " with bootstrap standard errors"
-        basis, columns, looks = solution.estimate.basis, {}, {}
-        parts = {"": basis, "_se": errors, "_std": solution.standardized}
-        for name in solution.direction_names:
-            for suffix, values in parts.items():
-                if values is not None:
-                    frame = solution.by_predictor(values, np.nan if suffix == "_se" else 0.0)
-                    columns[name + suffix] = frame[name]
-                    looks[name + suffix] = (
-                        suffix[1:] or name,
-                        ".3f" if suffix == "_std" else ".4f",
-                    )
-        table, caption = pd.DataFrame(columns), caption + ", and per standard deviation (std)."
-        with suppress(KdrstatError):
-            pvalues = term_tests(solution, sandwich, quick=True)["pvalue"].to_numpy()
-            if np.isfinite(pvalues).any():
-                table["drop_pvalue"] = pvalues[solution.problem.blueprint.term_of_column]
-                caption += " p tests that the term can be left out."
-        shown = table
-        if len(table) > _MOST_PRINTED:
-            sizes = np.abs(table.filter(like="_std")).max(axis=1)
-            shown = table[sizes.rank(ascending=False, method="first") <= _MOST_PRINTED]
-            caption += f" The largest {_MOST_PRINTED} of {len(table)} rows are shown."
-        printed = section("Directions", caption, shown, looks | {"drop_pvalue": ("p", "p")})
-        self._add("directions", table, printed, notes)
+        table = loadings_table(solution, errors, sandwich)
+        self._add("directions", table, loadings_section(solution, table, caption), notes)
 
     def add_dimension(self, known: Dimension | None) -> None:
         solution, test = self.solution, None

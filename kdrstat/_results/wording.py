@@ -1,18 +1,24 @@
 """The sentences of a summary: what was fitted, and what to make of it."""
 
+import numpy as np
 import pandas as pd
 
 from kdrstat._design.variables import level_name
+from kdrstat._inference.errors import Sandwich
 from kdrstat._results.dimension import Dimension
 from kdrstat._results.problem import Problem, Solution
 from kdrstat._results.significance import Significance
 from kdrstat._results.stability import UNSTABLE_ANGLE
 
 NO_DEPENDENCE = "No dependence was found: no direction predicts held-out rows better than none."
+WEAK_SIGNAL = (
+    "The signal is weak, so the standard errors are only a rough guide. "
+    "drop1() tests the terms without them."
+)
 
 
-def _directions(count: int) -> str:
-    return f"{count} direction{'s' * (count != 1)}"
+def _counted(count: int, noun: str = "direction") -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _listed(names: list[str]) -> str:
@@ -40,12 +46,14 @@ def header(solution: Solution, d_was_chosen: bool) -> list[str]:
         expression, levels = problem.blueprint.group
         lines.append(f"Conditioned on: {expression.label}, {len(levels or ())} groups")
     origin = "chosen by cross-validation" if d_was_chosen else "given"
-    lines.append(f"d = {solution.d} ({origin}) of {problem.data.x.shape[1]} predictors")
+    lines.append(f"d = {solution.d} ({origin}) of {_counted(problem.data.x.shape[1], 'predictor')}")
     lines += estimate.description.splitlines()
     if estimate.contrast is not None:
         lines[-1] += f"; contrast {estimate.contrast:.4g}" + "; converged" * estimate.converged
     if estimate.eigenvalues is not None:
-        lines.append(f"Eigenvalues: {_listed([f'{v:.3g}' for v in estimate.eigenvalues])}")
+        values = estimate.eigenvalues
+        values = np.where(abs(values) < 1e-12 * abs(values).max(), 0, values)
+        lines.append(f"Eigenvalues: {_listed([f'{value:.3g}' for value in values])}")
     return lines
 
 
@@ -69,11 +77,13 @@ def fit_notes(solution: Solution) -> list[str]:
     return notes
 
 
-def support_notes(supported: int, d: int) -> list[str]:
-    if supported >= d:
+def support_notes(sandwich: Sandwich, d: int) -> list[str]:
+    if sandwich.is_weak:
+        return [WEAK_SIGNAL]
+    if (supported := sandwich.supported) >= d:
         return []
-    idle = f"Dir{d} gains" if supported == d - 1 else f"Dir{supported + 1} to Dir{d} gain"
-    return [f"{idle} no more than noise would: do not trust the standard errors there."]
+    idle = f"Dir{d} adds" if supported == d - 1 else f"Dir{supported + 1} to Dir{d} add"
+    return [f"{idle} too little to the fit for the standard errors there to be trusted."]
 
 
 def stability_notes(table: pd.DataFrame) -> list[str]:
@@ -85,7 +95,10 @@ def stability_notes(table: pd.DataFrame) -> list[str]:
         order = ", though the order within it is not" * bool(
             angles[:steady].max() >= UNSTABLE_ANGLE
         )
-        notes.append(f"{name} is stable{order}: 95% of resamples are within {angle:.2g} degrees.")
+        verdict = "stable" if angle < UNSTABLE_ANGLE * 2 / 3 else "roughly determined"
+        notes.append(
+            f"{name} is {verdict}{order}: 95% of resamples are within {angle:.2g} degrees."
+        )
     for k in range(steady, len(angles)):
         notes.append(
             f"Dir{k + 1} is unstable: resamples turn it by up to {angles[k]:.0f} degrees, so its "
@@ -96,15 +109,18 @@ def stability_notes(table: pd.DataFrame) -> list[str]:
 
 def dimension_notes(dimension: Dimension, d: int, test: Significance | None) -> list[str]:
     chosen, notes = dimension.d, []
-    if 0 == chosen < d:
+    rejected = test is not None and test.pvalue < 0.05
+    if 0 == chosen < d and (rejected or dimension._subsample):
+        notes.append("Any dependence is faint: no direction predicts clearly better than none.")
+    elif 0 == chosen < d:
         notes.append(NO_DEPENDENCE)
     elif chosen < d:
         verb = "predicts" if chosen == 1 else "predict"
-        notes.append(f"{_directions(chosen)} {verb} held-out rows as well as {d}.")
+        notes.append(f"{_counted(chosen)} {verb} held-out rows as well as {d}.")
     elif chosen > d:
-        notes.append(f"{_directions(chosen)} predict held-out rows better than {d}.")
+        notes.append(f"{_counted(chosen)} predict held-out rows better than {d}.")
     if test is not None:
-        verdict = "finds dependence" if test.pvalue < 0.05 else "finds no dependence"
+        verdict = "finds dependence" if rejected else "finds no dependence"
         pvalue = "< 0.0001" if test.pvalue < 1e-4 else f"= {test.pvalue:.2g}"
-        notes.append(f"The sufficiency test {verdict} left beyond {_directions(d)} (p {pvalue}).")
+        notes.append(f"The sufficiency test {verdict} left beyond {_counted(d)} (p {pvalue}).")
     return notes

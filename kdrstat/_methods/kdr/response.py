@@ -15,7 +15,7 @@ from kdrstat._numerics.ridge import Ridge, inverse_root
 
 RANK_WIDTHS = (0.5, 0.15)
 _TAIL_START = 4.0
-_FEATURES = 12
+_FEATURES, _ROWS_PER_FEATURE = 12, 6
 _FEATURE_RIDGE = 0.01
 
 
@@ -113,9 +113,9 @@ def broad_response(data: Observations) -> ResponseMap:
     for block in blocks:
         mixing[row : row + block.shape[0], column : column + block.shape[1]] = block
         row, column = row + block.shape[0], column + block.shape[1]
-    return principal_features(
-        replace(response, mixing=mixing / np.sqrt(2)), data, _FEATURES + q - 1
-    )
+    # Among nearly as many features as rows, some combination fits any direction.
+    count = min(_FEATURES + q - 1, max(int(data.size) // _ROWS_PER_FEATURE, q + 1))
+    return principal_features(replace(response, mixing=mixing / np.sqrt(2)), data, count)
 
 
 def linear_response(broad: ResponseMap, data: Observations) -> ResponseMap:
@@ -157,6 +157,12 @@ def _signal_to_noise(ridge: Ridge, features: Floats) -> tuple[Floats, Floats]:
 def predictability(ridge: Ridge, features: Floats) -> float:
     """Twice the information per row that the regression has about the features."""
     return float(np.log1p(_signal_to_noise(ridge, features)[0].clip(0)).sum())
+
+
+def information(ridge: Ridge, features: Floats) -> float:
+    """Twice the leave-one-out log likelihood gain on the best predicted combination."""
+    best = _signal_to_noise(ridge, features)[0][0]
+    return float(ridge.weights.sum() * np.log1p(max(best, 0)))
 
 
 def predictable_mixing(ridge: Ridge, features: Floats) -> Floats:

@@ -17,9 +17,10 @@ from kdrstat._methods.records import Observations
 from kdrstat._numerics.subspace import orthonormal
 
 _ROUNDS = 3
-# The richer kernel's variance is estimated with optimism, so it has to win by this factor.
+# The variances are noisy estimates, so the richer kernel has to win by this factor.
 _LINEAR_ALLOWANCE = 1.4
 _GAIN_PER_LOADING = 1.5
+_GAIN_OF_LEARNING = 6.0  # that a learned response kernel finds along a first axis of noise
 _IDLE_WIDTH = 15.0
 
 
@@ -80,8 +81,8 @@ class Tuner:
         if self.data.y.shape[1] > 1:
             linear = linear.mixed(predictable_mixing(core.ridge, linear.targets(self.data)))
         on_mean = replace(self.regression, targets=linear.targets(self.data))
-        richer = total_variance(self.regression, core.projection)
-        if total_variance(on_mean, core.projection) < _LINEAR_ALLOWANCE * richer:
+        richer = total_variance(self.regression, core.projection, learned=True)
+        if total_variance(on_mean, core.projection, learned=False) < _LINEAR_ALLOWANCE * richer:
             self.response, self.regression, self.mean_only = linear, on_mean, True
         return self.mean_only
 
@@ -119,7 +120,8 @@ class Tuner:
             smaller = (
                 self._maximum(best.projection.without_last_axis()) if self.supported > 1 else None
             )
-            if self._gain(best, smaller) >= _GAIN_PER_LOADING * (p - self.supported + 2):
+            learning = _GAIN_OF_LEARNING * bool(smaller is None and self.response.centres)
+            if self._gain(best, smaller) >= _GAIN_PER_LOADING * (p - self.supported + 2) + learning:
                 break
             best, self.supported = smaller or best, self.supported - 1
         return best
