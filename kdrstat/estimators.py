@@ -35,6 +35,7 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
 
     def fit(self, X: Any, y: Any) -> Self:
         """Find the directions of X (n, p) that carry y, which may have several columns."""
+        y_names = pd.DataFrame(y).columns if isinstance(y, pd.Series | pd.DataFrame) else []
         least = self.n_components if isinstance(self.n_components, int) else 1
         x, y = validate_data(
             self,
@@ -48,13 +49,11 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(x.shape[1])])
         table, responses = pd.DataFrame(x, columns=names), []
         for j, column in enumerate(np.reshape(y, (len(x), -1)).T):
-            name = f"y{j}"
+            name = y_names[j] if len(y_names) and str(y_names[j]).isidentifier() else f"y{j}"
             while name in table:
                 name += "_"
             table[name] = column
-            responses.append(
-                f"factor({name})" if self._is_classes(column) else f"as.numeric({name})"
-            )
+            responses.append(f"{'factor' if self._is_classes(column) else 'as.numeric'}(`{name}`)")
         formula = f"{' + '.join(responses)} ~ ."
         self.result_ = sdr(
             formula, table, self.n_components, rng=self.random_state, **self._options()
@@ -83,8 +82,9 @@ class KDR(_Reducer):
     Parameters
     ----------
     n_components : int or "auto"
+        The number of directions, which messages and `result_` call d.
     response : {"auto", "numeric", "classes"}
-        "auto" takes text, booleans and integers with at most 10 values as classes.
+        "auto" takes a y of text, booleans or at most 10 integers as classes. X must be numeric.
 
     Attributes
     ----------

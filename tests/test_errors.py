@@ -26,7 +26,7 @@ FORMULAS = {
     "y ~ x11": "no column 'x11'. Did you mean 'x1'?",
     "y ~ . - X3": "no column 'X3'. Did you mean 'x3'?",
     "y ~ log(weight)": "no column 'weight'. Its columns are 'x1', 'x2'",
-    "y ~ y + x1": "'y' is the response, and the formula uses it again in 'y'",
+    "y ~ y + x1": "'y' is the response, and the formula uses it again. Remove",
     "scale(y) ~ x1:abs(y)": "uses it again in 'abs(y)'",
     "x1 + x2": "needs a response, one '~' and predictors",
     "~ x1": "needs a response",
@@ -37,7 +37,9 @@ FORMULAS = {
     f"y ~ {'(' * 200}x1{')' * 200}": "nested too deeply",
     "y ~ x4 + ... + x1": "'...' must stand between two names",
     "y ~ x1^2": "is no power. Write I(x1^2)",
-    "y ~ 2 * x1": "'2' is not a term",
+    "y ~ 2 * x1": "'2 * x1' is not a term",
+    "y ~ 1 / x1": "'1/x1' is not a term. Put arithmetic inside I()",
+    "y ~ (x1 - x1) / x2": "Cannot expand '(x1 - x1)/x2' into terms",
     "y ~ 1": "leaves no predictors",
     "y + x1 + ... + x4 ~ .": "'.' stands for no column",
     "y ~ log(.)": "'.' cannot be used in 'log(.)'",
@@ -47,7 +49,9 @@ FORMULAS = {
     "y ~ factor(log(x1))": "'factor(log(x1))' is undefined in row",
     "y ~ mean(x1)": "must give one value for each row",
     "y ~ poly(x1, 99)": "the degree must be a whole number below",
-    "y ~ I(x1:x2)": "':' has no meaning inside a function",
+    "y ~ I(x1:x2)": "':' is a short sequence such as 1:5; '*' multiplies",
+    "y ~ I(x1 ~ x2)": "'~' has no meaning inside a function",
+    "y ~ cut(x1, c(0, 1))": "'cut(x1, c(0, 1))' is undefined in row",
     "y ~ factor(x1 > 0, levels = c(TRUE))": "levels lacks the value",
     "y ~ relevel(factor(x1 > 0), ref = 'k')": "'k' is not a level",
     "y ~ cbind(x1, ifelse(x1 > 0, 'a', 'b'))": "must hold numbers",
@@ -92,12 +96,16 @@ def labelled(table):
     return table.assign(f=["a", "b"] * 30)
 
 
+def dummies(column):
+    return pd.get_dummies(column, drop_first=True).to_numpy(float)
+
+
 CALLS = {
     "d must be 'auto' or a whole number from 1 to 4": lambda t: kdr("y ~ .", t, 5),
     "60 rows, not 0": lambda t: kdr("y ~ .", t, 0),
     "not 1.5": lambda t: kdr("y ~ .", t, 1.5),
-    "Too few rows: 5 are usable, and at least 8": lambda t: kdr("y ~ .", t[:5], 1),
-    "Too few rows: 4 are usable": lambda t: independence_test("y ~ .", t[:4]),
+    "Too few rows: 5 can be used, and at least 8": lambda t: kdr("y ~ .", t[:5], 1),
+    "Too few rows: 4 can be used": lambda t: independence_test("y ~ .", t[:4]),
     "weights count copies of a row": lambda t: sir(t, weights=np.full(60, 1 / 60)),
     "There are no rows to use": lambda t: sir(t, subset="x1 > 99"),
     "has only one class, 'a'": lambda t: sir(t.assign(y="a")),
@@ -114,6 +122,25 @@ CALLS = {
     "weights= must have one value for each of the 60 rows": lambda t: sir(t, weights=[1, 2]),
     "row labels in another order": lambda t: sir(t, weights=t["y"].abs()[::-1]),
     "subset must be True or False": lambda t: sir(t, subset=np.arange(60)),
+    "pass data.iloc[rows]": lambda t: sir(t, subset=range(30)),
+    "To choose rows by number": lambda t: sir(t, subset="1:30"),
+    "a condition such as 'age > 30'": lambda t: sir(t, subset="x1"),
+    "no option 'numdir'. Here it is called d": lambda t: sir(t, numdir=2),
+    "a dict of equally long lists": lambda t: sir(t).predict({"x1": 1, "x2": 2}),
+    "The data has no column 'pi'": lambda t: kdr("y ~ x1 + I(2 * pi)", t, 1),
+    "The new data gives other columns": lambda t: kdr("y ~ dummies(f)", labelled(t), 1).transform(
+        t.assign(f=list("abc") * 20)
+    ),
+    "resamples were degenerate, so stability": lambda t: sir(large(40, 38)).bootstrap(5),
+    "constant without one of the folds": lambda t: sir(t.assign(y=t.index == 0), "auto"),
+    "Check that it measures similarity": lambda t: operators.incomplete_cholesky(
+        2 * np.eye(60) - 1, "precomputed"
+    ),
+    "A model matrix of 150,000 rows and": lambda t: kdr("y ~ .^3", large(150_000, 32), 1),
+    "gKDR on 20,000 rows would need": lambda t: sdr("y ~ .", large(20_000), 1, method="gkdr"),
+    "MAVE with 600 predictors would need": lambda t: sdr(
+        "y ~ .", large(1000, 600), 1, method="mave"
+    ),
     "'f' is the group": lambda t: kdr("y ~ x1 + f", labelled(t), 1, group="f"),
     "pass it as group=": lambda t: kdr("y ~ x1 | x2", t, 1),
     "bandwidth must be a positive number, not -1": lambda t: kdr("y ~ .", t, 1, bandwidth=-1),

@@ -32,3 +32,9 @@ def test_a_grid_search_finds_that_wine_needs_two_directions(wine):
     )
     search.fit(wine.iloc[:, 1:], wine["Cultivar"])
     assert search.best_params_ == {"kdr__n_components": 2} and search.best_score_ > 0.95
+
+
+def test_the_stored_fit_names_the_response_and_does_not_doubt_its_type(wine):
+    y = wine["Cultivar"].astype(int)
+    text = str(KDR(1, response="numeric").fit(wine.iloc[:, 1:], y).result_)
+    assert "Cultivar" in text and "factor(" not in text

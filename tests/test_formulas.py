@@ -156,3 +156,17 @@ def test_a_value_from_the_callers_scope_is_kept_as_it_was(table):
     fit = sdr("y ~ x1 + I(x2^power)", table, 1, method="sir")
     power += 1
     assert_allclose(fit.transform(table), fit.scores)
+
+
+def test_cut_and_sequences_are_those_of_r():
+    data = pd.DataFrame({"y": np.arange(10.0) ** 2, "x": np.arange(10)})
+    found = matrix("y ~ I(x %in% 2:4) + cut(x, c(-Inf, 2, 6, Inf)) + as.integer(x / 4)", data)
+    expected = ["0011100000", "0001111000", "0000000111", "0000111122"]
+    assert_allclose(found.T, [list(map(int, column)) for column in expected])
+    fit = sir("y ~ cut(x, 3)", data, n_slices=3)
+    assert_allclose(fit.transform(data[:4]), fit.scores[:4])
+
+
+def test_several_factors_on_the_left_are_crossed(table):
+    fit = sir("(y > 1) + (x1 > 0) ~ x2 + x3", table)
+    assert list(fit.predict_proba()) == ["FALSE:FALSE", "FALSE:TRUE", "TRUE:FALSE", "TRUE:TRUE"]

@@ -22,6 +22,7 @@ from kdrstat._results.problem import Problem
 from kdrstat.exceptions import KdrstatError
 
 LEAST_ROWS = 8
+_NAMES_IN_R = {"numdir": "d", "nslices": "n_slices"}
 
 
 def _slice_counts(name: str, value: Any) -> int | list[int]:
@@ -53,6 +54,8 @@ def checked_estimator(name: Any, options: dict[str, Any]) -> Estimator:
             takes = (
                 f"Its options are {', '.join(method.options)}" if method.options else "It has none"
             )
+            if option in _NAMES_IN_R:
+                takes = f"Here it is called {_NAMES_IN_R[option]}"
             raise KdrstatError(f"{method.label} has no option {option!r}. {takes}.")
         checked[option] = _OPTION_CHECKS[option](option, value)
     return Estimator(name, checked)
@@ -79,7 +82,7 @@ def read_problem(
     if (size := frame.weights.sum()) < LEAST_ROWS:
         counted = "" if size == len(frame.weights) else " (weights count copies of a row)"
         raise KdrstatError(
-            f"Too few rows: {size:g} are usable{counted}, and at least {LEAST_ROWS} are needed."
+            f"Too few rows: {size:g} can be used{counted}, and at least {LEAST_ROWS} are needed."
         )
     if is_automatic(response_kernel):
         (response, y, classes), features = read_response(frame), None

@@ -28,7 +28,7 @@ def read_blocks(
     frame = model_frame(formula, data, opaque=(opaque[0], opaque[1], opaque[2]), **rows)
     if len(frame.weights) < LEAST_ROWS:
         raise KdrstatError(
-            f"Too few rows: {len(frame.weights)} are usable, and at least {LEAST_ROWS} are needed."
+            f"Too few rows: {len(frame.weights)} can be used, and at least {LEAST_ROWS} are needed."
         )
     if frame.given is None and not is_automatic(kernels[2]):
         raise KdrstatError("given_kernel needs a conditioning set. Write 'y ~ x | z'.")

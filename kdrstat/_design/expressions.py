@@ -66,7 +66,8 @@ class Expression:
                     continue
                 raise KdrstatError(
                     f"{label(tree)} calls {name}(), which is neither defined where kdrstat was "
-                    "called nor one of R's functions that it knows. Define or import it."
+                    "called nor one of R's functions that it knows. Define or import it, or "
+                    "make the result a column of the table."
                 )
             if value is _ABSENT:
                 raise table.unknown(name)

@@ -9,11 +9,16 @@ import pandas as pd
 from kdrstat._checks import one_of
 from kdrstat._design.expressions import Expression
 from kdrstat._design.matrix import Coding, code_terms
-from kdrstat._design.syntax import Node, parse, walk
+from kdrstat._design.syntax import Node, names_in, parse, walk
 from kdrstat._design.table import Table, caller_scope
 from kdrstat._design.terms import Terms, expand_terms, split_formula
 from kdrstat._design.variables import Variable, read_variable
 from kdrstat.exceptions import KdrstatError
+
+_NOT_A_CONDITION = (
+    "subset must be True or False for each row, or a condition such as 'age > 30'. "
+    "To choose rows by number, pass data.iloc[rows]."
+)
 
 
 @dataclass(frozen=True)
@@ -42,10 +47,19 @@ class ModelFrame:
         return str(self.index[row])
 
 
+def _is_condition(subset: Any, table: Table) -> bool:
+    """False for the row numbers that R would take."""
+    if isinstance(subset, str):
+        return table.has(subset) or bool(names_in(parse(subset.lstrip("~"))))
+    return np.asarray(subset).dtype.kind not in "iu"
+
+
 def _option(name: str, value: Any, table: Table) -> Expression | None:
     """`weights`, `subset` or `group`: a column, an expression as in a formula, or a vector."""
     if value is None:
         return None
+    if name == "subset" and not _is_condition(value, table):
+        raise KdrstatError(_NOT_A_CONDITION)
     if not isinstance(value, str):
         table.add_vector(name := f"{name}=", value)
         return Expression.bind(("name", name), table)
@@ -58,9 +72,7 @@ def _chosen_rows(subset: Expression | None, table: Table) -> np.ndarray:
     rows = table.complete(subset.columns)
     chosen = subset.evaluate(table, rows)
     if chosen.dtype != bool or chosen.ndim != 1:
-        raise KdrstatError(
-            "subset must be True or False for each row, or a condition such as 'age > 30'."
-        )
+        raise KdrstatError(_NOT_A_CONDITION)
     rows[rows] = chosen
     return rows
 
@@ -84,8 +96,9 @@ def _refuse_overlap(own: list[Expression], others: list[Expression], role: str) 
         for second in others:
             if set(first.columns) <= set(second.columns):
                 raise KdrstatError(
-                    f"{first.label!r} is {role}, and the formula uses it again in "
-                    f"{second.label!r}. Remove one of the two."
+                    f"{first.label!r} is {role}, and the formula uses it again"
+                    + f" in {second.label!r}" * (first.label != second.label)
+                    + ". Remove one of the two."
                 )
 
 

@@ -58,6 +58,20 @@ def _relevel(x: Any, ref: Any, *, _state: State) -> pd.Categorical:
     return _factor(x, [ref, *others])
 
 
+def _cut(x: Any, breaks: Any, right: bool = True, *, _state: State) -> pd.Categorical:
+    if not _state:
+        count = np.ndim(breaks) == 0
+        _state["breaks"] = pd.cut(x, breaks, right, retbins=True)[1] if count else np.sort(breaks)
+    intervals = pd.cut(np.asarray(x), _state["breaks"].astype(float), right)
+    return intervals.rename_categories(lambda each: str(each).replace(" ", ""))
+
+
+def _sequence(first: float, last: float) -> np.ndarray:
+    if np.ndim(first) or np.ndim(last) or abs(last - first) > 1e6:
+        raise ValueError("inside a function, ':' is a short sequence such as 1:5; '*' multiplies")
+    return first + np.sign(last - first) * np.arange(int(abs(last - first)) + 1)
+
+
 def _log(x: Any, base: float = np.e) -> Any:
     return np.log(x) / np.log(base)
 
@@ -74,6 +88,7 @@ STATEFUL: dict[str, Callable[..., Any]] = {
     "bs": _spline("bs"),
     "cr": _spline("cr"),
     "relevel": _relevel,
+    "cut": _cut,
 }
 _AS_IN_NUMPY = "log2 log10 log1p exp expm1 sqrt abs sign floor trunc sin cos tan sinh cosh tanh"
 _RENAMED = {"ceiling": "ceil", "asin": "arcsin", "acos": "arccos", "atan": "arctan"}
@@ -81,7 +96,7 @@ _RENAMED |= {"asinh": "arcsinh", "acosh": "arccosh", "atanh": "arctanh"}
 _RENAMED |= {name: name for name in [*_AS_IN_NUMPY.split(), "mean", "median", "sum", "min", "max"]}
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _unary(getattr(np, in_numpy)) for name, in_numpy in _RENAMED.items()},
-    **dict.fromkeys(["factor", "as.factor", "C"], _factor),
+    **dict.fromkeys(["factor", "as.factor", "ordered", "C"], _factor),
     **STATEFUL,
     "I": lambda x: x,
     "log": _log,
@@ -94,11 +109,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "pmax": lambda *columns: reduce(np.maximum, columns),
     "ifelse": lambda test, yes, no: np.where(test, yes, no),
     "as.numeric": lambda x: np.asarray(x, dtype=float),
+    "as.integer": lambda x: np.trunc(np.asarray(x, dtype=float)),
     "c": lambda *items: list(items),
     "cbind": lambda *columns: np.column_stack(columns),
 }
 CONSTANTS: dict[str, Any] = {"TRUE": True, "FALSE": False, "T": True, "F": False, "pi": np.pi}
-CONSTANTS |= {"True": True, "False": False, "None": None, "np": np}
+CONSTANTS |= {"True": True, "False": False, "None": None, "Inf": np.inf, "np": np}
 
 
 def _arithmetic(operation: np.ufunc) -> Callable[[Any, Any], Any]:
@@ -120,6 +136,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     ">=": lambda a, b: a >= b,
     "==": lambda a, b: a == b,
     "!=": lambda a, b: a != b,
+    ":": _sequence,
     "&": np.logical_and,
     "|": np.logical_or,
     "%in%": lambda a, b: pd.Series(a).isin(np.atleast_1d(np.asarray(b, dtype=object))).to_numpy(),

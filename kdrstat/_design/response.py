@@ -20,7 +20,7 @@ class Response:
     label: str
     numeric_names: list[str]
     levels: list[Any] | None  # of the classes; several factors are crossed
-    few_values: int = 0  # how many, if the response is a few whole numbers
+    few_values: int = 0  # how many, if the response is a few whole numbers, perhaps codes
 
 
 def cross(factors: list[Variable]) -> tuple[np.ndarray, list[Any]]:
@@ -63,7 +63,7 @@ def read_response(frame: ModelFrame) -> tuple[Response, np.ndarray, np.ndarray |
             codes, levels = factorize(first.values[:, 0])
             variables = [replace(first, values=codes, levels=levels)]
         elif values is not None and (values == values.round()).all():
-            few_values = len(values)
+            few_values = len(values) * (first.expression.tree[:2] != ("call", "as.numeric"))
     numeric = [variable for variable in variables if variable.levels is None]
     factors = [variable for variable in variables if variable.levels is not None]
     names = [name for variable in numeric for name in variable.column_names]

@@ -30,7 +30,7 @@ def as_frame(data: Any) -> pd.DataFrame:
         frame = narwhals.from_native(data, eager_only=True)
     except (TypeError, ValueError) as error:
         raise KdrstatError(
-            "The data must be a pandas or polars DataFrame, or a dict of equally long columns; "
+            "The data must be a pandas or polars DataFrame, or a dict of equally long lists; "
             f"this {type(data).__name__} is not one."
         ) from error
     columns = {}

@@ -119,7 +119,10 @@ class _Aliases:
                     )
                 order = min(int(power), int(count), 30)
                 return f"{text}**{order}", float(count) ** order / 2
-            case ("binary", ":" | "*" | "/" | "%in%" as operator, left, right):
+            case ("binary", ":" | "*" | "/" | "%in%" as operator, left, right) if "number" not in (
+                left[0],
+                right[0],
+            ):
                 (a, a_count), (b, b_count) = self.rewrite(left), self.rewrite(right)
                 spelled = ":" if operator == "%in%" else operator
                 return f"({a} {spelled} {b})", (a_count + 1) * (b_count + 1) - 1
@@ -149,7 +152,7 @@ def expand_terms(side: Node, dot: Sequence[str]) -> Terms:
         )
     try:
         numbered = _expand(aliased)
-    except (FormulaicError, RecursionError) as error:
+    except (FormulaicError, RecursionError, TypeError) as error:
         raise KdrstatError(
             f"Cannot expand {deparse(side)!r} into terms. Simplify it, or use '.'."
         ) from error
