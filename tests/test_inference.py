@@ -166,3 +166,9 @@ def test_one_directions_statistics_agree_with_drop1_on_collinear_predictors():
     table = with_response(table.assign(x3=table["x2"] + 0.01 * table["x3"]), "x1 + x2 + e")
     fit = kdr("y ~ .", table, 1)
     assert_allclose(fit.tidy()["statistic"][1:] ** 2, fit.drop1()["statistic"][1:], rtol=0.05)
+
+
+def test_a_direction_too_faint_for_the_subsample_is_not_dismissed():
+    fit = kdr("y ~ .", with_response(normal_table(0, 40_000, 6), "0.04 * x1 + e"), 1)
+    notes = " ".join(fit.summary(bootstrap=20, compare=False).notes)
+    assert "Dir1 is unstable in the subsample" in notes and "Any dependence is faint" in notes

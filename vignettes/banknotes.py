@@ -47,9 +47,8 @@ narrow.plot("path")
 print(narrow.bootstrap())
 
 # %% [markdown]
-# Most resamples keep the plane with the two clusters, but not all of them. The clusters are a
-# feature of the counterfeits' measurements, not something that is needed to recognise a
-# counterfeit.
+# At this width the resamples keep the plane with the two clusters. They are a real feature of the
+# counterfeits' measurements, though not one that is needed to recognise a counterfeit.
 #
 # ## Stability and the number of directions
 #

@@ -9,7 +9,7 @@ from kdrstat.exceptions import KdrstatError
 
 # These colours stay apart under the common kinds of colour blindness.
 _OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_TOL = ("#999933", "#882255", "#BBBBBB")
+_TOL = ("#999933", "#882255", "#888888")
 COLOURS = _OKABE_ITO + _TOL
 MARKERS = "o^sDvP<X>*p"
 GREY = "#666666"

@@ -16,7 +16,7 @@ def loadings_plot(table: pd.DataFrame, ax: Any) -> Any:
     groups = list(table.groupby("direction", sort=False))
     height = max(2.4, 0.24 * len(groups[0][1]) + 1)
     width = 3.0 + 0.08 * table["term"].str.len().max() / len(groups)
-    axes = panels(ax, 1, len(groups), (width, height), sharey=True, sharex=True)
+    axes = panels(ax, 1, len(groups), (width, height), sharey=True)
     for each, (direction, rows) in zip(axes.flat, groups, strict=True):
         places = -np.arange(len(rows))
         each.axvline(0, color=GREY, linewidth=0.8)

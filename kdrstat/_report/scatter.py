@@ -76,7 +76,10 @@ def _key(ax: Any, handles: list[Any], outcome: Outcome, beside: Any) -> None:
     if outcome.classes is not None:
         legend_beside(ax, handles, outcome.class_names, outcome.title)
     elif outcome.y.size:
-        label(ax.figure.colorbar(handles[0], ax=beside).ax, y=outcome.y_names[0])
+        label(
+            ax.figure.colorbar(handles[0], ax=beside, aspect=20 * len(beside)).ax,
+            y=outcome.y_names[0],
+        )
 
 
 def _pair_grid(scores: Floats, outcome: Outcome, ax: Any) -> Any:

@@ -74,8 +74,8 @@ class _Builder:
         self.stability = measure_stability(
             self.solution, n_resamples, self.seed, self.n_jobs, MAX_ROWS
         )
-        table = self.stability.table
-        self._add("stability", table, self.stability._section(), wording.stability_notes(table))
+        notes = wording.stability_notes(self.stability)
+        self._add("stability", self.stability.table, self.stability._section(), notes)
 
     def add_directions(self, sandwich: Sandwich | None) -> None:
         solution, errors, notes = self.solution, None, []

@@ -1,14 +1,13 @@
 """The sentences of a summary: what was fitted, and what to make of it."""
 
 import numpy as np
-import pandas as pd
 
 from kdrstat._design.variables import level_name
 from kdrstat._inference.errors import Sandwich
 from kdrstat._results.dimension import Dimension
 from kdrstat._results.problem import Problem, Solution
 from kdrstat._results.significance import Significance
-from kdrstat._results.stability import UNSTABLE_ANGLE
+from kdrstat._results.stability import UNSTABLE_ANGLE, Stability
 
 NO_DEPENDENCE = "No dependence was found: no direction predicts held-out rows better than none."
 WEAK_SIGNAL = (
@@ -86,7 +85,8 @@ def support_notes(sandwich: Sandwich, d: int) -> list[str]:
     return [f"{idle} too little to the fit for the standard errors there to be trusted."]
 
 
-def stability_notes(table: pd.DataFrame) -> list[str]:
+def stability_notes(stability: Stability) -> list[str]:
+    table = stability.table
     angles = table["angle_95"].to_numpy()
     steady = max((k + 1 for k, angle in enumerate(angles) if angle < UNSTABLE_ANGLE), default=0)
     notes = []
@@ -100,9 +100,11 @@ def stability_notes(table: pd.DataFrame) -> list[str]:
             f"{name} is {verdict}{order}: 95% of resamples are within {angle:.2g} degrees."
         )
     for k in range(steady, len(angles)):
+        turn = f"resamples turn it by up to {angles[k]:.0f} degrees"
         notes.append(
-            f"Dir{k + 1} is unstable: resamples turn it by up to {angles[k]:.0f} degrees, so its "
-            "loadings should not be interpreted."
+            f"Dir{k + 1} is unstable in the subsample: {turn}. It may be stable in the whole table."
+            if stability._shrinkage < 1
+            else f"Dir{k + 1} is unstable: {turn}, so its loadings should not be interpreted."
         )
     return notes
 
