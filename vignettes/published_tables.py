@@ -52,9 +52,9 @@ print(REPLICATIONS, "replications")
 print(beside(mean_errors("A", sir_slices=6), published_a))
 
 # %% [markdown]
-# SIR, SAVE and pHd agree with the published columns within simulation error, which is about 0.03
-# for each entry. The self-tuned KDR beats the published one at every noise level. Only the mean
-# depends on x here, so MAVE is at its best and comes close.
+# SIR, SAVE and pHd agree with the published columns within simulation error, which is about 0.05
+# for each difference. The self-tuned KDR beats the published one at every noise level. Only the
+# mean depends on x here, so MAVE is at its best and comes close.
 #
 # ## Model B: only the spread depends on x
 #
@@ -73,9 +73,10 @@ published_b = {
 print(beside(mean_errors("B", sir_slices=10) * 2**0.5, published_b))
 
 # %% [markdown]
-# MAVE fits only the mean, and is now no better than a guess. csMAVE copes, and KDR's error is well
-# under half of the published one. At a = 0 the pattern is symmetric, so SIR fails too. One sample
-# shows what is at stake:
+# SAVE's published row lies near ours with 6 slices at a = 0 and 1, and with 3 at a = 0.5. MAVE fits
+# only the mean, and now misses the direction. csMAVE copes, and KDR's error is half of the published
+# one or less. At a = 0 the pattern is symmetric, so SIR fails too. One sample shows what is at
+# stake:
 
 # %%
 compare(
@@ -83,4 +84,4 @@ compare(
 ).plot()
 
 # %% [markdown]
-# Only KDR's direction shows the bow tie. No single rival is good on both models.
+# Only KDR's direction shows the bow tie. No rival comes near KDR on both models.
