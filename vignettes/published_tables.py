@@ -74,9 +74,9 @@ print(beside(mean_errors("B", sir_slices=10) * 2**0.5, published_b))
 
 # %% [markdown]
 # SAVE's published row lies near ours with 6 slices at a = 0 and 1, and with 3 at a = 0.5. MAVE fits
-# only the mean, and now misses the direction. csMAVE copes, and KDR's error is half of the published
-# one or less. At a = 0 the pattern is symmetric, so SIR fails too. One sample shows what is at
-# stake:
+# only the mean, and now misses the direction. csMAVE copes, and KDR's error is half of the
+# published one or less. At a = 0 the pattern is symmetric, so SIR fails too. One sample shows what
+# is at stake:
 
 # %%
 compare(
