@@ -210,3 +210,13 @@ def test_the_conditional_test_has_its_level_and_power(discrete):
     null = np.array([pvalue(seed, 0) for seed in range(80)])
     assert np.mean(null <= 0.05) <= 0.11 and 0.4 < null.mean() < 0.62
     assert max(pvalue(seed, 0.5) for seed in range(5)) < 0.01
+
+
+def test_dependence_that_cancels_over_z_shows_in_the_interaction():
+    table = with_response(normal_table(0, 400, 2), "0.4 * x1 * x2 + e")
+    assert independence_test("y ~ I(x1 * x2) | x2", table).pvalue < 1e-3
+
+
+def test_a_kernel_that_can_miss_dependence_is_flagged(table):
+    assert "not characteristic" in str(independence_test("y ~ x1", table, kernel="linear"))
+    assert "not characteristic" not in str(independence_test("y ~ x1", table))
