@@ -47,6 +47,16 @@ class ModelFrame:
         return str(self.index[row])
 
 
+def _option(name: str, value: Any, table: Table) -> Expression | None:
+    """`weights`, `subset` or `group`: a column, an expression as in a formula, or a vector."""
+    if value is None:
+        return None
+    if not isinstance(value, str):
+        table.add_vector(name := f"{name}=", value)
+        return Expression.bind(("name", name), table)
+    return Expression.bind(("name", value) if table.has(value) else parse(value.lstrip("~")), table)
+
+
 def _is_condition(subset: Any, table: Table) -> bool:
     """False for the row numbers that R would take."""
     if isinstance(subset, str):
@@ -54,20 +64,10 @@ def _is_condition(subset: Any, table: Table) -> bool:
     return np.asarray(subset).dtype.kind not in "iu"
 
 
-def _option(name: str, value: Any, table: Table) -> Expression | None:
-    """`weights`, `subset` or `group`: a column, an expression as in a formula, or a vector."""
-    if value is None:
-        return None
-    if name == "subset" and not _is_condition(value, table):
+def _chosen_rows(given: Any, table: Table) -> np.ndarray:
+    if given is not None and not _is_condition(given, table):
         raise KdrstatError(_NOT_A_CONDITION)
-    if not isinstance(value, str):
-        table.add_vector(name := f"{name}=", value)
-        return Expression.bind(("name", name), table)
-    return Expression.bind(("name", value) if table.has(value) else parse(value.lstrip("~")), table)
-
-
-def _chosen_rows(subset: Expression | None, table: Table) -> np.ndarray:
-    if subset is None:
+    if (subset := _option("subset", given, table)) is None:
         return np.ones(len(table), dtype=bool)
     rows = table.complete(subset.columns)
     chosen = subset.evaluate(table, rows)
@@ -161,7 +161,7 @@ def model_frame(
     _refuse_overlap(predictors, given, "a tested variable")
     _refuse_overlap([grouping] if grouping else [], responses + predictors, "the group")
 
-    chosen = _chosen_rows(_option("subset", subset, table), table)
+    chosen = _chosen_rows(subset, table)
     complete = _complete_rows(table, [*bound.values(), *options], chosen, missing)
     counts = _weights(weighting, table, complete)
     kept = counts > 0

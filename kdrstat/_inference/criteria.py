@@ -39,7 +39,7 @@ def bootstrap_dimension(
     seed: int,
     n_jobs: Any,
 ) -> Choice:
-    """The d after which the subspace no longer stays put (after Ye and Weiss 2003)."""
+    """The d beyond which the subspace's bootstrap variability jumps (cf. Ye and Weiss 2003)."""
     top = min(max_d or FIRST_MAX_D + 1, estimator.most_directions(data)[0], data.x.shape[1] - 1)
     variability = [0.0]
     for d in range(1, top + 1):

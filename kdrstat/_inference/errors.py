@@ -19,7 +19,7 @@ class Sandwich:
     def __init__(self, data: Observations, estimate: Estimate) -> None:
         model = KernelModel.from_state(estimate.tuning["model"])
         part = data.take(evenly_spaced(len(data), MOST_ROWS))
-        learned = bool(model.response and model.response.centres)
+        learned = model.response is not None and model.response.is_rich
         local, weights = linearize(model.regression(part), model.projection, learned), part.weights
         self.axes = model.scaling.matrix @ model.projection.axes
         self.outside = model.scaling.matrix @ local.outside

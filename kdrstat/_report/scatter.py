@@ -118,12 +118,16 @@ def summary_plot(scores: Floats, outcome: Outcome, ax: Any) -> Any:
     return drawn(axes)
 
 
-def aligned_scores(scores: Mapping[str, Floats]) -> dict[str, Floats]:
-    """Each fit's first two scores, standardised and turned to match those of the first fit."""
-    turned: dict[str, Floats] = {}
-    for name, own in scores.items():
-        own = (own[:, :2] - own[:, :2].mean(axis=0)) / own[:, :2].std(axis=0)
-        reference = next(iter(turned.values()), own)
+def _standardized_plane(scores: Floats) -> Floats:
+    plane = scores[:, :2]
+    return (plane - plane.mean(axis=0)) / plane.std(axis=0)
+
+
+def aligned_scores(scores: Mapping[str, Floats], like: Floats) -> dict[str, Floats]:
+    """Each fit's first two scores, standardised and turned to match the scores `like`."""
+    reference, turned = _standardized_plane(like), {}
+    for name, raw in scores.items():
+        own = _standardized_plane(raw)
         if own.shape == reference.shape:
             left, _, right = np.linalg.svd(own.T @ reference)
             turned[name] = own @ left @ right

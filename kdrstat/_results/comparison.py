@@ -63,7 +63,7 @@ class Comparison(Printable):
         x, outcome = self._problem.plotted()
         solutions = self._contest.solutions.values()
         scores = {each.estimator.method.label: x @ each.estimate.basis for each in solutions}
-        return side_by_side(aligned_scores(scores), outcome, ax)
+        return side_by_side(aligned_scores(scores, next(iter(scores.values()))), outcome, ax)
 
     def _document(self) -> Document:
         labels = [each.estimator.method.label for each in self._contest.solutions.values()]

@@ -42,13 +42,10 @@ def plot_widths(solution: Solution, bandwidths: Sequence[float], ax: Any) -> Any
     _require_kdr(solution, "widths")
     if np.ndim(bandwidths) != 1 or not len(bandwidths):
         raise KdrstatError("bandwidths must be a list of positive numbers, such as [1, 2, 4].")
-    x, outcome = solution.problem.plotted()
-    scores = {"fit": x @ solution.estimate.basis}
+    (x, outcome), scores = solution.problem.plotted(), {}
     for width in (positive_number("Each bandwidth", width) for width in bandwidths):
         estimator = Estimator("kdr", {**solution.estimator.options, "bandwidth": width})
         scores[f"Width {width:g}"] = (
             x @ solution.problem.solve(estimator, solution.d).estimate.basis
         )
-    turned = aligned_scores(scores)
-    del turned["fit"]
-    return side_by_side(turned, outcome, ax)
+    return side_by_side(aligned_scores(scores, x @ solution.estimate.basis), outcome, ax)

@@ -32,6 +32,11 @@ class ResponseMap:
     knots: tuple[Floats, ...] = ()  # for each column of y: its values over their mid-ranks
     centres: tuple[Floats, ...] = ()  # for each of RANK_WIDTHS; none for the linear kernel
 
+    @property
+    def is_rich(self) -> bool:
+        """Whether it has the features of the ranks, whose mixing is learned from the rows."""
+        return bool(self.centres)
+
     def rank_points(self, data: Observations, width: float) -> Floats:
         ranks = [np.interp(y, *knots) - 0.5 for y, knots in zip(data.y.T, self.knots, strict=True)]
         points = np.column_stack(ranks) / (width * np.sqrt(len(ranks)))
@@ -47,7 +52,7 @@ class ResponseMap:
             return [one_hot(data.classes, self.n_classes)]
         low, middle, high = np.array([np.interp([0.1, 0.5, 0.9], r, v) for v, r in self.knots]).T
         scaled = (data.y - middle) / np.where(high > low, (high - low) / 2.56, 1)
-        if not self.centres:
+        if not self.is_rich:
             return [scaled]
         bumps = [
             gaussian_gram(self.rank_points(data, width), centres)

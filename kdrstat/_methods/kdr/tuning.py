@@ -120,7 +120,7 @@ class Tuner:
             smaller = (
                 self._maximum(best.projection.without_last_axis()) if self.supported > 1 else None
             )
-            learning = _GAIN_OF_LEARNING * bool(smaller is None and self.response.centres)
+            learning = _GAIN_OF_LEARNING * (smaller is None and self.response.is_rich)
             if self._gain(best, smaller) >= _GAIN_PER_LOADING * (p - self.supported + 2) + learning:
                 break
             best, self.supported = smaller or best, self.supported - 1
