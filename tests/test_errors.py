@@ -39,6 +39,8 @@ FORMULAS = {
     "y ~ x1^2": "is no power. Write I(x1^2)",
     "y ~ 2 * x1": "'2 * x1' is not a term",
     "y ~ 1 / x1": "'1/x1' is not a term. Put arithmetic inside I()",
+    "y ~ -1 / x1": "'-1/x1' is not a term",
+    "y ~ (1) / x1": "'(1)/x1' is not a term",
     "y ~ (x1 - x1) / x2": "Cannot expand '(x1 - x1)/x2' into terms",
     "y ~ 1": "leaves no predictors",
     "y + x1 + ... + x4 ~ .": "'.' stands for no column",

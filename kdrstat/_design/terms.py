@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from formulaic import Formula
 from formulaic.errors import FormulaicError
 
-from kdrstat._design.syntax import Node, deparse, names_in, parse
+from kdrstat._design.syntax import Node, deparse, names_in, parse, walk
 from kdrstat.exceptions import KdrstatError
 
 Term = tuple[Node, ...]
@@ -82,6 +82,13 @@ def _balanced_sum(aliases: Sequence[str]) -> str:
     return f"({_balanced_sum(aliases[:half])} + {_balanced_sum(aliases[half:])})"
 
 
+def _crosses_variables(operator: str, *sides: Node) -> bool:
+    """False for arithmetic such as 1/x, where the 1 would pass for an intercept."""
+    return operator in (":", "*", "/", "%in%") and all(
+        any(part[0] in ("name", "call", "symbol") for part in walk(side)) for side in sides
+    )
+
+
 class _Aliases:
     """Rewrites a side with v0, v1, ... for its variables, and bounds its number of terms."""
 
@@ -119,10 +126,7 @@ class _Aliases:
                     )
                 order = min(int(power), int(count), 30)
                 return f"{text}**{order}", float(count) ** order / 2
-            case ("binary", ":" | "*" | "/" | "%in%" as operator, left, right) if "number" not in (
-                left[0],
-                right[0],
-            ):
+            case ("binary", operator, left, right) if _crosses_variables(operator, left, right):
                 (a, a_count), (b, b_count) = self.rewrite(left), self.rewrite(right)
                 spelled = ":" if operator == "%in%" else operator
                 return f"({a} {spelled} {b})", (a_count + 1) * (b_count + 1) - 1
