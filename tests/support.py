@@ -1,6 +1,8 @@
 """Stored reference values, and dense formulas to check the package against."""
 
+import io
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -51,3 +53,13 @@ def normal_table(seed, n, p):
 def with_response(table, expression):
     """y from an expression in the predictors and the noise e, which is then dropped."""
     return table.assign(y=table.eval(expression)).drop(columns="e")
+
+
+class PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module, name):
+        assert module.startswith("numpy") or (module, name) == ("kdrstat._stored", "restore_fit")
+        return super().find_class(module, name)
+
+
+def reloaded(fit):
+    return PlainUnpickler(io.BytesIO(pickle.dumps(fit))).load()

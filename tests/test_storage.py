@@ -1,4 +1,3 @@
-import io
 import pickle
 import subprocess
 import sys
@@ -7,21 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from support import REFERENCE
+from support import REFERENCE, PlainUnpickler, reloaded
 
 from kdrstat import KdrstatError, kdr, sdr
 
 FORMULA = "y ~ poly(x1, 2) + scale(x2) + bs(x3, 3) + f + np.tanh(x4)"
-
-
-class PlainUnpickler(pickle.Unpickler):
-    def find_class(self, module, name):
-        assert module.startswith("numpy") or (module, name) == ("kdrstat._stored", "restore_fit")
-        return super().find_class(module, name)
-
-
-def reloaded(fit):
-    return PlainUnpickler(io.BytesIO(pickle.dumps(fit))).load()
 
 
 def test_a_new_process_gives_the_same_results(table):
