@@ -1,6 +1,6 @@
 """The predictors' matrix, and the recipe that builds it again from new rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -65,17 +65,6 @@ class Blueprint:
             )
         groups = variables[-1].values if len(recipes) > len(self.recipes) else None
         return table.frame.index, rows, x if self.used.all() else x[:, self.used], groups
-
-    def to_state(self) -> dict[str, Any]:
-        recipes = [(expression.to_state(), levels) for expression, levels in self.recipes]
-        group = self.group and (self.group[0].to_state(), self.group[1])
-        return vars(self) | {"recipes": recipes, "group": group}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Blueprint":
-        recipes = [(Expression(**expression), levels) for expression, levels in state["recipes"]]
-        group = state["group"] and (Expression(**state["group"][0]), state["group"][1])
-        return replace(cls(**state), recipes=recipes, group=group)
 
 
 def read_predictors(frame: ModelFrame) -> tuple[Blueprint, np.ndarray]:

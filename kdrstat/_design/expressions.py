@@ -86,9 +86,6 @@ class Expression:
     def label(self) -> str:
         return label(self.tree)
 
-    def to_state(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "objects"}
-
     def _object(self, name: str, scope: Mapping[str, Any]) -> Any:
         if name in self.objects:
             return self.objects[name]
