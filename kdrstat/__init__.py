@@ -8,12 +8,24 @@ from kdrstat._api.kdr import kdr
 from kdrstat._api.sdr import sdr
 from kdrstat._api.select_dimension import select_dimension
 from kdrstat._api.subspace_distance import subspace_distance
+from kdrstat._results.comparison import Comparison
+from kdrstat._results.dimension import Dimension
+from kdrstat._results.fit import Fit
+from kdrstat._results.hypothesis import TestResult
+from kdrstat._results.stability import Stability
+from kdrstat._results.summary import Summary
 from kdrstat.exceptions import KdrstatError, KdrstatWarning
 
 __version__ = "0.1.0"
 __all__ = [
+    "Comparison",
+    "Dimension",
+    "Fit",
     "KdrstatError",
     "KdrstatWarning",
+    "Stability",
+    "Summary",
+    "TestResult",
     "compare",
     "datasets",
     "dependence",

@@ -5,6 +5,7 @@ from typing import Any
 
 def restore_fit(state: dict[str, Any]) -> Any:
     from kdrstat._results.fit import Fit
-    from kdrstat._results.storage import from_state
+    from kdrstat._storage.migrations import migrated
+    from kdrstat._storage.schema import read_fit
 
-    return Fit(*from_state(state))
+    return Fit(*read_fit(migrated(state)))

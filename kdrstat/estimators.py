@@ -7,9 +7,9 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from kdrstat._api.arguments import LEAST_ROWS
 from kdrstat._api.sdr import sdr
 from kdrstat._checks import one_of
+from kdrstat._design.problem import LEAST_ROWS
 from kdrstat._design.table import settle
 from kdrstat._numerics.arrays import Floats
 

@@ -19,6 +19,8 @@ from kdrstat._numerics.kernels import Delta, Gaussian, Laplace, Linear, Polynomi
 from kdrstat.exceptions import KdrstatError
 
 __all__ = [
+    "ConditionalCovariance",
+    "CrossCovariance",
     "Delta",
     "Gaussian",
     "Laplace",
@@ -104,7 +106,9 @@ def _factors(x: Any, y: Any, x_kernel: Any, y_kernel: Any) -> list[Floats]:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class _CrossCovariance:
+class CrossCovariance:
+    """The operator that `cross_covariance` returns."""
+
     _x: Any
     _y: Any
     _x_factor: Floats
@@ -131,7 +135,9 @@ class _CrossCovariance:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class _ConditionalCovariance:
+class ConditionalCovariance:
+    """The operator that `conditional_covariance` returns."""
+
     _y: Any
     _x_factor: Floats
     _y_factor: Floats
@@ -153,7 +159,7 @@ class _ConditionalCovariance:
 
 def cross_covariance(
     x: Any, y: Any, *, x_kernel: Any = "gaussian", y_kernel: Any = "gaussian"
-) -> _CrossCovariance:
+) -> CrossCovariance:
     """The empirical cross-covariance operator S_YX.
 
     Returns
@@ -168,7 +174,7 @@ def cross_covariance(
     >>> bool(np.corrcoef(f, g)[0, 1] > 0.9)
     True
     """
-    return _CrossCovariance(x, y, *_factors(x, y, x_kernel, y_kernel))
+    return CrossCovariance(x, y, *_factors(x, y, x_kernel, y_kernel))
 
 
 def conditional_covariance(
@@ -178,7 +184,7 @@ def conditional_covariance(
     y_kernel: Any = "gaussian",
     given_kernel: Any = "gaussian",
     regularization: float = 1e-3,
-) -> _ConditionalCovariance:
+) -> ConditionalCovariance:
     """The empirical conditional covariance operator S_YY - S_YX (S_XX + eps I)^-1 S_XY.
 
     Returns
@@ -194,4 +200,4 @@ def conditional_covariance(
     """
     regularization = _checks.positive_number("regularization", regularization)
     on_given, on_y = _factors(given, y, given_kernel, y_kernel)
-    return _ConditionalCovariance(y, on_given, on_y, regularization)
+    return ConditionalCovariance(y, on_given, on_y, regularization)

@@ -15,8 +15,8 @@ from kdrstat._api.sdr import sdr
 from kdrstat._api.subspace_distance import subspace_distance
 from kdrstat._checks import one_of, seed_from, whole_number
 from kdrstat._inference.parallel import run_tasks
+from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._numerics.arrays import Floats
-from kdrstat._results.contest import DEFAULT_METHODS
 from kdrstat.exceptions import KdrstatError, KdrstatWarning
 
 __all__ = ["Sample", "model_a", "model_b", "study"]

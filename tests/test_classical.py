@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from support import input_table, normal_table, reference, with_response
 
 from kdrstat import compare, kdr, sdr, select_dimension, simulate, subspace_distance
-from kdrstat._methods.slicing import slice_values
-from kdrstat._methods.table import METHODS
+from kdrstat._methods.registry import METHODS
+from kdrstat._numerics.quantiles import slice_values
 
 DR = reference("dr")
 R_NAMES = {

@@ -16,7 +16,7 @@ def matrix(formula, data):
 
 
 def response(formula, data):
-    return read_response(model_frame(formula, data))[1]
+    return read_response(model_frame(formula, data))[1].values
 
 
 def sir(formula, data, **options):

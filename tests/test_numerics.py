@@ -5,11 +5,13 @@ from scipy import stats
 from support import centred, gaussian
 
 from kdrstat import KdrstatError, subspace_distance
-from kdrstat._methods.kdr.objectives import Contrast, Evidence
-from kdrstat._methods.kdr.regression import Projection, Regression
 from kdrstat._numerics.chisquare import mean_zero_test, weighted_tail
 from kdrstat._numerics.landmarks import choose_landmarks
 from kdrstat._numerics.ridge import ExactRidge, LandmarkRidge
+from kdrstat._sample.independent import as_independent
+from kdrstat._sample.responses import Numeric
+from kdrstat._smoothing.objectives import Contrast, MarginalLikelihood
+from kdrstat._smoothing.regression import KernelParameters, Regression
 
 
 @pytest.fixture
@@ -30,10 +32,19 @@ def test_derivatives_match_finite_differences(rng, solver, free):
     x, weights = rng.normal(size=(80, 4)), rng.integers(1, 4, 80).astype(float)
     targets = np.sin(x[:, :3]) + rng.normal(size=(80, 3))
     regression = Regression(
-        x, targets, weights, rng.integers(2, size=(80, 1)), solver, noise_floor=3
+        x,
+        targets,
+        as_independent(x, Numeric.of(targets), weights).design,
+        rng.integers(2, size=(80, 1)),
+        solver,
+        noise_floor=3,
     )
-    start = Projection(np.linalg.qr(rng.normal(size=(4, 2)))[0], np.array([1.5, 2.5]), 0.01)
-    objective = Contrast(regression, start) if free is None else Evidence(regression, start, *free)
+    start = KernelParameters(np.linalg.qr(rng.normal(size=(4, 2)))[0], np.array([1.5, 2.5]), 0.01)
+    objective = (
+        Contrast(regression, start)
+        if free is None
+        else MarginalLikelihood(regression, start, *free)
+    )
     point = 0.1 * rng.normal(size=len(objective.reach()))
     expected = differences(lambda at: objective(at)[0], point)
     assert_allclose(objective(point)[1](), expected, rtol=1e-5, atol=1e-5)

@@ -17,7 +17,7 @@ from kdrstat import (
     simulate,
     subspace_distance,
 )
-from kdrstat._methods.table import METHODS
+from kdrstat._methods.registry import METHODS
 
 seeds = st.integers(0, 10_000)
 methods = st.sampled_from(list(METHODS))

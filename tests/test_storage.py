@@ -72,5 +72,5 @@ def test_format_1_still_opens():
 
 def test_a_format_from_the_future_is_refused(fit):
     restore, (state,) = fit.__reduce__()
-    with pytest.raises(KdrstatError, match=r"stored in format 2 by a newer kdrstat.* Upgrade"):
-        restore(state | {"format": 2})
+    with pytest.raises(KdrstatError, match=r"stored in format 3 by a newer kdrstat.* Upgrade"):
+        restore(state | {"format": 3})

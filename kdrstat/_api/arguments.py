@@ -8,20 +8,13 @@ from typing import Any
 import numpy as np
 
 from kdrstat import _checks
-from kdrstat._design.blueprint import read_predictors
-from kdrstat._design.frame import model_frame
-from kdrstat._design.response import Response, read_response
-from kdrstat._design.sides import read_block, reads_objects
-from kdrstat._methods.records import Observations
-from kdrstat._methods.rows import canonical
-from kdrstat._methods.table import METHODS, Estimator
-from kdrstat._numerics.kernels import is_automatic
-from kdrstat._results.dimension import choose_dimension
+from kdrstat._design.problem import Problem
+from kdrstat._inference.criteria import choose_dimension
+from kdrstat._inference.solution import solve
+from kdrstat._methods.registry import METHODS, Estimator
 from kdrstat._results.fit import Fit
-from kdrstat._results.problem import Problem
 from kdrstat.exceptions import KdrstatError
 
-LEAST_ROWS = 8
 _NAMES_IN_R = {"numdir": "d", "nslices": "n_slices"}
 
 
@@ -61,58 +54,11 @@ def checked_estimator(name: Any, options: dict[str, Any]) -> Estimator:
     return Estimator(name, checked)
 
 
-def read_problem(
-    formula: str,
-    data: Any,
-    rng: Any,
-    response_kernel: Any = "auto",
-    standardize: bool = True,
-    **rows: Any,
-) -> Problem:
-    """`rows` are the arguments that choose and weigh them: missing, weights, subset, group."""
-    seed = _checks.seed_from(rng)
-    frame = model_frame(
-        formula, data, opaque=(reads_objects(response_kernel), False, False), **rows
-    )
-    if frame.given is not None:
-        raise KdrstatError(
-            "'|' belongs to independence_test and dependence. To condition on a factor here, "
-            "pass it as group=."
-        )
-    if (size := frame.weights.sum()) < LEAST_ROWS:
-        counted = "" if size == len(frame.weights) else " (weights count copies of a row)"
-        raise KdrstatError(
-            f"Too few rows: {size:g} can be used{counted}, and at least {LEAST_ROWS} are needed."
-        )
-    if is_automatic(response_kernel):
-        (response, y, classes), features = read_response(frame), None
-    else:
-        block = read_block(frame.response, frame, response_kernel, standardize)
-        response, features = Response(block.label, [], None), block.gram.factor()
-        y, classes = np.empty((len(features), 0)), None
-    blueprint, x = read_predictors(frame)
-    groups = frame.group.values if frame.group else None
-    distinct, positions = canonical(Observations(x, y, frame.weights, classes, features, groups))
-    return Problem(
-        formula.strip(),
-        blueprint,
-        response,
-        distinct,
-        positions,
-        frame.index,
-        frame.n_dropped,
-        seed,
-    )
-
-
 def suited(estimator: Estimator, problem: Problem) -> Estimator:
     """The estimator without a response width that this response cannot use."""
-    if estimator.options.get("response_bandwidth") is None or problem.data.y.size:
+    if (width := estimator.options.get("response_bandwidth")) is None:
         return estimator
-    if problem.data.features is not None:
-        raise KdrstatError("Give response_kernel or response_bandwidth, not both.")
-    _checks.warn("response_bandwidth is not used: classes have a delta kernel, which has no width.")
-    return Estimator(estimator.name, {**estimator.options, "response_bandwidth": None})
+    return estimator.with_options(response_bandwidth=problem.data.response.checked_bandwidth(width))
 
 
 def checked_d(d: Any, problem: Problem, auto: str = "") -> int:
@@ -128,17 +74,19 @@ def checked_d(d: Any, problem: Problem, auto: str = "") -> int:
 
 def fit_problem(problem: Problem, estimator: Estimator, d: Any, n_jobs: Any) -> Fit:
     estimator, dimension = suited(estimator, problem), None
-    if estimator.is_kdr and (p := problem.data.x.shape[1]) >= problem.data.size:
+    if estimator.method.takes_wide_tables and (p := problem.data.x.shape[1]) >= problem.data.size:
         _checks.warn(
             f"There are {p} predictors and only {problem.data.size:g} rows, so some directions fit "
             "any response. Trust only held-out figures."
         )
     if isinstance(d, str) and d == "auto":
-        dimension = choose_dimension(problem, estimator, problem.seed, n_jobs=n_jobs)
-    solution = problem.solve(
-        estimator, dimension.d if dimension else checked_d(d, problem, "'auto' or ")
+        dimension = choose_dimension(estimator, problem.data, problem.seed, n_jobs=n_jobs)
+    solution = solve(
+        estimator, problem.data, dimension.d if dimension else checked_d(d, problem, "'auto' or ")
     )
-    if not solution.estimate.converged:
-        remedy = "Raise max_iter, or lower d." if estimator.is_kdr else "Lower d."
+    if not solution.model.converged:
+        remedy = (
+            "Raise max_iter, or lower d." if "max_iter" in estimator.method.options else "Lower d."
+        )
         _checks.warn(f"{estimator.method.label} did not converge. {remedy}")
-    return Fit(solution, dimension)
+    return Fit(problem, solution, dimension)

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrstat._api.arguments import LEAST_ROWS
 from kdrstat._checks import flag
 from kdrstat._design.frame import model_frame
+from kdrstat._design.problem import LEAST_ROWS
 from kdrstat._design.sides import Block, read_block, reads_objects
-from kdrstat._methods.rows import ranked_by_keys, row_keys
 from kdrstat._numerics.kernels import is_automatic
+from kdrstat._sample.ordering import ranked_by_keys, row_keys
 from kdrstat.exceptions import KdrstatError
 
 

@@ -1,10 +1,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kdrstat._api.arguments import checked_d, read_problem
+from kdrstat._api.arguments import checked_d
+from kdrstat._design.problem import read_problem
+from kdrstat._inference.comparison import compare_methods, estimators_named
+from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._numerics.threads import single_threaded
 from kdrstat._results.comparison import Comparison
-from kdrstat._results.contest import DEFAULT_METHODS, estimators_named, hold_contest
 from kdrstat._results.fit import comparison_of
 
 
@@ -51,7 +53,6 @@ def compare(
     problem = read_problem(
         formula, data, rng, weights=weights, subset=subset, group=group, missing=missing
     )
-    contest = hold_contest(
-        problem, estimators, checked_d(d, problem), n_resamples, problem.seed, n_jobs
-    )
-    return comparison_of(problem, contest)
+    d = checked_d(d, problem)
+    results = compare_methods(problem.data, estimators, d, n_resamples, problem.seed, n_jobs)
+    return comparison_of(problem, results)

@@ -1,17 +1,18 @@
 from typing import Any
 
-import numpy as np
-
 from kdrstat._api.blocks import read_blocks
 from kdrstat._checks import one_of, seed_from, whole_number
 from kdrstat._design.sides import Block
 from kdrstat._inference import independence
 from kdrstat._inference.conditional import conditional_test, principal_coordinates
-from kdrstat._methods.records import Observations
 from kdrstat._numerics import hsic
 from kdrstat._numerics.gram import EXACT_ROWS
 from kdrstat._numerics.threads import single_threaded
-from kdrstat._results.significance import Significance
+from kdrstat._report.hypothesis import hypothesis_document
+from kdrstat._results.hypothesis import TestResult
+from kdrstat._sample.independent import as_independent
+from kdrstat._sample.observations import Observations
+from kdrstat._sample.responses import KernelFactor, observed_response
 from kdrstat.exceptions import KdrstatError
 
 
@@ -30,7 +31,7 @@ def independence_test(
     missing: str = "drop",
     rng: Any = 0,
     n_jobs: int | None = None,
-) -> Significance:
+) -> TestResult:
     """Test that the sides of ``"y ~ x1 + x2"`` are independent, or of ``"y ~ x | z"`` given z.
 
     Each side may hold several variables, numeric or categorical. Other arguments are as in `kdr`.
@@ -50,7 +51,7 @@ def independence_test(
 
     Returns
     -------
-    Significance
+    TestResult
         With `statistic` and `pvalue`. It prints like a test in R.
 
     Examples
@@ -87,7 +88,7 @@ def _unconditional(
     seed: int,
     n_jobs: Any,
     notes: list[str],
-) -> Significance:
+) -> TestResult:
     grams = y.test_gram, x.test_gram
     on_y, on_x = (gram.factor() for gram in grams)
     if null == "auto":
@@ -107,28 +108,27 @@ def _unconditional(
         f"predictor kernel: {grams[1].description}",
         f"null: {null}" + f", {n_resamples:,} resamples" * (null == "permutation"),
     )
-    return Significance(
-        hsic.biased(on_x, on_y),
-        pvalue,
-        len(on_y),
-        null,
+    statistic, n, alternative = hsic.biased(on_x, on_y), len(on_y), "the two sides are dependent"
+    report = hypothesis_document(
         "Kernel independence test",
         formula,
-        "HSIC",
-        "the two sides are dependent",
+        ("HSIC", statistic),
+        n,
+        pvalue,
+        alternative,
         details,
-        tuple(notes),
+        notes,
     )
+    return TestResult(statistic, pvalue, n, null, report)
 
 
-def _conditional(formula: str, y: Block, x: Block, given: Block, notes: list[str]) -> Significance:
+def _conditional(formula: str, y: Block, x: Block, given: Block, notes: list[str]) -> TestResult:
     z = given.as_predictors() if given.is_default else principal_coordinates(given.gram.factor())
-    ones = np.ones(len(z))
 
     def regression_of(side: Block) -> Observations:
         if side.is_default:
-            return Observations(z, side.numbers, ones, side.classes)
-        return Observations(z, z[:, :0], ones, features=side.gram.factor())
+            return as_independent(z, observed_response(side.numbers, side.classes))
+        return as_independent(z, KernelFactor.of(side.gram.factor()))
 
     def features_of(side: Block) -> str:
         if not side.is_default:
@@ -142,15 +142,14 @@ def _conditional(formula: str, y: Block, x: Block, given: Block, notes: list[str
         *[f"given kernel: {given.gram.description}" for _ in range(not given.is_default)],
         f"null: {null} for the mean product of the residuals",
     )
-    return Significance(
-        result.statistic,
-        result.pvalue,
-        len(z),
-        null,
+    report = hypothesis_document(
         "Kernel conditional independence test",
         formula,
-        "T",
+        ("T", result.statistic),
+        len(z),
+        result.pvalue,
         f"the two sides are dependent given {given.label}",
         details,
-        tuple(notes),
+        notes,
     )
+    return TestResult(result.statistic, result.pvalue, len(z), null, report)

@@ -1,7 +1,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kdrstat._api.arguments import checked_estimator, fit_problem, read_problem
+from kdrstat._api.arguments import checked_estimator, fit_problem
+from kdrstat._design.problem import read_problem
 from kdrstat._numerics.threads import single_threaded
 from kdrstat._results.fit import Fit
 

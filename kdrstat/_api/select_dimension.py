@@ -1,8 +1,10 @@
 from typing import Any
 
-from kdrstat._api.arguments import checked_estimator, read_problem, suited
+from kdrstat._api.arguments import checked_estimator, suited
+from kdrstat._design.problem import read_problem
+from kdrstat._inference.criteria import MAX_ROWS, choose_dimension
 from kdrstat._numerics.threads import single_threaded
-from kdrstat._results.dimension import MAX_ROWS, Dimension, choose_dimension
+from kdrstat._results.dimension import Dimension
 
 
 @single_threaded
@@ -55,9 +57,9 @@ def select_dimension(
     problem = read_problem(
         formula, data, rng, response_kernel, options.get("standardize", True), **rows
     )
-    return choose_dimension(
-        problem,
+    choice = choose_dimension(
         suited(estimator, problem),
+        problem.data,
         problem.seed,
         criterion=criterion,
         max_d=max_d,
@@ -65,3 +67,4 @@ def select_dimension(
         max_rows=max_rows,
         n_jobs=n_jobs,
     )
+    return Dimension(choice, problem.formula)

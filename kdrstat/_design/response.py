@@ -8,14 +8,15 @@ import numpy as np
 from kdrstat._design.frame import ModelFrame
 from kdrstat._design.screening import is_constant, warn_of_wild_values
 from kdrstat._design.variables import Variable, factorize, level_name
+from kdrstat._sample.responses import Response, observed_response
 from kdrstat.exceptions import KdrstatError
 
 _FEW_VALUES = 10
 
 
 @dataclass(frozen=True)
-class Response:
-    """What a response is. Its values travel beside it."""
+class ResponseNames:
+    """What a response and its parts are called."""
 
     label: str
     numeric_names: list[str]
@@ -42,8 +43,7 @@ def _values_if_few(column: np.ndarray) -> np.ndarray | None:
     return values if len(values) <= _FEW_VALUES else None
 
 
-def read_response(frame: ModelFrame) -> tuple[Response, np.ndarray, np.ndarray | None]:
-    """The description, the numeric columns (n, q) and the class codes."""
+def read_response(frame: ModelFrame) -> tuple[ResponseNames, Response]:
     variables, few_values = list(frame.response.variables), 0
     for variable in variables:
         if variable.levels is not None and len(variable.levels) < 2:
@@ -71,4 +71,4 @@ def read_response(frame: ModelFrame) -> tuple[Response, np.ndarray, np.ndarray |
     warn_of_wild_values(y, names, frame.row_name)
     classes, class_levels = cross(factors) if factors else (None, None)
     label = ", ".join(variable.label for variable in variables)
-    return Response(label, names, class_levels, few_values), y, classes
+    return ResponseNames(label, names, class_levels, few_values), observed_response(y, classes)

@@ -1,64 +1,52 @@
-"""Directions refitted on resampled rows."""
+"""Directions refitted on resampled rows, and how far they move."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from kdrstat._checks import warn, whole_number
 from kdrstat._inference.geometry import Geometry
 from kdrstat._inference.parallel import run_tasks
-from kdrstat._methods.records import Estimate, Observations
-from kdrstat._methods.table import Estimator
-from kdrstat._numerics.arrays import Floats, Ints, evenly_spaced
+from kdrstat._inference.solution import Solution
+from kdrstat._methods.model import Refitter
+from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.subspace import principal_angles, projector_distance
+from kdrstat._sample.design import Draw
+from kdrstat._sample.responses import Response
 from kdrstat.exceptions import KdrstatError
 
 DEGENERATE = (KdrstatError, np.linalg.LinAlgError)
+# A subspace whose 95% angle reaches this is nearer to another than to itself.
+UNSTABLE_ANGLE = 45.0
+
+Drawer = Callable[[np.random.Generator], Draw]
 
 
-@dataclass(frozen=True)
-class Resamples:
-    bases: Floats  # (B, p, d) ordered by importance, as the fit's are
-    n_degenerate: int
+def quantile(values: Floats, level: Any) -> Any:
+    # Of B draws, the k-th has k / (B + 1) below it on average; numpy's default has less.
+    return np.quantile(values, level, axis=0, method="weibull")
 
 
-def draw_counts(data: Observations, share: float, seed: Any) -> tuple[Ints, Floats]:
-    """The rows that are drawn, and how often. Classes and groups keep their sizes."""
-    rng, counts = np.random.default_rng(seed), np.zeros(len(data))
-    strata = data.strata
-    for stratum in np.flatnonzero(np.bincount(strata)):
-        rows = strata == stratum
-        total = data.weights[rows].sum()
-        size = max(round(share * total), min(round(total), 10), 1)
-        counts[rows] = rng.multinomial(size, data.weights[rows] / total)
-    drawn = np.flatnonzero(counts)
-    return drawn, counts[drawn]
-
-
-def _refit_once(
-    refit: Callable[[Ints, Floats], Floats], data: Observations, share: float, seed: Any
-) -> Floats | None:
-    rows, counts = draw_counts(data, share, seed)
-    if data.y.size and data.classes is None and not np.ptp(data.y[rows], axis=0).any():
+def _refit_once(refit: Refitter, response: Response, draw: Drawer, seed: Any) -> Floats | None:
+    drawn = draw(np.random.default_rng(seed))
+    if not response.take(drawn.rows).varies:
         return None
     try:
         with np.errstate(all="ignore"):
-            basis = refit(rows, counts)
+            basis = refit(drawn)
     except DEGENERATE:
         return None
     return basis if np.isfinite(basis).all() else None
 
 
-def resample(
-    refit: Callable[[Ints, Floats], Floats],
-    data: Observations,
-    n_resamples: int,
-    seed: int,
-    n_jobs: Any,
-    share: float = 1.0,
-) -> Resamples:
-    work = partial(_refit_once, refit, data, share)
+def resampled_bases(
+    refit: Refitter, response: Response, draw: Drawer, n_resamples: int, seed: int, n_jobs: Any
+) -> Floats:
+    """(B, p, d), each ordered by importance. Those that cannot be fitted are left out."""
+    work = partial(_refit_once, refit, response, draw)
     bases = run_tasks(work, [(seed, i) for i in range(n_resamples)], n_jobs, "Bootstrap")
     kept = [basis for basis in bases if basis is not None]
     if not kept:
@@ -66,25 +54,79 @@ def resample(
             f"All {n_resamples} resamples were degenerate, so stability cannot be judged. "
             "Use more rows or fewer predictors."
         )
-    return Resamples(np.array(kept), n_resamples - len(kept))
+    return np.array(kept)
+
+
+class Movement(NamedTuple):
+    """Of one leading subspace, in each resample."""
+
+    angles: Floats  # (B, k) principal angles between the scores, in radians
+    distances: Floats  # between the projectors
+    bases: Floats  # (B, p, k)
+
+    @property
+    def is_stable(self) -> bool:
+        return bool(np.degrees(quantile(self.angles[:, 0], 0.95)) < UNSTABLE_ANGLE)
+
+
+@dataclass(frozen=True, eq=False)
+class Bootstrap:
+    geometry: Geometry
+    basis: Floats  # about which the resamples vary
+    bases: Floats
+    n_degenerate: int
+    table_bases: Floats | None = None  # for a subsample: moved only as far as the table's would
+
+    def _movement(self, bases: Floats, k: int) -> Movement:
+        bases, fitted = bases[:, :, :k], self.basis[:, :k]
+        angles = principal_angles(self.geometry.as_scores(bases), self.geometry.as_scores(fitted))
+        return Movement(angles, projector_distance(bases, fitted), bases)
+
+    @cached_property
+    def movements(self) -> list[Movement]:
+        """Of the first direction, the first two, and so on."""
+        found = [self._movement(self.bases, k + 1) for k in range(self.basis.shape[1])]
+        if self.table_bases is None:
+            return found
+        # A direction that is not determined does not settle as n grows.
+        return [
+            self._movement(self.table_bases, k + 1) if each.is_stable else each
+            for k, each in enumerate(found)
+        ]
+
+    @cached_property
+    def deviations(self) -> Floats:
+        """Of the loadings (B, p, d), after turning each resample's basis towards the fit's."""
+        return self.geometry.aligned(self.movements[-1].bases, self.basis) - self.basis
+
+    @property
+    def standard_errors(self) -> Floats:
+        return np.sqrt((self.deviations**2).mean(axis=0))
 
 
 def bootstrap(
-    estimator: Estimator,
-    data: Observations,
-    estimate: Estimate,
-    n_resamples: int,
-    seed: int,
-    n_jobs: Any,
-) -> Resamples:
-    return resample(estimator.refitter(data, estimate), data, n_resamples, seed, n_jobs)
-
-
-def thinned(
-    estimator: Estimator, data: Observations, estimate: Estimate, n_rows: int
-) -> tuple[Observations, Estimate]:
-    """A subsample and its own directions, whose resamples stand in for those of large data."""
-    rows = evenly_spaced(len(data), n_rows)
-    part = data.take(rows)
-    basis = estimator.refitter(part, estimate)(np.arange(len(part)), part.weights)
-    return part, replace(estimate, basis=Geometry(part).presented(basis))
+    solution: Solution, n_resamples: int, seed: int, n_jobs: Any, max_rows: int | None = None
+) -> Bootstrap:
+    """Beyond `max_rows`, the resamples of a subsample stand in for the table's."""
+    solution.require_directions("resample")
+    n_resamples = whole_number("n_resamples", n_resamples, 2)
+    part = solution.data.subsample(max_rows or len(solution.data))
+    refit, design = solution.estimator.refitter(part, solution.model), part.design
+    run = partial(resampled_bases, refit, part.response, seed=seed, n_jobs=n_jobs)
+    bases = run(design.resample, n_resamples)
+    found = Bootstrap(solution.geometry, solution.basis, bases, n_resamples - len(bases))
+    if found.n_degenerate > n_resamples / 10:
+        warn(
+            f"{found.n_degenerate} of {n_resamples} resamples were degenerate and are left "
+            "out, so the stability is overstated. Look for rare levels or too few rows."
+        )
+    if part is solution.data:
+        return found
+    own = refit(Draw(np.arange(len(part)), design.as_whole_table()))
+    scaled = run(design.table_resample, len(bases))
+    return replace(
+        found,
+        basis=solution.geometry.presented(own),
+        bases=bases[: len(scaled)],
+        table_bases=scaled,
+    )

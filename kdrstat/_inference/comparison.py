@@ -1,67 +1,85 @@
-"""Held-out scores of any method's directions, on a scale that is no method's own.
+"""Several methods on the same rows: their fits, held-out scores and stability."""
 
-The distribution of the response at a held-out row is forecast from its nearest neighbours in
-the scores, and judged by the Brier score of its classes or of y <= each of nine deciles.
-"""
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from kdrstat._inference.folds import in_row_order, mean_and_error
-from kdrstat._methods.kdr.smoother import regression_on_scores
-from kdrstat._methods.records import Observations
-from kdrstat._methods.table import Estimator
-from kdrstat._numerics.arrays import Floats, Ints, one_hot
-from kdrstat._numerics.moments import mean, mid_ranks
+from kdrstat._checks import one_of, whole_number
+from kdrstat._inference.bootstrap import DEGENERATE, bootstrap
+from kdrstat._inference.forecast import fold_losses, in_row_order, skill
+from kdrstat._inference.parallel import checked_jobs, run_tasks
+from kdrstat._inference.solution import Solution, solve
+from kdrstat._methods.registry import METHODS, Estimator
+from kdrstat._sample.design import N_FOLDS
+from kdrstat._sample.observations import Observations
+from kdrstat.exceptions import KdrstatError
 
-_NEIGHBOUR_COUNTS = np.array([3, 5, 8, 12, 20, 30, 50, 80])
-_DECILES = np.arange(1, 10) / 10
-
-
-def forecast_events(data: Observations) -> Floats:
-    if data.features is not None:
-        return data.features
-    blocks = [] if data.classes is None else [one_hot(data.classes)]
-    for y in data.y.T:
-        ranks = mid_ranks(y, data.weights)
-        cuts = np.quantile(ranks, _DECILES, weights=data.weights, method="inverted_cdf")
-        # With heavy ties a decile can be the largest value, which cuts nothing off.
-        highest = ranks[ranks < ranks.max()].max(initial=0)
-        blocks.append((ranks[:, None] <= np.minimum(cuts, highest)) / 3)
-    return np.hstack(blocks)
+# The most rows that a summary or a comparison resamples and cross-validates.
+QUICK_ROWS = 2000
 
 
-def _neighbour_forecasts(
-    points: Floats, events: Floats, weights: Floats, held: np.ndarray
-) -> Floats:
-    """With the number of neighbours that does best, leaving one out, on the training rows."""
-    train, norms = np.flatnonzero(~held), (points[~held] ** 2).sum(axis=1)
-    distances = norms - 2 * points @ points[train].T
-    distances[train, np.arange(len(train))] = np.inf
-    counts = _NEIGHBOUR_COUNTS[len(train) > _NEIGHBOUR_COUNTS]
-    nearest = np.argpartition(distances, counts[-1] - 1, axis=1)[:, : counts[-1]]
-    order = np.take_along_axis(distances, nearest, axis=1).argsort(axis=1)
-    nearest = train[np.take_along_axis(nearest, order, axis=1)]
-    within = weights[nearest][:, None, :] * (np.arange(counts[-1]) < counts[:, None])
-    forecasts = within @ events[nearest] / within.sum(axis=2, keepdims=True)
-    errors = weights[train] @ ((forecasts[train] - events[train, None]) ** 2).sum(axis=2)
-    return forecasts[held, errors.argmin()]
+@dataclass
+class MethodResult:
+    """What could be measured of one method."""
+
+    estimator: Estimator
+    solution: Solution | None = None
+    shortfall: str = ""  # why it has fewer directions than were asked for
+    failure: str = ""  # why it has no score
+    seconds: float = np.nan
+    score: float = np.nan
+    se: float = np.nan
+    median_angle: float = np.nan
 
 
-def fold_losses(estimator: Estimator, data: Observations, d: int, folds: Ints, fold: int) -> Floats:
-    held, events = folds == fold, forecast_events(data)
-    basis = estimator.rough_fit(data.take(~held), d).basis
-    regression = regression_on_scores(data, basis)
-    points = np.hstack([regression.x, 2 * regression.offsets])
-    return ((events[held] - _neighbour_forecasts(points, events, data.weights, held)) ** 2).sum(
-        axis=1
-    )
+def estimators_named(methods: Any, own: Estimator | None = None) -> list[Estimator]:
+    """With their default options; a fit's own method comes first and keeps its options."""
+    if isinstance(methods, str) or not isinstance(methods, Sequence) or not methods:
+        raise KdrstatError("methods must be a list of names, such as ['kdr', 'sir', 'save'].")
+    names = dict.fromkeys(one_of("Each method", name, METHODS) for name in methods)
+    others = [Estimator(name) for name in names if own is None or name != own.name]
+    return others if own is None else [own, *others]
 
 
-def skill(data: Observations, folds: Ints, by_fold: list[Floats]) -> tuple[float, float]:
-    """1 for perfect forecasts, 0 for those that ignore the predictors; and its standard error."""
-    events, losses = forecast_events(data), in_row_order(by_fold, folds)
-    weights = data.weights
-    baseline = ((events - mean(events, weights)) ** 2).sum(axis=1)
-    ratio = (weights @ losses) / (weights @ baseline)
-    error = mean_and_error(losses - ratio * baseline, weights)[1] / mean(baseline, weights)
-    return 1 - ratio, float(error)
+def _fit_timed(result: MethodResult, data: Observations, d: int) -> Solution:
+    most, reason = result.estimator.most_directions(data)
+    result.shortfall = reason if 0 < most < d else ""
+    start = time.perf_counter()
+    solution = solve(result.estimator, data, max(1, min(d, most)))
+    result.seconds = time.perf_counter() - start
+    return solution
+
+
+def compare_methods(
+    data: Observations,
+    estimators: list[Estimator],
+    d: int,
+    n_resamples: int,
+    seed: int,
+    n_jobs: Any,
+    known: Solution | None = None,
+) -> list[MethodResult]:
+    """A method that fails keeps its place, with the reason. `known` saves the first fit."""
+    n_resamples, n_jobs = whole_number("n_resamples", n_resamples, 0), checked_jobs(n_jobs)
+    if n_resamples == 1:
+        raise KdrstatError("n_resamples must be at least 2, or 0 to leave stability out.")
+    part = data.validation_sample(QUICK_ROWS)
+    folds = part.design.folds(np.random.default_rng(seed))
+    results = [MethodResult(estimator) for estimator in estimators]
+    results[0].solution = known
+    for result in results:
+        try:
+            solution = result.solution = result.solution or _fit_timed(result, data, d)
+            work = partial(fold_losses, result.estimator, part, solution.d, folds)
+            losses = run_tasks(work, range(N_FOLDS), n_jobs, result.estimator.method.label)
+            result.score, result.se = skill(part, in_row_order(losses, folds))
+            if n_resamples:
+                moved = bootstrap(solution, n_resamples, seed, n_jobs, QUICK_ROWS).movements[-1]
+                result.median_angle = float(np.degrees(np.median(moved.angles[:, 0])))
+        except DEGENERATE as error:
+            result.failure = str(error)
+    return results

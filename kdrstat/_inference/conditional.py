@@ -6,17 +6,19 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from kdrstat._methods.kdr.minimize import minimize_contrast
-from kdrstat._methods.kdr.regression import Projection, group_coordinates
-from kdrstat._methods.kdr.response import broad_response
-from kdrstat._methods.kdr.selection import Settings, select_kernels
-from kdrstat._methods.records import Observations, TestRow
-from kdrstat._methods.rows import informative, row_keys, subsample
+from kdrstat._methods.model import TestRow
+from kdrstat._methods.registry import GENERAL_REDUCTION
 from kdrstat._numerics.arrays import Floats, Ints, row_products
 from kdrstat._numerics.chisquare import mean_zero_test
 from kdrstat._numerics.moments import centred, mid_ranks, standard_deviations
 from kdrstat._numerics.ridge import Ridge
 from kdrstat._numerics.whitening import principal_axes, whitening
+from kdrstat._sample.observations import Observations
+from kdrstat._sample.ordering import row_keys
+from kdrstat._sample.responses import Numeric
+from kdrstat._smoothing.minimize import minimize_contrast
+from kdrstat._smoothing.predictability import broad_targets
+from kdrstat._smoothing.regression import KernelParameters, group_coordinates
 
 _MOST_FEATURES = 16
 _MOST_TERM_ROWS = 20_000
@@ -71,20 +73,20 @@ def _additive_basis(z: Floats, weights: Floats) -> Floats:
 
 def _reduced_smoother(side: Observations) -> tuple[Ridge, str]:
     """The side's kernel regression on as few KDR directions of z as it needs."""
-    part = subsample(side, int(np.clip(len(side) // 6, 400, 4000)))
+    part = side.subsample(int(np.clip(len(side) // 6, 400, 4000)))
     p = whitening(part.x, part.weights).matrix.shape[1]
     for d in range(min(p, 2), min(p, _MOST_DIRECTIONS) + 1):
-        model = select_kernels(part, d, Settings()).model
+        model = GENERAL_REDUCTION.fit(part, d, rough=True).smoother(part)
         if model.supported < d:
             break
-    kernel, regression = model.projection, model.regression(side)
+    kernel, regression = model.kernel, model.regression(side)
     if len(part) < len(side) and d < p:
-        kernel = minimize_contrast(regression, kernel, tolerance=2, max_steps=3).projection
+        kernel = minimize_contrast(regression, kernel, tolerance=2, max_steps=3).kernel
     # Bias is what spoils the level, and the tested features bend more than those that were tuned
     # for. So the smoother is rougher than is best for prediction, the more so with many rows.
     widest = np.where(np.arange(d) < model.supported, 5 * side.size**-0.12, np.inf)
     penalty = np.clip(kernel.regularization * part.size / 2, 1e-9 * side.size, 0.5)
-    kernel = Projection(kernel.axes, np.minimum(kernel.widths, widest), penalty / side.size)
+    kernel = KernelParameters(kernel.axes, np.minimum(kernel.widths, widest), penalty / side.size)
     widths = ", ".join(f"{width:.3g}" for width in kernel.widths)
     text = f"a Gaussian kernel of width {widths} on {d} of {p} directions, with additive curves"
     return regression.ridge(kernel), text
@@ -103,21 +105,21 @@ def _features(
     side: Observations, smoother: _PartialSpline | _CellMeans
 ) -> list[tuple[float, Floats]]:
     """Blocks of functions of the side and z, each with its weight in the statistic."""
-    weights, broad = side.weights, broad_response(side).targets(side)
-    if side.features is not None or not side.y.size:
+    weights, broad = side.weights, broad_targets(side)
+    if not (y := side.response.numbers).size:
         return [(1.0, broad)]
     # The scale on which the noise is most nearly additive: the values or their normal scores.
-    scales = [_standardized(m, weights) for m in (side.y, _normal_scores(side.y, weights))]
+    scales = [_standardized(m, weights) for m in (y, _normal_scores(y, weights))]
     plain, ranked = (smoother.residualize(m) for m in scales)
     kurtoses = [weights @ r**4 / (weights @ r**2 + 1e-100) ** 2 for r in (plain, ranked)]
     noise = np.where(kurtoses[0] < kurtoses[1], plain, ranked)
     location = np.tanh(_standardized(noise, weights) / 2.5)
     spread = np.abs(np.tanh(_standardized(noise, weights) / 1.5))
-    count = 3 * side.y.shape[1] + (0 if side.classes is None else 4)
+    count = 3 * y.shape[1] + (4 if side.response.n_classes else 0)
     return [
         (1.0, location),
         (0.6, spread),
-        (0.3 if side.classes is None else 1.0, broad[:, :count]),
+        (1.0 if side.response.n_classes else 0.3, broad[:, :count]),
     ]
 
 
@@ -152,7 +154,7 @@ def conditional_test(x: Observations, y: Observations) -> ConditionalTest:
     leverages = np.maximum(smoothers[0].leverages, smoothers[1].leverages)
     products = row_products(residuals(x, 0), residuals(y, 1))
     return ConditionalTest(
-        *mean_zero_test(products, weights, leverages / np.maximum(weights, 1)), texts
+        *mean_zero_test(*x.design.units(products), x.design.unit_leverages(leverages)), texts
     )
 
 
@@ -164,8 +166,8 @@ def principal_coordinates(factor: Floats) -> Floats:
 
 def term_test(data: Observations, columns: Ints) -> TestRow:
     """That the response is independent of these columns of x, given the others and any groups."""
-    data = informative(data, _MOST_TERM_ROWS)
+    data = data.validation_sample(_MOST_TERM_ROWS)
     others = np.hstack([np.delete(data.x, columns, axis=1), group_coordinates(data)])
     response = replace(data, x=others, groups=None)
-    result = conditional_test(Observations(others, data.x[:, columns], data.weights), response)
+    result = conditional_test(replace(response, response=Numeric.of(data.x[:, columns])), response)
     return {"statistic": result.statistic, "pvalue": result.pvalue}

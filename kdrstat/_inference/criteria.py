@@ -1,28 +1,40 @@
-"""Further ways to choose the number of directions, beside the held-out contrast."""
+"""The criteria for the number of directions."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrstat._inference.bootstrap import bootstrap, resample
-from kdrstat._inference.dimension import FIRST_MAX_D, Choice
+from kdrstat._checks import one_of, whole_number
+from kdrstat._inference.bootstrap import bootstrap, resampled_bases
+from kdrstat._inference.dimension import FIRST_MAX_D, Choice, held_out_dimension
 from kdrstat._inference.geometry import Geometry
 from kdrstat._inference.parallel import run_tasks
+from kdrstat._inference.solution import solve
 from kdrstat._inference.sufficiency import Sufficiency
-from kdrstat._methods.records import Estimate, Observations, TestRow
-from kdrstat._methods.table import Estimator
-from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._methods.model import TestRow
+from kdrstat._methods.registry import Estimator
+from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.chisquare import monte_carlo_pvalue
 from kdrstat._numerics.subspace import vector_correlation
 from kdrstat._numerics.whitening import column_scales
+from kdrstat._sample.design import Draw
+from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
 
 LEVEL = 0.05
+MAX_ROWS = 10_000
 _NOISE_VARIABILITY = 0.2
 _NEGLIGIBLE_VARIABILITY = 0.01
+
+
+class DimensionChoice(NamedTuple):
+    d: int
+    criterion: str
+    columns: dict[str, Floats]  # each with an entry for d = 0, 1, ...
+    subsample: int | None  # how many rows were used, if not all
 
 
 def _variability(geometry: Geometry, bases: Floats, basis: Floats) -> float:
@@ -43,20 +55,16 @@ def bootstrap_dimension(
     top = min(max_d or FIRST_MAX_D + 1, estimator.most_directions(data)[0], data.x.shape[1] - 1)
     variability = [0.0]
     for d in range(1, top + 1):
-        estimate = estimator.fit(data, d)
-        bases = bootstrap(estimator, data, estimate, n_resamples, seed, n_jobs).bases
-        variability.append(_variability(Geometry(data), bases, estimate.basis))
+        found = bootstrap(solve(estimator, data, d), n_resamples, seed, n_jobs)
+        variability.append(_variability(found.geometry, found.bases, found.basis))
     # Part of the true subspace can turn freely within it, so each d takes the least from there on.
     least = np.minimum.accumulate(variability[::-1])[::-1]
     rises = np.diff(np.log(np.append(least, _NOISE_VARIABILITY) + _NEGLIGIBLE_VARIABILITY))
     return Choice(int(rises.argmax()), {"variability": np.array(variability)})
 
 
-def _eigenvectors(
-    estimator: Estimator, data: Observations, estimate: Estimate, rows: Ints, weights: Floats
-) -> Floats:
-    options = {**estimator.options, **estimate.tuning}
-    return estimator.method.fit(data.take(rows, weights), estimate.basis.shape[1], **options).basis
+def _eigenvectors(estimator: Estimator, data: Observations, count: int, draw: Draw) -> Floats:
+    return estimator.method.fit(data.drawn(draw), count, **estimator.options).basis
 
 
 def ladle_dimension(
@@ -71,19 +79,20 @@ def ladle_dimension(
     p = data.x.shape[1]
     top = min(max_d or (p if p <= 10 else int(p / np.log(p))), p - 1)
     if estimator.options.get("standardize", True):
-        data = replace(data, y=data.y / column_scales(data.y, data.weights))
-    estimate = estimator.method.fit(data, max(top, 1), **estimator.options)
-    if estimate.eigenvalues is None:
+        data = replace(
+            data, response=data.response.rescaled(column_scales(data.response.values, data.weights))
+        )
+    model = estimator.method.fit(data, max(top, 1), **estimator.options)
+    if model.eigenvalues is None:
         raise KdrstatError(
             f"The ladle needs a candidate matrix, which {estimator.method.label} does not have. "
             "Use criterion='cv'."
         )
-    refit = partial(_eigenvectors, estimator, data, estimate)
-    bases, geometry = resample(refit, data, n_resamples, seed, n_jobs).bases, Geometry(data)
-    moves = [
-        _variability(geometry, bases[:, :, :k], estimate.basis[:, :k]) for k in range(1, top + 1)
-    ]
-    variability, values = np.array([0.0, *moves]), np.abs(estimate.eigenvalues[: top + 1])
+    refit = partial(_eigenvectors, estimator.holding(model), data, model.d)
+    bases = resampled_bases(refit, data.response, data.design.resample, n_resamples, seed, n_jobs)
+    geometry = Geometry(data)
+    moves = [_variability(geometry, bases[:, :, :k], model.basis[:, :k]) for k in range(1, top + 1)]
+    variability, values = np.array([0.0, *moves]), np.abs(model.eigenvalues[: top + 1])
     ladle = variability / (1 + variability.sum()) + values / (1 + values.sum())
     top = min(top, estimator.most_directions(data)[0])
     columns = {"ladle": ladle, "variability": variability, "next_eigenvalue": values}
@@ -131,8 +140,37 @@ def permutation_dimension(
     return _sequential(rows)
 
 
-RESAMPLING_CRITERIA: dict[str, Callable[..., Choice]] = {
+_RESAMPLING_CRITERIA: dict[str, Callable[..., Choice]] = {
     "bootstrap": bootstrap_dimension,
     "ladle": ladle_dimension,
     "permutation": permutation_dimension,
 }
+
+
+def choose_dimension(
+    estimator: Estimator,
+    data: Observations,
+    seed: int,
+    *,
+    criterion: str = "cv",
+    max_d: int | None = None,
+    n_resamples: int = 200,
+    max_rows: int = MAX_ROWS,
+    n_jobs: Any = None,
+    at_least: int = 0,
+) -> DimensionChoice:
+    """`at_least` asks the held-out table to reach that d, where it can."""
+    one_of("criterion", criterion, ("cv", *_RESAMPLING_CRITERIA, "test"))
+    estimator.check(data, 1)
+    max_d = None if max_d is None else whole_number("max_d", max_d, 1)
+    n_resamples = whole_number("n_resamples", n_resamples, 20)
+    if criterion == "test":
+        d, columns = tested_dimension(estimator, data, max_d)
+        return DimensionChoice(d, criterion, columns, None)
+    part = data.validation_sample(whole_number("max_rows", max_rows, 50))
+    if criterion == "cv":
+        d, columns = held_out_dimension(estimator, part, max_d, seed, n_jobs, at_least)
+    else:
+        choose = _RESAMPLING_CRITERIA[criterion]
+        d, columns = choose(estimator, part, max_d, n_resamples, seed, n_jobs)
+    return DimensionChoice(d, criterion, columns, len(part) if part.design.is_subsample else None)

@@ -7,20 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdrstat._inference.bootstrap import DEGENERATE
-from kdrstat._inference.folds import N_FOLDS, assign_folds, in_row_order, mean_and_error
+from kdrstat._inference.forecast import in_row_order
 from kdrstat._inference.parallel import run_tasks
-from kdrstat._methods.kdr.model import KernelModel
-from kdrstat._methods.kdr.regression import Projection, with_noise_floor
-from kdrstat._methods.kdr.smoother import (
-    kernel_model,
-    nested_projections,
-    tuned_kernel,
-    whitened_scores,
-)
-from kdrstat._methods.records import Observations
-from kdrstat._methods.table import Estimator
+from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.whitening import Affine
+from kdrstat._sample.design import N_FOLDS, SamplingDesign
+from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.model import KernelModel
+from kdrstat._smoothing.predictor import tuned_kernel, whitened_scores
+from kdrstat._smoothing.regression import KernelParameters, with_noise_floor
 from kdrstat.exceptions import KdrstatError
 
 FIRST_MAX_D, LAST_MAX_D = 3, 6
@@ -34,19 +30,19 @@ class Choice(NamedTuple):
 
 def _kernels(
     estimator: Estimator, train: Observations, top: int
-) -> tuple[KernelModel, list[tuple[Affine, Projection]]]:
+) -> tuple[KernelModel, list[tuple[Affine, KernelParameters]]]:
     """The model with `top` directions, and a kernel for its response at each d from 0 up."""
-    model = kernel_model(train, estimator.rough_fit(train, top))
+    fitted = estimator.fit(train, top, rough=True)
+    model = fitted.smoother(train)
     regression = with_noise_floor(model.regression(train), train)
 
-    def on_scores(basis: Floats) -> tuple[Affine, Projection]:
+    def on_scores(basis: Floats) -> tuple[Affine, KernelParameters]:
         scores = whitened_scores(train, basis)
         return scores, tuned_kernel(replace(regression, x=scores(train.x)))
 
     kernels = [on_scores(np.empty((train.x.shape[1], 0)))]
-    if estimator.is_kdr:
-        nested = nested_projections(regression, model, **estimator.options)
-        return model, kernels + [(model.scaling, projection) for projection in nested]
+    if nested := fitted.nested_kernels(regression, estimator.options):
+        return model, kernels + [(model.scaling, kernel) for kernel in nested]
     return model, kernels + [on_scores(estimator.fit(train, d).basis) for d in range(1, top + 1)]
 
 
@@ -70,13 +66,14 @@ def _fold_losses(
     return np.column_stack(losses) * (everything.size / everything.variation)
 
 
-def _choose(losses: Floats, weights: Floats) -> Choice:
+def _choose(losses: Floats, design: SamplingDesign) -> Choice:
+    weights = design.weights
     # A few rows far outside the others have huge errors that would swamp the comparison.
     knee = (weights @ losses).min() / weights.sum() + 1e-12
     losses = knee * np.log1p(losses / knee)
     losses /= weights @ losses[:, 0] / weights.sum()
-    contrasts, errors = mean_and_error(losses, weights)
-    excess, excess_errors = mean_and_error(losses - losses[:, [contrasts.argmin()]], weights)
+    contrasts, errors = design.mean_and_error(losses)
+    excess, excess_errors = design.mean_and_error(losses - losses[:, [contrasts.argmin()]])
     # When little is explained, a small gain that is beyond doubt is not negligible.
     best, doubt = contrasts.min(), np.maximum(2 * excess_errors, 6 / weights.sum())
     negligible = np.minimum(_NEGLIGIBLE * best, doubt + _NEGLIGIBLE * (1 - best))
@@ -98,7 +95,7 @@ def held_out_dimension(
 
     Without `max_d`, one more direction is tried whenever the largest so far is chosen.
     """
-    folds = assign_folds(data, seed)
+    folds = data.design.folds(np.random.default_rng(seed))
     most = min(estimator.most_directions(data.take(folds != fold))[0] for fold in range(N_FOLDS))
     most = min(most, len(data) // 5, max_d or max(LAST_MAX_D, at_least))
     if most < 1:
@@ -106,7 +103,7 @@ def held_out_dimension(
     for top in range(min(most, max_d or max(FIRST_MAX_D, at_least)), most + 1):
         work = partial(_fold_losses, estimator, data, folds, top)
         losses = in_row_order(run_tasks(work, range(N_FOLDS), n_jobs, "Dimension"), folds)
-        choice = _choose(losses, data.weights)
+        choice = _choose(losses, data.design)
         if choice.d < top:
             break
     return choice

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from kdrstat._methods.records import Observations
-from kdrstat._numerics.arrays import Floats, evenly_spaced
+from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import centred, mean, standard_deviations
 from kdrstat._numerics.subspace import largest_angle, orthonormal, unit_columns
 from kdrstat._numerics.whitening import Affine, principal_axes
+from kdrstat._sample.observations import Observations
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Geometry:
 
     @cached_property
     def _root(self) -> Floats:
-        rows = self.data.take(evenly_spaced(len(self.data), 100_000))
+        rows = self.data.subsample(100_000)
         variances, axes = principal_axes(rows.x, rows.weights, self.scales[:, 0])
         return (axes * np.sqrt(variances) * self.scales).T
 

@@ -1,19 +1,19 @@
 """A test that the response is independent of the predictors, given the fitted directions."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrstat._methods.kdr.response import broad_response
-from kdrstat._methods.kdr.smoother import kernel_model, regression_on_scores, tuned_kernel
-from kdrstat._methods.records import Estimate, Observations
-from kdrstat._methods.rows import informative
+from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats, row_products
 from kdrstat._numerics.chisquare import mean_zero_test
 from kdrstat._numerics.moments import centred, standard_deviations
 from kdrstat._numerics.subspace import complement, orthonormal
 from kdrstat._numerics.whitening import principal_axes, whitening
+from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.predictability import broad_targets
+from kdrstat._smoothing.predictor import regression_on_scores, tuned_kernel
 from kdrstat.exceptions import KdrstatError
 
 MOST_ROWS = 20_000
@@ -31,6 +31,13 @@ def _bounded(columns: Floats, weights: Floats) -> Floats:
     return np.tanh(columns / (2 * standard_deviations(columns, weights) + 1e-100))
 
 
+class SufficiencyResult(NamedTuple):
+    statistic: float
+    pvalue: float
+    subsample: int | None  # how many rows were used, if not all
+    null: str = "three-moment chi-square"
+
+
 class Sufficiency:
     """Residuals of response features against functions of the rest of x.
 
@@ -38,21 +45,21 @@ class Sufficiency:
     regressed out of both sides, so the error of the fitted directions has no first-order effect.
     """
 
-    def __init__(self, data: Observations, estimate: Estimate, max_rows: int = MOST_ROWS) -> None:
-        data = informative(data, max_rows)
+    def __init__(self, data: Observations, model: Model) -> None:
+        self.design = data.design
         self.weights = weights = data.weights
-        (n, p), d = data.x.shape, estimate.basis.shape[1]
+        (n, p), d = data.x.shape, model.basis.shape[1]
         if 3 * (d + 1) * (p - d) > 2 * n:
             raise KdrstatError(
                 f"{n} distinct rows are too few to test {d} directions among {p} predictors. "
                 f"About {2 * (d + 1) * (p - d)} are needed."
             )
-        features = broad_response(data).targets(data)[:, :_RESPONSE_FEATURES]
-        regression = regression_on_scores(data, estimate.basis)
+        features = broad_targets(data)[:, :_RESPONSE_FEATURES]
+        regression = regression_on_scores(data, model.basis)
         self.scores, kernel = regression.x, None
         if d:
-            model = kernel_model(data, estimate)
-            regression, kernel = model.regression(data), model.projection
+            kernels = model.smoother(data)
+            regression, kernel = kernels.regression(data), kernels.kernel
             features = np.hstack([_strongest(regression.targets, weights), features])
         regression = replace(regression, targets=features)
         self.ridge = regression.ridge(kernel or tuned_kernel(regression))
@@ -87,20 +94,30 @@ class Sufficiency:
         products, leverages = [], []
         for residual, slopes in zip(self.residuals.T, self.slopes.transpose(1, 0, 2), strict=True):
             both = np.column_stack([residual, probes])
-            tilts = orthonormal(row_products(slopes, rest) * roots)
-            both -= tilts @ (tilts.T @ (both * roots)) / roots
+            tangents = orthonormal(row_products(slopes, rest) * roots)
+            both -= tangents @ (tangents.T @ (both * roots)) / roots
             products.append(both[:, :1] * both[:, 1:])
-            leverages.append((tilts**2).sum(axis=1))
+            leverages.append((tangents**2).sum(axis=1))
         spent = 1 - (1 - self.ridge.leverages) * (1 - np.mean(leverages, axis=0))
-        return mean_zero_test(np.hstack(products), self.weights, spent)
+        return mean_zero_test(
+            *self.design.units(np.hstack(products)), self.design.unit_leverages(spent)
+        )
 
     def test(self) -> tuple[float, float]:
         """The statistic, whose mean is about 1 under the null, and the p-value."""
         return self._test(self.rest)
 
     def shuffled_statistic(self, seed: Any) -> float:
-        return self._test(np.random.default_rng(seed).permutation(self.rest))[0]
+        return self._test(self.rest[self.design.permutation(np.random.default_rng(seed))])[0]
 
 
 def _strongest(targets: Floats, weights: Floats) -> Floats:
     return targets @ principal_axes(targets, weights, np.ones(targets.shape[1]))[1][:, -1:]
+
+
+def sufficiency_test(
+    data: Observations, model: Model, max_rows: int = MOST_ROWS
+) -> SufficiencyResult:
+    part = data.validation_sample(max_rows)
+    subsample = len(part) if part.design.is_subsample else None
+    return SufficiencyResult(*Sufficiency(part, model).test(), subsample)

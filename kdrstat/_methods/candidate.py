@@ -1,16 +1,16 @@
 """The shared half of every method that takes the eigenvectors of a candidate matrix."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from kdrstat._checks import refuse_beyond_memory
-from kdrstat._methods.records import Estimate, Observations
+from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats, Ints, one_hot, row_products
 from kdrstat._numerics.chisquare import covariance_weights
-from kdrstat._numerics.moments import centred
 from kdrstat._numerics.subspace import complement, orthonormal
 from kdrstat._numerics.whitening import whitening
+from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
 
 
@@ -45,12 +45,6 @@ def sphere(data: Observations) -> Sphered:
     return Sphered(scaling(x), scaling.matrix)
 
 
-def numeric_response(data: Observations) -> Floats:
-    """The centred numeric columns, then an indicator for each class but the first."""
-    indicators = [] if data.classes is None else [one_hot(data.classes)[:, 1:]]
-    return centred(np.hstack([data.y, *indicators]), data.weights)
-
-
 def ordered_eigen(candidate: Floats, by_size: bool = True) -> tuple[Floats, Floats]:
     values, vectors = np.linalg.eigh(candidate)
     order = np.argsort(-np.abs(values) if by_size else -values)
@@ -58,10 +52,9 @@ def ordered_eigen(candidate: Floats, by_size: bool = True) -> tuple[Floats, Floa
 
 
 def from_spectrum(
-    values: Floats, vectors: Floats, matrix: Floats, d: int, description: str, **held: Any
-) -> Estimate:
-    """`held` are the options that were chosen from the data, for refits to keep."""
-    return Estimate(matrix @ vectors[:, :d], description, eigenvalues=values, tuning=held)
+    values: Floats, vectors: Floats, matrix: Floats, d: int, description: str, **tuning: float
+) -> Model:
+    return Model(matrix @ vectors[:, :d], description, tuning, eigenvalues=values)
 
 
 def outer_product_weights(u: Floats, factors: Floats, weights: Floats, shift: float = 0) -> Floats:

@@ -6,20 +6,14 @@ Differences between rows along which the response hardly changes avoid the centr
 import numpy as np
 import scipy
 
-from kdrstat._methods.candidate import from_spectrum, numeric_response, ordered_eigen, sphere
-from kdrstat._methods.records import Estimate, Observations
+from kdrstat._methods.candidate import from_spectrum, ordered_eigen, sphere
+from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.whitening import whitening
+from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
 
 MAX_ROWS = {"simple": 5000, "general": 1500}
-
-
-def _response_gaps(y: Floats, classes: np.ndarray | None) -> Floats:
-    gaps = np.zeros((len(y), len(y)))
-    for column in y.T:
-        gaps += np.subtract.outer(column, column) ** 2
-    return gaps if classes is None else np.where(classes[:, None] == classes, gaps, np.inf)
 
 
 def _tube_variances(z: Floats, y: Floats, weights: Floats, radius: float) -> Floats:
@@ -52,7 +46,7 @@ def fit(
     variant: str = "simple",
     proportion: float = 0.1,
     tube_radius: float | None = None,
-) -> Estimate:
+) -> Model:
     if len(data) > MAX_ROWS[variant]:
         raise KdrstatError(
             f"{variant.capitalize()} contour regression compares all pairs of rows, and is limited "
@@ -63,12 +57,11 @@ def fit(
     (z, matrix), weights, p = sphere(data), data.weights, data.x.shape[1]
     description = f"Contours: {variant}, on the flattest {proportion:.0%} of the pairs"
     if variant == "simple":
-        y = whitening(data.y, weights)(data.y) if data.y.size else data.y
-        change = _response_gaps(y, data.classes)
+        change = data.response.squared_gaps(weights)
     else:
         # By default a tube holds about 5% of normal rows.
         radius = tube_radius or float(np.sqrt(1.5 * scipy.special.chdtri(max(p - 1, 1), 0.95)))
-        y = numeric_response(data)
+        y = data.response.columns(weights)
         change = _tube_variances(z, whitening(y, weights)(y), weights, radius)
         description += f", tube radius {radius:.3g}"
     pairs = _contour_pairs(change, weights, proportion)

@@ -2,21 +2,24 @@
 
 import numpy as np
 
-from kdrstat._methods import sir
 from kdrstat._methods.candidate import from_spectrum, ordered_eigen, sphere
-from kdrstat._methods.records import Estimate, Observations
-from kdrstat._methods.slicing import SliceCounts, Slices
+from kdrstat._methods.model import Model
+from kdrstat._methods.slicing import Slices
 from kdrstat._numerics.arrays import Floats
+from kdrstat._sample.observations import Observations
+from kdrstat._sample.responses import SliceCounts
 
 
 def candidate(slices: Slices) -> Floats:
     """The mean over pairs of slices of (2I - E[(z - z~)(z - z~)'])^2, multiplied out."""
-    gaps, between = slices.second_moments() - np.eye(slices.z.shape[1]), sir.candidate(slices)
+    gaps, between = slices.second_moments() - np.eye(slices.z.shape[1]), slices.between
     within = np.tensordot(slices.shares, gaps @ gaps, 1)
     return 2 * (within + between @ between + between.trace() * between)
 
 
-def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Estimate:
+def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
     z, matrix = sphere(data)
     slices = Slices.of(z, data, n_slices)
-    return from_spectrum(*ordered_eigen(candidate(slices)), matrix, d, f"Slices: {len(slices)}")
+    return from_spectrum(
+        *ordered_eigen(candidate(slices)), matrix, d, f"Slices: {len(slices)}", n_slices=len(slices)
+    )

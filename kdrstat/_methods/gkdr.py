@@ -7,29 +7,25 @@ import numpy as np
 
 from kdrstat._checks import refuse_beyond_memory
 from kdrstat._methods.candidate import from_spectrum, ordered_eigen
-from kdrstat._methods.kdr.regression import Regression, group_coordinates
-from kdrstat._methods.kdr.response import (
-    broad_response,
-    gaussian_response,
-    plain_response,
-    predictability,
-)
-from kdrstat._methods.kdr.starts import WIDE, isotropic
-from kdrstat._methods.records import Estimate, Observations
-from kdrstat._methods.rows import subsample
+from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.gaussian import gaussian_gram, median_distance
 from kdrstat._numerics.moments import centred
 from kdrstat._numerics.ridge import inverse_root
 from kdrstat._numerics.whitening import bandwidth_units
+from kdrstat._sample.features import GaussianKernel
+from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.predictability import broad_targets, predictability
+from kdrstat._smoothing.regression import WIDE, Regression, group_coordinates, isotropic
 
 _TUNING_ROWS = 500
 
 
 def _response_factor(data: Observations, width: float | None, tolerance: float) -> Floats:
-    if width is None:
-        return plain_response(data)(data)
-    return gaussian_response(data, np.full(data.y.shape[1], width), tolerance, len(data))
+    if fixed := data.response.fixed_features():
+        return fixed.factor(data.response)
+    kernel = GaussianKernel(np.full(data.response.values.shape[1], width))
+    return kernel.cholesky(data.response, tolerance, len(data))
 
 
 def candidate(data: Observations, factor: Floats, width: float, regularization: float) -> Floats:
@@ -48,8 +44,8 @@ def candidate(data: Observations, factor: Floats, width: float, regularization: 
 
 def _best_settings(data: Observations, d: int, choices: list[list]) -> tuple:
     """Those whose directions predict best when rows are left out of the smoother."""
-    targets = broad_response(data).targets(data)
-    judge = Regression(data.x, targets, data.weights, group_coordinates(data))
+    targets = broad_targets(data)
+    judge = Regression(data.x, targets, data.design, group_coordinates(data))
     factors = {width: _response_factor(data, width, 1e-4) for width in choices[1]}
 
     def merit(settings: tuple) -> float:
@@ -67,22 +63,28 @@ def fit(
     response_bandwidth: float | None = None,
     regularization: float | None = None,
     standardize: bool = True,
-) -> Estimate:
+) -> Model:
     n, p = data.x.shape
     refuse_beyond_memory(f"gKDR on {n:,} rows", 6 * n**2 + 4 * p**2, "Use kdr(), or fewer rows.")
-    units, y_units = (bandwidth_units(m, data.weights, standardize) for m in (data.x, data.y))
-    data = replace(data, x=centred(data.x, data.weights) / units, y=data.y / y_units)
+    units, y_units = (
+        bandwidth_units(m, data.weights, standardize) for m in (data.x, data.response.values)
+    )
+    data = replace(
+        data, x=centred(data.x, data.weights) / units, response=data.response.rescaled(y_units)
+    )
 
     def widths(fixed: float | None, points: Floats, multiples: tuple[float, ...]) -> list:
         return [fixed] if fixed else (median_distance(points) * np.array(multiples)).tolist()
 
     choices: list[list] = [
         widths(bandwidth, data.x, (0.7, 1.4, 2.8)),
-        widths(response_bandwidth, data.y, (0.7, 2.8)) if data.y.size else [None],
+        [None]
+        if data.response.fixed_features()
+        else widths(response_bandwidth, data.response.values, (0.7, 2.8)),
         [regularization] if regularization else [1e-5, 1e-3],
     ]
     if any(len(values) > 1 for values in choices):
-        choices = [[best] for best in _best_settings(subsample(data, _TUNING_ROWS), d, choices)]
+        choices = [[best] for best in _best_settings(data.subsample(_TUNING_ROWS), d, choices)]
     (width,), (response_width,), (ridge,) = choices
     matrix = candidate(data, _response_factor(data, response_width, 1e-15), width, ridge)
     response = f"Gaussian, width {response_width:.3g}" if response_width else "delta"
@@ -93,6 +95,6 @@ def fit(
         f"Predictor kernel: Gaussian, width {width:.3g}\nResponse kernel: {response}\n"
         f"Regularization: {ridge:.3g}",
         bandwidth=width,
-        response_bandwidth=response_width,
         regularization=ridge,
+        **({"response_bandwidth": response_width} if response_width else {}),
     )

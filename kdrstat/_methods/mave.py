@@ -7,14 +7,14 @@ response is replaced by slice indicators, as in Wang and Xia (2008).
 import numpy as np
 
 from kdrstat._checks import refuse_beyond_memory
-from kdrstat._methods.candidate import numeric_response, ordered_eigen, sphere
-from kdrstat._methods.records import Estimate, Observations
-from kdrstat._methods.slicing import slice_values
-from kdrstat._numerics.arrays import Floats, evenly_spaced, one_hot, row_blocks, row_products
+from kdrstat._methods.candidate import ordered_eigen, sphere
+from kdrstat._methods.model import Model
+from kdrstat._numerics.arrays import Floats, evenly_spaced, row_blocks, row_products
 from kdrstat._numerics.gaussian import gaussian_gram
 from kdrstat._numerics.moments import centred, covariance, standard_deviations
 from kdrstat._numerics.subspace import orthonormal, projector_distance
 from kdrstat._numerics.whitening import whitening
+from kdrstat._sample.observations import Observations
 
 _MOST_ANCHORS = 1000
 _REWEIGHTINGS, _MOST_STEPS = 25, 200
@@ -25,10 +25,7 @@ _FIRST_WIDTH, _WIDTH_FACTOR = 1.7, 1.5
 
 def _distribution_indicators(data: Observations) -> Floats:
     """The leading components of the standardised indicators of y <= each slice's end."""
-    blocks = [] if data.classes is None else [one_hot(data.classes)]
-    for y in data.y.T:
-        blocks.append(one_hot(slice_values(y, data.weights, _SLICES)).cumsum(axis=1)[:, :-1])
-    indicators = centred(np.hstack(blocks), data.weights)
+    indicators = centred(data.response.cumulative_indicators(data.weights, _SLICES), data.weights)
     indicators /= standard_deviations(indicators, data.weights) + 1e-100
     values, vectors = ordered_eigen(covariance(indicators, data.weights))
     # Left as they are, the components for the centre would drown those for the spread.
@@ -53,7 +50,7 @@ class _LocalMoments:
         self.zz, self.zy = spread[:, :, :p], spread[:, :, p:]
         # Anchors with few neighbours have erratic slopes, so they count less and are shrunk.
         neighbours = mass / weights[anchors]
-        self.trust = weights[anchors] * neighbours / (neighbours + 3)
+        self.anchor_weights = weights[anchors] * neighbours / (neighbours + 3)
         self.ridge = 1 / mass[:, None, None]
 
     def slopes(self, basis: Floats, ridge: float) -> Floats:
@@ -62,15 +59,15 @@ class _LocalMoments:
         return np.linalg.solve(local, basis.T @ self.zy)
 
     def outer_product(self, slopes: Floats) -> Floats:
-        return np.tensordot(self.trust, slopes @ slopes.mT, 1)
+        return np.tensordot(self.anchor_weights, slopes @ slopes.mT, 1)
 
     def refit(self, slopes: Floats) -> Floats:
         """The least-squares basis for these local slopes."""
         p, d = self.zz.shape[1], slopes.shape[1]
-        steepness = self.trust[:, None, None] * (slopes @ slopes.mT)
+        steepness = self.anchor_weights[:, None, None] * (slopes @ slopes.mT)
         normal = np.tensordot(steepness, self.zz, (0, 0)).transpose(0, 2, 1, 3).reshape(d * p, -1)
         normal += (1e-12 * normal.trace() + 1e-100) * np.eye(d * p)
-        right = np.tensordot(self.trust, slopes @ self.zy.mT, 1)
+        right = np.tensordot(self.anchor_weights, slopes @ self.zy.mT, 1)
         return orthonormal(np.linalg.solve(normal, right.ravel()).reshape(d, p).T)
 
 
@@ -86,7 +83,7 @@ def _opg_start(z: Floats, y: Floats, weights: Floats, d: int, final_width: float
     return vectors[:, :d]
 
 
-def fit(data: Observations, d: int, *, whole_distribution: bool) -> Estimate:
+def fit(data: Observations, d: int, *, whole_distribution: bool) -> Model:
     (n, p), weights = data.x.shape, data.weights
     refuse_beyond_memory(
         f"MAVE with {p:,} predictors",
@@ -97,7 +94,7 @@ def fit(data: Observations, d: int, *, whole_distribution: bool) -> Estimate:
     if whole_distribution:
         y = _distribution_indicators(data)
     else:
-        y = whitening(response := numeric_response(data), weights)(response)
+        y = whitening(response := data.response.columns(weights), weights)(response)
     width = _WIDTH_FACTOR * weights.sum() ** (-1 / (d + 4))
     basis, converged = _opg_start(z, y, weights, d, width), False
     for step in range(_MOST_STEPS):
@@ -111,4 +108,4 @@ def fit(data: Observations, d: int, *, whole_distribution: bool) -> Estimate:
             break
     turn = ordered_eigen(local.outer_product(local.slopes(basis, 0.01)))[1]
     description = f"Smoother: local linear, Gaussian weights of width {width:.3g}"
-    return Estimate(matrix @ basis @ turn, description, converged)
+    return Model(matrix @ basis @ turn, description, {"bandwidth": float(width)}, converged)

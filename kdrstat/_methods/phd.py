@@ -2,23 +2,18 @@
 
 import numpy as np
 
-from kdrstat._methods.candidate import (
-    from_spectrum,
-    numeric_response,
-    ordered_eigen,
-    outer_product_weights,
-    sphere,
-)
-from kdrstat._methods.records import Estimate, Observations, TestRow
+from kdrstat._methods.candidate import from_spectrum, ordered_eigen, outer_product_weights, sphere
+from kdrstat._methods.model import Model, TestRow
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.chisquare import chi_square_tail, two_moment_tail
 from kdrstat._numerics.whitening import whitening
+from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
 
 
 def _signals(z: Floats, data: Observations, residuals: bool) -> Floats:
     """One response keeps its scale, as in dr. Several are whitened, so labels cannot matter."""
-    response, shares = numeric_response(data), data.weights / data.weights.sum()
+    response, shares = data.response.columns(data.weights), data.weights / data.weights.sum()
     signals = response - residuals * z @ (z.T @ (shares[:, None] * response))
     if not signals.size or (shares @ signals**2 < 1e-20 * (shares @ response**2)).any():
         raise KdrstatError(
@@ -41,7 +36,7 @@ def _spectrum(hessians: Floats) -> tuple[Floats, Floats]:
     return np.sqrt(np.abs(squares)), vectors
 
 
-def fit(data: Observations, d: int, *, residuals: bool) -> Estimate:
+def fit(data: Observations, d: int, *, residuals: bool) -> Model:
     z, matrix = sphere(data)
     values, vectors = _spectrum(_hessians(z, _signals(z, data, residuals), data.weights))
     source = "least-squares residuals" if residuals else "response"

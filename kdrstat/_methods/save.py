@@ -3,10 +3,12 @@
 import numpy as np
 
 from kdrstat._methods.candidate import from_spectrum, ordered_eigen, outer_product_weights, sphere
-from kdrstat._methods.records import Estimate, Observations, TestRow
-from kdrstat._methods.slicing import SliceCounts, Slices
+from kdrstat._methods.model import Model, TestRow
+from kdrstat._methods.slicing import Slices
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.chisquare import chi_square_tail, two_moment_tail
+from kdrstat._sample.observations import Observations
+from kdrstat._sample.responses import SliceCounts
 
 
 def candidate(slices: Slices) -> Floats:
@@ -14,10 +16,12 @@ def candidate(slices: Slices) -> Floats:
     return np.tensordot(slices.shares, gaps @ gaps, 1)
 
 
-def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Estimate:
+def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
     z, matrix = sphere(data)
     slices = Slices.of(z, data, n_slices)
-    return from_spectrum(*ordered_eigen(candidate(slices)), matrix, d, f"Slices: {len(slices)}")
+    return from_spectrum(
+        *ordered_eigen(candidate(slices)), matrix, d, f"Slices: {len(slices)}", n_slices=len(slices)
+    )
 
 
 def _test(slices: Slices, tested: Floats, divisor: float) -> TestRow:

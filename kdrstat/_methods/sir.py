@@ -5,31 +5,31 @@ from dataclasses import replace
 import numpy as np
 
 from kdrstat._methods.candidate import from_spectrum, ordered_eigen, sphere
-from kdrstat._methods.records import Estimate, Observations, TestRow
-from kdrstat._methods.slicing import SliceCounts, Slices, slice_response
+from kdrstat._methods.model import Model, TestRow
+from kdrstat._methods.slicing import Slices, slice_response
 from kdrstat._numerics.arrays import Floats, Ints, one_hot, row_products
 from kdrstat._numerics.chisquare import chi_square_tail, covariance_weights, two_moment_tail
-
-
-def candidate(slices: Slices) -> Floats:
-    return slices.means.T @ (slices.shares[:, None] * slices.means)
+from kdrstat._sample.observations import Observations
+from kdrstat._sample.responses import SliceCounts
 
 
 def most_directions(data: Observations, n_slices: SliceCounts = None) -> tuple[int, str]:
     count = int(slice_response(data, n_slices).max()) + 1
     free = count - (1 if data.groups is None else len(np.unique(data.groups)))
-    cells = "slices" if data.y.size or data.groups is not None else "classes"
-    return free, f"SIR with {count} {cells} has {free} direction{'s' * (free != 1)}"
+    cells = data.response.slice_noun if data.groups is None else "slices"
+    return free, f"SIR with {count} {cells} has {free} {'direction' if free == 1 else 'directions'}"
 
 
-def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Estimate:
+def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
     z, matrix = sphere(data)
     slices = Slices.of(z, data, n_slices)
-    return from_spectrum(*ordered_eigen(candidate(slices)), matrix, d, f"Slices: {len(slices)}")
+    return from_spectrum(
+        *ordered_eigen(slices.between), matrix, d, f"Slices: {len(slices)}", n_slices=len(slices)
+    )
 
 
 def dimension_test(data: Observations, m: int, n_slices: SliceCounts = None) -> TestRow:
-    values = ordered_eigen(candidate(Slices.of(sphere(data).z, data, n_slices)))[0]
+    values = ordered_eigen(Slices.of(sphere(data).z, data, n_slices).between)[0]
     statistic = data.weights.sum() * values[m:].sum()
     df = (len(values) - m) * (most_directions(data, n_slices)[0] - m)
     return {"statistic": statistic, "df": df, "pvalue": chi_square_tail(statistic, df)}
@@ -42,7 +42,7 @@ def _coordinate_parts(
     sphered = sphere(data)
     z, tested = sphered.z, sphered.beyond(columns)
     slices, p = Slices.of(z, data, n_slices), z.shape[1]
-    d, matrix = min(d or p, p, len(slices)), candidate(slices)
+    d, matrix = min(d or p, p, len(slices)), slices.between
     values, rest = ordered_eigen(matrix)[0], np.eye(p) - tested @ tested.T
     lost = values[:d].sum() - ordered_eigen(rest @ matrix @ rest)[0][:d].sum()
     errors = one_hot(slices.codes) - slices.shares * (1 + z @ slices.means.T)

@@ -1,50 +1,19 @@
-"""Slices of the response by the rule of R's dr: ties are never split."""
+"""The predictors' moments within slices of the response."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from kdrstat._methods.records import Observations
 from kdrstat._numerics.arrays import Floats, Ints
-from kdrstat.exceptions import KdrstatError
-
-SliceCounts = int | Sequence[int] | None
-
-
-def slice_values(values: Floats, weights: Floats, count: int) -> Ints:
-    """Codes 0, 1, ... in increasing order of the values; there may be more or fewer than asked."""
-    _, position = np.unique(values, return_inverse=True)
-    reached = np.cumsum(np.bincount(position, weights))
-    if len(reached) <= count:
-        return position
-    size, last = max(1, reached[-1] // count), len(reached) - 1
-    ends = [min(int(np.searchsorted(reached, size)), last)]
-    while reached[ends[-1]] < reached[-1] - 2:
-        ends.append(min(int(np.searchsorted(reached, reached[ends[-1]] + size)), last))
-    return np.searchsorted(ends[:-1], position)
+from kdrstat._sample.observations import Observations
+from kdrstat._sample.ordering import cells_of
+from kdrstat._sample.responses import SliceCounts
 
 
 def slice_response(data: Observations, n_slices: SliceCounts) -> Ints:
-    """Cells of the groups and classes, each cut further by every numeric response in turn."""
-    p, q = data.x.shape[1], data.y.shape[1]
-    if not isinstance(n_slices, Sequence):
-        n_slices = [math.ceil((n_slices or max(8, p + 3)) ** (1 / q) - 1e-9) for _ in range(q)]
-    if len(n_slices) != q:
-        raise KdrstatError(
-            f"n_slices lists {len(n_slices)} counts for {q} numeric responses. "
-            "Give one count, or one for each."
-        )
-    cells = data.strata
-    for column, count in zip(data.y.T, n_slices, strict=True):
-        finer, used = np.empty_like(cells), 0
-        for cell in range(cells.max() + 1):
-            rows = cells == cell
-            finer[rows] = used + slice_values(column[rows], data.weights[rows], count)
-            used = finer[rows].max() + 1
-        cells = finer
-    return cells
+    """Within each group. By default max(8, p + 3) slices are asked for, as in R's dr."""
+    cells = cells_of(data.response.codes, data.groups)
+    return data.response.slices(cells, data.weights, n_slices or max(8, data.x.shape[1] + 3))
 
 
 @dataclass(frozen=True)
@@ -64,6 +33,11 @@ class Slices:
 
     def __len__(self) -> int:
         return len(self.shares)
+
+    @property
+    def between(self) -> Floats:
+        """The covariance of the slices' means, which is SIR's candidate matrix."""
+        return self.means.T @ (self.shares[:, None] * self.means)
 
     def second_moments(self) -> Floats:
         """The mean of z z' in each slice; (H, p, p)."""

@@ -43,8 +43,8 @@ def descend(
                 break
             step *= float(np.fmin(0.5, np.fmax(0.1, -slope / (2 * (trial - value - slope)))))
         else:
-            # Not even a tiny step downhill gains: the minimum is reached within rounding.
-            return Descent(point, value, True)
+            # No step gains what the gradient promises, so nothing shows that this is a minimum.
+            return Descent(point, value, False)
         change = differentiate() - gradient
         point, value, gradient = point + step, trial, gradient + change
         bend = step @ change

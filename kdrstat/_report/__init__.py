@@ -1,1 +1,1 @@
-"""Tables and notes as text, HTML and LaTeX, and plots."""
+"""All wording, tables and plots."""

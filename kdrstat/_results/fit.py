@@ -1,32 +1,47 @@
 """The fit that `kdr` and `sdr` return."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from kdrstat import _stored
 from kdrstat._checks import one_of, seed_from, warn, whole_number
-from kdrstat._inference.errors import Sandwich
-from kdrstat._methods.kdr.smoother import Predictor, fit_predictor
+from kdrstat._design.problem import Problem
+from kdrstat._inference.analysis import analyse, loading_errors
+from kdrstat._inference.bootstrap import bootstrap
+from kdrstat._inference.comparison import MethodResult, compare_methods, estimators_named
+from kdrstat._inference.criteria import MAX_ROWS, DimensionChoice, choose_dimension
+from kdrstat._inference.solution import Solution, at_bandwidths
+from kdrstat._inference.sufficiency import sufficiency_test
+from kdrstat._inference.term_tests import term_tests
+from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.subspace import projector
 from kdrstat._numerics.threads import single_threaded
-from kdrstat._report.document import Document, Printable, section
-from kdrstat._results import loadings, pictures, prediction, storage, wording
+from kdrstat._report import pictures
+from kdrstat._report.comparison import solutions_of
+from kdrstat._report.curves import path_plot
+from kdrstat._report.document import Document, Printable
+from kdrstat._report.hypothesis import sufficiency_document
+from kdrstat._report.loadings import (
+    by_predictor,
+    direction_names,
+    interval_table,
+    term_test_table,
+    tidy_table,
+)
+from kdrstat._report.notes import WEAK_SIGNAL
+from kdrstat._report.predictions import new_scores, predictions, probabilities
+from kdrstat._report.summary import fit_document, summary_document, summary_tables
 from kdrstat._results.comparison import Comparison
-from kdrstat._results.contest import DEFAULT_METHODS, Contest, estimators_named, hold_contest
-from kdrstat._results.dimension import MAX_ROWS, Dimension, choose_dimension
-from kdrstat._results.problem import Problem, Solution
-from kdrstat._results.significance import Significance
-from kdrstat._results.stability import Stability, measure_stability
-from kdrstat._results.sufficiency import check_sufficiency
-from kdrstat._results.summary import Summary, summarize
-from kdrstat._results.term_tests import term_tests
-from kdrstat.exceptions import KdrstatError
+from kdrstat._results.dimension import Dimension
+from kdrstat._results.hypothesis import TestResult
+from kdrstat._results.stability import Stability
+from kdrstat._results.summary import Summary
+from kdrstat._storage.schema import write_fit
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -36,9 +51,9 @@ class Fit(Printable):
     Methods that resample take `rng`, which by default is the fit's own, and joblib's `n_jobs`.
     """
 
+    _problem: Problem
     _solution: Solution
-    _dimension: Dimension | None = None  # when d was chosen from the data
-    _stored_predictor: Predictor | None = None
+    _chosen: DimensionChoice | None = None  # when d was chosen from the data
 
     @property
     def d(self) -> int:
@@ -47,7 +62,7 @@ class Fit(Printable):
     @property
     def n_obs(self) -> int:
         """The rows of the table that were used."""
-        return len(self._solution.problem.index)
+        return len(self._problem.index)
 
     @property
     def method(self) -> str:
@@ -55,28 +70,36 @@ class Fit(Printable):
 
     @property
     def converged(self) -> bool:
-        return self._solution.estimate.converged
+        return self._solution.model.converged
 
     @property
     def contrast(self) -> float | None:
         """KDR's Tr[G_Y (G + n eps I)^-1] at the directions; None for other methods."""
-        return self._solution.estimate.contrast
+        return self._solution.model.contrast
+
+    @property
+    def tuning(self) -> Mapping[str, float]:
+        """The settings that the fit used, whether tuned or given, as a read-only mapping.
+
+        KDR has "bandwidth" (with "bandwidth_2" and so on for further axes) and "regularization".
+        """
+        return MappingProxyType(dict(self._solution.model.tuning))
 
     @property
     def eigenvalues(self) -> Floats | None:
         """Of the candidate matrix, for a method that has one."""
-        values = self._solution.estimate.eigenvalues
+        values = self._solution.model.eigenvalues
         return None if values is None else values.copy()
 
     @property
     def directions(self) -> pd.DataFrame:
         """Columns of length 1 in the predictors' own units, with uncorrelated scores."""
-        return self._solution.by_predictor(self._solution.estimate.basis)
+        return by_predictor(self._problem.blueprint, self._solution.basis)
 
     @property
     def standardized_directions(self) -> pd.DataFrame:
         """The loadings per standard deviation of each predictor, in columns of length 1."""
-        return self._solution.by_predictor(self._solution.standardized)
+        return by_predictor(self._problem.blueprint, self._solution.standardized)
 
     @property
     def projection(self) -> pd.DataFrame:
@@ -87,48 +110,27 @@ class Fit(Printable):
     @property
     def scores(self) -> pd.DataFrame:
         """The centred predictors times the directions, on the table's own index."""
-        solution, problem = self._solution, self._solution.problem
+        solution, problem = self._solution, self._problem
         scores = solution.scores(problem.data.x)[problem.positions]
-        return pd.DataFrame(scores, problem.index, solution.direction_names)
+        return pd.DataFrame(scores, problem.index, direction_names(self.d))
 
     def _seed(self, rng: Any) -> int:
-        return self._solution.problem.seed if rng is None else seed_from(rng)
-
-    @cached_property
-    @single_threaded
-    def _predictor(self) -> Predictor | None:
-        data = self._solution.problem.data
-        if self._stored_predictor is not None or data.features is not None:
-            return self._stored_predictor
-        return fit_predictor(data, self._solution.estimate.basis)
-
-    @cached_property
-    def _sandwich(self) -> Sandwich | None:
-        if not (self._solution.estimator.is_kdr and self.d):
-            return None
-        return Sandwich(self._solution.problem.data, self._solution.estimate)
+        return self._problem.seed if rng is None else seed_from(rng)
 
     def transform(self, new: Any) -> pd.DataFrame:
         """The scores of new rows; NaN for a row that lacks a predictor."""
-        return prediction.transform(self._solution, new)
+        return new_scores(self._problem, self._solution, new)
 
     def predict(self, new: Any = None) -> pd.Series | pd.DataFrame:
         """The mean or the most probable class, by kernel regression on the scores.
 
         Without `new`, of the fitted rows. Several responses give a DataFrame.
         """
-        problem = self._solution.problem
-        return prediction.predictions(problem, *prediction.regress(problem, self._predictor, new))
+        return predictions(self._problem, self._solution, new)
 
     def predict_proba(self, new: Any = None) -> pd.DataFrame:
         """A column of probabilities for each class, from the same regression as `predict`."""
-        problem = self._solution.problem
-        if problem.response.levels is None:
-            raise KdrstatError(
-                f"{problem.response.label!r} has no classes to give probabilities for. "
-                "Use predict(), or fit with factor() around the response."
-            )
-        return prediction.regress(problem, self._predictor, new)[1]
+        return probabilities(self._problem, self._solution, new)
 
     @single_threaded
     def summary(
@@ -147,17 +149,28 @@ class Fit(Printable):
         """
         if isinstance(bootstrap, bool):
             bootstrap = 200 * bootstrap
-        parts = whole_number("bootstrap", bootstrap, 0), dimension, compare
-        return summarize(
-            self._solution, self._sandwich, self._dimension, *parts, self._seed(rng), n_jobs
+        problem, solution = self._problem, self._solution
+        found = analyse(
+            solution,
+            problem.blueprint.term_columns,
+            self._chosen,
+            n_resamples=whole_number("bootstrap", bootstrap, 0),
+            dimension=dimension,
+            compare=compare,
+            seed=self._seed(rng),
+            n_jobs=n_jobs,
         )
+        tables = summary_tables(problem, solution, found)
+        report = summary_document(problem, solution, found, tables, self._chosen is not None)
+        return Summary(report, tables)
 
     @single_threaded
     def bootstrap(
         self, n_resamples: int = 200, *, rng: Any = None, n_jobs: int | None = None
     ) -> Stability:
         """Refit on rows drawn with replacement, within classes and groups."""
-        return measure_stability(self._solution, n_resamples, self._seed(rng), n_jobs)
+        found = bootstrap(self._solution, n_resamples, self._seed(rng), n_jobs)
+        return Stability(self._problem, self._solution, found)
 
     @single_threaded
     def select_dimension(
@@ -171,9 +184,9 @@ class Fit(Printable):
         n_jobs: int | None = None,
     ) -> Dimension:
         """As `kdrstat.select_dimension`, with this fit's method and options."""
-        return choose_dimension(
-            self._solution.problem,
+        choice = choose_dimension(
             self._solution.estimator,
+            self._problem.data,
             self._seed(rng),
             criterion=criterion,
             max_d=max_d,
@@ -181,6 +194,7 @@ class Fit(Printable):
             max_rows=max_rows,
             n_jobs=n_jobs,
         )
+        return Dimension(choice, self._problem.formula)
 
     @single_threaded
     def compare(
@@ -193,13 +207,9 @@ class Fit(Printable):
     ) -> Comparison:
         """As `kdrstat.compare`, with this fit's method first and at its d."""
         self._solution.require_directions("compare")
-        problem, estimators = (
-            self._solution.problem,
-            estimators_named(methods, self._solution.estimator),
-        )
-        return comparison_of(
-            problem, hold_contest(problem, estimators, self.d, n_resamples, self._seed(rng), n_jobs)
-        )
+        estimators, seed = estimators_named(methods, self._solution.estimator), self._seed(rng)
+        results = compare_methods(self._problem.data, estimators, self.d, n_resamples, seed, n_jobs)
+        return comparison_of(self._problem, results)
 
     @single_threaded
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
@@ -209,18 +219,15 @@ class Fit(Printable):
         defined only up to rotation: the intervals are for the basis of the true subspace whose
         scores are nearest to the fitted scores.
         """
-        if self._sandwich is not None:
-            if self._sandwich.is_weak:
-                warn(wording.WEAK_SIGNAL)
-            errors, freedom = loadings.sandwich_errors(self._solution, self._sandwich)
-        else:
-            errors = self.bootstrap()._errors() if self.d else self._solution.estimate.basis
-            freedom = np.full(errors.shape, self._solution.problem.data.size - 1)
-        return loadings.tidy_table(self._solution, errors, freedom, level)
+        solution = self._solution
+        if solution.sandwich and solution.sandwich.is_weak:
+            warn(WEAK_SIGNAL)
+        errors, freedom = loading_errors(solution, self._problem.seed)
+        return tidy_table(self._problem.blueprint, solution.basis, errors, freedom, level)
 
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:
         """The `lower` and `upper` ends of `tidy`'s intervals, by direction and term."""
-        return self.tidy(level).set_index(["direction", "term"])[["lower", "upper"]]
+        return interval_table(self.tidy(level))
 
     @single_threaded
     def drop1(self, *, d: int | None = None, n_jobs: int | None = None) -> pd.DataFrame:
@@ -232,12 +239,17 @@ class Fit(Printable):
         For SIR, `d` is a working dimension. Read `pvalue_corrected`, which is the one that is
         adjusted: dr's p-values are too small when there are more than p + 1 slices.
         """
-        return term_tests(self._solution, self._sandwich, d, n_jobs)
+        blueprint = self._problem.blueprint
+        tests = term_tests(self._solution, blueprint.term_columns, d, n_jobs)
+        return term_test_table(blueprint, tests)
 
     @single_threaded
-    def sufficiency_test(self) -> Significance:
+    def sufficiency_test(self) -> TestResult:
         """Test that the response is independent of the predictors, given the directions."""
-        return check_sufficiency(self._solution)
+        found = sufficiency_test(self._problem.data, self._solution.model)
+        n_obs = found.subsample or self.n_obs
+        report = sufficiency_document(self._problem, self.d, found, n_obs)
+        return TestResult(found.statistic, found.pvalue, n_obs, found.null, report)
 
     @single_threaded
     def plot(
@@ -253,31 +265,31 @@ class Fit(Printable):
         ax : Axes, or an array with one for each panel
         """
         one_of("kind", kind, ("summary", "loadings", "path", "widths"))
-        self._solution.require_directions("plot")
+        problem, solution = self._problem, self._solution
+        solution.require_directions("plot")
+        if kind == "summary":
+            return pictures.plot_scores(problem, solution, ax)
         if kind == "loadings":
-            return pictures.plot_loadings(self._solution, self.tidy(), ax)
-        if kind == "widths":
-            return pictures.plot_widths(self._solution, bandwidths, ax)
-        return (pictures.plot_path if kind == "path" else pictures.plot_scores)(self._solution, ax)
+            return pictures.plot_loadings(problem, solution, self.tidy(), ax)
+        path = pictures.required_path(solution, kind)
+        if kind == "path":
+            return path_plot(*path, ax)
+        return pictures.plot_widths(problem, solution, at_bandwidths(solution, bandwidths), ax)
 
     def _document(self) -> Document:
-        solution = self._solution
-        looks = {name: (name, "loading") for name in solution.direction_names}
-        sections = [section("Directions", "", self.directions, looks)] if self.d else []
-        header = wording.header(solution, self._dimension is not None)
-        return Document(solution.title, header, sections, wording.fit_notes(solution))
+        return fit_document(self._problem, self._solution, self._chosen is not None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _stored.restore_fit, (
-            storage.to_state(self._solution, self._dimension, self._predictor),
-        )
+        return _stored.restore_fit, (write_fit(self._problem, self._solution, self._chosen),)
 
-    def __deepcopy__(self, memo: Any) -> "Fit":
+    def __copy__(self) -> "Fit":
         # It is immutable, and a copy through the stored form would lose the caller's functions.
         return self
 
+    def __deepcopy__(self, memo: Any) -> "Fit":
+        return self
 
-def comparison_of(problem: Problem, contest: Contest) -> Comparison:
-    return Comparison(
-        problem, contest, {name: Fit(each) for name, each in contest.solutions.items()}
-    )
+
+def comparison_of(problem: Problem, results: list[MethodResult]) -> Comparison:
+    fits = {name: Fit(problem, each) for name, each in solutions_of(results).items()}
+    return Comparison(problem, results, fits)

@@ -1,1 +1,1 @@
-"""Kernel dimension reduction. `estimator.fit_kdr` is the way in."""
+"""Kernel dimension reduction. `estimator.fit` is the way in."""

@@ -1,28 +1,55 @@
 """Kernel dimension reduction: tune the kernels, then minimise the contrast on every row."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from kdrstat._checks import refuse_beyond_memory
-from kdrstat._methods.kdr.minimize import Minimum, minimize_contrast
-from kdrstat._methods.kdr.model import KernelModel
-from kdrstat._methods.kdr.regression import Regression
+from kdrstat._methods.kdr.refit import STAGING_ROWS, Refit, by_importance
 from kdrstat._methods.kdr.selection import Selection, Settings, select_kernels
-from kdrstat._methods.records import Estimate, Observations
-from kdrstat._numerics.arrays import Floats, evenly_spaced
-from kdrstat._numerics.ridge import ExactRidge, Ridge
+from kdrstat._methods.model import Model, SearchPath
+from kdrstat._numerics.ridge import ExactRidge
 from kdrstat._numerics.subspace import largest_angle
+from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.linearization import Linearization, linearize
+from kdrstat._smoothing.minimize import Minimum, maximize_likelihood, minimize_contrast
+from kdrstat._smoothing.model import KernelModel
+from kdrstat._smoothing.regression import KernelParameters, Regression
 from kdrstat.exceptions import KdrstatError
 
 MAX_LOADINGS = 5000
-_STAGING_ROWS = 30_000
 _DENSE_MATRICES = 7
 
 
-def check_limits(data: Observations, d: int, settings: Settings) -> None:
-    n, p = data.x.shape
+class KdrModel(Model):
+    kernels: KernelModel
+
+    def warm_refitter(self, data: Observations, options: Mapping[str, Any]) -> Refit:
+        return Refit(data, self.kernels, Settings(**options).bandwidth is not None)
+
+    def nested_kernels(
+        self, regression: Regression, options: Mapping[str, Any]
+    ) -> list[KernelParameters]:
+        settings, kernels = Settings(**options), [self.kernels.kernel]
+        while len(kernels[0].widths) > 1:
+            smaller = maximize_likelihood(
+                regression,
+                kernels[0].without_last_axis(),
+                widths=settings.bandwidth is None,
+                regularization=settings.regularization is None,
+            )
+            kernels.insert(0, smaller.kernel)
+        return kernels
+
+    def linearization(self, data: Observations) -> Linearization:
+        model = self.kernels
+        return linearize(model.regression(data), model.kernel, model.response.is_learned)
+
+
+def check_limits(data: Observations, d: int, **options: Any) -> None:
+    (n, p), settings = data.x.shape, Settings(**options)
     if settings.solver == "exact":
         refuse_beyond_memory(
             f"solver='exact' on {n:,} rows",
@@ -37,40 +64,17 @@ def check_limits(data: Observations, d: int, settings: Settings) -> None:
         )
 
 
-def by_importance(model: KernelModel, regression: Regression, end: Minimum) -> Floats:
-    """A basis with uncorrelated scores, ordered by the mean squared slope along each."""
-    projection, d = end.projection, len(end.projection.widths)
-    ridge: Ridge = end.ridge
-    if len(regression.x) > _STAGING_ROWS:
-        ridge = regression.take(evenly_spaced(len(regression.x), _STAGING_ROWS)).ridge(projection)
-    slopes = (ridge.slopes()[:, :, :d] * np.sqrt(ridge.weights)[:, None, None]).reshape(-1, d)
-    scores = regression.x @ projection.matrix
-    mean = regression.weights @ scores / regression.size
-    spread = scores.T @ (scores * regression.weights[:, None]) / regression.size - np.outer(
-        mean, mean
-    )
-    root = np.linalg.cholesky(spread + 1e-14 * spread.trace() * np.eye(d))
-    turn = np.linalg.eigh(root.T @ (slopes.T @ slopes) @ root)[1][:, ::-1]
-    return model.scaling.matrix @ projection.matrix @ np.linalg.solve(root.T, turn)
-
-
 def _describe(data: Observations, settings: Settings, chosen: Selection, end: Minimum) -> str:
     def origin(fixed: float | None) -> str:
         return "tuned" if fixed is None else "fixed"
 
     if settings.response_bandwidth is not None:
         response = f"Gaussian, width {settings.response_bandwidth:.3g} (fixed)"
-    elif data.features is not None:
-        response = "the user's own"
-    elif not data.y.size:
-        response = "delta"
-    elif chosen.mean_only:
-        response = "linear (tuned: the mean alone locates the directions best)"
     else:
-        count = end.ridge.targets.shape[1]
-        response = f"{count} feature{'s' * (count > 1)} of the values and ranks (tuned)"
+        n_features = end.ridge.targets.shape[1]
+        response = data.response.describe(n_features, chosen.model.response.is_learned)
     if settings.bandwidth is None:
-        widths = ", ".join(f"{width:.3g}" for width in end.projection.widths)
+        widths = ", ".join(f"{width:.3g}" for width in end.kernel.widths)
         kernel = f"Gaussian, width {widths} on whitened predictors (tuned)"
     else:
         units = "standardised" if settings.standardize else "raw"
@@ -81,39 +85,43 @@ def _describe(data: Observations, settings: Settings, chosen: Selection, end: Mi
         solver += f", tuned on {chosen.n_rows:,} rows"
     return (
         f"Predictor kernel: {kernel}\nResponse kernel: {response}\n"
-        f"Regularization: {end.projection.regularization:.3g} ({origin(settings.regularization)})\n"
+        f"Regularization: {end.kernel.regularization:.3g} ({origin(settings.regularization)})\n"
         f"Solver: {solver}"
     )
 
 
-def _path(chosen: Selection, end: Minimum) -> dict[str, Any]:
-    stages, projections = zip(*chosen.path, ("final", end.projection), strict=True)
-    return {
-        "stage": list(stages),
-        "widths": np.array([projection.widths for projection in projections]),
-        "angle": largest_angle(np.array([p.axes for p in projections]), end.projection.axes),
-    }
+def _path(chosen: Selection, end: Minimum) -> SearchPath:
+    stages, kernels = zip(*chosen.path, ("final", end.kernel), strict=True)
+    widths = np.array([kernel.widths for kernel in kernels])
+    angles = largest_angle(np.array([kernel.axes for kernel in kernels]), end.kernel.axes)
+    return SearchPath(list(stages), widths, angles)
 
 
-def fit_kdr(data: Observations, d: int, *, tolerance: float = 1e-4, **options: Any) -> Estimate:
+def _tuning(settings: Settings, kernel: KernelParameters) -> dict[str, float]:
+    fixed = settings.response_bandwidth
+    return kernel.as_numbers() | ({"response_bandwidth": fixed} if fixed else {})
+
+
+def fit(data: Observations, d: int, *, tolerance: float = 1e-4, **options: Any) -> KdrModel:
     settings = Settings(**options)
     chosen = select_kernels(data, d, settings)
     regression = chosen.model.regression(data, settings.solver)
-    start = chosen.model.projection
-    if len(data) > 2 * _STAGING_ROWS:
-        stage = regression.take(evenly_spaced(len(data), _STAGING_ROWS))
-        start = minimize_contrast(stage, start, 0.1, settings.max_iter).projection
-    if len(data) > _STAGING_ROWS:
+    start = chosen.model.kernel
+    if (stage := regression.subsample(STAGING_ROWS)) is not regression:
+        start = minimize_contrast(stage, start, 0.1, settings.max_iter).kernel
+    if len(data) > STAGING_ROWS:
         # Steps are dear here, and this is still a small fraction of a standard error.
         tolerance = 0.05
     else:
         regression = replace(regression, precision=1e-3)
     end = minimize_contrast(regression, start, tolerance, settings.max_iter)
-    model = replace(chosen.model, projection=end.projection)
-    return Estimate(
+    model = replace(chosen.model, kernel=end.kernel)
+    return KdrModel(
         basis=by_importance(model, regression, end),
         description=_describe(data, settings, chosen, end),
         converged=end.converged,
         contrast=end.ridge.value / end.ridge.penalty,
-        tuning={"model": model.to_state(), "path": _path(chosen, end)},
+        tuning=_tuning(settings, end.kernel),
+        kernels=model,
+        path=_path(chosen, end),
     )

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from kdrstat._methods.kdr.minimize import Minimum, minimize_contrast
-from kdrstat._methods.kdr.regression import Projection, Regression
-from kdrstat._methods.kdr.response import predictability
 from kdrstat._numerics.arrays import Floats, evenly_spaced
-from kdrstat._numerics.moments import centred, covariance
-from kdrstat._numerics.subspace import leading_eigenvectors, orthonormal
+from kdrstat._numerics.moments import centred
+from kdrstat._numerics.subspace import leading_eigenvectors
+from kdrstat._smoothing.minimize import Minimum, minimize_contrast
+from kdrstat._smoothing.predictability import predictability
+from kdrstat._smoothing.regression import WIDE, KernelParameters, Regression, isotropic
 
-WIDE, NARROW, PENALTY = 2.0, 0.8, 0.3
+NARROW = 0.8
 _MOST_MOMENT_TARGETS = 12
 
 
@@ -57,14 +57,6 @@ def gradient_basis(
     return axes[:, ::-1][:, :d]
 
 
-def isotropic(regression: Regression, basis: Floats, width: float) -> Projection:
-    """A kernel whose width is the same number of standard deviations along every score."""
-    axes = orthonormal(basis)
-    variances, turn = np.linalg.eigh(covariance(regression.x @ axes, regression.weights))
-    widths = width * np.sqrt(np.maximum(variances, 1e-12))
-    return Projection(axes @ turn, widths, PENALTY / regression.size)
-
-
 class Search:
     """Starts for one regression, whose x has uncorrelated columns of shrunken variance."""
 
@@ -79,19 +71,18 @@ class Search:
         self.regression = replace(regression, targets=even, precision=0.03)
         self.white = replace(self.regression, x=regression.x * self.stretch)
 
-    def _start(self, basis: Floats, width: float) -> Projection:
+    def _start(self, basis: Floats, width: float) -> KernelParameters:
         return isotropic(self.regression, basis * self.stretch[:, None], width)
 
-    def _polished(self, start: Projection) -> tuple[float, Projection]:
+    def _polished(self, start: KernelParameters) -> tuple[float, KernelParameters]:
         end = minimize_contrast(self.regression, start, tolerance=0.3, max_steps=6)
-        return predictability(end.ridge, self.features), end.projection
+        return predictability(end.ridge, self.features), end.kernel
 
     def _thinned(self, n_rows: int) -> Regression:
-        n, p = self.white.x.shape
-        part = self.white.take(evenly_spaced(n, max(n_rows, 20 * p)))
+        part = self.white.subsample(max(n_rows, 20 * self.white.x.shape[1]))
         return replace(part, targets=part.targets[:, :4])
 
-    def smooth_starts(self) -> list[Projection]:
+    def smooth_starts(self) -> list[KernelParameters]:
         """Up to two distinct starts after a short descent, the more promising first."""
         white, d = self.white, self.d
         if d == white.x.shape[1]:
@@ -101,21 +92,21 @@ class Search:
         guesses = _distinct([self._start(basis, WIDE) for basis in bases], 0.2)
         guesses.sort(key=lambda guess: self.regression.ridge(guess).value)
         ends = [self._polished(guess) for guess in _distinct(guesses, 0.5)[:2]]
-        return [projection for _, projection in sorted(ends, key=lambda end: -end[0])]
+        return [kernel for _, kernel in sorted(ends, key=lambda end: -end[0])]
 
-    def rippled_start(self, rival: Minimum) -> Projection | None:
+    def narrow_start(self, rival: Minimum) -> KernelParameters | None:
         """A start from a narrow kernel, if it finds ripples that the rival's axes clearly miss."""
         d, p, width = self.d, self.white.x.shape[1], NARROW * self.d**0.5
         basis = gradient_basis(self._thinned(1000), d, 0.6, 1.0, 1.0, 200, rounds=5)
-        merit, projection = self._polished(self._start(basis, width))
-        narrowed = self.regression.ridge(isotropic(self.regression, rival.projection.axes, width))
+        merit, kernel = self._polished(self._start(basis, width))
+        narrowed = self.regression.ridge(isotropic(self.regression, rival.kernel.axes, width))
         to_beat = max(predictability(ridge, self.features) for ridge in (rival.ridge, narrowed))
         noise_fitted = 4 * d * p / self.regression.size
-        return projection if merit - noise_fitted > to_beat else None
+        return kernel if merit - noise_fitted > to_beat else None
 
 
-def _distinct(starts: list[Projection], gap: float) -> list[Projection]:
-    kept: list[Projection] = []
+def _distinct(starts: list[KernelParameters], gap: float) -> list[KernelParameters]:
+    kept: list[KernelParameters] = []
     for start in starts:
         overlaps = (np.sum((start.axes.T @ other.axes) ** 2) for other in kept)
         if all(2 * (len(start.widths) - overlap) > gap**2 for overlap in overlaps):

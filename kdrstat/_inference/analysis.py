@@ -1,0 +1,92 @@
+"""The computations behind a summary and a table of loadings."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from kdrstat._inference.bootstrap import Bootstrap, bootstrap
+from kdrstat._inference.comparison import (
+    QUICK_ROWS,
+    MethodResult,
+    compare_methods,
+    estimators_named,
+)
+from kdrstat._inference.criteria import DimensionChoice, choose_dimension
+from kdrstat._inference.parallel import checked_jobs
+from kdrstat._inference.solution import Solution
+from kdrstat._inference.sufficiency import SufficiencyResult, sufficiency_test
+from kdrstat._inference.term_tests import calibrated_pvalues, term_tests
+from kdrstat._methods.registry import DEFAULT_METHODS
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat.exceptions import KdrstatError
+
+
+@dataclass
+class Analysis:
+    """Each part is None if it was not asked for, or if the rows cannot support it."""
+
+    bootstrap: Bootstrap | None = None
+    errors: Floats | None = None  # of the loadings
+    term_pvalues: Floats | None = None
+    dimension: DimensionChoice | None = None
+    sufficiency: SufficiencyResult | None = None
+    comparison: list[MethodResult] | None = None
+    failures: dict[str, str] = field(default_factory=dict)  # the reason, by part
+
+    @contextmanager
+    def attempting(self, part: str) -> Iterator[None]:
+        try:
+            yield
+        except KdrstatError as error:
+            self.failures[part] = str(error)
+
+
+def loading_errors(solution: Solution, seed: int) -> tuple[Floats, Any]:
+    """Standard errors (p, d) and their degrees of freedom, by the sandwich or the bootstrap."""
+    if solution.sandwich:
+        return solution.sandwich.loading_errors(solution.basis, solution.geometry)
+    errors = bootstrap(solution, 200, seed, None).standard_errors if solution.d else solution.basis
+    return errors, solution.data.design.effective_size - 1
+
+
+def analyse(
+    solution: Solution,
+    terms: list[Ints],
+    chosen: DimensionChoice | None,
+    *,
+    n_resamples: int,
+    dimension: bool,
+    compare: bool,
+    seed: int,
+    n_jobs: Any,
+) -> Analysis:
+    found, data, n_jobs = Analysis(), solution.data, checked_jobs(n_jobs)
+    if solution.d and n_resamples:
+        with found.attempting("bootstrap"):
+            found.bootstrap = bootstrap(solution, n_resamples, seed, n_jobs, QUICK_ROWS)
+            found.errors = found.bootstrap.standard_errors
+    if solution.sandwich:
+        found.errors = loading_errors(solution, seed)[0]
+    if solution.d:
+        with suppress(KdrstatError):
+            found.term_pvalues = calibrated_pvalues(term_tests(solution, terms, quick=True))
+    if dimension:
+        with found.attempting("dimension"):
+            found.dimension = chosen or choose_dimension(
+                solution.estimator,
+                data,
+                seed,
+                max_rows=QUICK_ROWS,
+                n_jobs=n_jobs,
+                at_least=solution.d + 1,
+            )
+        with suppress(KdrstatError):
+            found.sufficiency = sufficiency_test(data, solution.model, QUICK_ROWS)
+    if solution.d and compare:
+        with found.attempting("comparison"):
+            estimators = estimators_named(DEFAULT_METHODS, solution.estimator)
+            found.comparison = compare_methods(
+                data, estimators, solution.d, 0, seed, n_jobs, solution
+            )
+    return found

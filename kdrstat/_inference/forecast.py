@@ -1,0 +1,55 @@
+"""Held-out scores of any method's directions, on a scale that is no method's own.
+
+The distribution of the response at a held-out row is forecast from its nearest neighbours in
+the scores, and judged by the Brier score of its classes or of y <= each of nine deciles.
+"""
+
+import numpy as np
+
+from kdrstat._methods.registry import Estimator
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.moments import mean
+from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.predictor import regression_on_scores
+
+_NEIGHBOUR_COUNTS = np.array([3, 5, 8, 12, 20, 30, 50, 80])
+
+
+def in_row_order(by_fold: list[Floats], folds: Ints) -> Floats:
+    return np.concatenate(by_fold)[np.argsort(np.argsort(folds, kind="stable"))]
+
+
+def _neighbour_forecasts(
+    points: Floats, events: Floats, weights: Floats, held: np.ndarray
+) -> Floats:
+    """With the number of neighbours that does best, leaving one out, on the training rows."""
+    train, norms = np.flatnonzero(~held), (points[~held] ** 2).sum(axis=1)
+    distances = norms - 2 * points @ points[train].T
+    distances[train, np.arange(len(train))] = np.inf
+    counts = _NEIGHBOUR_COUNTS[len(train) > _NEIGHBOUR_COUNTS]
+    nearest = np.argpartition(distances, counts[-1] - 1, axis=1)[:, : counts[-1]]
+    order = np.take_along_axis(distances, nearest, axis=1).argsort(axis=1)
+    nearest = train[np.take_along_axis(nearest, order, axis=1)]
+    within = weights[nearest][:, None, :] * (np.arange(counts[-1]) < counts[:, None])
+    forecasts = within @ events[nearest] / within.sum(axis=2, keepdims=True)
+    errors = weights[train] @ ((forecasts[train] - events[train, None]) ** 2).sum(axis=2)
+    return forecasts[held, errors.argmin()]
+
+
+def fold_losses(estimator: Estimator, data: Observations, d: int, folds: Ints, fold: int) -> Floats:
+    held, events = folds == fold, data.response.events(data.weights)
+    basis = estimator.fit(data.take(~held), d, rough=True).basis
+    regression = regression_on_scores(data, basis)
+    points = np.hstack([regression.x, 2 * regression.covariates])
+    return ((events[held] - _neighbour_forecasts(points, events, data.weights, held)) ** 2).sum(
+        axis=1
+    )
+
+
+def skill(data: Observations, losses: Floats) -> tuple[float, float]:
+    """1 for perfect forecasts, 0 for those that ignore the predictors; and its standard error."""
+    events, weights = data.response.events(data.weights), data.weights
+    baseline = ((events - mean(events, weights)) ** 2).sum(axis=1)
+    ratio = (weights @ losses) / (weights @ baseline)
+    error = data.design.mean_and_error((losses - ratio * baseline)[:, None])[1][0]
+    return 1 - ratio, float(error / mean(baseline, weights))

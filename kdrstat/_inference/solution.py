@@ -1,0 +1,80 @@
+"""A method's directions for given rows, with what is derived from them on demand."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kdrstat._checks import positive_number
+from kdrstat._inference.geometry import Geometry
+from kdrstat._inference.standard_errors import MOST_SANDWICH_ROWS, Sandwich
+from kdrstat._methods.model import Model
+from kdrstat._methods.registry import Estimator
+from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.subspace import unit_columns
+from kdrstat._numerics.threads import single_threaded
+from kdrstat._numerics.whitening import Affine
+from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.predictor import Predictor, fit_predictor
+from kdrstat.exceptions import KdrstatError
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    data: Observations
+    estimator: Estimator
+    model: Model  # its basis is the directions as they are presented
+    geometry: Geometry
+    stored_predictor: Predictor | None = None
+
+    @property
+    def d(self) -> int:
+        return self.model.d
+
+    @property
+    def basis(self) -> Floats:
+        return self.model.basis
+
+    @property
+    def standardized(self) -> Floats:
+        return unit_columns(self.basis * self.geometry.scales)
+
+    def scores(self, x: Floats) -> Floats:
+        return Affine(self.geometry.centre, self.basis)(x)
+
+    @cached_property
+    @single_threaded
+    def predictor(self) -> Predictor | None:
+        return self.stored_predictor or fit_predictor(self.data, self.basis)
+
+    @cached_property
+    def sandwich(self) -> Sandwich | None:
+        """None for a method that does not know the influence of each row."""
+        part = self.data.subsample(MOST_SANDWICH_ROWS)
+        part = replace(part, design=part.design.as_whole_table())
+        local = self.model.linearization(part)
+        return local and Sandwich(local, self.model.smoother(part), part.design)
+
+    def require_directions(self, action: str) -> None:
+        if self.d == 0:
+            raise KdrstatError(
+                f"No dependence was found (d = 0), so there are no directions to {action}. "
+                "Refit with d=1 to see the best one regardless."
+            )
+
+
+def solve(estimator: Estimator, data: Observations, d: int) -> Solution:
+    model, geometry = estimator.fit(data, d), Geometry(data)
+    return Solution(
+        data, estimator, replace(model, basis=geometry.presented(model.basis)), geometry
+    )
+
+
+def at_bandwidths(solution: Solution, bandwidths: Any) -> dict[float, Solution]:
+    if np.ndim(bandwidths) != 1 or not len(bandwidths):
+        raise KdrstatError("bandwidths must be a list of positive numbers, such as [1, 2, 4].")
+    return {
+        width: solve(solution.estimator.with_options(bandwidth=width), solution.data, solution.d)
+        for width in (positive_number("Each bandwidth", width) for width in bandwidths)
+    }

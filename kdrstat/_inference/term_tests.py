@@ -1,0 +1,48 @@
+"""For each term of a solution, a test that it can be left out."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kdrstat._checks import whole_number
+from kdrstat._inference.conditional import term_test
+from kdrstat._inference.parallel import run_tasks
+from kdrstat._inference.solution import Solution
+from kdrstat._methods.model import TestRow
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat.exceptions import KdrstatError
+
+
+def holm(pvalues: Floats) -> Floats:
+    order = np.argsort(pvalues)[: np.isfinite(pvalues).sum()]
+    adjusted = np.full(len(pvalues), np.nan)
+    adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)
+
+
+def _term_row(solution: Solution, d: int | None, quick: bool, columns: Ints) -> TestRow:
+    estimator, data, sandwich = solution.estimator, solution.data, solution.sandwich
+    if len(columns) and estimator.method.coordinate_test is not None:
+        return estimator.method.coordinate_test(data, columns, d, **estimator.options)
+    if len(columns) and sandwich is not None and sandwich.can_test(columns):
+        return sandwich.wald_test(columns)
+    if len(columns) and not quick:
+        return term_test(data, columns)
+    return {"statistic": np.nan, "pvalue": np.nan}
+
+
+def term_tests(
+    solution: Solution, terms: list[Ints], d: Any = None, n_jobs: Any = None, quick: bool = False
+) -> list[TestRow]:
+    """With `quick`, a term that would need fits of its own gets no test."""
+    if d is not None and not solution.estimator.method.takes_working_dimension:
+        raise KdrstatError("Only SIR's coordinate tests take a working dimension. Leave d out.")
+    d = None if d is None else whole_number("d", d, 1)
+    _ = solution.sandwich  # once, before the workers get their copies
+    return run_tasks(partial(_term_row, solution, d, quick), terms, n_jobs, "Terms")
+
+
+def calibrated_pvalues(tests: list[TestRow]) -> Floats:
+    """A test that follows another package's flawed p-value has a corrected one beside it."""
+    return np.array([row.get("pvalue_corrected", row["pvalue"]) for row in tests])

@@ -1,0 +1,61 @@
+"""What every method returns."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from kdrstat._numerics.arrays import Floats
+from kdrstat._sample.design import Draw
+from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.linearization import Linearization
+from kdrstat._smoothing.model import KernelModel
+from kdrstat._smoothing.regression import KernelParameters, Regression
+from kdrstat._smoothing.tuning import smoother_on_scores
+
+# A row of a table of tests: "statistic", "pvalue", and whatever else the test has.
+TestRow = dict[str, float]
+Refitter = Callable[[Draw], Floats]
+
+
+class SearchPath(NamedTuple):
+    """The stages by which an iterative method reached its subspace."""
+
+    stages: list[str]
+    widths: Floats  # (stages, d)
+    angles: Floats  # to the final subspace, in degrees
+
+
+@dataclass(frozen=True)
+class Model:
+    """A fitted subspace. It holds no rows, and a capability that it lacks gives None."""
+
+    basis: Floats  # (p, d) in the predictors' own units, the most important column first
+    description: str = ""  # the settings, as the summary prints them
+    tuning: Mapping[str, float] = field(default_factory=dict)
+    converged: bool = True
+    eigenvalues: Floats | None = None  # all p, of a candidate matrix
+    contrast: float | None = None
+    kernels: KernelModel | None = None  # of the method's own kernel regression
+    path: SearchPath | None = None
+
+    @property
+    def d(self) -> int:
+        return self.basis.shape[1]
+
+    def smoother(self, data: Observations) -> KernelModel:
+        """Kernels for a regression of the response on the scores."""
+        return self.kernels or smoother_on_scores(data, self.basis)
+
+    def warm_refitter(self, data: Observations, options: Mapping[str, Any]) -> Refitter | None:
+        """A function from reweighted rows to a basis that is quicker than a fresh fit."""
+        return None
+
+    def nested_kernels(
+        self, regression: Regression, options: Mapping[str, Any]
+    ) -> list[KernelParameters] | None:
+        """The method's fits for d = 1, 2, ... up to this one's, on its own response kernel."""
+        return None
+
+    def linearization(self, data: Observations) -> Linearization | None:
+        """The influence of each row on the subspace."""
+        return None

@@ -1,0 +1,155 @@
+"""The table that names the methods, and a method bound to its options."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kdrstat._methods import contour, directional, gkdr, mave, phd, save, sir
+from kdrstat._methods.kdr import estimator as kdr
+from kdrstat._methods.model import Model, Refitter, TestRow
+from kdrstat._numerics.arrays import Floats
+from kdrstat._sample.design import Draw
+from kdrstat._sample.observations import Observations
+from kdrstat.exceptions import KdrstatError
+
+
+@dataclass(frozen=True)
+class Method:
+    label: str
+    title: str
+    fit: Callable[..., Model]
+    options: tuple[str, ...] = ()
+    model_type: type[Model] = Model
+    takes_groups: bool = False
+    takes_response_kernel: bool = False
+    takes_wide_tables: bool = False
+    takes_working_dimension: bool = False  # in its coordinate test
+    held_in_refits: tuple[str, ...] = ()  # the options that are tuned once, on all the rows
+    rough_options: Mapping[str, Any] = field(default_factory=dict)  # a quicker fit, for a fold
+    check_limits: Callable[..., None] | None = None
+    most_directions: Callable[..., tuple[int, str]] | None = None
+    dimension_test: Callable[..., TestRow] | None = None
+    coordinate_test: Callable[..., TestRow] | None = None
+
+
+def _phd(label: str, residuals: bool) -> Method:
+    fit = partial(phd.fit, residuals=residuals)
+    test = partial(phd.dimension_test, residuals=residuals)
+    return Method(label, "Principal Hessian directions", fit, dimension_test=test)
+
+
+_SLICES = ("n_slices",)
+_KERNELS = ("bandwidth", "response_bandwidth", "regularization")
+METHODS = {
+    "kdr": Method(
+        "KDR",
+        "Kernel dimension reduction",
+        kdr.fit,
+        (*_KERNELS, "standardize", "solver", "max_iter"),
+        kdr.KdrModel,
+        takes_groups=True,
+        takes_response_kernel=True,
+        takes_wide_tables=True,
+        rough_options={"tolerance": 0.05, "max_iter": 30},
+        check_limits=kdr.check_limits,
+    ),
+    "sir": Method(
+        "SIR",
+        "Sliced inverse regression",
+        sir.fit,
+        _SLICES,
+        takes_groups=True,
+        takes_working_dimension=True,
+        most_directions=sir.most_directions,
+        dimension_test=sir.dimension_test,
+        coordinate_test=sir.coordinate_test,
+    ),
+    "save": Method(
+        "SAVE",
+        "Sliced average variance estimation",
+        save.fit,
+        _SLICES,
+        dimension_test=save.dimension_test,
+        coordinate_test=save.coordinate_test,
+    ),
+    "phd": _phd("pHd", residuals=True),
+    "phdy": _phd("pHd (y)", residuals=False),
+    "gkdr": Method(
+        "gKDR",
+        "Gradient-based kernel dimension reduction",
+        gkdr.fit,
+        (*_KERNELS, "standardize"),
+        held_in_refits=_KERNELS,
+    ),
+    "mave": Method("MAVE", "MAVE for the mean", partial(mave.fit, whole_distribution=False)),
+    "csmave": Method(
+        "csMAVE", "MAVE for the distribution", partial(mave.fit, whole_distribution=True)
+    ),
+    "contour": Method(
+        "Contour", "Contour regression", contour.fit, ("variant", "proportion", "tube_radius")
+    ),
+    "directional": Method("Directional", "Directional regression", directional.fit, _SLICES),
+}
+DEFAULT_METHODS = ("kdr", "sir", "save", "phd")
+
+
+@dataclass(frozen=True)
+class Estimator:
+    name: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def method(self) -> Method:
+        return METHODS[self.name]
+
+    def with_options(self, **options: Any) -> "Estimator":
+        return Estimator(self.name, {**self.options, **options})
+
+    def most_directions(self, data: Observations) -> tuple[int, str]:
+        """How many directions the method can determine, and why no more."""
+        p = data.x.shape[1]
+        limits = [(p, f"there {'is 1 predictor' if p == 1 else f'are {p} predictors'}")]
+        if self.method.most_directions is not None:
+            limits.append(self.method.most_directions(data, **self.options))
+        return min(limits)
+
+    def check(self, data: Observations, d: int) -> None:
+        """Refuse what the method cannot do, before any long work."""
+        method = self.method
+        if data.groups is not None and not method.takes_groups:
+            raise KdrstatError(f"{method.label} cannot condition on a group. Use KDR or SIR.")
+        if not method.takes_response_kernel:
+            data.response.require_values(method.label)
+        most, reason = self.most_directions(data)
+        if d > most:
+            raise KdrstatError(f"d={d} is too large: {reason}. Use d <= {most}.")
+        if method.check_limits is not None:
+            method.check_limits(data, d, **self.options)
+
+    def fit(self, data: Observations, d: int, rough: bool = False) -> Model:
+        """`rough` is for a fold, where a fraction of a standard error does not matter."""
+        self.check(data, d)
+        if d == 0:
+            return Model(np.empty((data.x.shape[1], 0)))
+        quicker = self.method.rough_options if rough else {}
+        return self.method.fit(data, d, **{**self.options, **quicker})
+
+    def holding(self, model: Model) -> "Estimator":
+        """With the options that the model tuned now fixed."""
+        held = self.method.held_in_refits
+        return self.with_options(**{k: v for k, v in model.tuning.items() if k in held})
+
+    def refitter(self, data: Observations, model: Model) -> Refitter:
+        """A function from reweighted rows to a basis, with the model's tuning held."""
+        warm = model.warm_refitter(data, self.options)
+        return warm or partial(self.holding(model)._refit, data, model.d)
+
+    def _refit(self, data: Observations, d: int, draw: Draw) -> Floats:
+        return self.fit(data.drawn(draw), d).basis
+
+
+# For a regression on many variables that no user chose a method for, as within a test.
+GENERAL_REDUCTION = Estimator("kdr")

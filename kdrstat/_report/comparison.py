@@ -1,0 +1,104 @@
+"""Several methods' results as tables and sentences."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kdrstat._design.problem import Problem
+from kdrstat._inference.comparison import QUICK_ROWS, MethodResult
+from kdrstat._inference.solution import Solution
+from kdrstat._numerics.subspace import projector_distance
+from kdrstat._report.document import Document, Section, section
+from kdrstat._report.pictures import plot_several
+from kdrstat.exceptions import KdrstatError
+
+
+def solutions_of(results: list[MethodResult]) -> dict[str, Solution]:
+    return {each.estimator.name: each.solution for each in results if each.solution}
+
+
+def _note(result: MethodResult) -> str:
+    label, solution = result.estimator.method.label, result.solution
+    if result.failure or solution is None:
+        return f"{label} has no score. {result.failure}"
+    if not solution.model.converged:
+        return f"{label} did not converge."
+    return f"{result.shortfall}, and is shown with d = {solution.d}." if result.shortfall else ""
+
+
+def comparison_table(results: list[MethodResult]) -> pd.DataFrame:
+    first = next(iter(solutions_of(results).values()), None)
+
+    def angle(own: Solution | None) -> float:
+        return float(own.geometry.angle(own.basis, first.basis)) if own and first else np.nan
+
+    columns = {
+        "d": pd.array([each.solution and each.solution.d for each in results], "Int64"),
+        "score": [each.score for each in results],
+        "se": [each.se for each in results],
+        "angle": [angle(each.solution) for each in results],
+        "median_angle": [each.median_angle for each in results],
+        "seconds": [each.seconds for each in results],
+        "note": [_note(each) for each in results],
+    }
+    return pd.DataFrame(columns, pd.Index([each.estimator.name for each in results], name="method"))
+
+
+def comparison_notes(results: list[MethodResult]) -> list[str]:
+    return [note for note in map(_note, results) if note]
+
+
+def comparison_section(title: str, results: list[MethodResult], table: pd.DataFrame) -> Section:
+    first = next((each.estimator.method.label for each in results if each.solution), "the first")
+    return section(
+        title,
+        "Held-out skill of nearest neighbours in each method's scores: 0 is none, 1 perfect.",
+        table.set_axis([each.estimator.method.label for each in results]).dropna(axis=1, how="all"),
+        {
+            "d": ("d", ".0f"),
+            "score": ("score", ".3f"),
+            "se": ("se", ".3f"),
+            "angle": (f"angle to {first}", ".1f"),
+            "median_angle": ("bootstrap angle", ".1f"),
+            "seconds": ("seconds", ".3f"),
+        },
+    )
+
+
+def _pairwise(
+    results: list[MethodResult], measure: Callable[[Solution, Solution], Any]
+) -> pd.DataFrame:
+    found = solutions_of(results)
+    values = [
+        [0.0 if a is b else float(measure(a, b)) for a in found.values()] for b in found.values()
+    ]
+    return pd.DataFrame(values, list(found), list(found))
+
+
+def pairwise_distances(results: list[MethodResult]) -> pd.DataFrame:
+    return _pairwise(results, lambda a, b: projector_distance(a.basis, b.basis))
+
+
+def pairwise_angles(results: list[MethodResult]) -> pd.DataFrame:
+    return _pairwise(results, lambda a, b: a.geometry.angle(a.basis, b.basis))
+
+
+def comparison_document(problem: Problem, results: list[MethodResult]) -> Document:
+    labels = [each.estimator.method.label for each in solutions_of(results).values()]
+    angles = pairwise_angles(results).set_axis(labels).set_axis(labels, axis=1)
+    caption = "The largest principal angle between two methods' scores, in degrees."
+    pairs = section("Angles", caption, angles, {label: (label, ".1f") for label in labels})
+    notes = comparison_notes(results)
+    if (part := problem.data.validation_sample(QUICK_ROWS)).design.is_subsample:
+        notes.append(f"Scores and stability come from a subsample of {len(part):,} rows.")
+    methods = comparison_section("Methods", results, comparison_table(results))
+    return Document(f"Comparison of methods: {problem.formula}", [], [methods, pairs], notes)
+
+
+def plot_comparison(problem: Problem, results: list[MethodResult], ax: Any) -> Any:
+    bases = {each.estimator.method.label: each.basis for each in solutions_of(results).values()}
+    if not bases:
+        raise KdrstatError("No method could be fitted, so there is nothing to plot. See .table.")
+    return plot_several(problem, bases, next(iter(bases.values())), ax)

@@ -1,0 +1,98 @@
+"""The choice of d as a table, a plot and sentences."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kdrstat._inference.criteria import DimensionChoice
+from kdrstat._inference.sufficiency import SufficiencyResult
+from kdrstat._report.curves import dimension_plot
+from kdrstat._report.document import Document, Section, section
+from kdrstat._report.notes import NO_DEPENDENCE, counted
+
+# For each criterion: the plotted column, its axis label, and the rule.
+_CRITERIA = {
+    "cv": (
+        "contrast",
+        "Held-out contrast, relative to d = 0",
+        "Held-out contrast relative to d = 0, refitted in 5 folds. The smallest d whose excess "
+        "over the best is within its standard error, or negligible, is chosen.",
+    ),
+    "bootstrap": (
+        "variability",
+        "Bootstrap variability",
+        "1 less the mean vector correlation of resamples. The d after which it rises for good by "
+        "the largest factor is chosen.",
+    ),
+    "ladle": ("ladle", "Ladle", "Eigenvalues and bootstrap variability. The least sum is chosen."),
+    "permutation": (
+        "pvalue",
+        "p-value of d against more",
+        "Permutation tests of d against more. The first d not rejected at 5% is chosen.",
+    ),
+    "test": (
+        "pvalue",
+        "p-value of d against more",
+        "Large-sample tests of d against more. The first d not rejected at 5% is chosen, by the "
+        "general p-value where there is one.",
+    ),
+}
+_COLUMNS = {
+    "contrast": ("contrast", ".3f"),
+    "se": ("se", ".3f"),
+    "excess": ("excess", ".3f"),
+    "excess_se": ("se of excess", ".3f"),
+    "ladle": ("ladle", ".3f"),
+    "variability": ("variability", ".3f"),
+    "next_eigenvalue": ("next eigenvalue", ".3f"),
+    "statistic": ("statistic", ".2f"),
+    "df": ("df", ".0f"),
+    "pvalue": ("p-value", "p"),
+    "pvalue_general": ("general p-value", "p"),
+    "chosen": ("", ""),
+}
+
+
+def dimension_table(choice: DimensionChoice) -> pd.DataFrame:
+    table = pd.DataFrame(choice.columns).rename_axis("d")
+    return table.assign(chosen=table.index == choice.d)
+
+
+def plot_dimension(choice: DimensionChoice, ax: Any) -> Any:
+    (column, name, _), table = _CRITERIA[choice.criterion], dimension_table(choice)
+    values = table.get("pvalue_general", table[column])
+    return dimension_plot(values, table.get("se"), choice.d, name, ax)
+
+
+def dimension_section(choice: DimensionChoice) -> Section:
+    table = dimension_table(choice)
+    marked = table.assign(chosen=np.where(table["chosen"], "chosen", ""))
+    rows = f" Computed on a subsample of {choice.subsample:,} rows." if choice.subsample else ""
+    return section("Dimension", _CRITERIA[choice.criterion][2] + rows, marked, _COLUMNS)
+
+
+def dimension_document(formula: str, choice: DimensionChoice) -> Document:
+    verdict = f"Chosen: d = {choice.d or '0 (no dependence was found)'}"
+    return Document(f"Number of directions: {formula}", [verdict], [dimension_section(choice)])
+
+
+def dimension_notes(
+    dimension: DimensionChoice, d: int, test: SufficiencyResult | None
+) -> list[str]:
+    chosen, notes = dimension.d, []
+    rejected = test is not None and test.pvalue < 0.05
+    if 0 == chosen < d and (rejected or dimension.subsample):
+        notes.append("Any dependence is faint: no direction predicts clearly better than none.")
+    elif 0 == chosen < d:
+        notes.append(NO_DEPENDENCE)
+    elif chosen < d:
+        verb = "predicts" if chosen == 1 else "predict"
+        notes.append(f"{counted(chosen)} {verb} held-out rows as well as {d}.")
+    elif chosen > d:
+        notes.append(f"{counted(chosen)} predict held-out rows better than {d}.")
+    if test is not None:
+        verdict = "finds dependence" if rejected else "finds no dependence"
+        pvalue = "< 0.0001" if test.pvalue < 1e-4 else f"= {test.pvalue:.2g}"
+        notes.append(f"The sufficiency test {verdict} left beyond {counted(d)} (p {pvalue}).")
+    return notes

@@ -1,0 +1,85 @@
+"""The sentences of a summary: what was fitted, and what to make of it."""
+
+import numpy as np
+
+from kdrstat._design.problem import Problem
+from kdrstat._design.variables import level_name
+from kdrstat._inference.solution import Solution
+from kdrstat._inference.standard_errors import Sandwich
+
+NO_DEPENDENCE = "No dependence was found: no direction predicts held-out rows better than none."
+WEAK_SIGNAL = (
+    "The signal is weak, so the standard errors are only a rough guide. "
+    "drop1() tests the terms without them."
+)
+
+
+def counted(count: int, noun: str = "direction") -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names if len(names) <= 8 else [*names[:8], "..."])
+
+
+def _response(problem: Problem) -> str:
+    response = problem.response
+    kinds = ["numeric"] if response.numeric_names else []
+    if response.levels:
+        names = [level_name(level) for level in response.levels]
+        kinds.append(f"{len(names)} classes ({_listed(names)})")
+    return f"{response.label}, {' and '.join(kinds) or 'seen through its kernel'}"
+
+
+def fit_title(problem: Problem, solution: Solution) -> str:
+    return f"{solution.estimator.method.title}: {problem.formula}"
+
+
+def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str]:
+    model = solution.model
+    rows = f"Rows: {len(problem.index):,} used, {problem.n_dropped:,} dropped for missing values"
+    if problem.data.size != len(problem.index):
+        rows += f"; total weight {problem.data.size:,.10g}"
+    lines = [rows, f"Response: {_response(problem)}"]
+    if problem.blueprint.group is not None:
+        expression, levels = problem.blueprint.group
+        lines.append(f"Conditioned on: {expression.label}, {len(levels or ())} groups")
+    origin = "chosen by cross-validation" if d_was_chosen else "given"
+    lines.append(f"d = {solution.d} ({origin}) of {counted(problem.data.x.shape[1], 'predictor')}")
+    lines += model.description.splitlines()
+    if model.contrast is not None:
+        lines[-1] += f"; contrast {model.contrast:.4g}" + ("; converged" if model.converged else "")
+    if model.eigenvalues is not None:
+        values = model.eigenvalues
+        values = np.where(abs(values) < 1e-12 * abs(values).max(), 0, values)
+        lines.append(f"Eigenvalues: {_listed([f'{value:.3g}' for value in values])}")
+    return lines
+
+
+def fit_notes(problem: Problem, solution: Solution) -> list[str]:
+    notes = []
+    blueprint, response = problem.blueprint, problem.response
+    if solution.d == 0:
+        notes.append(NO_DEPENDENCE)
+    if not solution.model.converged:
+        notes.append("The fit did not converge, so the directions may not be the best ones.")
+    if not blueprint.used.all():
+        names = [n for n, used in zip(blueprint.names, blueprint.used, strict=True) if not used]
+        notes.append(f"Left out as constant or collinear: {_listed(names)}.")
+    if problem.data.x.shape[1] >= problem.data.size:
+        notes.append("There are no more rows than predictors: trust only the held-out figures.")
+    if response.few_values:
+        notes.append(
+            f"{response.label} takes only {response.few_values} whole values and is treated as a "
+            f"number. Write factor({response.label}) if they are classes."
+        )
+    return notes
+
+
+def support_notes(sandwich: Sandwich, d: int) -> list[str]:
+    if sandwich.is_weak:
+        return [WEAK_SIGNAL]
+    if (supported := sandwich.supported) >= d:
+        return []
+    subject = f"Dir{d} adds" if supported == d - 1 else f"Dir{supported + 1} to Dir{d} add"
+    return [f"{subject} too little to the fit for the standard errors there to be trusted."]

@@ -1,0 +1,89 @@
+"""One screen about a fit: its directions, their stability, their number, and other methods."""
+
+import pandas as pd
+
+from kdrstat._design.problem import Problem
+from kdrstat._inference.analysis import Analysis
+from kdrstat._inference.comparison import QUICK_ROWS
+from kdrstat._inference.solution import Solution
+from kdrstat._report.comparison import comparison_notes, comparison_section, comparison_table
+from kdrstat._report.dimension import dimension_notes, dimension_section, dimension_table
+from kdrstat._report.document import Document, section
+from kdrstat._report.loadings import by_predictor, loadings_section, loadings_table
+from kdrstat._report.notes import fit_notes, fit_title, header, support_notes
+from kdrstat._report.stability import stability_notes, stability_section, stability_table
+
+_PART_NAMES = {"dimension": "choice of d"}
+
+
+def fit_document(problem: Problem, solution: Solution, d_was_chosen: bool) -> Document:
+    directions = by_predictor(problem.blueprint, solution.basis)
+    looks = {name: (name, "loading") for name in directions}
+    return Document(
+        fit_title(problem, solution),
+        header(problem, solution, d_was_chosen),
+        [section("Directions", "", directions, looks)] if solution.d else [],
+        fit_notes(problem, solution),
+    )
+
+
+def summary_tables(
+    problem: Problem, solution: Solution, found: Analysis
+) -> dict[str, pd.DataFrame]:
+    tables = {}
+    if solution.d:
+        tables["directions"] = loadings_table(
+            problem.blueprint, solution, found.errors, found.term_pvalues
+        )
+    if found.bootstrap:
+        tables["stability"] = stability_table(found.bootstrap)
+    if found.dimension:
+        tables["dimension"] = dimension_table(found.dimension)
+    if found.comparison:
+        table = comparison_table(found.comparison)
+        tables["comparison"] = table.drop(columns=["median_angle", "seconds"])
+    return tables
+
+
+def _subsample_notes(solution: Solution, found: Analysis) -> list[str]:
+    notes, data = [], solution.data
+    part = data.validation_sample(QUICK_ROWS)
+    if part.design.is_subsample and (found.bootstrap or found.dimension or found.comparison):
+        notes.append(
+            "For speed, resampling, held-out scores and the sufficiency test use a subsample of "
+            f"{len(part):,} rows, with stable angles scaled to the full data. A faint direction "
+            "can be missed: bootstrap() and select_dimension() use more rows."
+        )
+    if solution.sandwich and (n_rows := len(solution.sandwich.influence)) < len(data):
+        notes.append(f"Standard errors are scaled from a subsample of {n_rows:,} rows.")
+    return notes
+
+
+def summary_document(
+    problem: Problem,
+    solution: Solution,
+    found: Analysis,
+    tables: dict[str, pd.DataFrame],
+    d_was_chosen: bool,
+) -> Document:
+    sections, notes = [], fit_notes(problem, solution)
+    if solution.d:
+        sections.append(loadings_section(problem.blueprint, solution, tables["directions"]))
+    if found.bootstrap:
+        sections.append(stability_section(found.bootstrap))
+        notes += stability_notes(found.bootstrap)
+    if solution.sandwich:
+        notes += support_notes(solution.sandwich, solution.d)
+    if found.dimension:
+        sections.append(dimension_section(found.dimension))
+        notes += dimension_notes(found.dimension, solution.d, found.sufficiency)
+    if found.comparison:
+        sections.append(comparison_section("Other methods", found.comparison, tables["comparison"]))
+        notes += comparison_notes(found.comparison)
+    notes += [f"No {_PART_NAMES.get(part, part)}. {why}" for part, why in found.failures.items()]
+    return Document(
+        fit_title(problem, solution),
+        header(problem, solution, d_was_chosen),
+        sections,
+        notes + _subsample_notes(solution, found),
+    )

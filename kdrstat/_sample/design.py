@@ -1,0 +1,95 @@
+"""How the rows were sampled: the one source of subsamples, folds, resamples and variances."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats, Ints
+
+N_FOLDS = 5
+
+
+class Draw(NamedTuple):
+    """Some of the rows, and the design that they have as a sample of their own."""
+
+    rows: Ints
+    design: "SamplingDesign"
+
+
+class SamplingDesign(ABC):
+    @property
+    @abstractmethod
+    def weights(self) -> Floats:
+        """What each row counts for in a sum over the sample."""
+
+    @property
+    @abstractmethod
+    def is_subsample(self) -> bool:
+        """Whether rows of the table were left out for speed."""
+
+    @abstractmethod
+    def take(self, rows: Ints) -> Self:
+        """The design of these rows, each with the weight that it has here."""
+
+    @abstractmethod
+    def subsample(self, n_rows: int) -> Draw | None:
+        """About `n_rows` rows and the rare ones, weighted to undo that top-up.
+
+        None if that would be most of them.
+        """
+
+    @abstractmethod
+    def validation_sample(self, n_rows: int) -> Draw | None:
+        """A subsample from which any row can be held out without leaving a trace of itself."""
+
+    @abstractmethod
+    def tuning_sample(self, n_rows: int) -> Draw | None:
+        """A validation sample whose weights sum to the rows that show how noisy the response is."""
+
+    @abstractmethod
+    def as_whole_table(self) -> Self:
+        """The design under which a subsample has the size and variances of the whole table."""
+
+    @abstractmethod
+    def folds(self, rng: np.random.Generator) -> Ints:
+        """For each row, its fold among N_FOLDS."""
+
+    @abstractmethod
+    def resample(self, rng: np.random.Generator) -> Draw:
+        """A bootstrap sample: its sums vary about these as these do about their expectations."""
+
+    @abstractmethod
+    def table_resample(self, rng: np.random.Generator) -> Draw:
+        """From a subsample, a stand-in for a bootstrap sample of the whole table."""
+
+    @abstractmethod
+    def permutation(self, rng: np.random.Generator) -> Ints:
+        """An order of the rows that is as likely as their own."""
+
+    @abstractmethod
+    def units(self, values: Floats) -> tuple[Floats, Floats]:
+        """`weights @ values` as independent terms (m, k), and how often each occurs (m,)."""
+
+    @abstractmethod
+    def unit_leverages(self, leverages: Floats) -> Floats:
+        """From the leverage of each row with all its weight, that of one sampled unit."""
+
+    @property
+    def size(self) -> float:
+        return float(self.weights.sum())
+
+    @property
+    def effective_size(self) -> float:
+        """How many independent rows of equal weight would give a mean as precisely."""
+        return self.size**2 / float(self.variances(np.ones((len(self.weights), 1)))[0])
+
+    def variances(self, influences: Floats) -> Floats:
+        """Of each column of `weights @ influences`, where the influences have mean 0."""
+        terms, counts = self.units(influences)
+        return counts @ terms**2
+
+    def mean_and_error(self, values: Floats) -> tuple[Floats, Floats]:
+        """The mean of each column, and its standard error."""
+        means, size = self.weights @ values / self.size, self.effective_size
+        return means, np.sqrt(self.variances(values - means) * size / max(size - 1, 1)) / self.size

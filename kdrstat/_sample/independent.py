@@ -1,0 +1,205 @@
+"""Independent rows, each of which may stand for several copies of itself."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats, Ints, row_blocks
+from kdrstat._numerics.whitening import whitening
+from kdrstat._sample.design import N_FOLDS, Draw, SamplingDesign
+from kdrstat._sample.observations import Observations
+from kdrstat._sample.ordering import cells_of, merged_rows, row_keys
+from kdrstat._sample.responses import Response
+from kdrstat.exceptions import KdrstatError
+
+_LEAST_FOLDED_ROWS = 10
+# A subsample is taken only if it saves a third of the rows, and none is smaller than this.
+_WORTHWHILE_RATIO, _SMALLEST_SUBSAMPLE = 1.5, 400
+# Of a rare level or class, a subsample keeps this many rows if it has the room.
+_RARE_ROWS = 100
+# The usual mark of a high leverage, as a multiple of the mean one.
+_ORDINARY_LEVERAGE = 3.0
+# In a table of counts, at least this share of the rows repeat the predictors of another.
+_TABULATED_SHARE = 0.1
+
+
+def _systematic(expected: Floats) -> Floats:
+    """How often each row is drawn by even steps through the running total: no randomness."""
+    return np.diff(np.floor(np.cumsum(expected) + 0.5 + 1e-6), prepend=0)
+
+
+@dataclass(frozen=True)
+class Independent(SamplingDesign):
+    counts: Floats  # the copies of each row, every one an observation
+    strata: Ints  # classes and groups, whose sizes folds and resamples keep
+    rarity: Floats  # each row's leverage beyond the ordinary: 1 / k for one of k like it
+    is_tabulated: bool  # equal predictors come with different responses, as in a table of counts
+    corrections: Floats  # the factors that undo unequal chances of entering a subsample
+    share: float = 1.0  # of the table's size
+
+    @cached_property
+    def weights(self) -> Floats:
+        return self.counts * self.corrections
+
+    @property
+    def is_subsample(self) -> bool:
+        return self.share < 1
+
+    def take(self, rows: Ints) -> Self:
+        return replace(
+            self,
+            counts=self.counts[rows],
+            strata=self.strata[rows],
+            rarity=self.rarity[rows],
+            corrections=self.corrections[rows],
+        )
+
+    def _with_counts(self, counts: Floats) -> Draw:
+        rows = np.flatnonzero(counts)
+        return Draw(rows, replace(self.take(rows), counts=counts[rows]))
+
+    def _chances(self, share: float, rarity: Floats, n_rows: int) -> Floats:
+        # The rarities sum to the number of rare kinds, so the top-up at most doubles the rows.
+        kept = min(_RARE_ROWS, n_rows / max(self.rarity.sum(), 1))
+        return np.clip(kept * rarity, share, 1)
+
+    def _thinned(self, rows: Ints, chances: Floats, share: float) -> Self:
+        part = self.take(rows)
+        return replace(
+            part,
+            rarity=part.rarity / chances[rows],
+            corrections=part.corrections * (share / chances[rows]),
+            share=self.share * share,
+        )
+
+    def subsample(self, n_rows: int) -> Draw | None:
+        if len(self.counts) <= _WORTHWHILE_RATIO * n_rows:
+            return None
+        share = n_rows / len(self.counts)
+        chances = self._chances(share, self.rarity, n_rows)
+        rows = np.flatnonzero(_systematic(chances))
+        return Draw(rows, self._thinned(rows, chances, share))
+
+    def validation_sample(self, n_rows: int) -> Draw | None:
+        """A row's copies stay together, unless they are the cell of a table of counts."""
+        if not self.is_tabulated or (self.counts == 1).all():
+            return self.subsample(n_rows)
+        total = self.counts.sum()
+        share = 1.0 if total <= _WORTHWHILE_RATIO * n_rows else n_rows / total
+        chances = self._chances(share, self.rarity / self.counts, n_rows)
+        copies = _systematic(chances * self.counts).astype(np.intp)
+        rows = np.repeat(np.arange(len(copies)), copies)
+        part = self._thinned(rows, chances, share)
+        return Draw(
+            rows, replace(part, counts=np.ones(len(rows)), rarity=part.rarity / part.counts)
+        )
+
+    def tuning_sample(self, n_rows: int) -> Draw | None:
+        """One copy of each row, since copies agree perfectly and would pass for a lack of noise."""
+        draw = self.validation_sample(n_rows)
+        rows, part = draw or (np.arange(len(self.counts)), self)
+        assert isinstance(part, Independent)
+        if (part.counts == 1).all():
+            return draw
+        # Kish's effective size, over the total.
+        ratio = part.size / float(part.weights @ part.counts)
+        single = replace(
+            part,
+            counts=np.ones(len(rows)),
+            corrections=part.weights * ratio,
+            share=part.share * ratio,
+        )
+        return Draw(rows, single)
+
+    def as_whole_table(self) -> Self:
+        ones = np.ones(len(self.counts))
+        return replace(self, counts=self.weights / self.share, corrections=ones, share=1.0)
+
+    def folds(self, rng: np.random.Generator) -> Ints:
+        n = len(self.counts)
+        if n < _LEAST_FOLDED_ROWS:
+            raise KdrstatError(
+                f"Cross-validation needs at least {_LEAST_FOLDED_ROWS} distinct rows, and there "
+                f"are {n}. Give d yourself."
+            )
+        folds = np.empty(n, dtype=np.intp)
+        folds[np.lexsort([rng.random(n), self.strata])] = np.arange(n) % N_FOLDS
+        return folds
+
+    def _drawn_counts(self, rng: np.random.Generator) -> Floats:
+        drawn = np.zeros(len(self.counts))
+        for stratum in np.flatnonzero(np.bincount(self.strata)):
+            rows = self.strata == stratum
+            total = self.counts[rows].sum()
+            drawn[rows] = rng.multinomial(max(round(total), 1), self.counts[rows] / total)
+        return drawn
+
+    def resample(self, rng: np.random.Generator) -> Draw:
+        return self._with_counts(self._drawn_counts(rng))
+
+    def table_resample(self, rng: np.random.Generator) -> Draw:
+        """A row that stands for k of the table's moves 1 / sqrt(k) as far as in a resample."""
+        whole = self.as_whole_table()
+        moves = (self._drawn_counts(rng) / self.counts - 1) * np.sqrt(self.counts / whole.counts)
+        return whole._with_counts(whole.counts * np.where(moves > 1e-9 - 1, 1 + moves, 0))
+
+    def permutation(self, rng: np.random.Generator) -> Ints:
+        return rng.permutation(len(self.counts))
+
+    def units(self, values: Floats) -> tuple[Floats, Floats]:
+        return values * self.corrections[:, None], self.counts
+
+    def unit_leverages(self, leverages: Floats) -> Floats:
+        return leverages / np.maximum(self.counts, 1)
+
+
+def _excess_leverages(columns: Floats, counts: Floats) -> Floats:
+    n, p = columns.shape
+    if not 0 < 2 * p < n:
+        return np.zeros(n)
+    sphering, squares = whitening(columns, counts), np.ones(n)
+    for rows in row_blocks(n):
+        white = sphering(columns[rows])
+        squares[rows] += np.einsum("ij,ij->i", white, white)
+    leverages = squares * (counts / counts.sum())
+    return np.maximum(leverages - _ORDINARY_LEVERAGE * leverages.mean(), 0)
+
+
+def _rarity(x: Floats, response: Response, counts: Floats, strata: Ints) -> Floats:
+    if max(len(x), counts.sum()) <= _SMALLEST_SUBSAMPLE:
+        return np.zeros(len(x))
+    of_stratum = counts / np.bincount(strata, counts)[strata]
+    of_values = (_excess_leverages(columns, counts) for columns in (x, response.values))
+    return np.maximum.reduce([of_stratum, *of_values])
+
+
+def as_independent(
+    x: Floats, response: Response, counts: Floats | None = None, groups: Ints | None = None
+) -> Observations:
+    """The rows in the order given."""
+    counts = np.ones(len(x)) if counts is None else counts
+    strata = cells_of(response.codes, groups)
+    is_tabulated = (counts != 1).any() and (
+        len(np.unique(row_keys(x))) < (1 - _TABULATED_SHARE) * len(x)
+    )
+    rarity = _rarity(x, response, counts, strata)
+    design = Independent(counts, strata, rarity, bool(is_tabulated), np.ones(len(x)))
+    return Observations(x, response, design, groups)
+
+
+def distinct_rows(
+    x: Floats, response: Response, counts: Floats, groups: Ints | None
+) -> tuple[Observations, Ints]:
+    """The distinct rows in an order set by their values, and where each original row went.
+
+    Repeats become counts. Folds, subsamples and resamples are drawn from this order, so no
+    result depends on the order of the user's table.
+    """
+    factors = [response.codes] if groups is None else [response.codes, groups]
+    keys = row_keys(x) + response.row_keys()
+    rows, positions = merged_rows(keys, [x, response.values], factors)
+    merged = np.bincount(positions, counts).astype(float)
+    groups = None if groups is None else groups[rows]
+    return as_independent(x[rows], response.take(rows), merged, groups), positions

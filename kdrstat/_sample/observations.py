@@ -1,0 +1,55 @@
+"""The rows that a method is given."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._sample.design import Draw, SamplingDesign
+from kdrstat._sample.responses import Response
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Complete, finite rows."""
+
+    x: Floats  # (n, p), in the predictors' own units
+    response: Response
+    design: SamplingDesign
+    groups: Ints | None = None  # (n,) codes of a factor that is conditioned on
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    @property
+    def weights(self) -> Floats:
+        return self.design.weights
+
+    @cached_property
+    def size(self) -> float:
+        """The number of rows, counting their copies."""
+        return self.design.size
+
+    def drawn(self, draw: Draw | None) -> "Observations":
+        if draw is None:
+            return self
+        rows, design = draw
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(
+            self, x=self.x[rows], response=self.response.take(rows), design=design, groups=groups
+        )
+
+    def take(self, chosen: Any) -> "Observations":
+        rows = np.arange(len(self))[chosen]
+        return self.drawn(Draw(rows, self.design.take(rows)))
+
+    def subsample(self, n_rows: int) -> "Observations":
+        return self.drawn(self.design.subsample(n_rows))
+
+    def validation_sample(self, n_rows: int) -> "Observations":
+        return self.drawn(self.design.validation_sample(n_rows))
+
+    def tuning_sample(self, n_rows: int) -> "Observations":
+        return self.drawn(self.design.tuning_sample(n_rows))

@@ -1,0 +1,51 @@
+"""An order of the rows that depends on their values alone."""
+
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats, Ints, row_blocks
+
+
+def row_keys(*matrices: Floats, used: int = 0) -> Floats:
+    """A number for each row: equal for equal rows, and the same in any units and origin."""
+    keys = np.zeros(len(matrices[0]))
+    for matrix in matrices:
+        low, high = matrix.min(axis=0), matrix.max(axis=0)
+        generic = 2 + np.sin(np.arange(used + 1, used + matrix.shape[1] + 1) ** 2.0)
+        factors = generic / np.where(high > low, high - low, 1)
+        for rows in row_blocks(len(keys)):
+            # A cumulative sum adds in one order, so equal rows round alike.
+            terms = np.cumsum((matrix[rows] - low) * factors, axis=1)
+            keys[rows] += terms[:, -1:].sum(axis=1)
+        used += matrix.shape[1]
+    return keys
+
+
+def ranked_by_keys(codes: Ints, keys: Floats) -> Ints:
+    """The codes renumbered by the mean key of their rows, so that labels cannot matter."""
+    means = np.bincount(codes, keys) / np.maximum(np.bincount(codes), 1)
+    return np.argsort(np.argsort(means, kind="stable"))[codes]
+
+
+def cells_of(*factors: Ints | None) -> Ints:
+    """The crossed factors, numbered by their first row and not by label."""
+    first, *others = (codes for codes in factors if codes is not None)
+    for codes in others:
+        first = first * (codes.max() + 1) + codes
+    if not first.any():
+        return first
+    _, starts, position = np.unique(first, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(starts))[position]
+
+
+def merged_rows(keys: Floats, numbers: list[Floats], factors: list[Ints]) -> tuple[Ints, Ints]:
+    """One of each distinct row in the order of the keys, and each row's place among those."""
+    factors = [ranked_by_keys(codes, keys) for codes in factors if codes.any()]
+    order = np.lexsort([*factors, keys]) if factors else np.argsort(keys)
+    tied = np.flatnonzero(np.diff(keys[order]) == 0)
+    for column in (*numbers, *(codes[:, None] for codes in factors)):
+        tied = tied[(column[order[tied]] == column[order[tied + 1]]).all(axis=1)]
+    is_new = np.ones(len(keys), dtype=bool)
+    is_new[tied + 1] = False
+    positions = np.empty(len(keys), dtype=np.intp)
+    positions[order] = np.cumsum(is_new) - 1
+    return order[is_new], positions

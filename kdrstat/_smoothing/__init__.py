@@ -1,0 +1,1 @@
+"""Kernel regression on a kernel: its tuning, its response features and its predictions."""

@@ -1,0 +1,151 @@
+"""The contrast and the marginal likelihood, as functions of a chart's coordinates.
+
+Both are on the scale of a negative log likelihood, so that a gain of 1/2 is one standard error.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.ridge import Ridge
+from kdrstat._smoothing.charts import FixedWidths, FreeMetric
+from kdrstat._smoothing.regression import KernelParameters, Regression, gauss_newton
+
+TYPICAL_WIDTH, WIDTH_LOG_SD = 3.0, 1.0
+TYPICAL_PENALTY, PENALTY_LOG_SD = 0.1, 3.0
+LEAST_REGULARIZATION = 1e-8
+_TURNING_ROWS, _CURVATURE_ROWS = 10_000, 40_000
+
+
+def residual_rows(regression: Regression, d: int) -> float:
+    """The rows that are left to judge the noise once the axes have been fitted."""
+    return max(regression.size - d * (regression.x.shape[1] - d), regression.size / 3)
+
+
+def kernel_prior(matrix: Floats, penalty: float, size: float) -> tuple[float, Floats, float]:
+    """The cost of a kernel, and its derivatives in the matrix and the log of the penalty.
+
+    Beside wide log-normal priors it has half an Occam factor for each axis: the sharper the
+    kernel along an axis, the more of its p - d free loadings are fitted to noise.
+    """
+    p, d = matrix.shape
+    left, sharpness, right = np.linalg.svd(matrix, full_matrices=False)
+    width_gap = np.log(sharpness * TYPICAL_WIDTH) / WIDTH_LOG_SD
+    penalty_gap = np.log(penalty / TYPICAL_PENALTY) / PENALTY_LOG_SD
+    information, price = 2 * size * sharpness**2 / (penalty * p), (p - d) / 4
+    cost = (width_gap @ width_gap + penalty_gap**2) / 2 + price * np.log1p(information).sum()
+    marginal = price * information / (1 + information)
+    on_matrix = (left * ((width_gap / WIDTH_LOG_SD + 2 * marginal) / sharpness)) @ right
+    return cost, on_matrix, penalty_gap / PENALTY_LOG_SD - marginal.sum()
+
+
+class Contrast:
+    """The log of the contrast over orthonormal axes, with the kernel and landmarks held."""
+
+    def __init__(self, regression: Regression, start: KernelParameters) -> None:
+        self.regression, self.start, self.d = regression, start, len(start.widths)
+        self.rows = residual_rows(regression, self.d)
+        self.chart = self._chart()
+        self.landmarks = regression.landmarks(*self._sharpest_kernel())
+        self.origin = self.latest = regression.solve(
+            start.matrix, start.regularization, self.landmarks
+        )
+
+    def _chart(self) -> FixedWidths:
+        return FixedWidths(self.start)
+
+    def _sharpest_kernel(self) -> tuple[Floats, float]:
+        return self.start.matrix, self.start.regularization
+
+    def _solve(self, point: Floats, matrix: Floats, regularization: float) -> Ridge:
+        if point.any():
+            self.latest = self.regression.solve(matrix, regularization, self.landmarks)
+            return self.latest
+        return self.origin
+
+    def _on_matrix(self, ridge: Ridge, complexity_weight: float = 0.0) -> Floats:
+        return self.regression.x.T @ ridge.gradient(complexity_weight)[:, : self.d]
+
+    def __call__(self, point: Floats) -> tuple[float, Callable[[], Floats]]:
+        matrix, pullback = self.chart.matrix(point)
+        ridge = self._solve(point, matrix, self.start.regularization)
+        scale = self.rows / (2 * ridge.value)
+        return self.rows / 2 * np.log(ridge.value), lambda: scale * pullback(self._on_matrix(ridge))
+
+    def kernel(self, point: Floats) -> KernelParameters:
+        return self.chart.kernel(point, self.start.regularization)
+
+    def curvature(self, stiffness: float = 0.3) -> Floats:
+        """Gauss-Newton across the subspace; within it, a guess that the descent corrects."""
+        part = self.regression.subsample(_CURVATURE_ROWS)
+        ridge = self.origin if part is self.regression else part.ridge(self.start)
+        slopes = ridge.slopes()[:, :, : self.d] / self.start.widths
+        remainder = ridge.residualize(part.x @ self.chart.frame)
+        matrix = gauss_newton(slopes, remainder, part.weights)
+        matrix *= self.rows / ridge.value
+        floor = np.ones(self.chart.free.shape)
+        ratios = np.clip(self.start.widths / self.start.widths[:, None], 1, 10)
+        floor[:, : self.d] = stiffness * (ridge.degrees_of_freedom + 2) * ratios**2
+        if len(self.regression.x) > _TURNING_ROWS:
+            # With many rows a turn within the subspace gains only by the landmarks' error.
+            floor[:, : self.d] = 1e12
+        matrix.flat[:: len(matrix) + 1] += floor.ravel()
+        free = self.chart.free.ravel()
+        return matrix[free][:, free]
+
+    def reach(self) -> Floats:
+        return np.full(self.chart.size, 0.7)
+
+
+class MarginalLikelihood(Contrast):
+    """Minus the log marginal likelihood of the targets as Gaussian processes, with its prior.
+
+    The last coordinate is the log of the regularization, unless that is held.
+    """
+
+    def __init__(
+        self, regression: Regression, start: KernelParameters, widths: bool, regularization: bool
+    ) -> None:
+        self.free_widths, self.free_regularization = widths, regularization
+        super().__init__(regression, start)
+
+    def _chart(self) -> FixedWidths:
+        return FreeMetric(self.start) if self.free_widths else FixedWidths(self.start)
+
+    def _sharpest_kernel(self) -> tuple[Floats, float]:
+        return 1.2 * self.start.matrix, self.start.regularization / 3
+
+    def _regularization(self, point: Floats) -> float:
+        if not self.free_regularization:
+            return self.start.regularization
+        return max(LEAST_REGULARIZATION, self.start.regularization * np.exp(point[-1]))
+
+    def __call__(self, point: Floats) -> tuple[float, Callable[[], Floats]]:
+        matrix, pullback = self.chart.matrix(point[: self.chart.size])
+        ridge = self._solve(point, matrix, self._regularization(point))
+        cost, on_matrix, on_penalty = kernel_prior(matrix, ridge.penalty, self.regression.size)
+        misfit = ridge.value + self.regression.noise_floor
+        scale = self.rows / (2 * misfit)
+
+        def gradient() -> Floats:
+            on_point = pullback(scale * self._on_matrix(ridge, 0.5 / scale) + on_matrix)
+            if not self.free_regularization:
+                return on_point
+            slope = scale * ridge.penalty * ridge.roughness - ridge.degrees_of_freedom / 2
+            at_floor = self._regularization(point) == LEAST_REGULARIZATION
+            return np.append(on_point, 0.0 if at_floor else slope + on_penalty)
+
+        return (self.rows * np.log(misfit) + ridge.complexity) / 2 + cost, gradient
+
+    def kernel(self, point: Floats) -> KernelParameters:
+        return self.chart.kernel(point[: self.chart.size], self._regularization(point))
+
+    def curvature(self, stiffness: float = 0.7) -> Floats:
+        size = self.chart.size
+        matrix = np.eye(size + self.free_regularization) * (self.origin.degrees_of_freedom + 2) / 4
+        matrix[:size, :size] = super().curvature(stiffness)
+        return matrix
+
+    def reach(self) -> Floats:
+        return np.append(super().reach(), [2.0] * self.free_regularization)

@@ -1,0 +1,20 @@
+"""Older stored forms, each brought up to the next."""
+
+from collections.abc import Callable
+
+from kdrstat._storage import format_1
+from kdrstat._storage.schema import FORMAT, State
+from kdrstat.exceptions import KdrstatError
+
+_MIGRATIONS: dict[int, Callable[[State], State]] = {1: format_1.to_format_2}
+
+
+def migrated(state: State) -> State:
+    while (version := state.get("format")) != FORMAT:
+        if version not in _MIGRATIONS:
+            raise KdrstatError(
+                f"This fit was stored in format {version!r} by a newer kdrstat, and this one "
+                f"reads up to format {FORMAT}. Upgrade kdrstat."
+            )
+        state = _MIGRATIONS[version](state)
+    return state

@@ -1,0 +1,143 @@
+"""The current stored form of a fit, key by key.
+
+It holds plain values and arrays, and every constant that gives an array its meaning. A change to
+a key or its meaning after a release needs a new FORMAT, and a migration from this one.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from kdrstat._design.problem import Problem
+from kdrstat._design.response import ResponseNames
+from kdrstat._inference.criteria import DimensionChoice
+from kdrstat._inference.geometry import Geometry
+from kdrstat._inference.solution import Solution
+from kdrstat._methods.model import Model, SearchPath
+from kdrstat._methods.registry import Estimator
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._sample.independent import as_independent
+from kdrstat._sample.observations import Observations
+from kdrstat._sample.responses import Classes, KernelFactor, Mixed, Numeric, Response
+from kdrstat._storage.blueprint import read_blueprint, write_blueprint
+from kdrstat._storage.index import read_index, write_index
+from kdrstat._storage.kernels import read_kernels, read_predictor, write_kernels, write_predictor
+
+FORMAT = 2
+State = dict[str, Any]
+_RESPONSE_KINDS: dict[str, Callable[[Floats, Ints], Response]] = {
+    "numeric": Numeric,
+    "classes": Classes,
+    "mixed": Mixed,
+    "kernel": KernelFactor,
+}
+
+
+def _write_rows(data: Observations) -> State:
+    response = data.response
+    return {
+        "x": data.x,
+        "response_kind": next(k for k, kind in _RESPONSE_KINDS.items() if type(response) is kind),
+        "values": response.values,
+        "codes": response.codes,
+        "groups": data.groups,
+        "design": {"kind": "independent", "counts": data.weights},
+    }
+
+
+def _read_rows(state: State) -> Observations:
+    response = _RESPONSE_KINDS[state["response_kind"]](state["values"], state["codes"])
+    return as_independent(state["x"], response, state["design"]["counts"], state["groups"])
+
+
+def _write_problem(problem: Problem) -> State:
+    return {
+        "formula": problem.formula,
+        "blueprint": write_blueprint(problem.blueprint),
+        "response_label": problem.response.label,
+        "numeric_names": problem.response.numeric_names,
+        "levels": problem.response.levels,
+        "few_values": problem.response.few_values,
+        "rows": _write_rows(problem.data),
+        "positions": problem.positions,
+        "index": write_index(problem.index),
+        "n_dropped": problem.n_dropped,
+        "seed": problem.seed,
+    }
+
+
+def _read_problem(state: State) -> Problem:
+    return Problem(
+        state["formula"],
+        read_blueprint(state["blueprint"]),
+        ResponseNames(
+            state["response_label"], state["numeric_names"], state["levels"], state["few_values"]
+        ),
+        _read_rows(state["rows"]),
+        state["positions"],
+        read_index(state["index"]),
+        state["n_dropped"],
+        state["seed"],
+    )
+
+
+def _write_model(model: Model) -> State:
+    path = model.path
+    return {
+        "basis": model.basis,
+        "description": model.description,
+        "tuning": dict(model.tuning),
+        "converged": model.converged,
+        "eigenvalues": model.eigenvalues,
+        "contrast": model.contrast,
+        "kernels": model.kernels and write_kernels(model.kernels),
+        "path": path and {"stages": path.stages, "widths": path.widths, "angles": path.angles},
+    }
+
+
+def _read_model(state: State, estimator: Estimator) -> Model:
+    path, model_type = state["path"], estimator.method.model_type if state["basis"].size else Model
+    return model_type(
+        basis=state["basis"],
+        description=state["description"],
+        tuning=state["tuning"],
+        converged=state["converged"],
+        eigenvalues=state["eigenvalues"],
+        contrast=state["contrast"],
+        kernels=state["kernels"] and read_kernels(state["kernels"]),
+        path=path and SearchPath(path["stages"], path["widths"], path["angles"]),
+    )
+
+
+def _write_dimension(choice: DimensionChoice) -> State:
+    return {
+        "d": choice.d,
+        "criterion": choice.criterion,
+        "columns": choice.columns,
+        "subsample": choice.subsample,
+    }
+
+
+def write_fit(problem: Problem, solution: Solution, chosen: DimensionChoice | None) -> State:
+    return {
+        "format": FORMAT,
+        "problem": _write_problem(problem),
+        "method": solution.estimator.name,
+        "options": dict(solution.estimator.options),
+        "model": _write_model(solution.model),
+        "dimension": chosen and _write_dimension(chosen),
+        "predictor": solution.predictor and write_predictor(solution.predictor),
+    }
+
+
+def read_fit(state: State) -> tuple[Problem, Solution, DimensionChoice | None]:
+    problem, chosen = _read_problem(state["problem"]), state["dimension"]
+    estimator = Estimator(state["method"], state["options"])
+    solution = Solution(
+        problem.data,
+        estimator,
+        _read_model(state["model"], estimator),
+        Geometry(problem.data),
+        state["predictor"] and read_predictor(state["predictor"]),
+    )
+    keys = "d", "criterion", "columns", "subsample"
+    return problem, solution, chosen and DimensionChoice(*(chosen[key] for key in keys))
