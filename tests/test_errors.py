@@ -58,6 +58,27 @@ FORMULAS = {
     "y ~ relevel(factor(x1 > 0), ref = 'k')": "'k' is not a level",
     "y ~ cbind(x1, ifelse(x1 > 0, 'a', 'b'))": "must hold numbers",
     "y ~ (x1 + ... + x300)^2": "terms, and the limit is 20,000",
+    "y ~ (x1 + ... + x10)^10:(x1 + ... + x10)^10": "crosses 1,023 with 1,023 terms",
+    f"y ~ {':'.join(['x1'] * 3000)}": "chains more than 200 operators",
+    "y ~ (1 | x1)": "'1 | x1' is not a term",
+    "y ~ x2 + x1 > 0": "is not a term",
+    "y ~ cut(x1, 100000000)": "breaks must give 1 to 10,000 intervals, not 100,000,000",
+    "y ~ cut(x1, c(-9, 0, 0, 9))": "the breaks must be different numbers",
+    "y ~ cut(x1, 3, TRUE)": "labels must hold 3 names, and holds 1",
+    "y ~ bs(x1, df = 100000)": "df must be a whole number from 3 to 1,000, not 100000",
+    "y ~ ns(x1, df = 100000)": "df must be a whole number from 1 to 1,000, not 100000",
+    "y ~ cr(x1, df = 100000)": "df must be a whole number from 3 to 1,000, not 100000",
+    "y ~ bs(x1, degree = 100000)": "degree must be a whole number from 0 to 20",
+    "y ~ bs(x1, knots = 50)": "the knot 50 is outside",
+    "y ~ ns(pmax(x1, 1), 4)": "a knot falls on the boundary",
+    "y ~ poly(x1, 100000, raw = TRUE)": "asks for 100,000 columns, and the limit is 1,000",
+    "y ~ cut(x1, seq(0, 1, 1e-12))": "or are too many",
+    "y ~ I(x1 - mean(x1, trim = 0.1))": "the argument 'trim' is not offered; mean() takes x, na.rm",
+    "y ~ I(x1 - mean(x1, 0.1))": "too many unnamed arguments",
+    "y ~ sqrt(x1, x2)": "too many unnamed arguments; sqrt() takes x",
+    "y ~ log(x1, base = 2, base = 3)": "the argument 'base' is given twice",
+    "y ~ cut(x1)": "the argument 'breaks' is lacking",
+    "y ~ I(x1 == c(1, 2))": "compares 60 values with 2; to look for any of several, use %in%",
     None: "The formula must be text",
 }
 COLUMNS = [
@@ -74,6 +95,7 @@ COLUMNS = [
         "'x1' has 60 different values in 60 rows, like an identifier",
     ),
     ("x1", np.nan, "'x1' is missing in 60 of 60 rows, first in row 0. No complete row"),
+    ("y", [f"id{i}" for i in range(60)], "merge its labels, or choose another response"),
     ("y", 0.1, "'y' is constant"),
 ]
 READERS = [
@@ -168,7 +190,35 @@ CALLS = {
     "SAVE cannot condition on a group": lambda t: sdr(
         "y ~ .", labelled(t), 1, method="save", group="f"
     ),
-    "collinear within the groups": lambda t: sir(labelled(t).assign(x1=[0, 1] * 30), group="f"),
+    "collinear within the groups": lambda t: sir(
+        labelled(t).assign(x1=t["x2"] + [0, 1] * 30), group="f"
+    ),
+    "Every predictor is constant within each level of 'f'": lambda t: kdr(
+        "y ~ k", labelled(t).assign(k=[0, 1] * 30), 1, group="f"
+    ),
+    "group='cut(x1, 4)'. A conditional test takes it as a number: 'y ~ x | x1'": lambda t: sir(
+        t, group="x1"
+    ),
+    "at least 0, and row 2 has -3": lambda t: sir(t, weights=[1, 1, -3] * 20),
+    "one number for each row, and row 1 has '-'": lambda t: sir(t, weights=["1", "-"] * 30),
+    "'x1' must hold numbers, and holds '-' in row 2": lambda t: sir(t).transform(
+        t[:3].assign(x1=["1.5", "2", "-"])
+    ),
+    "'x1' is not numeric: it holds '-' in row 59": lambda t: kdr(
+        "y ~ exp(x1)", t.assign(x1=[*map(str, range(59)), "-"]), 1
+    ),
+    "such as '-'. Convert it with pandas.to_numeric, after a look at that value in row 0": (
+        lambda t: sir(t.assign(x1=["-", *map(str, range(59))], x2=[None, *t["x2"][1:]]))
+    ),
+    "where x1 is 99. That is out of the range of the breaks, -9 to 9": lambda t: kdr(
+        "y ~ cut(x1, c(-9, 0, 9)) + x2", t, 1
+    ).transform(t.assign(x1=99)),
+    "'f' is not numeric: it holds '?' in row 2": lambda t: kdr(
+        "y ~ as.numeric(factor(f))", t.assign(f=["4", "6", "?"] * 20), 1
+    ),
+    "this factor has no order": lambda t: kdr("y ~ I(factor(f) > 'a')", labelled(t), 1),
+    "orders text against a number": lambda t: kdr("y ~ I(f > 5)", labelled(t), 1),
+    "'y ~ . - `case no`'": lambda t: sir(t.assign(**{"case no": [f"c{i}" for i in range(60)]})),
     "SIR cannot use a response kernel": lambda t: select_dimension(
         "y ~ .", t, method="sir", response_kernel="linear"
     ),

@@ -1,8 +1,12 @@
+import tracemalloc
+from functools import partial
+
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 from numpy.testing import assert_allclose
-from support import input_table, reference
+from support import input_table, normal_table, reference
 
 from kdrstat import KdrstatError, independence_test, sdr, subspace_distance
 from kdrstat._design.blueprint import read_predictors
@@ -48,6 +52,12 @@ def test_matches_r_model_matrix(case):
         ("y ~ x1 / x2", "x1 x1:x2"),
         ("y + x4 ~ .^2", "x1 x2 x3 x1:x2 x1:x3 x2:x3"),
         ("y - x1 ~ x1 + x2", "x1 x2"),
+        ("y ~ (x1 + x2) / x3", "x1 x2 x1:x2:x3"),
+        ("y ~ x1 * x2 * x3 - x1:x3", "x1 x2 x3 x1:x2 x2:x3 x1:x2:x3"),
+        ("y ~ (x1 + x2 + x2:x3)^2", "x1 x2 x1:x2 x2:x3 x1:x2:x3"),
+        ("y ~ x1 + (x2 - x1)", "x1 x2"),
+        ("y ~ x1 + x2 - x1 + x1", "x2 x1"),
+        ("y ~ (x1:x2 + x3)^999999999", "x3 x1:x2 x1:x2:x3"),
     ],
 )
 def test_terms(table, formula, columns):
@@ -170,3 +180,51 @@ def test_cut_and_sequences_are_those_of_r():
 def test_several_factors_on_the_left_are_crossed(table):
     fit = sir("(y > 1) + (x1 > 0) ~ x2 + x3", table)
     assert list(fit.predict_proba()) == ["FALSE:FALSE", "FALSE:TRUE", "TRUE:FALSE", "TRUE:TRUE"]
+
+
+def test_a_high_power_counts_each_term_once():
+    frame = model_frame("e ~ .^5", normal_table(0, 20, 10))
+    assert len(set(frame.predictors.term_labels)) == 10 + 45 + 120 + 210 + 252
+
+
+def test_a_wide_table_is_read_without_a_square_matrix():
+    p = 3000
+    wide = normal_table(0, 12, p)
+    wide.iloc[:, 8:p] = 1.0
+    tracemalloc.start()
+    with pytest.warns(UserWarning, match=r"Left out as constant: 'x9', .* \(2,992 columns\)"):
+        blueprint, x = read_predictors(model_frame("e ~ .", wide))
+    assert blueprint.term_margins == [[]] * p
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert x.shape == (12, 8) and peak < 8 * p**2 / 2
+
+
+@pytest.mark.parametrize(
+    ("formula", "margins"),
+    [
+        ("y ~ x1 * x2 + x3 + x2:x3:x4", [[], [], [], [0, 1], [1, 2]]),
+        ("y ~ x1:x2 + x1:x2:x3", [[], [0]]),
+        ("y ~ (x1 + x2 + x3)^3", [[], [], [], [0, 1], [0, 2], [1, 2], [0, 1, 2, 3, 4, 5]]),
+    ],
+)
+def test_the_margins_of_a_term_are_the_terms_within_it(table, formula, margins):
+    assert read_predictors(model_frame(formula, table))[0].term_margins == margins
+
+
+def test_a_formula_may_lack_a_response_where_that_is_allowed(table):
+    frame = model_frame("~ x1 + log(abs(y))", table, one_sided=True)
+    assert frame.response.variables == [] and frame.predictors.term_labels == ["x1", "log(abs(y))"]
+    assert len(model_frame(" ~ .", table, one_sided=True).predictors.variables) == 5
+    assert model_frame("y ~ x1", table, one_sided=True).response.term_labels == ["y"]
+    for formula in ("x1 + x2", "~ x1 ~ x2"):
+        with pytest.raises(KdrstatError, match="one '~'"):
+            model_frame(formula, table, one_sided=True)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, polars.from_pandas])
+def test_the_callers_variables_are_found_through_a_pipe(table, convert):
+    power = 3
+    fit = convert(table).pipe(partial(sdr, "y ~ x1 + I(x2^power)"), 1, method="sir")
+    expected = sir("y ~ x1 + cube", table.assign(cube=table["x2"] ** power))
+    assert_allclose(fit.scores, expected.scores)

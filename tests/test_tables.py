@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars
+import pyarrow
 import pytest
 from numpy.testing import assert_allclose
 from support import normal_table, with_response
@@ -24,6 +25,9 @@ def mixed(table):
         polars.from_pandas,
         lambda t: polars.from_pandas(t).cast({"f": polars.Enum(["a", "b", "c", "unused"])}),
         lambda t: polars.from_pandas(t).cast({"f": polars.Categorical}),
+        lambda t: pyarrow.table(t.astype({"f": "category"})),
+        lambda t: pyarrow.table(t.astype({"f": "category"})).to_pandas(types_mapper=pd.ArrowDtype),
+        lambda t: polars.from_pandas(t).cast({"k": polars.Int128}),
     ],
 )
 def test_every_kind_of_table_gives_the_same_fit(mixed, convert):
@@ -138,3 +142,40 @@ def test_new_rows_give_a_row_each(mixed):
         assert pd.DataFrame(result).isna().all(axis=1).tolist() == [True, False, False]
     assert_allclose(fit.transform(new).iloc[1], fit.scores.loc[2])
     assert fit.transform(new[:1]).isna().all(axis=None) and fit.predict(new[:0]).empty
+
+
+@pytest.mark.parametrize("null_encoding", ["mask", "encode"])
+@pytest.mark.parametrize("in_pandas", [False, True])
+def test_a_null_in_an_arrow_dictionary_is_missing(table, null_encoding, in_pandas):
+    labels = pyarrow.array(["a", "b", None] * 20).dictionary_encode(null_encoding)
+    data = pyarrow.table(table).append_column("f", labels)
+    fit = kdr("y ~ x1 + f", data.to_pandas(types_mapper=pd.ArrowDtype) if in_pandas else data, 1)
+    assert fit.n_obs == 40 and fit.directions.index.tolist() == ["x1", "fb"]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        polars.Series([{"a": 1, "b": "c"}] * 60),
+        polars.Series([[1, 2]] * 60, dtype=polars.Array(polars.Int64, 2)),
+        polars.Series([2**100] * 60, dtype=polars.Int128),
+    ],
+    ids=["Struct", "Array", "Int128"],
+)
+def test_a_column_that_the_formula_does_not_use_may_hold_anything(table, column):
+    data, expected = polars.from_pandas(table).with_columns(odd=column), kdr("y ~ .", table, 1)
+    for formula in ("y ~ x1 + ... + x4", "y ~ . - odd"):
+        assert_allclose(kdr(formula, data, 1).transform(data), expected.scores)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda t: polars.from_pandas(t).cast({"o": polars.Enum(["lo", "mid", "hi"])}),
+        pyarrow.table,
+        lambda t: pyarrow.table(t).to_pandas(types_mapper=pd.ArrowDtype),
+    ],
+)
+def test_every_kind_of_ordered_column_keeps_its_order(table, convert):
+    table["o"] = pd.Categorical(["hi", "lo", "mid", "mid"] * 15, ["lo", "mid", "hi"], ordered=True)
+    assert kdr("y ~ x1 + x2", convert(table), 1, subset="o > 'lo'").n_obs == 45

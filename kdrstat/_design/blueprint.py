@@ -9,8 +9,11 @@ import pandas as pd
 from kdrstat._design.expressions import Expression
 from kdrstat._design.frame import ModelFrame
 from kdrstat._design.matrix import Coding, column_names, model_matrix, widths
+from kdrstat._design.reading import Reading
 from kdrstat._design.screening import usable_columns, warn_of_wild_values
+from kdrstat._design.slips import warn_of_fractional_weights
 from kdrstat._design.table import Table, caller_scope
+from kdrstat._design.terms import margins
 from kdrstat._design.variables import replay_variable
 from kdrstat.exceptions import KdrstatError
 
@@ -35,7 +38,13 @@ class Blueprint:
     def term_columns(self) -> list[np.ndarray]:
         """For each term, its positions among the used columns."""
         terms = self.term_of_column[self.used]
-        return [np.flatnonzero(terms == term) for term in range(len(self.term_labels))]
+        starts = np.searchsorted(terms, np.arange(1, len(self.term_labels)))
+        return np.split(np.arange(len(terms)), starts)
+
+    @property
+    def term_margins(self) -> list[list[int]]:
+        """For each term, the positions of those whose variables are a proper subset of its own."""
+        return margins([frozenset(position for position, _ in coding) for coding in self.codings])
 
     def padded(self, rows: np.ndarray, fill: float = 0.0) -> np.ndarray:
         """A row for every column, with `fill` for those left out."""
@@ -49,22 +58,36 @@ class Blueprint:
         """The index, which rows are complete, and their used columns and group codes."""
         table = Table(data, caller_scope())
         recipes = self.recipes + ([self.group] if with_group and self.group else [])
-        needed = [name for expression, _ in recipes for name in expression.columns]
-        for name in needed:
-            # The caller's vectors belong to the fitted rows, even if their length fits.
-            if name not in table.names:
-                raise table.unknown(name)
-        rows = table.complete(needed)
+        readings = [_read_again(expression, table) for expression, _ in recipes]
+        rows = np.ones(len(table), dtype=bool)
+        for reading in readings:
+            rows &= ~reading.missing
         if not rows.any():
-            return table.frame.index, rows, np.empty((0, int(self.used.sum()))), None
-        variables = [replay_variable(*recipe, table, rows) for recipe in recipes]
+            return table.index, rows, np.empty((0, int(self.used.sum()))), None
+        variables = [
+            replay_variable(reading, levels, rows)
+            for reading, (_, levels) in zip(readings, recipes, strict=True)
+        ]
         x = model_matrix(self.codings, variables)
         if x.shape[1] != len(self.used):
             raise KdrstatError(
                 "The new data gives other columns than the fit had. Check its shape."
             )
         groups = variables[-1].values if len(recipes) > len(self.recipes) else None
-        return table.frame.index, rows, x if self.used.all() else x[:, self.used], groups
+        return table.index, rows, x if self.used.all() else x[:, self.used], groups
+
+
+def _read_again(expression: Expression, table: Table) -> Reading:
+    for name in expression.columns:
+        # The caller's vectors belong to the fitted rows, even if their length fits.
+        if not table.owns(name):
+            raise table.unknown(name)
+    if not expression.rowwise:
+        raise KdrstatError(
+            f"{expression.label} depends on all the rows at once, so it cannot be applied to new "
+            "ones. Compute it as a column before fitting."
+        )
+    return Reading(expression, table)
 
 
 def read_predictors(frame: ModelFrame) -> tuple[Blueprint, np.ndarray]:
@@ -72,9 +95,8 @@ def read_predictors(frame: ModelFrame) -> tuple[Blueprint, np.ndarray]:
     side = frame.predictors
     x = model_matrix(side.codings, side.variables)
     names = column_names(side.codings, side.variables)
-    used = usable_columns(x, frame.weights, names)
-    if not used.any():
-        raise KdrstatError(f"Every predictor is constant: {names[0]!r} too. Add one that varies.")
+    used = usable_columns(x, frame.weights, names, frame.group)
+    warn_of_fractional_weights(frame.weights, frame.row_name)
     blueprint = Blueprint(
         recipes=[(variable.expression, variable.levels) for variable in side.variables],
         codings=side.codings,

@@ -2,18 +2,20 @@
 
 import copy
 import importlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from kdrstat._design.functions import CONSTANTS, FUNCTIONS, OPERATORS, STATEFUL
-from kdrstat._design.syntax import Node, deparse, label, names_in, walk
-from kdrstat._design.table import Table, settle
+from kdrstat._design.evaluation import Evaluation, Value
+from kdrstat._design.functions import CONSTANTS, FUNCTIONS
+from kdrstat._design.syntax import Node, label, names_in, walk
+from kdrstat._design.table import Table
+from kdrstat._design.text import stray_in
+from kdrstat._design.vectors import State, absent_rows, spread, vector
 from kdrstat.exceptions import KdrstatError
 
 _ABSENT = object()
@@ -39,6 +41,14 @@ def _address(name: str, value: Any, scope: Mapping[str, Any]) -> tuple[str, str]
     return getattr(value, "__module__", None) or "", getattr(value, "__qualname__", "")
 
 
+class Outcome(NamedTuple):
+    """An expression's values, with a row for each of the table's."""
+
+    values: Any
+    missing: np.ndarray
+    undefined: list[tuple[Node, np.ndarray]]  # its parts that are, from the innermost out
+
+
 @dataclass
 class Expression:
     """Everything that the first evaluation learns is kept, so that new rows are treated alike."""
@@ -47,13 +57,15 @@ class Expression:
     columns: list[str]
     constants: dict[str, Any] = field(default_factory=dict)  # the caller's plain values
     addresses: dict[str, tuple[str, str]] = field(default_factory=dict)  # of its other objects
-    memory: dict[str, Any] = field(default_factory=dict)  # by call: a summary or a state
+    memory: dict[str, State] = field(default_factory=dict)  # what each call has learnt
     rowwise: bool = True
     objects: dict[str, Any] = field(default_factory=dict)  # never stored
 
     @classmethod
     def bind(cls, tree: Node, table: Table) -> "Expression":
         """Settle what each name means: a column first, then the caller's, then R's."""
+        if tree[0] == "name" and table.has(tree[1]):
+            return cls(tree, [tree[1]])
         bound = cls(tree, [name for name in names_in(tree) if table.has(name)])
         for kind, name, *_ in walk(tree):
             if kind == "symbol":
@@ -100,87 +112,69 @@ class Expression:
             f"{name!r} where this method is called."
         )
 
-    def _call(self, node: Node, columns: dict[str, Any], scope: Mapping[str, Any]) -> Any:
-        _, name, arguments = node
-        key, own = deparse(node), name in self.addresses
-        if "value" in self.memory.get(key, ()):
-            return self.memory[key]["value"]
-        values = [(keyword, self._value(part, columns, scope)) for keyword, part in arguments]
-        if own:
-            # Copies, as pandas columns: the caller's function may change what it is given.
-            values = [
-                (k, pd.Series(v, copy=True) if getattr(v, "ndim", 0) == 1 else v) for k, v in values
-            ]
-        options = {keyword.replace(".", "_"): value for keyword, value in values if keyword}
-        if name in STATEFUL and not own:
-            options["_state"] = self.memory.setdefault(key, {}).setdefault("state", {})
-        function = self._object(name, scope) if own else FUNCTIONS[name]
-        result = function(*(value for keyword, value in values if not keyword), **options)
-        if np.isscalar(result) or (name == "quantile" and not own):
-            self.memory[key] = {"value": result}
-        return settle(result) if isinstance(result, pd.Series) else result
+    def _compute(self, table: Table, rows: np.ndarray, memory: dict[str, State]) -> Outcome:
+        """The outcome on the given rows alone."""
 
-    def _value(self, node: Node, columns: dict[str, Any], scope: Mapping[str, Any]) -> Any:
-        def value(part: Node) -> Any:
-            return self._value(part, columns, scope)
+        def variable(name: str) -> Value:
+            if name in self.columns:
+                return Value(table.values(name, rows), table.missing(name)[rows])
+            if name in self.constants:
+                constant = self.constants[name]
+                return Value(constant, isinstance(constant, float) and np.isnan(constant))
+            return Value(self._object(name, table.scope))
 
-        match node:
-            case ("name", name) if name in columns or name in self.constants:
-                return columns[name] if name in columns else self.constants[name]
-            case ("name", name):
-                return self._object(name, scope)
-            case ("number", text):
-                return int(text) if text.isdigit() else float(text)
-            case ("text", text):
-                return text
-            case ("group", inner):
-                return value(inner)
-            case ("unary", "!", operand):
-                return np.logical_not(value(operand))
-            case ("unary", sign, operand):
-                return OPERATORS[sign](0, value(operand))
-            case ("sum", parts):
-                return reduce(lambda total, p: OPERATORS[p[0]](total, value(p[1])), parts, 0)
-            case ("binary", operator, left, right) if operator in OPERATORS:
-                return OPERATORS[operator](value(left), value(right))
-            case ("call", _, _):
-                return self._call(node, columns, scope)
-        raise ValueError(f"{node[1]!r} has no meaning inside a function")
+        def own_function(name: str) -> Callable[..., Any] | None:
+            return self._object(name, table.scope) if name in self.addresses else None
 
-    def evaluate(self, table: Table, rows: np.ndarray) -> Any:
-        """The values on the given rows, none of which lacks a column that is read."""
-        columns = {name: table.values(name, rows) for name in self.columns}
-        if self.tree[0] == "name":
-            return columns[self.tree[1]]
+        evaluation = Evaluation(variable, own_function, memory)
+        value = evaluation.value(self.tree)
+        return Outcome(value.data, np.broadcast_to(value.missing, rows.sum()), evaluation.undefined)
+
+    def _failure(self, error: Exception, table: Table) -> KdrstatError:
+        hint, everywhere = "Check its arguments.", np.ones(len(table), dtype=bool)
+        # Only these failures can come from the type of a column.
+        if not isinstance(error, ValueError) or any(w in str(error) for w in ("number", "float")):
+            for name in reversed(self.columns):
+                if (stray := stray_in(table.values(name, everywhere))) is not None:
+                    value, row = stray[0], table.row_name(stray[1])
+                    hint = f"{name!r} is not numeric: it holds {value!r} in row {row}."
+        return KdrstatError(f"Cannot evaluate {self.label}: {str(error).rstrip('.')}. {hint}")
+
+    def evaluate(self, table: Table, rows: np.ndarray, learn: bool = False) -> Outcome:
+        """Compute from the given rows; the others count as missing. Only the fit may `learn`."""
         try:
             with np.errstate(all="ignore"):
-                result = self._value(self.tree, columns, table.scope)
-            if isinstance(result, pd.Categorical):
-                values = result
-            else:
-                values = settle(pd.Series(result)) if np.ndim(result) == 1 else np.asarray(result)
+                outcome = self._compute(table, rows, self.memory if learn else dict(self.memory))
+                values = vector(outcome.values)
         except KdrstatError:
             raise
         except Exception as error:
-            text = [name for name, column in columns.items() if column.dtype not in (float, bool)]
-            hint = f"{text[0]!r} is not numeric" if text else "Check its arguments"
-            raise KdrstatError(f"Cannot evaluate {self.label}: {error}. {hint}.") from error
+            if (rows & table.complete(self.columns)).any():
+                raise self._failure(error, table) from error
+            return Outcome(np.full(len(table), np.nan), np.ones(len(table), dtype=bool), [])
         if values.ndim not in (1, 2) or len(values) != rows.sum():
             raise KdrstatError(f"{self.label} must give one value for each row, and does not.")
-        return values
+
+        def on_all_rows(marked: np.ndarray) -> np.ndarray:
+            full = np.zeros(len(rows), dtype=bool)
+            full[rows] = marked
+            return full
+
+        undefined = [(node, on_all_rows(where)) for node, where in outcome.undefined]
+        return Outcome(spread(values, rows), ~on_all_rows(~outcome.missing), undefined)
 
     def check_rowwise(self, table: Table, rows: np.ndarray, values: Any) -> None:
         """Find out whether a row's value depends on the other rows, as a rank does."""
         if not self.addresses and not any(node[:2] == ("call", "rank") for node in walk(self.tree)):
             return
-        some = np.arange(rows.sum()) % 3 == 1
-        fewer = rows.copy()
-        fewer[rows] = some
+        rows = rows & ~absent_rows(values)
+        fewer = rows & (np.cumsum(rows) % 3 == 2)
         try:
-            again, first = np.asarray(self.evaluate(table, fewer)), np.asarray(values[some])
-            exact = first.dtype != float or again.shape != first.shape
+            again = np.asarray(vector(self.evaluate(table, fewer).values[fewer]))
+            first = np.asarray(vector(values[fewer]))
+            exact = first.dtype != float or again.dtype != float or again.shape != first.shape
             self.rowwise = bool(
                 np.array_equal(again, first) if exact else np.allclose(again, first, 1e-9, 0, True)
             )
-        except KdrstatError:
+        except (KdrstatError, TypeError):
             self.rowwise = False

@@ -1,5 +1,6 @@
 """The model frame: a formula's variables on the rows that it can use."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,14 +8,19 @@ import numpy as np
 import pandas as pd
 
 from kdrstat._checks import one_of
+from kdrstat._design import slips
 from kdrstat._design.expressions import Expression
 from kdrstat._design.matrix import Coding, code_terms
+from kdrstat._design.reading import Reading
 from kdrstat._design.syntax import Node, names_in, parse, walk
 from kdrstat._design.table import Table, caller_scope
 from kdrstat._design.terms import Terms, expand_terms, split_formula
+from kdrstat._design.text import stray_in
 from kdrstat._design.variables import Variable, read_variable
+from kdrstat._design.vectors import is_logical, truth
 from kdrstat.exceptions import KdrstatError
 
+_LARGEST_WEIGHT = 1e15
 _NOT_A_CONDITION = (
     "subset must be True or False for each row, or a condition such as 'age > 30'. "
     "To choose rows by number, pass data.iloc[rows]."
@@ -69,50 +75,55 @@ def _chosen_rows(given: Any, table: Table) -> np.ndarray:
         raise KdrstatError(_NOT_A_CONDITION)
     if (subset := _option("subset", given, table)) is None:
         return np.ones(len(table), dtype=bool)
-    rows = table.complete(subset.columns)
-    chosen = subset.evaluate(table, rows)
-    if chosen.dtype != bool or chosen.ndim != 1:
+    everywhere = np.ones(len(table), dtype=bool)
+    chosen, missing, _ = subset.evaluate(table, everywhere)
+    if chosen.ndim != 1 or not (is_logical(chosen) or missing.all()):
         raise KdrstatError(_NOT_A_CONDITION)
-    rows[rows] = chosen
-    return rows
+    slips.warn_of_respelt_columns([subset], table, everywhere)
+    return truth(chosen) == 1
 
 
-def _weights(expression: Expression | None, table: Table, rows: np.ndarray) -> np.ndarray:
+def _weights(reading: Reading | None, rows: np.ndarray) -> np.ndarray:
     weights = rows.astype(float)
-    if expression is not None and rows.any():
-        given = expression.evaluate(table, rows)
-        if (
-            given.dtype not in (float, bool)
-            or given.ndim != 1
-            or not np.all((given >= 0) & (given < 1e15))
-        ):
-            raise KdrstatError("weights must be finite counts of at least 0, one for each row.")
+    if reading is not None and rows.any():
+        given, rule = reading.values(rows), "weights must be finite counts of at least 0"
+        if given.dtype not in (float, bool) or given.ndim != 1:
+            stray = stray_in(given)
+            found = (
+                f", and row {reading.row_name(rows, stray[1])} has {stray[0]!r}" if stray else ""
+            )
+            raise KdrstatError(f"{rule}, one number for each row{found}.")
+        if len(bad := np.flatnonzero(~((given >= 0) & (given < _LARGEST_WEIGHT)))):
+            row = reading.row_name(rows, bad[0])
+            raise KdrstatError(f"{rule}, and row {row} has {given[bad[0]]:g}.")
         weights[rows] = given
     return weights
 
 
 def _refuse_overlap(own: list[Expression], others: list[Expression], role: str) -> None:
+    users = defaultdict(list)
+    for other in others:
+        for name in other.columns:
+            users[name].append(other)
     for first in own:
-        for second in others:
+        for second in users.get(first.columns[0], ()):
             if set(first.columns) <= set(second.columns):
+                place = "" if first.label == second.label else f" in {second.label!r}"
                 raise KdrstatError(
-                    f"{first.label!r} is {role}, and the formula uses it again"
-                    + f" in {second.label!r}" * (first.label != second.label)
-                    + ". Remove one of the two."
+                    f"{first.label!r} is {role}, and the formula uses it again{place}. "
+                    "Remove one of the two."
                 )
 
 
-def _complete_rows(
-    table: Table, expressions: list[Expression], chosen: np.ndarray, missing: str
-) -> np.ndarray:
-    names = list(dict.fromkeys(name for each in expressions for name in each.columns))
-    rows = chosen & table.complete(names)
+def _complete_rows(readings: list[Reading], chosen: np.ndarray, missing: str) -> np.ndarray:
+    rows = chosen.copy()
+    for reading in readings:
+        rows &= ~reading.missing
     if rows.sum() < chosen.sum() and (missing == "raise" or not rows.any()):
-        worst = max(names, key=lambda name: table.missing(name)[chosen].sum())
-        lacking = np.flatnonzero(table.missing(worst) & chosen)
+        name, lacking = max(slips.gaps(readings, chosen).items(), key=lambda gap: gap[1].sum())
         raise KdrstatError(
-            f"{worst!r} is missing in {len(lacking):,} of {chosen.sum():,} rows, first in row "
-            f"{table.row_name(lacking[0])}. "
+            f"{name!r} is missing in {lacking.sum():,} of {chosen.sum():,} rows, first in row "
+            f"{readings[0].table.row_name(int(lacking.argmax()))}. "
             + ("Fill it in, or use missing='drop'." if rows.any() else "No complete row is left.")
         )
     return rows
@@ -127,10 +138,14 @@ def model_frame(
     subset: Any = None,
     group: Any = None,
     opaque: tuple[bool, bool, bool] = (False, False, False),
+    one_sided: bool = False,
 ) -> ModelFrame:
-    """`opaque` marks the sides (response, predictors, given) that a user's kernel reads."""
+    """`opaque` marks the sides (response, predictors, given) that a user's kernel reads.
+
+    With `one_sided` the formula may lack a response, whose side is then empty.
+    """
     one_of("missing", missing, ("drop", "raise"))
-    sides, table = split_formula(formula), Table(data, caller_scope())
+    sides, table = split_formula(formula, one_sided), Table(data, caller_scope())
     bound: dict[Node, Expression] = {}
 
     def bind(nodes: list[Node]) -> list[Expression]:
@@ -162,26 +177,43 @@ def model_frame(
     _refuse_overlap([grouping] if grouping else [], responses + predictors, "the group")
 
     chosen = _chosen_rows(subset, table)
-    complete = _complete_rows(table, [*bound.values(), *options], chosen, missing)
-    counts = _weights(weighting, table, complete)
+    readings = {each.tree: Reading(each, table, learn=True) for each in bound.values()}
+    by_weight = Reading(weighting, table, learn=True) if weighting else None
+    by_group = Reading(grouping, table, learn=True) if grouping else None
+    everything = [*readings.values(), *filter(None, (by_weight, by_group))]
+    complete = _complete_rows(everything, chosen, missing)
+    counts = _weights(by_weight, complete)
     kept = counts > 0
     if not kept.any():
         raise KdrstatError("There are no rows to use. Check the data, subset and weights.")
+    slips.warn_of_lost_rows(everything, chosen, complete)
 
     def read(side: list[Expression], terms: Terms | None, role: str, is_opaque: bool) -> Side:
-        variables = [read_variable(e, table, kept, "opaque" if is_opaque else role) for e in side]
+        role = "opaque" if is_opaque else role
+        variables = [read_variable(readings[each.tree], kept, role) for each in side]
         where = {each.tree: position for position, each in enumerate(side)}
         listed = terms.terms if terms else [(each.tree,) for each in side]
         return Side(variables, code_terms([tuple(where[n] for n in t) for t in listed], variables))
 
-    return ModelFrame(
+    frame = ModelFrame(
         response=read(responses, None, "response", opaque[0]),
         predictors=read(predictors, terms, "predictor", opaque[1]),
         given=read(given, given_terms, "predictor", opaque[2]) if given else None,
-        group=read_variable(grouping, table, kept, "group") if grouping else None,
+        group=read_variable(by_group, kept, "group") if by_group else None,
         weights=counts[kept],
         positions=np.flatnonzero(kept),
-        index=table.frame.index if kept.all() else table.frame.index[kept],
+        index=table.index if kept.all() else table.index[kept],
         n_table_rows=len(table),
         n_dropped=int(chosen.sum() - complete.sum()),
     )
+    _warn_of_slips(frame, table, kept, terms.unnamed | (given_terms or terms).unnamed)
+    return frame
+
+
+def _warn_of_slips(frame: ModelFrame, table: Table, kept: np.ndarray, unnamed: set[Node]) -> None:
+    sides = filter(None, (frame.response, frame.predictors, frame.given))
+    variables = [variable for side in sides for variable in side.variables]
+    slips.warn_of_respellings([*variables, *filter(None, [frame.group])], table, kept)
+    slips.warn_of_identifiers([v for v in variables if v.expression.tree in unnamed], table)
+    if frame.group:
+        slips.warn_of_a_continuous_group(frame.group, table)

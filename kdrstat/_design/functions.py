@@ -1,125 +1,169 @@
-"""The functions and constants of R that formulas may use."""
+"""The closed list of R's functions, operators and constants that formulas may use.
 
-from collections.abc import Callable
-from functools import reduce
+A parameter is named as in R, with "_" for ".", and stands in R's position. One that follows
+an argument that is not offered can only be given by name.
+"""
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms import TRANSFORMS
 
-State = dict[str, Any]
+from kdrstat._design import bases, factors, vectors
+from kdrstat._design.vectors import State, numbers
 
-
-def _scale(x: Any, center: Any = True, scale: Any = True, *, _state: State) -> Any:
-    if not _state:
-        _state["center"] = np.mean(x, axis=0) if center is True else center or 0.0
-        spread = np.sqrt(np.sum((x - _state["center"]) ** 2, axis=0) / max(len(x) - 1, 1))
-        # A constant stays constant, to be left out by name like any other.
-        _state["scale"] = (
-            np.where(np.ptp(x, axis=0) > 0, spread, 1) if scale is True else scale or 1
-        )
-    return (x - _state["center"]) / _state["scale"]
+_LONGEST_SEQUENCE = 1_000_000
+_FUZZ = 1e-10  # a sequence reaches an end that rounding puts just beyond it
+_QUARTILES = (0, 0.25, 0.5, 0.75, 1)
 
 
-def _center(x: Any, *, _state: State) -> Any:
-    return _scale(x, scale=False, _state=_state)
+def _steps(first: Any, last: Any, by: Any) -> np.ndarray:
+    if not 0 <= (count := (last - first) / by if by else -1) <= _LONGEST_SEQUENCE:
+        raise ValueError(f"steps of {by} do not lead from {first} to {last}, or are too many")
+    return first + by * np.arange(int(count + _FUZZ) + 1)
 
 
-def _poly(x: Any, degree: float = 1, raw: bool = False, *, _state: State) -> Any:
-    if not _state and not (degree == int(degree) and 0 < degree < len(np.unique(x))):
-        raise ValueError("the degree must be a whole number below the count of distinct values")
-    _state["degree"] = int(degree)
-    return TRANSFORMS["poly"](x, int(degree), raw=raw, _state=_state.setdefault("moments", {}))
-
-
-def _spline(name: str) -> Callable[..., Any]:
-    def spline(x: Any, df: int | None = None, *, _state: State, **options: Any) -> Any:
-        columns = TRANSFORMS[name](x, df, **{"extrapolation": "extend"} | options, _state=_state)
-        return np.column_stack([np.asarray(columns[key]) for key in columns])
-
-    return spline
-
-
-def _factor(x: Any, levels: Any = None) -> pd.Categorical:
-    if levels is None:
-        return pd.Categorical(x)
-    unlisted = set(x) - set(levels)
-    if unlisted:
-        raise ValueError(f"levels lacks the value {unlisted.pop()!r}")
-    return pd.Categorical(np.asarray(x), categories=list(levels))
-
-
-def _relevel(x: Any, ref: Any, *, _state: State) -> pd.Categorical:
-    others = [level for level in pd.Categorical(x).categories if level != ref]
-    if not _state and ref not in set(x):
-        raise ValueError(f"{ref!r} is not a level")
-    _state["checked"] = True
-    return _factor(x, [ref, *others])
-
-
-def _cut(x: Any, breaks: Any, right: bool = True, *, _state: State) -> pd.Categorical:
-    if not _state:
-        count = np.ndim(breaks) == 0
-        _state["breaks"] = pd.cut(x, breaks, right, retbins=True)[1] if count else np.sort(breaks)
-    intervals = pd.cut(np.asarray(x), _state["breaks"].astype(float), right)
-    return intervals.rename_categories(lambda each: str(each).replace(" ", ""))
-
-
-def _sequence(first: float, last: float) -> np.ndarray:
-    if np.ndim(first) or np.ndim(last) or abs(last - first) > 1e6:
+def _colon(first: Any, last: Any) -> np.ndarray:
+    if np.ndim(first) or np.ndim(last) or abs(last - first) > _LONGEST_SEQUENCE:
         raise ValueError("inside a function, ':' is a short sequence such as 1:5; '*' multiplies")
-    return first + np.sign(last - first) * np.arange(int(abs(last - first)) + 1)
+    return _steps(first, last, 1 if last >= first else -1)
 
 
-def _log(x: Any, base: float = np.e) -> Any:
-    return np.log(x) / np.log(base)
+def _seq(from_: Any, to: Any, by: Any = None, length_out: Any = None) -> np.ndarray:
+    if np.ndim(from_) or np.ndim(to) or (by is not None and length_out is not None):
+        raise ValueError("it takes one number each for from, to, and either by or length.out")
+    if length_out is None:
+        steps = _colon(from_, to) if by is None else _steps(from_, to, by)
+        return steps.clip(min(from_, to), max(from_, to))
+    if not 0 < length_out <= _LONGEST_SEQUENCE:
+        raise ValueError(f"length.out must be from 1 to {_LONGEST_SEQUENCE:,}, not {length_out}")
+    return np.linspace(from_, to, int(np.ceil(length_out)))
 
 
-def _unary(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """numpy would take a second argument as the place to write the result."""
-    return lambda x: function(x * 1.0)
+def _log(x: Any, base: Any = math.e) -> Any:
+    x, base = numbers(x), numbers(base)
+    # A quotient of logarithms falls just short of 3 for 1000, which floor() would show.
+    exact = {2.0: np.log2, 10.0: np.log10}.get(float(base)) if base.ndim == 0 else None
+    return exact(x) if exact else np.log(x) / np.log(base)
 
 
-STATEFUL: dict[str, Callable[..., Any]] = {
-    "scale": _scale,
-    "center": _center,
-    "poly": _poly,
-    "bs": _spline("bs"),
-    "cr": _spline("cr"),
-    "relevel": _relevel,
-    "cut": _cut,
+def _round(x: Any, digits: Any = 0) -> Any:
+    """The nearer of the two neighbours as they are stored, and the even one in a tie."""
+    x, unit = numbers(x), 10.0 ** np.floor(numbers(digits) + 0.5)
+    below, above = np.floor(x * unit), np.ceil(x * unit)
+    down, up = x - below / unit, above / unit - x
+    nearer = np.where((down < up) | ((down == up) & (below % 2 == 0)), below, above) / unit
+    return np.where(np.abs(x * unit) < 2**52, nearer, x)
+
+
+def _rank(x: Any, *, ties_method: str = "average") -> Any:
+    values = vectors.vector(x)
+    ranked = values.as_ordered() if isinstance(values, pd.Categorical) else values
+    return pd.Series(ranked).rank(method=ties_method).to_numpy(dtype=float, na_value=np.nan)
+
+
+def _elementwise(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda x: function(numbers(x))
+
+
+def _parallel(keeping: np.ufunc, skipping: np.ufunc) -> Callable[..., Any]:
+    return lambda *x, na_rm=False: reduce(skipping if na_rm else keeping, map(numbers, x))
+
+
+def _pooled(parts: Sequence[Any], na_rm: Any) -> np.ndarray:
+    values = np.concatenate([numbers(part).ravel() for part in parts])
+    return values[~pd.isna(values)] if na_rm else values
+
+
+def _of_all(summary: Callable[[Any], Any]) -> Callable[..., Any]:
+    return lambda x, *more, na_rm=False: summary(_pooled([x, *more], na_rm))
+
+
+def _variance(x: Any, *, na_rm: Any = False) -> Any:
+    values = _pooled([x], na_rm)
+    return values.var(ddof=1) if len(values) > 1 else np.nan
+
+
+def _mean(x: Any, *, na_rm: Any = False) -> Any:
+    values = _pooled([x], na_rm)
+    return values.sum() / len(values)
+
+
+def _quantile(x: Any, probs: Any = _QUARTILES, na_rm: Any = False) -> Any:
+    return np.quantile(_pooled([x], na_rm), numbers(probs))
+
+
+def _median(x: Any, na_rm: Any = False) -> Any:
+    return np.median(_pooled([x], na_rm))
+
+
+def _sd(x: Any, na_rm: Any = False) -> Any:
+    return np.sqrt(_variance(x, na_rm=na_rm))
+
+
+# These see only the rows that are not missing, and their values are kept for new rows.
+SUMMARIES: dict[str, Callable[..., Any]] = {
+    "mean": _mean,
+    "median": _median,
+    "quantile": _quantile,
+    "var": _variance,
+    "sd": _sd,
+    "min": _of_all(np.min),
+    "max": _of_all(np.max),
+    "sum": _of_all(np.sum),
 }
 _AS_IN_NUMPY = "log2 log10 log1p exp expm1 sqrt abs sign floor trunc sin cos tan sinh cosh tanh"
-_RENAMED = {"ceiling": "ceil", "asin": "arcsin", "acos": "arccos", "atan": "arctan"}
-_RENAMED |= {"asinh": "arcsinh", "acosh": "arccosh", "atanh": "arctanh"}
-_RENAMED |= {name: name for name in [*_AS_IN_NUMPY.split(), "mean", "median", "sum", "min", "max"]}
+NUMPY_NAMES = {name: name for name in _AS_IN_NUMPY.split()} | {"ceiling": "ceil"}
+NUMPY_NAMES |= {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: _unary(getattr(np, in_numpy)) for name, in_numpy in _RENAMED.items()},
-    **dict.fromkeys(["factor", "as.factor", "ordered", "C"], _factor),
-    **STATEFUL,
+    **{name: _elementwise(getattr(np, in_numpy)) for name, in_numpy in NUMPY_NAMES.items()},
+    **SUMMARIES,
     "I": lambda x: x,
     "log": _log,
-    "round": lambda x, digits=0: np.round(x, int(digits)),
-    "sd": lambda x: np.std(x, ddof=1),
-    "var": lambda x: np.var(x, ddof=1),
-    "quantile": lambda x, probs: np.quantile(x, probs),
-    "rank": lambda x: pd.Series(x).rank(),
-    "pmin": lambda *columns: reduce(np.minimum, columns),
-    "pmax": lambda *columns: reduce(np.maximum, columns),
-    "ifelse": lambda test, yes, no: np.where(test, yes, no),
-    "as.numeric": lambda x: np.asarray(x, dtype=float),
-    "as.integer": lambda x: np.trunc(np.asarray(x, dtype=float)),
-    "c": lambda *items: list(items),
-    "cbind": lambda *columns: np.column_stack(columns),
+    "round": _round,
+    "rank": _rank,
+    "pmin": _parallel(np.minimum, np.fmin),
+    "pmax": _parallel(np.maximum, np.fmax),
+    "ifelse": vectors.choose,
+    "is.na": lambda x: np.asarray(pd.isna(vectors.vector(x))),
+    "as.numeric": factors.as_numeric,
+    "as.integer": factors.as_integer,
+    "as.character": vectors.as_text,
+    "factor": factors.factor,
+    "ordered": factors.ordered,
+    "as.factor": factors.as_factor,
+    "C": factors.as_factor,
+    "relevel": factors.relevel,
+    "addNA": factors.add_na,
+    "interaction": factors.interaction,
+    "cut": factors.cut,
+    "scale": bases.scale,
+    "center": bases.center,
+    "poly": bases.poly,
+    "bs": bases.bs,
+    "ns": bases.ns,
+    "cr": bases.cr,
+    # A list, as the caller's functions expect. It flattens when one of R's reads it.
+    "c": lambda *x: list(x),
+    "seq": _seq,
+    "cbind": lambda *x: np.column_stack([_matrix_column(part) for part in x]),
 }
 CONSTANTS: dict[str, Any] = {"TRUE": True, "FALSE": False, "T": True, "F": False, "pi": np.pi}
-CONSTANTS |= {"True": True, "False": False, "None": None, "Inf": np.inf, "np": np}
+CONSTANTS |= {"True": True, "False": False, "None": None, "NULL": None}
+CONSTANTS |= {"Inf": np.inf, "NA": np.nan, "np": np}
+
+
+def _matrix_column(x: Any) -> Any:
+    values = vectors.labels(x)
+    return values if values.dtype == object else numbers(values)
 
 
 def _arithmetic(operation: np.ufunc) -> Callable[[Any, Any], Any]:
-    # Adding logicals must count them, as in R, and not take their union.
-    return lambda a, b: operation(np.multiply(a, 1.0), np.multiply(b, 1.0))
+    return lambda a, b: operation(numbers(a), numbers(b))
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {
@@ -130,14 +174,46 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "^": _arithmetic(np.power),
     "%%": _arithmetic(np.mod),
     "%/%": _arithmetic(np.floor_divide),
-    "<": lambda a, b: a < b,
-    "<=": lambda a, b: a <= b,
-    ">": lambda a, b: a > b,
-    ">=": lambda a, b: a >= b,
-    "==": lambda a, b: a == b,
-    "!=": lambda a, b: a != b,
-    ":": _sequence,
-    "&": np.logical_and,
-    "|": np.logical_or,
-    "%in%": lambda a, b: pd.Series(a).isin(np.atleast_1d(np.asarray(b, dtype=object))).to_numpy(),
+    **{sign: partial(vectors.order, each) for sign, each in vectors.RELATIONS.items()},
+    **{sign: partial(vectors.compare, each) for sign, each in vectors.EQUALITIES.items()},
+    ":": _colon,
+    "!": vectors.negation,
+    "&": vectors.conjunction,
+    "|": vectors.disjunction,
+    "%in%": lambda x, table: vectors.match(x, table) >= 0,
 }
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """By their names in R."""
+    found = inspect.signature(function).parameters.items()
+    return {name.strip("_").replace("_", "."): parameter for name, parameter in found}
+
+
+def apply(name: str, arguments: Sequence[tuple[str, Any]], state: State) -> Any:
+    """Call a function or operator as R would: names match first, and positions fill the rest."""
+    function = FUNCTIONS.get(name) or OPERATORS[name]
+    offered = dict(_parameters(function))
+    options = {"_state": state} if offered.pop("state", None) else {}
+    variadic = [key for key, each in offered.items() if each.kind is each.VAR_POSITIONAL]
+    offered = {key: each for key, each in offered.items() if key not in variadic}
+    takes = ", ".join([*offered, *("unnamed values" for _ in variadic)])
+    given: dict[str, Any] = {}
+    for keyword, value in (argument for argument in arguments if argument[0]):
+        if (key := keyword.replace("_", ".")) not in offered or key in given:
+            fault = "is given twice" if key in given else "is not offered"
+            raise ValueError(f"the argument {keyword!r} {fault}; {name}() takes {takes}")
+        given[key] = value
+    unnamed = [value for keyword, value in arguments if not keyword]
+    positional = []
+    for key, each in offered.items():
+        if each.kind is each.KEYWORD_ONLY:
+            continue
+        if key not in given and not unnamed and each.default is each.empty:
+            raise ValueError(f"the argument {key!r} is lacking; {name}() takes {takes}")
+        positional.append(given.pop(key) if key in given else (unnamed or [each.default]).pop(0))
+    if unnamed and not variadic:
+        raise ValueError(f"it has too many unnamed arguments; {name}() takes {takes}")
+    options |= {offered[key].name: value for key, value in given.items()}
+    return function(*positional, *unnamed, **options)

@@ -1,7 +1,7 @@
 """Terms as the columns of R's model matrix, without its intercept."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import product
 
@@ -15,14 +15,21 @@ Coding = list[tuple[int, int]]
 
 
 def code_terms(terms: Sequence[tuple[int, ...]], variables: Sequence[Variable]) -> list[Coding]:
-    """A factor omits its first level when the term without it is in the model, as in R."""
-    present = {(), *terms}
+    """A factor omits its first level when the rest of its term lies in an earlier one, as in R."""
+    earlier: defaultdict[int, set[int]] = defaultdict(set)  # the terms that hold each variable
 
     def omitted(term: tuple[int, ...], position: int) -> int:
-        margin = tuple(other for other in term if other != position)
-        return int(len(variables[position].levels or ()) > 1 and margin in present)
+        if len(variables[position].levels or ()) < 2:
+            return 0
+        holders = [earlier[other] for other in term if other != position]
+        return int(not holders or bool(set.intersection(*holders)))
 
-    return [[(position, omitted(term, position)) for position in term] for term in terms]
+    codings = []
+    for number, term in enumerate(terms):
+        codings.append([(position, omitted(term, position)) for position in term])
+        for position in term:
+            earlier[position].add(number)
+    return codings
 
 
 def _columns(coding: Coding, variables: Sequence[Variable]) -> list[list[tuple[Variable, int]]]:

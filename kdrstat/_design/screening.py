@@ -1,4 +1,4 @@
-"""Columns that say nothing, repeat others, or are ruled by one value."""
+"""Columns that say nothing, repeat others, or are ruled by a few values."""
 
 from collections.abc import Callable
 
@@ -6,16 +6,26 @@ import numpy as np
 from scipy.linalg import lapack
 
 from kdrstat._checks import warn
-from kdrstat._numerics.moments import covariance, mean, standard_deviations
+from kdrstat._design.table import listed
+from kdrstat._design.variables import Variable
+from kdrstat._numerics.arrays import row_blocks
+from kdrstat._numerics.moments import covariance
+from kdrstat.exceptions import KdrstatError
 
 _COLLINEAR = 1e-11
-_WILD_SHARE, _WILD_ROWS = 0.8, 12
+_ROUNDING = 1e-15  # relative, of a value that was computed in a step or two
+_WILD_SHARE = 0.8  # of a column's variance
+_WILD_ROWS = 12  # in a shorter column, an ordinary value can have that share
+# A code such as 999 is in few rows, has few forms, and lies this many times as far from the
+# median as any real value.
+_CODED_SHARE, _MOST_CODES, _CODE_GAP = 0.1, 3, 5
+_LONE_CODE_GAP = 25  # if none repeats, since a long tail has gaps too
 
 
 def is_constant(columns: np.ndarray) -> np.ndarray:
     """Equal up to rounding: 0.1 + 0.2 is not 0.3, but tells nothing apart."""
     low, high = columns.min(axis=0), columns.max(axis=0)
-    return high - low <= 1e-15 * np.maximum(np.abs(low), np.abs(high)) + 1e-100
+    return high - low <= _ROUNDING * np.maximum(np.abs(low), np.abs(high)) + 1e-100
 
 
 def _repeats_earlier(x: np.ndarray, weights: np.ndarray, varying: np.ndarray) -> np.ndarray:
@@ -23,7 +33,7 @@ def _repeats_earlier(x: np.ndarray, weights: np.ndarray, varying: np.ndarray) ->
     # With as many predictors as rows every table is collinear, and no column is to blame.
     if not 0 < varying.sum() < len(x):
         return repeats
-    matrix = covariance(x, weights)[varying][:, varying]
+    matrix = covariance(x if varying.all() else x[:, varying], weights)
     scales = np.sqrt(matrix.diagonal())
     left = matrix / scales / scales[:, None]
     factor, failed = lapack.dpotrf(left, lower=True)
@@ -37,33 +47,88 @@ def _repeats_earlier(x: np.ndarray, weights: np.ndarray, varying: np.ndarray) ->
 
 def warn_left_out(names: list[str], chosen: np.ndarray, reason: str) -> None:
     if chosen.any():
-        listed = ", ".join(repr(names[j]) for j in np.flatnonzero(chosen))
-        warn(f"Left out as {reason}: {listed}.")
+        left_out = [names[j] for j in np.flatnonzero(chosen)]
+        count = f" ({len(left_out):,} columns)" if listed(left_out).endswith("...") else ""
+        warn(f"Left out as {reason}: {listed(left_out)}{count}.")
 
 
-def usable_columns(x: np.ndarray, weights: np.ndarray, names: list[str]) -> np.ndarray:
+def _is_constant_within(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    member = np.empty(groups.max() + 1, dtype=int)
+    member[groups] = np.arange(len(groups))
+    columns = np.arange(x.shape[1])
+    for rows in row_blocks(len(x)):
+        own, shared = x[rows][:, columns], x[np.ix_(member[groups[rows]], columns)]
+        columns = columns[is_constant(np.array([own, shared])).all(axis=0)]
+        if not len(columns):
+            break
+    return np.isin(np.arange(x.shape[1]), columns)
+
+
+def usable_columns(
+    x: np.ndarray, weights: np.ndarray, names: list[str], group: Variable | None = None
+) -> np.ndarray:
+    """Those that vary, within the groups if there are any, and do not repeat earlier ones."""
     constant = is_constant(x)
-    repeats = _repeats_earlier(x, weights, ~constant)
-    if not constant.all():
-        warn_left_out(names, constant, "constant")
+    within = f"constant within each level of {group.label!r}" if group else "constant"
+    flat = constant | _is_constant_within(x, group.values) if group else constant
+    if flat.all():
+        fault = "constant" if constant.all() else within
+        raise KdrstatError(f"Every predictor is {fault}: {names[0]!r} too. Add one that varies.")
+    repeats = _repeats_earlier(x, weights, ~flat)
+    warn_left_out(names, constant, "constant")
+    warn_left_out(names, flat & ~constant, within)
     warn_left_out(names, repeats, "collinear with earlier columns")
-    return ~constant & ~repeats
+    return ~flat & ~repeats
+
+
+def _kurtosis(columns: np.ndarray) -> np.ndarray:
+    """NaN for a column whose fourth powers overflow or vanish."""
+    centres, second, fourth = columns.mean(axis=0), *np.zeros((2, columns.shape[1]))
+    with np.errstate(all="ignore"):
+        for rows in row_blocks(len(columns)):
+            squares = columns[rows] - centres
+            squares *= squares
+            second += squares.sum(axis=0)
+            fourth += np.einsum("ij,ij->j", squares, squares)
+        return len(columns) * fourth / second**2
+
+
+def _coded_rows(column: np.ndarray, most: int) -> np.ndarray:
+    """The rows beyond a wide gap that hold a few values, if there are such."""
+    distances = np.abs(column - np.median(column))
+    farthest = np.argpartition(-distances, most)[: most + 1]
+    farthest = farthest[np.argsort(-distances[farthest], kind="stable")]
+    ranked = distances[farthest]
+    gaps = ranked[:-1] / np.where(ranked[1:] > 0, ranked[1:], np.inf)
+    for count in np.flatnonzero(gaps > _CODE_GAP)[::-1] + 1:
+        forms = len(np.unique(column[farthest[:count]]))
+        if forms <= _MOST_CODES and (forms < count or gaps[count - 1] > _LONE_CODE_GAP):
+            return np.sort(farthest[:count])
+    return farthest[:0]
 
 
 def warn_of_wild_values(
     columns: np.ndarray, names: list[str], row_name: Callable[[int], str]
 ) -> None:
+    """One value, or a code in a few rows, that makes up most of its column's variance."""
     if len(columns) < _WILD_ROWS:
         return
-    ones = np.ones(len(columns))
-    centres = mean(columns, ones)
-    farthest = np.maximum(columns.max(axis=0) - centres, centres - columns.min(axis=0))
-    squares = len(columns) * standard_deviations(columns, ones) ** 2
-    for j in np.flatnonzero(farthest**2 > _WILD_SHARE * squares):
-        row = int(np.abs(columns[:, j] - centres[j]).argmax())
-        if not is_constant(np.delete(columns[:, j], row)):
-            warn(
-                f"The value {columns[row, j]:.6g} in row {row_name(row)} makes up "
-                f"{farthest[j] ** 2 / squares[j]:.0%} of the variance of {names[j]!r}. "
-                "Check it, or transform the column."
-            )
+    most = max(_MOST_CODES, int(_CODED_SHARE * len(columns)))
+    # If k rows hold a share s of the variance, the kurtosis is at least s^2 n / k.
+    for j in np.flatnonzero(~(_kurtosis(columns) <= _WILD_SHARE**2 * len(columns) / most)):
+        column = columns[:, j]
+        squares = (column - column.mean()) ** 2
+        rows = _coded_rows(column, most)
+        rows = rows if len(rows) else squares.argmax(keepdims=True)
+        own, total = squares[rows].sum(), squares.sum()
+        if own <= _WILD_SHARE * total or is_constant(np.delete(column, rows)):
+            continue
+        values = [f"{value:.6g}" for value in np.unique(column[rows])]
+        subject = f"value{'s' if len(values) > 1 else ''} {' and '.join(values)}"
+        others = f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
+        warn(
+            f"The {subject} in row {row_name(int(rows[0]))}{others} "
+            f"{'make' if len(values) > 1 else 'makes'} up {own / total:.0%} of the variance of "
+            f"{names[j]!r}. Check it, make it NaN if it stands for a missing value, or transform "
+            "the column."
+        )

@@ -25,7 +25,9 @@ _POWERS = {"~": 1, "|": 2, "&": 3, "+": 6, "-": 6, "*": 7, "/": 7, ":": 9, "^": 
 _POWERS |= dict.fromkeys(["<", "<=", ">", ">=", "==", "!="], 5)
 _POWERS |= dict.fromkeys(["%in%", "%%", "%/%"], 8)
 _PREFIX_POWERS = {"!": 4, "+": 10, "-": 10}
-_MAX_DEPTH = 100
+_MAX_DEPTH = 100  # of brackets
+_MAX_HEIGHT = 200  # of the tree, which a chain of operators also raises
+_LONGEST_QUOTE = 200
 
 
 class _Parser:
@@ -43,8 +45,9 @@ class _Parser:
         self.tokens += [("end", "")] * 2
 
     def error(self, fault: str) -> KdrstatError:
+        quote = self.source[:_LONGEST_QUOTE] + (" ..." if self.source[_LONGEST_QUOTE:] else "")
         return KdrstatError(
-            f"Cannot read {self.source!r}: {fault}. Write it as in R, such as 'y ~ x1 + log(x2)', "
+            f"Cannot read {quote!r}: {fault}. Write it as in R, such as 'y ~ x1 + log(x2)', "
             "with backticks around names that hold spaces or symbols."
         )
 
@@ -67,15 +70,20 @@ class _Parser:
             raise self.error("it is nested too deeply")
         left = self.operand()
         while (power := _POWERS.get(operator := self.mark(), 0)) > floor:
-            self.position += 1
-            right = self.expression(power - (operator == "^"))
             if operator in "+-":
-                earlier = left[1] if left[0] == "sum" else (("+", left),)
-                left = ("sum", (*earlier, (operator, right)))
+                left = self.summed(left)
             else:
-                left = ("binary", operator, left, right)
+                self.position += 1
+                left = ("binary", operator, left, self.expression(power - (operator == "^")))
         self.depth -= 1
         return left
+
+    def summed(self, first: Node) -> Node:
+        parts = [("+", first)]
+        while (sign := self.mark()) in ("+", "-"):
+            self.position += 1
+            parts.append((sign, self.expression(_POWERS[sign])))
+        return ("sum", tuple(parts))
 
     def operand(self) -> Node:
         (kind, text), mark = self.tokens[self.position], self.mark()
@@ -116,16 +124,22 @@ def parse(source: str) -> Node:
     tree = parser.expression()
     if parser.tokens[parser.position][0] != "end":
         raise parser.unexpected()
-    return tree
+    generation = [tree]
+    for _ in range(_MAX_HEIGHT):
+        if not (generation := [child for node in generation for child in _children(node)]):
+            return tree
+    raise parser.error(f"it chains more than {_MAX_HEIGHT} operators, and is nested too deeply")
+
+
+def _children(node: Node) -> list[Node]:
+    if node[0] in ("sum", "call"):
+        return [child for _, child in node[-1]]
+    return [part for part in node[1:] if isinstance(part, tuple)]
 
 
 def walk(node: Node) -> Iterator[Node]:
     yield node
-    if node[0] in ("sum", "call"):
-        children = [child for _, child in node[-1]]
-    else:
-        children = [part for part in node[1:] if isinstance(part, tuple)]
-    for child in children:
+    for child in _children(node):
         yield from walk(child)
 
 
@@ -150,7 +164,9 @@ def deparse(node: Node) -> str:
         case ("sum", parts):
             return " ".join(f"{sign} {deparse(part)}" for sign, part in parts)[2:]
         case ("call", function, arguments):
-            listed = (f"{key} = " * bool(key) + deparse(value) for key, value in arguments)
+            listed = (
+                f"{key} = {deparse(part)}" if key else deparse(part) for key, part in arguments
+            )
             return f"{function}({', '.join(listed)})"
     return node[1]
 

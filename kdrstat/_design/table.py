@@ -2,10 +2,10 @@
 
 import difflib
 from collections import ChainMap, Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import narwhals.stable.v1 as narwhals
+import narwhals.stable.v2 as narwhals
 import numpy as np
 import pandas as pd
 
@@ -13,66 +13,119 @@ from kdrstat._checks import calling_frame
 from kdrstat.exceptions import KdrstatError
 
 _REAL = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
+_PIPES = ("pandas", "polars", "narwhals")  # their `pipe` stands between the caller and us
+_MOST_LISTED = 8
 
 
 def caller_scope() -> Mapping[str, Any]:
-    """The variables of the nearest code outside this package."""
+    """The variables of the nearest code outside this package and the table's own."""
     frame = calling_frame()[0]
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _PIPES:
+        frame = frame.f_back
     return ChainMap(frame.f_locals, frame.f_globals)
 
 
-def as_frame(data: Any) -> pd.DataFrame:
+def listed(items: Sequence[Any]) -> str:
+    """The first few, for a message."""
+    shown = ", ".join(map(repr, items[:_MOST_LISTED]))
+    return f"{shown}, ..." if len(items) > _MOST_LISTED else shown
+
+
+def _as_frame(data: Any) -> Any:
+    """A pandas table, or a narwhals view of another kind, whose columns are not yet read."""
     if isinstance(data, pd.DataFrame):
         return data
     try:
         if isinstance(data, Mapping):
             return pd.DataFrame(dict(data))
-        frame = narwhals.from_native(data, eager_only=True)
+        return narwhals.from_native(data, eager_only=True)
     except (TypeError, ValueError) as error:
         raise KdrstatError(
             "The data must be a pandas or polars DataFrame, or a dict of equally long lists; "
             f"this {type(data).__name__} is not one."
         ) from error
-    columns = {}
-    for name, dtype in frame.schema.items():
-        columns[name] = frame[name].to_numpy()
-        if dtype == narwhals.Enum:
-            columns[name] = pd.Categorical(
-                columns[name], frame[name].cat.get_categories().to_list()
-            )
-    return pd.DataFrame(columns)
+
+
+def _as_pandas(column: Any) -> pd.Series:
+    if isinstance(column, pd.Series):
+        return _decoded(column)
+    if _is_dictionary(getattr(column.to_native(), "type", None)):
+        return _dictionary_values(column.to_native())
+    if column.dtype.is_numeric():
+        is_too_wide = column.dtype in (narwhals.Int128, narwhals.UInt128)
+        return pd.Series((column.cast(narwhals.Float64) if is_too_wide else column).to_numpy())
+    if column.dtype == narwhals.Enum:
+        return pd.Series(pd.Categorical(column.to_list(), column.dtype.categories, ordered=True))
+    if column.dtype in (narwhals.String, narwhals.Boolean, narwhals.Datetime, narwhals.Date):
+        return pd.Series(column.to_numpy())
+    # numpy has no form for the rest, such as lists and structs.
+    return pd.Series(column.to_list(), dtype=object)
+
+
+def _is_dictionary(arrow_type: Any) -> bool:
+    return hasattr(arrow_type, "index_type")
+
+
+def _decoded(column: pd.Series) -> pd.Series:
+    is_coded = _is_dictionary(getattr(column.dtype, "pyarrow_dtype", None))
+    return _dictionary_values(column.array.__arrow_array__()) if is_coded else column
+
+
+def _dictionary_values(chunks: Any) -> pd.Series:
+    """Through Python objects: on the way to numpy, a null takes the value of another row."""
+    values = pd.Series(chunks.to_pylist(), dtype=object)
+    if not chunks.type.ordered:
+        return values
+    levels = pd.Index(chunks.combine_chunks().dictionary.to_pylist()).dropna()
+    return values.astype(pd.CategoricalDtype(levels, ordered=True))
 
 
 def settle(column: pd.Series) -> Any:
-    """Complete values as float64, bool, a Categorical, or an array of other objects."""
+    """Values as float64, bool, a Categorical, or an array of other objects.
+
+    Where some are missing, numbers hold NaN and truth values are a BooleanArray.
+    """
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.array
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu":
-        return column.to_numpy(dtype=float)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
+        return column.to_numpy(dtype=bool if column.dtype.kind == "b" else float)
     values = column.to_numpy(dtype=object)
-    content = pd.api.types.infer_dtype(values)
-    return values.astype(float if content in _REAL else bool if content == "boolean" else object)
+    absent = pd.isna(values)
+    content = pd.api.types.infer_dtype(values[~absent])
+    if content in _REAL:
+        return np.where(absent, np.nan, values).astype(float)
+    if content == "boolean":
+        truths = np.where(absent, False, values).astype(bool)
+        return pd.arrays.BooleanArray(truths, absent) if absent.any() else truths
+    return np.where(absent, np.array(None), values)
 
 
 class Table:
     """Columns by name and rows by position. The caller's vectors count as further columns."""
 
     def __init__(self, data: Any, scope: Mapping[str, Any]) -> None:
-        self.frame, self.scope = as_frame(data), scope
-        self.names = [str(name) for name in self.frame.columns]
-        self._positions = {name: position for position, name in enumerate(self.names)}
+        self._frame, self.scope = _as_frame(data), scope
+        is_pandas = isinstance(self._frame, pd.DataFrame)
+        self.index = self._frame.index if is_pandas else pd.RangeIndex(len(self._frame))
+        keys = list(self._frame.columns)
+        self.names = [str(key) for key in keys]
+        self._keys = dict(zip(self.names, keys, strict=True))
         self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
         self._columns: dict[str, pd.Series | pd.DataFrame] = {}
         self._missing: dict[str, np.ndarray] = {}
 
     def __len__(self) -> int:
-        return len(self.frame)
+        return len(self.index)
 
     def row_name(self, position: int) -> str:
-        return str(self.frame.index[position])
+        return str(self.index[position])
+
+    def owns(self, name: str) -> bool:
+        """Whether the name is a column of the table itself."""
+        return name in self._keys
 
     def has(self, name: str) -> bool:
-        if name in self._positions or name in self._columns:
+        if self.owns(name) or name in self._columns:
             return True
         vector = self.scope.get(name)
         shape = (len(vector),) if isinstance(vector, list) else getattr(vector, "shape", None)
@@ -81,13 +134,13 @@ class Table:
     def unknown(self, name: str) -> KdrstatError:
         lowered = {column.lower(): column for column in self.names}
         nearest = difflib.get_close_matches(name.lower(), lowered, n=1, cutoff=0.5)
-        listed = ", ".join(map(repr, self.names[:8])) + ", ..." * (len(self.names) > 8)
-        hint = f"Did you mean {lowered[nearest[0]]!r}?" if nearest else f"Its columns are {listed}."
+        columns = f"Its columns are {listed(self.names)}."
+        hint = f"Did you mean {lowered[nearest[0]]!r}?" if nearest else columns
         return KdrstatError(f"The data has no column {name!r}. {hint}")
 
     def add_vector(self, name: str, values: Any) -> None:
         """Values from outside the table, which are matched to its rows by position."""
-        index = self.frame.index
+        index = self.index
         if (
             isinstance(values, pd.Series | pd.DataFrame)
             and not values.index.equals(index)
@@ -99,14 +152,15 @@ class Table:
             )
         if np.ndim(values) not in (1, 2) or len(values) != len(self):
             raise KdrstatError(f"{name} must have one value for each of the {len(self)} rows.")
-        self._columns[name] = pd.Series(values) if np.ndim(values) == 1 else pd.DataFrame(values)
+        is_single = np.ndim(values) == 1
+        self._columns[name] = _decoded(pd.Series(values)) if is_single else pd.DataFrame(values)
 
     def column(self, name: str) -> pd.Series | pd.DataFrame:
         if name in self._repeated:
             raise KdrstatError(f"The data has several columns named {name!r}. Rename them.")
         if name not in self._columns:
-            if name in self._positions:
-                self._columns[name] = self.frame[self.frame.columns[self._positions[name]]]
+            if self.owns(name):
+                self._columns[name] = _as_pandas(self._frame[self._keys[name]])
             elif self.has(name):
                 self.add_vector(name, self.scope[name])
             else:
@@ -115,8 +169,9 @@ class Table:
 
     def missing(self, name: str) -> np.ndarray:
         if name not in self._missing:
-            values = self.column(name).to_numpy()
-            self._missing[name] = pd.isna(values).any(axis=tuple(range(1, values.ndim)))
+            column = self.column(name)
+            absent = pd.isna(column.to_numpy())
+            self._missing[name] = absent if column.ndim == 1 else absent.any(axis=1)
         return self._missing[name]
 
     def infinite(self, name: str) -> np.ndarray:
@@ -132,5 +187,8 @@ class Table:
         return rows
 
     def values(self, name: str, rows: np.ndarray) -> Any:
-        column = self.column(name) if rows.all() else self.column(name)[rows]
+        column = self.column(name)
+        if column.ndim == 1 and column.dtype == float:
+            return column.to_numpy() if rows.all() else column.to_numpy()[rows]
+        column = column if rows.all() else column[rows]
         return settle(column) if column.ndim == 1 else column.to_numpy()

@@ -1,18 +1,20 @@
-"""A formula's sides as lists of terms. formulaic does the algebra, on safe aliases."""
+"""A formula's sides as lists of terms, by R's algebra."""
 
 import re
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
+from itertools import combinations
 from typing import Any, NamedTuple
-
-from formulaic import Formula
-from formulaic.errors import FormulaicError
 
 from kdrstat._design.syntax import Node, deparse, names_in, parse, walk
 from kdrstat.exceptions import KdrstatError
 
 Term = tuple[Node, ...]
 MAX_TERMS = 20_000
+_MAX_PAIRS = 50 * MAX_TERMS  # tried in one crossing, where many may give the same term
+_VARIABLE_IN_BRACKETS = ("<", "<=", ">", ">=", "==", "!=", "&", "!", "%%", "%/%")
+
+# An ordered set of terms, each the numbers of its variables.
+_TermSet = dict[frozenset[int], None]
 
 
 class Sides(NamedTuple):
@@ -24,22 +26,27 @@ class Sides(NamedTuple):
 class Terms(NamedTuple):
     terms: list[Term]  # main effects first, as in R
     mentioned: list[Node]  # the subtracted ones too
+    unnamed: set[Node]  # those that only '.' brings in
 
 
-def split_formula(formula: Any) -> Sides:
+def split_formula(formula: Any, one_sided: bool = False) -> Sides:
+    """With `one_sided`, the response may be absent, as in '~ a + b'."""
     if not isinstance(formula, str):
         raise KdrstatError(
             f"The formula must be text such as 'y ~ x1 + x2', not {type(formula).__name__}."
         )
-    tree = None if formula.lstrip().startswith("~") else parse(formula)
-    if tree is None or tree[:2] != ("binary", "~") or tree[2][:2] == ("binary", "~"):
+    lacks_left = formula.lstrip().startswith("~")
+    left, right = None, parse(formula.lstrip()[1:] if lacks_left else formula)
+    if not lacks_left and right[:2] == ("binary", "~"):
+        _, _, left, right = right
+    if (left is None and not (lacks_left and one_sided)) or (left or right)[:2] == ("binary", "~"):
         raise KdrstatError(
             f"The formula {formula!r} needs a response, one '~' and predictors, as in 'y ~ .'."
         )
-    _, _, left, right = tree
+    responses = [] if left is None else _responses(left)
     if right[:2] == ("binary", "|"):
-        return Sides(_responses(left), right[2], right[3])
-    return Sides(_responses(left), right, None)
+        return Sides(responses, right[2], right[3])
+    return Sides(responses, right, None)
 
 
 def _responses(left: Node) -> list[Node]:
@@ -74,14 +81,6 @@ def _fill_ellipses(parts: Sequence[tuple[str, Node]]) -> list[tuple[str, Node]]:
     return filled
 
 
-def _balanced_sum(aliases: Sequence[str]) -> str:
-    """Nested in halves, because formulaic's work on a flat sum grows with its square."""
-    if len(aliases) < 16:
-        return f"({' + '.join(aliases)})"
-    half = len(aliases) // 2
-    return f"({_balanced_sum(aliases[:half])} + {_balanced_sum(aliases[half:])})"
-
-
 def _crosses_variables(operator: str, *sides: Node) -> bool:
     """False for arithmetic such as 1/x, where the 1 would pass for an intercept."""
     return operator in (":", "*", "/", "%in%") and all(
@@ -89,78 +88,126 @@ def _crosses_variables(operator: str, *sides: Node) -> bool:
     )
 
 
-class _Aliases:
-    """Rewrites a side with v0, v1, ... for its variables, and bounds its number of terms."""
+def _too_many(count: int) -> KdrstatError:
+    return KdrstatError(
+        f"The formula expands to {count:,} or more terms, and the limit is {MAX_TERMS:,}. "
+        "Use fewer variables or interactions."
+    )
+
+
+def _crossed(left: _TermSet, right: Iterable[frozenset[int]]) -> _TermSet:
+    """Each term on the left joined with each on the right."""
+    others, joined = list(right), _TermSet()
+    if len(left) * len(others) > _MAX_PAIRS:
+        raise KdrstatError(
+            f"The formula crosses {len(left):,} with {len(others):,} terms, and the limit is "
+            f"{MAX_TERMS:,} in all. Use fewer variables or interactions."
+        )
+    for term in left:
+        joined.update(dict.fromkeys(term | other for other in others))
+        if len(joined) > MAX_TERMS:
+            raise _too_many(len(joined))
+    return joined
+
+
+def _power(base: _TermSet, order: int) -> _TermSet:
+    terms = base
+    for _ in range(min(order - 1, len(base))):
+        terms = _crossed(base, terms)
+    return terms
+
+
+def _combined(operator: str, left: _TermSet, right: _TermSet) -> _TermSet:
+    match operator:
+        case ":":
+            return _crossed(left, right)
+        case "*":
+            return left | right | _crossed(left, right)
+        case "%in%":
+            return _crossed(left, [frozenset().union(*right)])
+    return left | _crossed(right, [frozenset().union(*left)])
+
+
+class _Algebra:
+    """Expands a side, and numbers its variables in the order in which they appear."""
 
     def __init__(self, dot: Sequence[str]) -> None:
-        self.dot = dot
+        self.dot = [("name", name) for name in dot]
         self.numbers: dict[Node, int] = {}
+        self.named: set[Node] = set()
 
-    def of(self, node: Node) -> str:
-        return f"v{self.numbers.setdefault(node, len(self.numbers))}"
+    def main_effects(self, nodes: Sequence[Node]) -> _TermSet:
+        numbers = (self.numbers.setdefault(node, len(self.numbers)) for node in nodes)
+        return {frozenset([number]): None for number in numbers}
 
-    def rewrite(self, node: Node) -> tuple[str, float]:
+    def expand(self, node: Node) -> _TermSet:
         match node:
             case ("name", _) | ("call", _, _):
-                return self.of(node), 1
+                self.named.add(node)
+                return self.main_effects([node])
             case ("symbol", "."):
                 if not self.dot:
                     raise KdrstatError("'.' stands for no column here: the table has no others.")
-                return _balanced_sum([self.of(("name", name)) for name in self.dot]), len(self.dot)
+                return self.main_effects(self.dot)
+            case ("group", inner) if inner[0] != "name" and inner[1] in _VARIABLE_IN_BRACKETS:
+                return self.main_effects([inner])
             case ("group", inner):
-                text, count = self.rewrite(inner)
-                return f"({text})", count
+                return self.expand(inner)
             case ("number", "0" | "1") | ("unary", "-" | "+", ("number", "0" | "1")):
                 # Directions do not depend on an intercept, so one is always assumed.
-                return "1", 1
+                return {}
             case ("sum", parts):
-                pieces = [(sign, *self.rewrite(part)) for sign, part in _fill_ellipses(parts)]
-                text = " ".join(f"{sign} {piece}" for sign, piece, _ in pieces)[2:]
-                return text, sum(count for _, _, count in pieces)
+                terms = _TermSet()
+                for sign, part in _fill_ellipses(parts):
+                    for term in self.expand(part):
+                        if sign == "+":
+                            terms[term] = None
+                        else:
+                            terms.pop(term, None)
+                return terms
             case ("binary", "^", base, ("number", power)) if power.isdigit() and int(power):
-                text, count = self.rewrite(base)
                 if base[0] in ("name", "call") and int(power) > 1:
                     raise KdrstatError(
                         f"In a formula, {deparse(node)} crosses {deparse(base)} with itself and "
                         f"is no power. Write I({deparse(node)})."
                     )
-                order = min(int(power), int(count), 30)
-                return f"{text}**{order}", float(count) ** order / 2
+                return _power(self.expand(base), int(power))
             case ("binary", operator, left, right) if _crosses_variables(operator, left, right):
-                (a, a_count), (b, b_count) = self.rewrite(left), self.rewrite(right)
-                spelled = ":" if operator == "%in%" else operator
-                return f"({a} {spelled} {b})", (a_count + 1) * (b_count + 1) - 1
+                first, second = self.expand(left), self.expand(right)
+                if operator == "/" and not first:
+                    raise KdrstatError(
+                        f"Cannot expand {deparse(node)!r} into terms: {deparse(left)} leaves "
+                        "nothing to nest in. Name a column there."
+                    )
+                return _combined(operator, first, second)
         raise KdrstatError(
             f"{deparse(node)!r} is not a term. Put arithmetic inside I(), as in I(2 * x), and "
             "backticks around a column named with a number or symbols, as in `0`."
         )
 
 
-@lru_cache(maxsize=256)
-def _expand(aliased: str) -> tuple[tuple[int, ...], ...]:
-    terms = (
-        tuple(sorted(int(f.expr[1:]) for f in term.factors if f.expr.startswith("v")))
-        for term in Formula(aliased)
-    )
-    return tuple(dict.fromkeys(term for term in terms if term))
-
-
 def expand_terms(side: Node, dot: Sequence[str]) -> Terms:
     """The terms of one side, where '.' stands for the columns in `dot`."""
-    aliases = _Aliases(dot)
-    aliased, count = aliases.rewrite(side)
-    if count > MAX_TERMS:
-        raise KdrstatError(
-            f"The formula expands to about {count:,.0f} terms, and the limit is {MAX_TERMS:,}. "
-            "Use fewer variables or interactions."
-        )
-    try:
-        numbered = _expand(aliased)
-    except (FormulaicError, RecursionError, TypeError) as error:
-        raise KdrstatError(
-            f"Cannot expand {deparse(side)!r} into terms. Simplify it, or use '.'."
-        ) from error
+    algebra = _Algebra(dot)
+    numbered = sorted(algebra.expand(side), key=len)
+    if len(numbered) > MAX_TERMS:
+        raise _too_many(len(numbered))
     if not numbered:
         raise KdrstatError(f"{deparse(side)!r} leaves no predictors. Name at least one column.")
-    mentioned = list(aliases.numbers)
-    return Terms([tuple(mentioned[i] for i in term) for term in numbered], mentioned)
+    mentioned = list(algebra.numbers)
+    terms = [tuple(mentioned[i] for i in sorted(term)) for term in numbered]
+    return Terms(terms, mentioned, set(algebra.dot) - algebra.named)
+
+
+def margins(terms: Sequence[frozenset[int]]) -> list[list[int]]:
+    """For each term, the positions of the terms whose variables are a proper subset of its own."""
+    where = {term: position for position, term in enumerate(terms)}
+
+    def within(term: frozenset[int]) -> list[int]:
+        # Whichever is shorter: the term's subsets, or the list of terms.
+        if 2 ** len(term) > len(terms):
+            return [position for position, other in enumerate(terms) if other < term]
+        subsets = (frozenset(s) for size in range(1, len(term)) for s in combinations(term, size))
+        return sorted(where[subset] for subset in subsets if subset in where)
+
+    return [within(term) for term in terms]

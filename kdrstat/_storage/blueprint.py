@@ -4,26 +4,81 @@ from typing import Any
 
 from kdrstat._design.blueprint import Blueprint, Recipe
 from kdrstat._design.expressions import Expression
+from kdrstat._storage.format_1_rules import Format1Expression, memory_from_format_1
 
 State = dict[str, Any]
 
+# By the format whose rules give a stored expression its meaning.
+_EXPRESSIONS: dict[int, type[Expression]] = {1: Format1Expression, 2: Expression}
+_RULES = {kind: number for number, kind in _EXPRESSIONS.items()}
 
-def _write_recipe(recipe: Recipe) -> tuple[State, Any]:
+
+def _write_variable(recipe: Recipe) -> State:
     expression, levels = recipe
-    return {key: value for key, value in vars(expression).items() if key != "objects"}, levels
+    return {
+        "rules": _RULES[type(expression)],
+        "tree": expression.tree,
+        "columns": expression.columns,
+        "constants": expression.constants,
+        "addresses": expression.addresses,
+        "learnt": expression.memory,
+        "rowwise": expression.rowwise,
+        "levels": levels,
+    }
+
+
+def _read_variable(state: State) -> Recipe:
+    expression = _EXPRESSIONS[state["rules"]](
+        tree=state["tree"],
+        columns=state["columns"],
+        constants=state["constants"],
+        addresses=state["addresses"],
+        memory=state["learnt"],
+        rowwise=state["rowwise"],
+    )
+    return expression, state["levels"]
 
 
 def write_blueprint(blueprint: Blueprint) -> State:
-    recipes = [_write_recipe(recipe) for recipe in blueprint.recipes]
-    group = blueprint.group and _write_recipe(blueprint.group)
-    return vars(blueprint) | {"recipes": recipes, "group": group}
+    return {
+        "variables": [_write_variable(recipe) for recipe in blueprint.recipes],
+        "group": blueprint.group and _write_variable(blueprint.group),
+        "codings": blueprint.codings,
+        "names": blueprint.names,
+        "used": blueprint.used,
+        "term_labels": blueprint.term_labels,
+        "term_of_column": blueprint.term_of_column,
+    }
 
 
 def read_blueprint(state: State) -> Blueprint:
-    recipes = [(Expression(**expression), levels) for expression, levels in state["recipes"]]
-    group = state["group"] and (Expression(**state["group"][0]), state["group"][1])
-    return Blueprint(**state | {"recipes": recipes, "group": group})
+    return Blueprint(
+        recipes=[_read_variable(variable) for variable in state["variables"]],
+        group=state["group"] and _read_variable(state["group"]),
+        codings=state["codings"],
+        names=state["names"],
+        used=state["used"],
+        term_labels=state["term_labels"],
+        term_of_column=state["term_of_column"],
+    )
+
+
+def _variable_from_format_1(expression: State, levels: Any) -> State:
+    memory = expression["memory"].items()
+    return {
+        "rules": 1,
+        **{
+            key: expression[key] for key in ("tree", "columns", "constants", "addresses", "rowwise")
+        },
+        "learnt": {call: memory_from_format_1(call, stored) for call, stored in memory},
+        "levels": levels,
+    }
 
 
 def blueprint_from_format_1(state: State) -> State:
-    return state
+    unchanged = ("codings", "names", "used", "term_labels", "term_of_column")
+    return {
+        "variables": [_variable_from_format_1(*recipe) for recipe in state["recipes"]],
+        "group": state["group"] and _variable_from_format_1(*state["group"]),
+        **{key: state[key] for key in unchanged},
+    }
