@@ -11,7 +11,7 @@ from distributed import Client, LocalCluster
 
 from kdrstat import simulate
 from kdrstat._inference.parallel import run_tasks
-from kdrstat._methods.kdr.refit import Refit
+from kdrstat._methods.registry import Estimator
 
 
 def resampled_results(fit, n_jobs):
@@ -85,7 +85,7 @@ def test_an_interrupt_stops_the_work_and_leaves_the_fit_usable(fit, monkeypatch)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Refit, "__call__", interrupted)
+        patch.setattr(Estimator, "_refit", interrupted)
         fit.summary()
     assert len(calls) == 1
     assert (fit.bootstrap(5).distances == before).all()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -24,10 +24,16 @@ def _slice_counts(name: str, value: Any) -> int | list[int]:
     return _checks.whole_number(name, value, 2)
 
 
+def _shrinkage(name: str, value: Any) -> float | None:
+    is_zero = isinstance(value, Real) and not isinstance(value, bool) and value == 0
+    return 0.0 if is_zero else _checks.positive_or_auto(name, value)
+
+
 _OPTION_CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "bandwidth": _checks.positive_or_auto,
     "response_bandwidth": _checks.positive_or_auto,
     "regularization": _checks.positive_or_auto,
+    "shrinkage": _shrinkage,
     "standardize": _checks.flag,
     "solver": partial(_checks.one_of, allowed=("auto", "exact", "lowrank")),
     "max_iter": partial(_checks.whole_number, minimum=1),

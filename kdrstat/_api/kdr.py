@@ -15,6 +15,7 @@ def kdr(
     bandwidth: float | str = "auto",
     response_bandwidth: float | str = "auto",
     regularization: float | str = "auto",
+    shrinkage: float | str = "auto",
     standardize: bool = True,
     solver: str = "auto",
     response_kernel: Any = "auto",
@@ -40,6 +41,9 @@ def kdr(
         sigma in exp(-|a - b|^2 / sigma^2), on the reduced predictors and on a numeric response.
     regularization : float or "auto"
         eps in the contrast Tr[G_Y (G + n eps I)^-1].
+    shrinkage : float or "auto"
+        The weight of a ridge penalty on the standardised loadings, beside the contrast over its
+        value at d = 0. 0 is none. A fixed `bandwidth` has none.
     standardize : bool
         Whether the widths that you give apply to columns scaled to standard deviation 1, or to
         the raw ones. Tuned kernels never depend on units.
@@ -76,6 +80,7 @@ def kdr(
         "bandwidth": bandwidth,
         "response_bandwidth": response_bandwidth,
         "regularization": regularization,
+        "shrinkage": shrinkage,
         "standardize": standardize,
         "solver": solver,
         "max_iter": max_iter,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from kdrstat._checks import seed_from
@@ -15,6 +16,7 @@ from kdrstat._numerics.kernels import is_automatic
 from kdrstat._sample.independent import distinct_rows
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.responses import KernelFactor
+from kdrstat._sample.terms import Terms
 from kdrstat.exceptions import KdrstatError
 
 LEAST_ROWS = 8
@@ -30,6 +32,12 @@ class Problem:
     index: pd.Index
     n_dropped: int
     seed: int
+
+
+def terms_of(blueprint: Blueprint) -> Terms:
+    columns, none = blueprint.term_columns, np.empty(0, dtype=np.intp)
+    margins = [np.concatenate([none, *(columns[j] for j in m)]) for m in blueprint.term_margins]
+    return Terms(columns, margins)
 
 
 def read_problem(
@@ -62,7 +70,7 @@ def read_problem(
         names, response = ResponseNames(block.label, [], None), KernelFactor.of(block.gram.factor())
     blueprint, x = read_predictors(frame)
     groups = frame.group.values if frame.group else None
-    distinct, positions = distinct_rows(x, response, frame.weights, groups)
+    distinct, positions = distinct_rows(x, response, frame.weights, groups, terms_of(blueprint))
     return Problem(
         formula.strip(), blueprint, names, distinct, positions, frame.index, frame.n_dropped, seed
     )

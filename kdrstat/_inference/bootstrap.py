@@ -21,6 +21,8 @@ from kdrstat.exceptions import KdrstatError
 DEGENERATE = (KdrstatError, np.linalg.LinAlgError)
 # A subspace whose 95% angle reaches this is nearer to another than to itself.
 UNSTABLE_ANGLE = 45.0
+# Enough resamples of a subsample to tell which directions it determines.
+_PROBING_RESAMPLES = 40
 
 Drawer = Callable[[np.random.Generator], Draw]
 
@@ -112,21 +114,18 @@ def bootstrap(
     n_resamples = whole_number("n_resamples", n_resamples, 2)
     part = solution.data.subsample(max_rows or len(solution.data))
     refit, design = solution.estimator.refitter(part, solution.model), part.design
-    run = partial(resampled_bases, refit, part.response, seed=seed, n_jobs=n_jobs)
-    bases = run(design.resample, n_resamples)
-    found = Bootstrap(solution.geometry, solution.basis, bases, n_resamples - len(bases))
-    if found.n_degenerate > n_resamples / 10:
+    run = partial(resampled_bases, response=part.response, seed=seed, n_jobs=n_jobs)
+    count = n_resamples if part is solution.data else min(n_resamples, _PROBING_RESAMPLES)
+    bases = run(refit, draw=design.resample, n_resamples=count)
+    found = Bootstrap(solution.geometry, solution.basis, bases, count - len(bases))
+    if found.n_degenerate > count / 10:
         warn(
-            f"{found.n_degenerate} of {n_resamples} resamples were degenerate and are left "
+            f"{found.n_degenerate} of {count} resamples were degenerate and are left "
             "out, so the stability is overstated. Look for rare levels or too few rows."
         )
     if part is solution.data:
         return found
-    own = refit(Draw(np.arange(len(part)), design.as_whole_table()))
-    scaled = run(design.table_resample, len(bases))
-    return replace(
-        found,
-        basis=solution.geometry.presented(own),
-        bases=bases[: len(scaled)],
-        table_bases=scaled,
-    )
+    refit = solution.model.warm_refitter(part) or refit
+    own = solution.geometry.presented(refit(Draw(np.arange(len(part)), design.as_whole_table())))
+    scaled = run(refit, draw=design.table_resample, n_resamples=n_resamples)
+    return replace(found, basis=own, table_bases=scaled)

@@ -168,6 +168,6 @@ def term_test(data: Observations, columns: Ints) -> TestRow:
     """That the response is independent of these columns of x, given the others and any groups."""
     data = data.validation_sample(_MOST_TERM_ROWS)
     others = np.hstack([np.delete(data.x, columns, axis=1), group_coordinates(data)])
-    response = replace(data, x=others, groups=None)
+    response = replace(data.with_predictors(others), groups=None)
     result = conditional_test(replace(response, response=Numeric.of(data.x[:, columns])), response)
     return {"statistic": result.statistic, "pvalue": result.pvalue}

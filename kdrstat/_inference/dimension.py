@@ -1,7 +1,8 @@
 """The number of directions, by the held-out contrast."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +10,14 @@ import numpy as np
 from kdrstat._inference.bootstrap import DEGENERATE
 from kdrstat._inference.forecast import in_row_order
 from kdrstat._inference.parallel import run_tasks
+from kdrstat._methods.model import Model
 from kdrstat._methods.registry import Estimator
-from kdrstat._numerics.arrays import Floats, Ints
-from kdrstat._numerics.whitening import Affine
+from kdrstat._numerics.arrays import Floats
 from kdrstat._sample.design import N_FOLDS, SamplingDesign
 from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.model import KernelModel
-from kdrstat._smoothing.predictor import tuned_kernel, whitened_scores
-from kdrstat._smoothing.regression import KernelParameters, with_noise_floor
+from kdrstat._smoothing.predictor import tuned_kernel, whitened_left_out
+from kdrstat._smoothing.regression import with_noise_floor
 from kdrstat.exceptions import KdrstatError
 
 FIRST_MAX_D, LAST_MAX_D = 3, 6
@@ -28,48 +29,46 @@ class Choice(NamedTuple):
     columns: dict[str, Floats]  # each with an entry for d = 0, 1, ...
 
 
-def _kernels(
-    estimator: Estimator, train: Observations, top: int
-) -> tuple[KernelModel, list[tuple[Affine, KernelParameters]]]:
-    """The model with `top` directions, and a kernel for its response at each d from 0 up."""
-    fitted = estimator.fit(train, top, rough=True)
-    model = fitted.smoother(train)
-    regression = with_noise_floor(model.regression(train), train)
-
-    def on_scores(basis: Floats) -> tuple[Affine, KernelParameters]:
-        scores = whitened_scores(train, basis)
-        return scores, tuned_kernel(replace(regression, x=scores(train.x)))
-
-    kernels = [on_scores(np.empty((train.x.shape[1], 0)))]
-    if nested := fitted.nested_kernels(regression, estimator.options):
-        return model, kernels + [(model.scaling, kernel) for kernel in nested]
-    return model, kernels + [on_scores(estimator.fit(train, d).basis) for d in range(1, top + 1)]
+def _held_out_errors(model: Model, judge: KernelModel, data: Observations, held: Any) -> Floats:
+    """Squared errors of a kernel regression on the model's scores, relative to the variance."""
+    train, everything = data.take(~held), judge.regression(data)
+    whitened, left_out = whitened_left_out(train, model.basis, model.left_out_scores(train))
+    regression = replace(everything.take(np.flatnonzero(~held)), x=left_out, loading_lengths=None)
+    kernel = tuned_kernel(with_noise_floor(regression, train))
+    new = everything.take(np.flatnonzero(held))
+    scores = whitened(data.x[held]).clip(left_out.min(axis=0), left_out.max(axis=0))
+    errors = new.targets - regression.ridge(kernel).predict(
+        replace(new, x=scores).points(kernel.matrix)
+    )
+    return (errors**2).sum(axis=1) * (everything.size / everything.variation)
 
 
 def _fold_losses(
-    estimator: Estimator, data: Observations, folds: Ints, top: int, fold: int
-) -> Floats:
-    """Squared errors (held-out rows, top + 1) on one set of response features."""
-    train, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+    estimator: Estimator,
+    data: Observations,
+    dimensions: Sequence[int],
+    judging_d: int,
+    task: tuple[Any, KernelModel | None],
+) -> tuple[Floats, KernelModel]:
+    """A column for each d. The fit with `judging_d` directions sets the response kernel for all."""
+    held, judge = task
+    train = data.take(~held)
+    fit = cache(partial(estimator.fit, train, rough=True))
     try:
-        model, kernels = _kernels(estimator, data.take(train), top)
+        judge = judge or fit(judging_d).smoother(train)
+        return np.column_stack(
+            [_held_out_errors(fit(d), judge, data, held) for d in dimensions]
+        ), judge
     except DEGENERATE as error:
         raise KdrstatError(
             f"Cannot choose d, because a fit without one fold failed: {error} Or give d yourself."
         ) from None
-    everything, losses = model.regression(data), []
-    for scaling, kernel in kernels:
-        regression = replace(everything, x=scaling(data.x))
-        points = regression.take(held).points(kernel.matrix)
-        errors = everything.targets[held] - regression.take(train).ridge(kernel).predict(points)
-        losses.append((errors**2).sum(axis=1))
-    return np.column_stack(losses) * (everything.size / everything.variation)
 
 
 def _choose(losses: Floats, design: SamplingDesign) -> Choice:
     weights = design.weights
     # A few rows far outside the others have huge errors that would swamp the comparison.
-    knee = (weights @ losses).min() / weights.sum() + 1e-12
+    knee = (weights @ losses[:, :2]).min() / weights.sum() + 1e-12
     losses = knee * np.log1p(losses / knee)
     losses /= weights @ losses[:, 0] / weights.sum()
     contrasts, errors = design.mean_and_error(losses)
@@ -97,13 +96,19 @@ def held_out_dimension(
     """
     folds = data.design.folds(np.random.default_rng(seed))
     most = min(estimator.most_directions(data.take(folds != fold))[0] for fold in range(N_FOLDS))
-    most = min(most, len(data) // 5, max_d or max(LAST_MAX_D, at_least))
+    most = min(most, len(data) // 5)
     if most < 1:
         raise KdrstatError("The response is constant without one of the folds. Give d yourself.")
-    for top in range(min(most, max_d or max(FIRST_MAX_D, at_least)), most + 1):
-        work = partial(_fold_losses, estimator, data, folds, top)
-        losses = in_row_order(run_tasks(work, range(N_FOLDS), n_jobs, "Dimension"), folds)
+    judging_d, last = min(most, FIRST_MAX_D), min(most, max_d or max(LAST_MAX_D, at_least))
+    dimensions = range(min(last, max_d or max(FIRST_MAX_D, at_least)) + 1)
+    judges: Sequence[KernelModel | None] = [None] * N_FOLDS
+    losses = np.empty((len(data), 0))
+    while True:
+        work = partial(_fold_losses, estimator, data, dimensions, judging_d)
+        tasks = [(folds == fold, judge) for fold, judge in enumerate(judges)]
+        by_fold, judges = zip(*run_tasks(work, tasks, n_jobs, "Dimension"), strict=True)
+        losses = np.hstack([losses, in_row_order(list(by_fold), folds)])
         choice = _choose(losses, data.design)
-        if choice.d < top:
-            break
-    return choice
+        if choice.d < dimensions[-1] or choice.d == last:
+            return choice
+        dimensions = range(choice.d + 1, choice.d + 2)

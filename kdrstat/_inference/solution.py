@@ -46,7 +46,9 @@ class Solution:
     @cached_property
     @single_threaded
     def predictor(self) -> Predictor | None:
-        return self.stored_predictor or fit_predictor(self.data, self.basis)
+        return self.stored_predictor or fit_predictor(
+            self.data, self.basis, self.model.left_out_scores(self.data)
+        )
 
     @cached_property
     def sandwich(self) -> Sandwich | None:
@@ -54,7 +56,7 @@ class Solution:
         part = self.data.subsample(MOST_SANDWICH_ROWS)
         part = replace(part, design=part.design.as_whole_table())
         local = self.model.linearization(part)
-        return local and Sandwich(local, self.model.smoother(part), part.design)
+        return None if local is None else Sandwich(local, self.model.smoother(part), part.design)
 
     def require_directions(self, action: str) -> None:
         if self.d == 0:

@@ -1,5 +1,7 @@
 """Sandwich standard errors of KDR's loadings, and Wald tests of their rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import scipy
 
@@ -7,35 +9,57 @@ from kdrstat._inference.geometry import Geometry
 from kdrstat._methods.model import TestRow
 from kdrstat._numerics.arrays import Floats, Ints, row_products
 from kdrstat._sample.design import SamplingDesign
-from kdrstat._smoothing.linearization import Linearization
+from kdrstat._smoothing.linearization import (
+    LEAST_RESIDUAL_SHARE,
+    Linearization,
+    along_slopes,
+    axis_slopes,
+)
 from kdrstat._smoothing.model import KernelModel
+from kdrstat._smoothing.regression import gauss_newton
+from kdrstat._smoothing.shrinkage import posterior
 
 MOST_SANDWICH_ROWS = 20_000
-_WEAK_INFLATION = 1.5
+# Wald's test wants this many rows for each loading.
+_ROWS_PER_LOADING = 3
 
 
 class Sandwich:
-    """The covariance of the axes' tangent coordinates, with the kernels taken as given."""
+    """The mean squared error of the axes' tangent coordinates, with the kernels taken as given.
+
+    A fit takes some noise for signal, so its own slopes are too steep and its residuals too
+    small. Both come from the regression on the leave-one-out scores instead.
+    """
 
     def __init__(self, local: Linearization, model: KernelModel, design: SamplingDesign) -> None:
-        self.axes = model.scaling.matrix @ model.kernel.axes
+        regression, kernel = local.regression, local.kernel
+        self.axes = model.scaling.matrix @ kernel.axes
         self.outside = model.scaling.matrix @ local.outside
         self.supported = model.supported
-        self.is_weak = not model.supported or local.variance_inflation > _WEAK_INFLATION
-        # A row draws both the smoother and the axes towards itself, which hides its error.
-        # The power lies between those of the HC2 and HC3 corrections.
-        on_axes = np.zeros(len(local.residuals))
-        for slopes in local.slopes.transpose(1, 0, 2):
-            rows = row_products(slopes, local.remainder)
-            on_axes += np.einsum("ij,ij->i", rows @ local.inverse_curvature, rows)
-        unexplained = (1 - design.unit_leverages(local.leverages)) * (1 - np.minimum(on_axes, 0.7))
-        residuals = local.residuals / np.maximum(unexplained, 0.05)[:, None] ** 0.75
-        influence = (
-            local.estimating_functions(residuals)
-            @ local.inverse_curvature
-            * local.variance_inflation**0.5
+        shares = design.unit_leverages(np.ones(len(regression.x)))[:, None]
+        shifts = shares * local.left_out_shifts(posterior(local, kernel.shrinkage).root)
+        scores = replace(regression, x=regression.x @ kernel.axes + shifts)
+        on_scores = kernel._replace(axes=np.eye(len(kernel.widths)))
+        ridge = scores.ridge(on_scores)
+        slopes, left = axis_slopes(ridge, on_scores), 1 - design.unit_leverages(ridge.leverages)
+        residuals = (
+            ridge.residualize(ridge.targets) / left.clip(LEAST_RESIDUAL_SHARE)[:, None] ** 0.5
         )
+        curvature = gauss_newton(slopes, local.remainder, regression.weights)
+        # An axis without slope, or more predictors than rows, leaves the curvature singular.
+        floor = 1e-10 * curvature.diagonal().max(initial=0) + 1e-100
+        inverse = np.linalg.inv(curvature + floor * np.eye(len(curvature)))
+        influence = row_products(along_slopes(slopes, residuals), local.remainder) @ inverse
         self.influence, self.weights = design.units(influence)
+        # The step that would undo the shrinkage counts as one more unit's influence.
+        precisions = kernel.shrinkage * regression.variation * regression.squared_lengths
+        bias = (kernel.axes.T * precisions @ local.outside).ravel() @ inverse
+        self.influence, self.weights = np.vstack([self.influence, bias]), np.append(self.weights, 1)
+        self.n_rows = len(regression.x)
+        self.is_weak = not model.supported
+        self.is_crowded = (
+            _ROWS_PER_LOADING * self.supported * len(self.axes) > design.effective_size
+        )
 
     def _moves(self, mixing: Floats, rows: Floats) -> Floats:
         """Each row's influence on `rows @ axes @ mixing`, one column of it after another."""
@@ -62,7 +86,7 @@ class Sandwich:
 
     def can_test(self, columns: Ints) -> bool:
         """A Wald test needs a clear signal, and room for the subspace without the columns."""
-        return not self.is_weak and len(columns) <= self.outside.shape[1]
+        return not (self.is_weak or self.is_crowded) and len(columns) <= self.outside.shape[1]
 
     def wald_test(self, columns: Ints) -> TestRow:
         """That the columns' loadings are 0 on every supported axis."""

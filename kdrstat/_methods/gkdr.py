@@ -10,13 +10,20 @@ from kdrstat._methods.candidate import from_spectrum, ordered_eigen
 from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.gaussian import gaussian_gram, median_distance
-from kdrstat._numerics.moments import centred
+from kdrstat._numerics.moments import centred, covariance
 from kdrstat._numerics.ridge import inverse_root
+from kdrstat._numerics.subspace import orthonormal
 from kdrstat._numerics.whitening import bandwidth_units
 from kdrstat._sample.features import GaussianKernel
 from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.predictability import broad_targets, predictability
-from kdrstat._smoothing.regression import WIDE, Regression, group_coordinates, isotropic
+from kdrstat._smoothing.regression import (
+    PENALTY,
+    WIDE,
+    KernelParameters,
+    Regression,
+    group_coordinates,
+)
 
 _TUNING_ROWS = 500
 
@@ -42,6 +49,14 @@ def candidate(data: Observations, factor: Floats, width: float, regularization: 
     return total / weights.sum()
 
 
+def _isotropic(regression: Regression, basis: Floats, width: float) -> KernelParameters:
+    """A kernel whose width is the same number of standard deviations along every score."""
+    axes = orthonormal(basis)
+    variances, turn = np.linalg.eigh(covariance(regression.x @ axes, regression.weights))
+    widths = width * np.sqrt(np.maximum(variances, 1e-12))
+    return KernelParameters(axes @ turn, widths, PENALTY / regression.size)
+
+
 def _best_settings(data: Observations, d: int, choices: list[list]) -> tuple:
     """Those whose directions predict best when rows are left out of the smoother."""
     targets = broad_targets(data)
@@ -51,7 +66,7 @@ def _best_settings(data: Observations, d: int, choices: list[list]) -> tuple:
     def merit(settings: tuple) -> float:
         width, response_width, regularization = settings
         vectors = ordered_eigen(candidate(data, factors[response_width], width, regularization))[1]
-        return predictability(judge.ridge(isotropic(judge, vectors[:, :d], WIDE)), targets)
+        return predictability(judge.ridge(_isotropic(judge, vectors[:, :d], WIDE)), targets)
 
     return max(product(*choices), key=merit)
 

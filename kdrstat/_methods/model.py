@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.moments import mean
+from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.design import Draw
 from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.linearization import Linearization
 from kdrstat._smoothing.model import KernelModel
-from kdrstat._smoothing.regression import KernelParameters, Regression
 from kdrstat._smoothing.tuning import smoother_on_scores
 
 # A row of a table of tests: "statistic", "pvalue", and whatever else the test has.
@@ -46,14 +47,12 @@ class Model:
         """Kernels for a regression of the response on the scores."""
         return self.kernels or smoother_on_scores(data, self.basis)
 
-    def warm_refitter(self, data: Observations, options: Mapping[str, Any]) -> Refitter | None:
-        """A function from reweighted rows to a basis that is quicker than a fresh fit."""
-        return None
+    def left_out_scores(self, data: Observations) -> Floats:
+        """Of each fitted row as if it were new, or as near to that as the method can tell."""
+        return Affine(mean(data.x, data.weights), self.basis)(data.x)
 
-    def nested_kernels(
-        self, regression: Regression, options: Mapping[str, Any]
-    ) -> list[KernelParameters] | None:
-        """The method's fits for d = 1, 2, ... up to this one's, on its own response kernel."""
+    def warm_refitter(self, data: Observations) -> Refitter | None:
+        """For slightly reweighted rows: a descent from this fit, with its tuning held."""
         return None
 
     def linearization(self, data: Observations) -> Linearization | None:

@@ -29,7 +29,7 @@ class Method:
     takes_working_dimension: bool = False  # in its coordinate test
     held_in_refits: tuple[str, ...] = ()  # the options that are tuned once, on all the rows
     rough_options: Mapping[str, Any] = field(default_factory=dict)  # a quicker fit, for a fold
-    check_limits: Callable[..., None] | None = None
+    check_request: Callable[..., None] | None = None
     most_directions: Callable[..., tuple[int, str]] | None = None
     dimension_test: Callable[..., TestRow] | None = None
     coordinate_test: Callable[..., TestRow] | None = None
@@ -48,13 +48,13 @@ METHODS = {
         "KDR",
         "Kernel dimension reduction",
         kdr.fit,
-        (*_KERNELS, "standardize", "solver", "max_iter"),
+        (*_KERNELS, "shrinkage", "standardize", "solver", "max_iter"),
         kdr.KdrModel,
         takes_groups=True,
         takes_response_kernel=True,
         takes_wide_tables=True,
         rough_options={"tolerance": 0.05, "max_iter": 30},
-        check_limits=kdr.check_limits,
+        check_request=kdr.check_request,
     ),
     "sir": Method(
         "SIR",
@@ -126,8 +126,8 @@ class Estimator:
         most, reason = self.most_directions(data)
         if d > most:
             raise KdrstatError(f"d={d} is too large: {reason}. Use d <= {most}.")
-        if method.check_limits is not None:
-            method.check_limits(data, d, **self.options)
+        if method.check_request is not None:
+            method.check_request(data, d, **self.options)
 
     def fit(self, data: Observations, d: int, rough: bool = False) -> Model:
         """`rough` is for a fold, where a fraction of a standard error does not matter."""
@@ -143,12 +143,11 @@ class Estimator:
         return self.with_options(**{k: v for k, v in model.tuning.items() if k in held})
 
     def refitter(self, data: Observations, model: Model) -> Refitter:
-        """A function from reweighted rows to a basis, with the model's tuning held."""
-        warm = model.warm_refitter(data, self.options)
-        return warm or partial(self.holding(model)._refit, data, model.d)
+        """A function from reweighted rows to a basis, by a fit from scratch."""
+        return partial(self.holding(model)._refit, data, model.d)
 
     def _refit(self, data: Observations, d: int, draw: Draw) -> Floats:
-        return self.fit(data.drawn(draw), d).basis
+        return self.fit(data.drawn(draw), d, rough=True).basis
 
 
 # For a regression on many variables that no user chose a method for, as within a test.

@@ -11,6 +11,8 @@ MAX_LANDMARKS = 300
 
 def _cell_representatives(z: Floats, at_most: int) -> Ints:
     """One row from each occupied cell of a grid, so that sparse regions keep their rows."""
+    # The sign of an axis is arbitrary, so the rows fix it.
+    z = z * np.where(z[0] < z[-1], -1, 1)
     low = z.min(axis=0)
     sides = np.maximum(z.max(axis=0) - low, 1e-12)
     cell = np.minimum(sides / (2.5 * at_most) ** (1 / z.shape[1]), 0.35)

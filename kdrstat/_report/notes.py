@@ -79,6 +79,8 @@ def fit_notes(problem: Problem, solution: Solution) -> list[str]:
 def support_notes(sandwich: Sandwich, d: int) -> list[str]:
     if sandwich.is_weak:
         return [WEAK_SIGNAL]
+    if sandwich.is_crowded:
+        return ["There are too few rows to determine single loadings: rely on the scores."]
     if (supported := sandwich.supported) >= d:
         return []
     subject = f"Dir{d} adds" if supported == d - 1 else f"Dir{supported + 1} to Dir{d} add"

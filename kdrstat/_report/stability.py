@@ -31,7 +31,7 @@ def stability_section(found: Bootstrap) -> Section:
     return section(
         "Bootstrap stability",
         "Angle to the fitted scores in degrees, and distance between projectors "
-        f"({len(found.bases)} resamples{degenerate}).",
+        f"({len(found.movements[0].bases)} resamples{degenerate}).",
         stability_table(found),
         {
             "median_angle": ("median angle", ".1f"),

@@ -54,7 +54,7 @@ def _subsample_notes(solution: Solution, found: Analysis) -> list[str]:
             f"{len(part):,} rows, with stable angles scaled to the full data. A faint direction "
             "can be missed: bootstrap() and select_dimension() use more rows."
         )
-    if solution.sandwich and (n_rows := len(solution.sandwich.influence)) < len(data):
+    if solution.sandwich and (n_rows := solution.sandwich.n_rows) < len(data):
         notes.append(f"Standard errors are scaled from a subsample of {n_rows:,} rows.")
     return notes
 

@@ -81,7 +81,8 @@ class Fit(Printable):
     def tuning(self) -> Mapping[str, float]:
         """The settings that the fit used, whether tuned or given, as a read-only mapping.
 
-        KDR has "bandwidth" (with "bandwidth_2" and so on for further axes) and "regularization".
+        KDR has "bandwidth" (with "bandwidth_2" and so on for further axes),
+        "regularization" and "shrinkage".
         """
         return MappingProxyType(dict(self._solution.model.tuning))
 

@@ -10,8 +10,15 @@ from kdrstat._numerics.arrays import Floats, Ints, row_blocks
 from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.design import N_FOLDS, Draw, SamplingDesign
 from kdrstat._sample.observations import Observations
-from kdrstat._sample.ordering import cells_of, merged_rows, row_keys
+from kdrstat._sample.ordering import (
+    cells_of,
+    inverse_permutation,
+    merged_rows,
+    rotation_free_keys,
+    row_keys,
+)
 from kdrstat._sample.responses import Response
+from kdrstat._sample.terms import Terms
 from kdrstat.exceptions import KdrstatError
 
 _LEAST_FOLDED_ROWS = 10
@@ -176,7 +183,11 @@ def _rarity(x: Floats, response: Response, counts: Floats, strata: Ints) -> Floa
 
 
 def as_independent(
-    x: Floats, response: Response, counts: Floats | None = None, groups: Ints | None = None
+    x: Floats,
+    response: Response,
+    counts: Floats | None = None,
+    groups: Ints | None = None,
+    terms: Terms | None = None,
 ) -> Observations:
     """The rows in the order given."""
     counts = np.ones(len(x)) if counts is None else counts
@@ -186,20 +197,27 @@ def as_independent(
     )
     rarity = _rarity(x, response, counts, strata)
     design = Independent(counts, strata, rarity, bool(is_tabulated), np.ones(len(x)))
-    return Observations(x, response, design, groups)
+    return Observations(x, response, design, terms or Terms.single_columns(x.shape[1]), groups)
 
 
 def distinct_rows(
-    x: Floats, response: Response, counts: Floats, groups: Ints | None
+    x: Floats, response: Response, counts: Floats, groups: Ints | None, terms: Terms
 ) -> tuple[Observations, Ints]:
     """The distinct rows in an order set by their values, and where each original row went.
 
     Repeats become counts. Folds, subsamples and resamples are drawn from this order, so no
-    result depends on the order of the user's table.
+    result depends on the order of the rows or columns in the user's table.
     """
-    factors = [response.codes] if groups is None else [response.codes, groups]
-    keys = row_keys(x) + response.row_keys()
-    rows, positions = merged_rows(keys, [x, response.values], factors)
+    keys = response.row_keys()
+    rows: Ints = np.argsort(keys)
+    positions = inverse_permutation(rows)
+    if not np.diff(keys[rows]).all():
+        factors = [response.codes] if groups is None else [response.codes, groups]
+        rows, positions = merged_rows(keys + row_keys(x), [x, response.values], factors)
+        weights = np.bincount(positions, counts).astype(float)
+        standardized = terms.standardization(x[rows], weights)(x[rows])
+        order = np.argsort((keys[rows] + rotation_free_keys(standardized)).round(9), kind="stable")
+        rows, positions = rows[order], inverse_permutation(order)[positions]
     merged = np.bincount(positions, counts).astype(float)
     groups = None if groups is None else groups[rows]
-    return as_independent(x[rows], response.take(rows), merged, groups), positions
+    return as_independent(x[rows], response.take(rows), merged, groups, terms), positions

@@ -9,6 +9,7 @@ import numpy as np
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._sample.design import Draw, SamplingDesign
 from kdrstat._sample.responses import Response
+from kdrstat._sample.terms import Terms
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Observations:
     x: Floats  # (n, p), in the predictors' own units
     response: Response
     design: SamplingDesign
+    terms: Terms
     groups: Ints | None = None  # (n,) codes of a factor that is conditioned on
 
     def __len__(self) -> int:
@@ -44,6 +46,9 @@ class Observations:
     def take(self, chosen: Any) -> "Observations":
         rows = np.arange(len(self))[chosen]
         return self.drawn(Draw(rows, self.design.take(rows)))
+
+    def with_predictors(self, x: Floats) -> "Observations":
+        return replace(self, x=x, terms=Terms.single_columns(x.shape[1]))
 
     def subsample(self, n_rows: int) -> "Observations":
         return self.drawn(self.design.subsample(n_rows))

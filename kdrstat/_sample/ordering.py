@@ -20,6 +20,19 @@ def row_keys(*matrices: Floats, used: int = 0) -> Floats:
     return keys
 
 
+def rotation_free_keys(x: Floats) -> Floats:
+    """A number for each row of a centred matrix that depends only on the rows' inner products."""
+    radii = np.einsum("ij,ij->i", x, x) / x.shape[1]
+    skew = x.T @ (radii - radii.mean()) / len(x)
+    return radii + x @ skew
+
+
+def inverse_permutation(order: Ints) -> Ints:
+    inverse = np.empty_like(order)
+    inverse[order] = np.arange(len(order))
+    return inverse
+
+
 def ranked_by_keys(codes: Ints, keys: Floats) -> Ints:
     """The codes renumbered by the mean key of their rows, so that labels cannot matter."""
     means = np.bincount(codes, keys) / np.maximum(np.bincount(codes), 1)

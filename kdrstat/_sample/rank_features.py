@@ -28,7 +28,8 @@ def _basis(response: Rows, weights: Floats, n_classes: int) -> ValuesAndRanks:
         values, first = np.unique(column, return_index=True)
         knots.append(np.array([values, mid_ranks(column, weights)[first]]))
     low, middle, high = np.array([np.interp([0.1, 0.5, 0.9], r, v) for v, r in knots]).T
-    scale = np.where(high > low, (high - low) / _INTERDECILE_RANGE, 1)
+    spreads = standard_deviations(response.values, weights) + 1e-100
+    scale = np.where(high > low, (high - low) / _INTERDECILE_RANGE, spreads)
     basis = ValuesAndRanks(middle, scale, TAIL_START, tuple(knots), n_classes, RANK_WIDTHS, ())
     points = basis.rank_points(response.values, response.codes)
     return replace(basis, centres=tuple(z[choose_landmarks(z, 3e-3, 32)] for z in points))

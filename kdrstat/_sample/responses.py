@@ -29,10 +29,9 @@ class Response(ABC):
     values: Floats  # (n, q)
     codes: Ints  # (n,); a fold or a resample may lack some classes
 
-    # The shares of the variation that are taken as noise when the directions' kernel and the
-    # predictions' kernel are tuned, lest a perfect fit reward an ever sharper one.
+    # The share of the variation that is taken as noise when kernels are tuned, lest a perfect
+    # separation reward an ever sharper one.
     noise_floor: ClassVar[float] = 0.0
-    prediction_floor: ClassVar[float] = 1e-6
     slice_noun: ClassVar[str] = "slices"
 
     def take(self, rows: Any) -> Self:
@@ -150,8 +149,6 @@ class Numeric(Response):
 
 class Mixed(Response):
     """Numbers and classes together."""
-
-    prediction_floor = 0.1
 
     @property
     def n_classes(self) -> int:

@@ -1,60 +1,92 @@
-"""How the fitted subspace moves with each row."""
+"""The regression near its fit: how the subspace and the scores move with each row."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from kdrstat._numerics.arrays import Floats, row_products
+from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.moments import mean, standard_deviations
+from kdrstat._numerics.ridge import Ridge
 from kdrstat._numerics.subspace import complement
-from kdrstat._smoothing.predictability import information
 from kdrstat._smoothing.regression import KernelParameters, Regression, gauss_newton
 
-# The information at which the true variance is twice the sandwich's, as found by simulation.
-# A response kernel that is learned together with the axes can fit far more noise.
-_DOUBLING_INFORMATION = {False: 10.0, True: 50.0}
+# A row keeps at least this share of its residual, however strongly it draws the fit to itself.
+LEAST_RESIDUAL_SHARE = 0.05
+# Beyond so many standard deviations of the scores, a linear step says nothing.
+_LARGEST_SHIFT = 2.0
 
 
-class Linearization(NamedTuple):
-    """The regression near its fit.
+def axis_slopes(ridge: Ridge, kernel: KernelParameters) -> Floats:
+    """Of each fitted function at each row, per unit of each axis; (n, r, d)."""
+    return ridge.slopes()[:, :, : len(kernel.widths)] / kernel.widths
 
-    With tangent coordinates t (d, k), axis j moves by `outside @ t[j]`.
-    """
 
+def along_slopes(slopes: Floats, residuals: Floats) -> Floats:
+    """Each row's residuals (n, r), as the move of its scores (n, d) that they ask for."""
+    return np.einsum("nrd,nr->nd", slopes, residuals)
+
+
+def effective_features(slopes: Floats, residuals: Floats, weights: Floats) -> float:
+    """The total noise variance over that along the slopes: how many observations a row is worth."""
+    along = weights @ (along_slopes(slopes, residuals) ** 2).sum(axis=1)
+    steepness = weights @ (slopes**2).sum(axis=(1, 2))
+    total = mean((residuals**2).sum(axis=1), weights)
+    return float(np.clip(total * steepness / (along + 1e-300), 1e-3, slopes.shape[1]))
+
+
+@dataclass(frozen=True)
+class Linearization:
+    """With tangent coordinates t (d, k), axis j moves by `outside @ t[j]`."""
+
+    regression: Regression
+    kernel: KernelParameters
+    ridge: Ridge
     outside: Floats  # (p, k) orthonormal, and orthogonal to the axes
-    remainder: Floats  # (n, k) the predictors along `outside`, less what the scores predict
-    slopes: Floats  # (n, r, d) per unit of each axis
-    residuals: Floats  # (n, r)
-    leverages: Floats
-    inverse_curvature: Floats  # (d k, d k)
-    variance_inflation: (
-        float  # the factor on the variance, for the noise that a weak fit took for signal
-    )
 
-    def estimating_functions(self, residuals: Floats) -> Floats:
-        """Each row's term in the equations for t; (n, d k)."""
-        along_axes = np.einsum("nrd,nr->nd", self.slopes, residuals)
-        return row_products(along_axes, self.remainder)
+    @classmethod
+    def at(cls, regression: Regression, kernel: KernelParameters) -> "Linearization":
+        return cls(regression, kernel, regression.ridge(kernel), complement(kernel.axes))
 
+    @cached_property
+    def remainder(self) -> Floats:
+        """The predictors along `outside`, less what the scores predict; (n, k)."""
+        return self.ridge.residualize(self.regression.x @ self.outside)
 
-def linearize(regression: Regression, kernel: KernelParameters, learned: bool) -> Linearization:
-    """`learned` says that the response kernel was tuned on these rows."""
-    ridge, outside = regression.ridge(kernel), complement(kernel.axes)
-    remainder = ridge.residualize(regression.x @ outside)
-    slopes = ridge.slopes()[:, :, : len(kernel.widths)] / kernel.widths
-    curvature = gauss_newton(slopes, remainder, regression.weights)
-    # An axis without slope, or more predictors than rows, leaves the curvature singular.
-    floor = 1e-10 * curvature.diagonal().max(initial=0) + 1e-100
-    inverse = np.linalg.inv(curvature + floor * np.eye(len(curvature)))
-    residuals = ridge.residualize(regression.targets)
-    weakness = _DOUBLING_INFORMATION[learned] / max(information(ridge, regression.targets), 1)
-    return Linearization(
-        outside, remainder, slopes, residuals, ridge.leverages, inverse, 1 + weakness**2
-    )
+    @cached_property
+    def slopes(self) -> Floats:
+        return axis_slopes(self.ridge, self.kernel)
 
+    @cached_property
+    def residuals(self) -> Floats:
+        return self.ridge.residualize(self.regression.targets)
 
-def total_variance(regression: Regression, kernel: KernelParameters, learned: bool) -> float:
-    """The trace of the sandwich covariance of the tangent coordinates."""
-    local = linearize(regression, kernel, learned)
-    residuals = local.residuals / np.sqrt(np.maximum(1 - local.leverages, 1e-8))[:, None]
-    influence = local.estimating_functions(residuals) @ local.inverse_curvature
-    return local.variance_inflation * float(regression.design.variances(influence).sum())
+    @cached_property
+    def curvature(self) -> Floats:
+        """Half the Gauss-Newton matrix of the regression's value; (d k, d k)."""
+        return gauss_newton(self.slopes, self.remainder, self.regression.weights)
+
+    def left_out_shifts(self, root: Floats, moved: Ridge | None = None) -> Floats:
+        """How each row's scores (n, d) change when the axes are fitted without it.
+
+        `root @ root.T` inverts the penalised curvature. `moved` is the regression after a step.
+        """
+        ridge, slopes, residuals = self.ridge, self.slopes, self.residuals
+        d = slopes.shape[2]
+        if moved is not None:
+            ridge, residuals = moved, moved.residualize(moved.targets)
+        pulls = along_slopes(
+            slopes if moved is None else axis_slopes(moved, self.kernel), residuals
+        )
+        spread = (self.remainder @ root.reshape(d, self.outside.shape[1], len(root))).swapaxes(0, 1)
+        covariances = spread @ spread.mT * ridge.weights[:, None, None]
+        hats = slopes.mT @ slopes @ covariances
+        room = np.maximum(1 - ridge.leverages, LEAST_RESIDUAL_SHARE)[:, None, None]
+        # The norm bounds the eigenvalues, which after a step can pass what is left.
+        largest = np.sqrt(np.einsum("nab,nba->n", hats, hats).clip(1e-300))[:, None, None]
+        damping = np.minimum(1, (1 - LEAST_RESIDUAL_SHARE) * room / largest)
+        left_out = np.linalg.solve(room * np.eye(d) - damping * hats, pulls[:, :, None])
+        shifts = -(damping * covariances @ left_out)[:, :, 0]
+        units = standard_deviations(self.regression.x @ self.kernel.axes, ridge.weights) + 1e-100
+        lengths = np.linalg.norm(shifts / units, axis=1, keepdims=True)
+        return shifts / np.maximum(1, lengths / _LARGEST_SHIFT)

@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.descent import descend
 from kdrstat._numerics.ridge import Ridge
+from kdrstat._smoothing.linearization import Linearization
 from kdrstat._smoothing.objectives import Contrast, MarginalLikelihood
 from kdrstat._smoothing.regression import KernelParameters, Regression
+from kdrstat._smoothing.shrinkage import posterior
 
 _STEPS_PER_CHART = 30
 
@@ -42,7 +45,6 @@ def minimize_contrast(
 def maximize_likelihood(
     regression: Regression,
     start: KernelParameters,
-    *,
     widths: bool = True,
     regularization: bool = True,
 ) -> Minimum:
@@ -50,3 +52,32 @@ def maximize_likelihood(
     return descend_from(
         MarginalLikelihood(regression, start, widths, regularization), 0.05, _STEPS_PER_CHART
     )
+
+
+class Step(NamedTuple):
+    kernel: KernelParameters
+    left_out_scores: Floats
+    n_loadings: float
+    gain: float
+
+
+def penalised_step(
+    regression: Regression,
+    start: KernelParameters,
+    shrinkage: float | None,
+    tolerance: float,
+    max_steps: int,
+) -> Step:
+    """Choose the shrinkage unless it is given, and descend the contrast across the subspace."""
+    objective, (p, d) = Contrast(regression, start), start.axes.shape
+    chart = objective.chart
+    local = Linearization(regression, start, objective.origin, chart.frame[:, d:])
+    objective.shrinkage, n_loadings, root = posterior(local, shrinkage)
+    across = np.broadcast_to(np.arange(p) >= d, (d, p))[chart.free]
+    inverse = np.zeros((chart.size, chart.size))
+    inverse[np.ix_(across, across)] = root @ root.T * (objective.first_value / objective.rows)
+    end = descend(objective, inverse, tolerance, max_steps, objective.reach())
+    kernel = objective.kernel(end.point)
+    shifts = local.left_out_shifts(root, objective.latest if end.point.any() else None)
+    gain = objective.rows / 2 * np.log(objective.first_value) - end.value
+    return Step(kernel, regression.x @ kernel.axes + shifts, n_loadings, gain)

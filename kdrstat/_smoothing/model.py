@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 
+from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.features import ResponseKernel
 from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.linearization import Linearization
 from kdrstat._smoothing.regression import (
     GROUP_SPACING,
     KernelParameters,
     Regression,
     group_coordinates,
 )
+from kdrstat._smoothing.shrinkage import posterior
 
 
 @dataclass(frozen=True)
@@ -19,9 +22,22 @@ class KernelModel:
     kernel: KernelParameters
     response: ResponseKernel
     supported: int  # how many of the leading axes gain more than noise would
+    loading_lengths: Floats  # squared, of the standardised loadings of each scaled column
     group_spacing: float = GROUP_SPACING
 
     def regression(self, data: Observations, solver: str = "auto") -> Regression:
         targets = self.response.targets(data.response, data.weights, exact=solver == "exact")
         groups = group_coordinates(data, self.group_spacing)
-        return Regression(self.scaling(data.x), targets, data.design, groups, solver)
+        return Regression(
+            self.scaling(data.x),
+            targets,
+            data.design,
+            groups,
+            solver,
+            loading_lengths=self.loading_lengths,
+        )
+
+    def left_out_shifts(self, data: Observations) -> Floats:
+        """How each row's scores on the axes change when those are fitted without it."""
+        local = Linearization.at(self.regression(data), self.kernel)
+        return local.left_out_shifts(posterior(local, self.kernel.shrinkage).root)

@@ -10,6 +10,7 @@ import numpy as np
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.ridge import Ridge
 from kdrstat._smoothing.charts import FixedWidths, FreeMetric
+from kdrstat._smoothing.linearization import axis_slopes
 from kdrstat._smoothing.regression import KernelParameters, Regression, gauss_newton
 
 TYPICAL_WIDTH, WIDTH_LOG_SD = 3.0, 1.0
@@ -18,34 +19,21 @@ LEAST_REGULARIZATION = 1e-8
 _TURNING_ROWS, _CURVATURE_ROWS = 10_000, 40_000
 
 
-def residual_rows(regression: Regression, d: int) -> float:
-    """The rows that are left to judge the noise once the axes have been fitted."""
-    return max(regression.size - d * (regression.x.shape[1] - d), regression.size / 3)
-
-
-def kernel_prior(matrix: Floats, penalty: float, size: float) -> tuple[float, Floats, float]:
-    """The cost of a kernel, and its derivatives in the matrix and the log of the penalty.
-
-    Beside wide log-normal priors it has half an Occam factor for each axis: the sharper the
-    kernel along an axis, the more of its p - d free loadings are fitted to noise.
-    """
-    p, d = matrix.shape
+def kernel_prior(matrix: Floats, penalty: float) -> tuple[float, Floats, float]:
+    """Wide log-normal priors, and their derivatives in the matrix and the log of the penalty."""
     left, sharpness, right = np.linalg.svd(matrix, full_matrices=False)
     width_gap = np.log(sharpness * TYPICAL_WIDTH) / WIDTH_LOG_SD
     penalty_gap = np.log(penalty / TYPICAL_PENALTY) / PENALTY_LOG_SD
-    information, price = 2 * size * sharpness**2 / (penalty * p), (p - d) / 4
-    cost = (width_gap @ width_gap + penalty_gap**2) / 2 + price * np.log1p(information).sum()
-    marginal = price * information / (1 + information)
-    on_matrix = (left * ((width_gap / WIDTH_LOG_SD + 2 * marginal) / sharpness)) @ right
-    return cost, on_matrix, penalty_gap / PENALTY_LOG_SD - marginal.sum()
+    on_matrix = (left * (width_gap / WIDTH_LOG_SD / sharpness)) @ right
+    return (width_gap @ width_gap + penalty_gap**2) / 2, on_matrix, penalty_gap / PENALTY_LOG_SD
 
 
 class Contrast:
-    """The log of the contrast over orthonormal axes, with the kernel and landmarks held."""
+    """The log of the penalised contrast over orthonormal axes, the kernel and landmarks held."""
 
     def __init__(self, regression: Regression, start: KernelParameters) -> None:
         self.regression, self.start, self.d = regression, start, len(start.widths)
-        self.rows = residual_rows(regression, self.d)
+        self.rows, self.shrinkage = regression.size, start.shrinkage
         self.chart = self._chart()
         self.landmarks = regression.landmarks(*self._sharpest_kernel())
         self.origin = self.latest = regression.solve(
@@ -67,27 +55,46 @@ class Contrast:
     def _on_matrix(self, ridge: Ridge, complexity_weight: float = 0.0) -> Floats:
         return self.regression.x.T @ ridge.gradient(complexity_weight)[:, : self.d]
 
+    def _precisions(self) -> Floats:
+        return self.shrinkage * self.regression.variation * self.regression.squared_lengths
+
+    @property
+    def first_value(self) -> float:
+        return self.origin.value + float(self._precisions() @ (self.start.axes**2).sum(axis=1))
+
     def __call__(self, point: Floats) -> tuple[float, Callable[[], Floats]]:
         matrix, pullback = self.chart.matrix(point)
         ridge = self._solve(point, matrix, self.start.regularization)
-        scale = self.rows / (2 * ridge.value)
-        return self.rows / 2 * np.log(ridge.value), lambda: scale * pullback(self._on_matrix(ridge))
+        axes, widths = matrix * self.start.widths, self.start.widths
+        pull = self._precisions()[:, None] * axes
+        value = ridge.value + float(np.vdot(axes, pull))
+
+        def gradient() -> Floats:
+            return self.rows / (2 * value) * pullback(self._on_matrix(ridge) + 2 * pull * widths)
+
+        return self.rows / 2 * np.log(value), gradient
 
     def kernel(self, point: Floats) -> KernelParameters:
-        return self.chart.kernel(point, self.start.regularization)
+        return self.chart.kernel(point, self.start.regularization)._replace(
+            shrinkage=self.shrinkage
+        )
 
     def curvature(self, stiffness: float = 0.3) -> Floats:
         """Gauss-Newton across the subspace; within it, a guess that the descent corrects."""
         part = self.regression.subsample(_CURVATURE_ROWS)
         ridge = self.origin if part is self.regression else part.ridge(self.start)
-        slopes = ridge.slopes()[:, :, : self.d] / self.start.widths
+        slopes = axis_slopes(ridge, self.start)
         remainder = ridge.residualize(part.x @ self.chart.frame)
         matrix = gauss_newton(slopes, remainder, part.weights)
-        matrix *= self.rows / ridge.value
+        frame = self.chart.frame
+        matrix *= self.regression.size / part.size
+        if self.shrinkage:
+            matrix += np.kron(np.eye(self.d), frame.T @ (self._precisions()[:, None] * frame))
+        matrix *= self.rows / self.first_value
         floor = np.ones(self.chart.free.shape)
         ratios = np.clip(self.start.widths / self.start.widths[:, None], 1, 10)
         floor[:, : self.d] = stiffness * (ridge.degrees_of_freedom + 2) * ratios**2
-        if len(self.regression.x) > _TURNING_ROWS:
+        if len(self.regression.x) > _TURNING_ROWS and self.chart.first_free_row:
             # With many rows a turn within the subspace gains only by the landmarks' error.
             floor[:, : self.d] = 1e12
         matrix.flat[:: len(matrix) + 1] += floor.ravel()
@@ -124,7 +131,7 @@ class MarginalLikelihood(Contrast):
     def __call__(self, point: Floats) -> tuple[float, Callable[[], Floats]]:
         matrix, pullback = self.chart.matrix(point[: self.chart.size])
         ridge = self._solve(point, matrix, self._regularization(point))
-        cost, on_matrix, on_penalty = kernel_prior(matrix, ridge.penalty, self.regression.size)
+        cost, on_matrix, on_penalty = kernel_prior(matrix, ridge.penalty)
         misfit = ridge.value + self.regression.noise_floor
         scale = self.rows / (2 * misfit)
 

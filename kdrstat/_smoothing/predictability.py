@@ -30,12 +30,6 @@ def predictability(ridge: Ridge, features: Floats) -> float:
     return float(np.log1p(_signal_to_noise(ridge, features)[0].clip(0)).sum())
 
 
-def information(ridge: Ridge, features: Floats) -> float:
-    """Twice the leave-one-out log likelihood gain on the best predicted combination."""
-    best = _signal_to_noise(ridge, features)[0][0]
-    return float(ridge.weights.sum() * np.log1p(max(best, 0)))
-
-
 def predictable_mixing(ridge: Ridge, features: Floats) -> Floats:
     """Whiten the features by their noise, and shrink those that are hardly predicted."""
     ratios, combinations = _signal_to_noise(ridge, features)

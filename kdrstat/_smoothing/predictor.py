@@ -1,13 +1,17 @@
-"""Kernel regressions on the scores of any method's directions."""
+"""Means and class probabilities from the scores of any method's directions."""
 
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from kdrstat._numerics.arrays import Floats, Ints, one_hot
+from kdrstat._numerics.gaussian import gaussian_gram
+from kdrstat._numerics.landmarks import choose_landmarks
 from kdrstat._numerics.moments import mean
-from kdrstat._numerics.ridge import kernel_expansion
+from kdrstat._numerics.multinomial import fit_multinomial, softmax
+from kdrstat._numerics.ridge import inverse_root, kernel_expansion
 from kdrstat._numerics.whitening import Affine, column_scales, whitening
 from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.minimize import maximize_likelihood
@@ -21,12 +25,60 @@ from kdrstat._smoothing.regression import (
 )
 from kdrstat._smoothing.tuning import TUNING_ROWS
 
+# New scores are held within this many standard deviations of the fitted range.
+SCORE_MARGIN = 0.5
+# The share of the variation that is taken as noise, lest a perfect fit be interpolated.
+_MEAN_FLOOR, _CLASS_FLOOR = 1e-6, 0.1
+_LOGISTIC_ROWS, _LOGISTIC_LANDMARKS = 20_000, 60
+
+
+class Surface(NamedTuple):
+    """A linear function of the points, plus Gaussian kernel functions of `points @ matrix`."""
+
+    matrix: Floats
+    centres: Floats
+    coefficients: Floats
+    slopes: Floats
+    intercept: Floats
+
+    def __call__(self, points: Floats) -> Floats:
+        curved = kernel_expansion(points @ self.matrix, self.centres, self.coefficients)
+        return self.intercept + points @ self.slopes + curved
+
+
+class Predictor(NamedTuple):
+    centre: Floats
+    matrix: Floats  # from the centred predictors to the scores
+    low: Floats
+    high: Floats
+    group_points: Floats  # a row for each group, whose coordinates follow the scores
+    means: Surface | None
+    classes: Surface | None
+    least_share: float | None = None  # if `classes` gives probabilities, and not their logarithms
+
+    def __call__(self, x: Floats, groups: Ints | None) -> tuple[Floats, Floats]:
+        """The mean of each numeric response, and the probability of each class."""
+        scores = Affine(self.centre, self.matrix)(x).clip(self.low, self.high)
+        points = np.hstack(
+            [scores, self.group_points[np.zeros(len(x), int) if groups is None else groups]]
+        )
+        means, shares = (f(points) if f else points[:, :0] for f in (self.means, self.classes))
+        if self.least_share is not None:
+            shares = np.log(shares.clip(self.least_share))
+        return means, softmax(shares)
+
 
 def whitened_scores(data: Observations, basis: Floats) -> Affine:
     scores = Affine(mean(data.x, data.weights), basis)
     if not basis.size:
         return scores
     return Affine(scores.centre, basis @ whitening(scores(data.x), data.weights).matrix)
+
+
+def whitened_left_out(data: Observations, basis: Floats, left_out: Floats) -> tuple[Affine, Floats]:
+    """The map to whitened scores, and the basis's leave-one-out scores on that scale."""
+    sphering = whitening(left_out, data.weights).matrix if basis.size else np.eye(0)
+    return Affine(mean(data.x, data.weights), basis @ sphering), left_out @ sphering
 
 
 def regression_on_scores(data: Observations, basis: Floats) -> Regression:
@@ -44,57 +96,72 @@ def tuned_kernel(regression: Regression) -> KernelParameters:
     return kernel
 
 
-class Predictor(NamedTuple):
-    """Gives the mean of each numeric response, and the probability of each class."""
-
-    centre: Floats
-    matrix: Floats
-    centres: Floats
-    coefficients: Floats
-    intercept: Floats
-    group_spacing: float
-    least_share: float  # to which the mean of an indicator is raised
-    n_means: int
-
-    def __call__(self, x: Floats, groups: Ints | None) -> tuple[Floats, Floats]:
-        z = Affine(self.centre, self.matrix)(x)
-        if groups is not None:
-            z = np.hstack(
-                [z, self.group_spacing * one_hot(groups, self.centres.shape[1] - z.shape[1])]
-            )
-        values = kernel_expansion(z, self.centres, self.coefficients) + self.intercept
-        shares = values[:, self.n_means :].clip(self.least_share)
-        return values[:, : self.n_means], shares / shares.sum(axis=1, keepdims=True)
+def _kernel_with_floor(regression: Regression, floor: float) -> KernelParameters:
+    part = regression.drawn(regression.design.tuning_sample(TUNING_ROWS))
+    kernel = tuned_kernel(replace(part, noise_floor=floor * part.size))
+    return kernel._replace(regularization=kernel.regularization * part.size / regression.size)
 
 
-def fit_predictor(data: Observations, basis: Floats) -> Predictor | None:
-    """None for a response that has neither numbers nor classes to predict."""
-    n_classes, y = data.response.n_classes, data.response.numbers
-    if not n_classes + y.size:
-        return None
-    centre, scales = mean(y, data.weights), column_scales(y, data.weights)
+def _linear_features(regression: Regression) -> Floats:
+    return np.column_stack([np.ones(len(regression.x)), regression.x, regression.covariates])
 
-    scores, part = whitened_scores(data, basis), data.tuning_sample(TUNING_ROWS)
 
-    def regression(rows: Observations) -> Regression:
-        indicators = one_hot(rows.response.codes, n_classes)
-        targets = np.hstack([(rows.response.numbers - centre) / scales, indicators])
-        return Regression(scores(rows.x), targets, rows.design, group_coordinates(rows))
+def _point_matrix(regression: Regression, kernel: KernelParameters) -> Floats:
+    return scipy.linalg.block_diag(kernel.matrix, np.eye(regression.covariates.shape[1]))
 
-    tuning = regression(part)
-    # Without a floor, separable classes or a noiseless response would be interpolated.
-    floor = data.response.prediction_floor * tuning.variation
-    kernel = tuned_kernel(replace(tuning, noise_floor=floor))
-    kernel = kernel._replace(regularization=kernel.regularization * part.size / data.size)
-    ridge = replace(regression(data), precision=1e-3).ridge(kernel)
-    units, origin = np.append(scales, np.ones(n_classes)), np.append(centre, np.zeros(n_classes))
-    return Predictor(
-        scores.centre,
-        scores.matrix @ kernel.matrix,
+
+def _mean_surface(regression: Regression, y: Floats) -> Surface:
+    """Least squares, and a kernel regression of what it leaves."""
+    weights, linear = regression.weights, _linear_features(regression)
+    centre, units = mean(y, weights), column_scales(y, weights)
+    scaled, roots = (y - centre) / units, np.sqrt(weights)[:, None]
+    trend = np.linalg.lstsq(linear * roots, scaled * roots, rcond=1e-9)[0]
+    regression = replace(regression, targets=scaled - linear @ trend, precision=1e-3)
+    kernel = _kernel_with_floor(regression, _MEAN_FLOOR)
+    ridge, units = regression.ridge(kernel), np.where(np.isfinite(units), units, 0)
+    return Surface(
+        _point_matrix(regression, kernel),
         ridge.centres,
         ridge.coefficients * units,
-        ridge.intercept * units + origin,
-        GROUP_SPACING,
-        1e-6,
-        len(centre),
+        trend[1:] * units,
+        (trend[0] + ridge.intercept) * units + centre,
+    )
+
+
+def _class_surface(regression: Regression, indicators: Floats) -> Surface:
+    """A logistic regression on the scores and on the kernel that suits the classes' indicators."""
+    shares = mean(indicators, regression.weights)
+    regression = replace(regression, targets=indicators - shares).subsample(_LOGISTIC_ROWS)
+    kernel = _kernel_with_floor(regression, _CLASS_FLOOR * float(shares @ (1 - shares)))
+    points, linear = regression.points(kernel.matrix), _linear_features(regression)
+    centres = points[choose_landmarks(points, 0.02, _LOGISTIC_LANDMARKS)]
+    root = inverse_root(gaussian_gram(centres, centres) + 1e-6 * np.eye(len(centres))).T
+    features = np.hstack([linear, gaussian_gram(points, centres) @ root])
+    kinds = np.repeat([0, 1, 2], [1, linear.shape[1] - 1, len(centres)])
+    found = fit_multinomial(features, kinds, regression.targets + shares, regression.weights)
+    matrix = _point_matrix(regression, kernel)
+    return Surface(matrix, centres, root @ found[kinds == 2], found[kinds == 1], found[0])
+
+
+def fit_predictor(data: Observations, basis: Floats, left_out: Floats) -> Predictor | None:
+    """From the rows' leave-one-out scores, which tell how well the scores of new rows predict.
+
+    None for a response that has neither numbers nor classes.
+    """
+    response = data.response
+    if not response.n_classes + response.numbers.size:
+        return None
+    whitened, scores = whitened_left_out(data, basis, left_out)
+    regression = Regression(scores, scores[:, :0], data.design, group_coordinates(data))
+    n_groups, indicators = (
+        regression.covariates.shape[1],
+        one_hot(response.codes, response.n_classes),
+    )
+    return Predictor(
+        *whitened,
+        scores.min(axis=0) - SCORE_MARGIN,
+        scores.max(axis=0) + SCORE_MARGIN,
+        GROUP_SPACING * np.eye(max(n_groups, 1), n_groups),
+        _mean_surface(regression, response.numbers) if response.numbers.size else None,
+        _class_surface(regression, indicators) if indicators.size else None,
     )

@@ -8,9 +8,7 @@ import numpy as np
 
 from kdrstat._numerics.arrays import Floats, Ints, one_hot
 from kdrstat._numerics.landmarks import choose_landmarks
-from kdrstat._numerics.moments import covariance
 from kdrstat._numerics.ridge import ExactRidge, LandmarkRidge, Ridge
-from kdrstat._numerics.subspace import orthonormal
 from kdrstat._sample.design import Draw, SamplingDesign
 from kdrstat._sample.observations import Observations
 
@@ -21,11 +19,12 @@ WIDE, PENALTY = 2.0, 0.3
 
 
 class KernelParameters(NamedTuple):
-    """A Gaussian kernel with a width along each of d orthonormal axes, and its ridge."""
+    """A Gaussian kernel with a width along each of d orthonormal axes, and the two penalties."""
 
     axes: Floats
     widths: Floats
     regularization: float
+    shrinkage: float = 0.0  # times the loadings' squared length, relative to the null value
 
     @property
     def matrix(self) -> Floats:
@@ -34,10 +33,13 @@ class KernelParameters(NamedTuple):
     def as_numbers(self) -> dict[str, float]:
         names = ["bandwidth", *(f"bandwidth_{j + 1}" for j in range(1, len(self.widths)))]
         widths = dict(zip(names, self.widths.tolist(), strict=True))
-        return widths | {"regularization": float(self.regularization)}
+        return widths | {
+            "regularization": float(self.regularization),
+            "shrinkage": float(self.shrinkage),
+        }
 
     def without_last_axis(self) -> "KernelParameters":
-        return KernelParameters(self.axes[:, :-1], self.widths[:-1], self.regularization)
+        return self._replace(axes=self.axes[:, :-1], widths=self.widths[:-1])
 
 
 def group_coordinates(data: Observations, spacing: float | None = None) -> Floats:
@@ -55,6 +57,7 @@ class Regression:
     solver: str = "auto"
     precision: float = 1e-2  # the largest kernel residual that the landmarks may leave
     noise_floor: float = 0.0  # added to the residual sum of squares when kernels are tuned
+    loading_lengths: Floats | None = None  # squared, of each column's standardised loadings
 
     @property
     def weights(self) -> Floats:
@@ -65,6 +68,14 @@ class Regression:
         return self.design.size
 
     @property
+    def squared_lengths(self) -> Floats:
+        return np.ones(self.x.shape[1]) if self.loading_lengths is None else self.loading_lengths
+
+    def squared_length(self, axes: Floats) -> float:
+        """The sum of the squares of these axes' standardised loadings."""
+        return float(self.squared_lengths @ (axes**2).sum(axis=1))
+
+    @cached_property
     def variation(self) -> float:
         """The targets' sum of squares, which is the value of a regression on nothing."""
         return float(self.weights @ (self.targets**2).sum(axis=1))
@@ -113,14 +124,6 @@ class Regression:
 
 def with_noise_floor(regression: Regression, data: Observations) -> Regression:
     return replace(regression, noise_floor=data.response.noise_floor * regression.variation)
-
-
-def isotropic(regression: Regression, basis: Floats, width: float) -> KernelParameters:
-    """A kernel whose width is the same number of standard deviations along every score."""
-    axes = orthonormal(basis)
-    variances, turn = np.linalg.eigh(covariance(regression.x @ axes, regression.weights))
-    widths = width * np.sqrt(np.maximum(variances, 1e-12))
-    return KernelParameters(axes @ turn, widths, PENALTY / regression.size)
 
 
 def gauss_newton(slopes: Floats, remainder: Floats, weights: Floats) -> Floats:

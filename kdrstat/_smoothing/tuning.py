@@ -1,37 +1,61 @@
-"""The choice of both kernels, the regularization and the start, from the data."""
+"""The choice of both kernels, the regularization and the shrinkage, from a start.
+
+Scores fit their own rows better than new ones, so the kernels are tuned on leave-one-out scores.
+The constants are calibrated on benchmarks/ablation.py.
+"""
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats
-from kdrstat._numerics.moments import mean
+from kdrstat._numerics.moments import centred, mean
 from kdrstat._numerics.subspace import orthonormal
-from kdrstat._numerics.whitening import Affine, whitening
+from kdrstat._numerics.whitening import Affine, principal_axes
 from kdrstat._sample.features import FeatureMap
 from kdrstat._sample.observations import Observations
-from kdrstat._smoothing.linearization import total_variance
-from kdrstat._smoothing.minimize import Minimum, maximize_likelihood
+from kdrstat._smoothing.linearization import along_slopes, axis_slopes
+from kdrstat._smoothing.minimize import Minimum, maximize_likelihood, penalised_step
 from kdrstat._smoothing.model import KernelModel
-from kdrstat._smoothing.objectives import residual_rows
 from kdrstat._smoothing.predictability import predictable_mixing
 from kdrstat._smoothing.regression import (
+    PENALTY,
     WIDE,
     KernelParameters,
     Regression,
     group_coordinates,
-    isotropic,
     with_noise_floor,
 )
 from kdrstat.exceptions import KdrstatError
 
 TUNING_ROWS = 2000
-_ROUNDS = 3
-# The variances are noisy estimates, so the richer kernel has to win by this factor.
-_LINEAR_ALLOWANCE = 1.4
-_GAIN_PER_LOADING = 1.5
-_GAIN_OF_LEARNING = 6.0  # that a learned response kernel finds along a first axis of noise
-_IDLE_WIDTH = 15.0
+MOST_ROUNDS, _STEPS_PER_ROUND = 7, 5
+# Tuning ends with a round that gains less log likelihood than this, and so much more per loading.
+_SETTLED, _SETTLED_PER_LOADING = 0.5, 0.05
+# The variances are noisy estimates, so the richer response kernel has to win by this factor.
+LINEAR_ALLOWANCE = 1.4
+# The log likelihood that an axis must gain: in any case, per loading, and as the first axis under
+# a learned response kernel, which finds that much in noise.
+LEAST_GAIN, GAIN_PER_LOADING, GAIN_OF_LEARNING = 3.0, 0.5, 6.0
+UNINFORMATIVE_WIDTH = 15.0
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """What the user has taken out of the tuning."""
+
+    widths: bool = False
+    regularization: float | None = None
+    shrinkage: float | None = None
+
+
+def _score_variance(regression: Regression, kernel: KernelParameters) -> float:
+    """The sandwich variance of the axes, per inactive predictor that is independent of them."""
+    ridge = regression.ridge(kernel)
+    slopes = axis_slopes(ridge, kernel)
+    curvature = np.tensordot(ridge.weights * (1 - ridge.leverages), slopes.mT @ slopes, 1)
+    pulls = along_slopes(slopes, ridge.residualize(regression.targets))
+    return float(regression.design.variances(pulls @ np.linalg.pinv(curvature)).sum())
 
 
 @dataclass
@@ -42,45 +66,61 @@ class Tuner:
     regression: Regression
     response: FeatureMap
     kernel: KernelParameters
-    regularization: float | None = None  # the user's own
-    free_widths: bool = True
-    mean_only: bool = False
+    scores: Floats  # of each row on the kernel's axes, as fitted without it
+    fixed: Fixed = Fixed()
+    n_loadings: float = 0.0
     supported: int = 0
     path: list[tuple[str, KernelParameters]] = field(default_factory=list)
 
     def started_at(self, start: KernelParameters) -> "Tuner":
-        if self.regularization is not None:
-            start = start._replace(regularization=self.regularization)
-        return replace(self, kernel=start, supported=len(start.widths), path=[("start", start)])
+        start = start._replace(regularization=self.fixed.regularization or start.regularization)
+        scores, d = self.regression.x @ start.axes, len(start.widths)
+        return replace(self, kernel=start, scores=scores, supported=d, path=[("start", start)])
 
-    def move_to(self, stage: str, kernel: KernelParameters) -> None:
-        self.kernel = kernel
-        self.path.append((stage, kernel))
+    def on_scores(self) -> tuple[Regression, KernelParameters]:
+        """The regression on the leave-one-out scores, and the present kernel in their terms."""
+        kernel = KernelParameters(np.eye(self.scores.shape[1]), *self.kernel[1:3])
+        return replace(self.regression, x=self.scores, loading_lengths=None), kernel
 
-    def _maximum(self, start: KernelParameters) -> Minimum:
+    def turn_axes(self, max_steps: int = _STEPS_PER_ROUND, tolerance: float = 0.05) -> float:
+        """Choose the shrinkage and descend the penalised contrast. Gives the gain."""
+        if len(self.kernel.widths) == self.regression.x.shape[1]:
+            self.scores = self.regression.x @ self.kernel.axes
+            return 0.0
+        step = penalised_step(
+            self.regression, self.kernel, self.fixed.shrinkage, tolerance, max_steps
+        )
+        self.kernel, self.scores, self.n_loadings, gain = step
+        return gain
+
+    def _most_likely(self, start: KernelParameters) -> Minimum:
+        free_regularization = self.fixed.regularization is None
         return maximize_likelihood(
-            self.regression,
-            start,
-            widths=self.free_widths,
-            regularization=self.regularization is None,
+            self.on_scores()[0], start, not self.fixed.widths, free_regularization
         )
 
-    def _fit_kernel(self, stage: str) -> Minimum:
-        best = self._maximum(self.kernel)
-        self.move_to(stage, best.kernel)
-        return best
+    def _adopt(self, stage: str, on_scores: KernelParameters) -> None:
+        axes, self.scores = self.kernel.axes @ on_scores.axes, self.scores @ on_scores.axes
+        self.kernel = on_scores._replace(axes=axes, shrinkage=self.kernel.shrinkage)
+        self.path.append((stage, self.kernel))
 
-    def _learn_response(self) -> Minimum:
-        """Reweight the broad features and refit the kernel on the predictors, in turn."""
-        broad, features = self.response, self.regression.targets
-        ridge = self.regression.ridge(self.kernel)
-        for _ in range(_ROUNDS if broad.is_learned else _ROUNDS - 1):
+    def _alternate(self, stage: str, least_rounds: int) -> Minimum:
+        """Fit the kernels and the axes in turn, and give the last kernel on the scores."""
+        broad, features, settled = self.response, self.regression.targets, False
+        for rounds in range(1, MOST_ROUNDS + 2):
+            regression, kernel = self.on_scores()
             if broad.is_learned:
-                mixing = predictable_mixing(ridge, features)
+                mixing = predictable_mixing(regression.ridge(kernel), features)
                 self.response = broad.mixed(mixing)
                 self.regression = replace(self.regression, targets=features @ mixing)
-            best = self._fit_kernel("tune")
-            ridge = best.ridge
+            best = self._most_likely(kernel)
+            if settled or rounds > MOST_ROUNDS:
+                break
+            self._adopt(stage, best.kernel)
+            gain = self.turn_axes()
+            settled = rounds >= least_rounds and (
+                gain < _SETTLED + _SETTLED_PER_LOADING * self.n_loadings
+            )
         return best
 
     def _switch_to_mean(self, core: Minimum) -> bool:
@@ -90,99 +130,101 @@ class Tuner:
             return False
         if len(linear.mixing) > 1:
             linear = linear.mixed(predictable_mixing(core.ridge, linear.targets(*rows)))
-        on_mean = replace(self.regression, targets=linear.targets(*rows))
-        richer = total_variance(self.regression, core.kernel, learned=True)
-        if total_variance(on_mean, core.kernel, learned=False) < _LINEAR_ALLOWANCE * richer:
-            self.response, self.regression, self.mean_only = linear, on_mean, True
-        return self.mean_only
-
-    def tune(self) -> Minimum:
-        """Fit whatever is free, and give the fit on the supported axes alone."""
-        core = self._supported_part(self._learn_response())
-        if self._switch_to_mean(core):
-            core = self._supported_part(self._fit_kernel("mean only"))
-        kept, full = len(core.kernel.widths), self.kernel
-        if kept < len(full.widths):
-            # A narrow kernel on an idle axis would fit noise, and drag the other axes along.
-            idle = max(_IDLE_WIDTH, 3 * core.kernel.widths.max())
-            calmed = core.kernel._replace(
-                axes=orthonormal(np.hstack([core.kernel.axes, full.axes[:, kept:]])),
-                widths=np.append(core.kernel.widths, np.maximum(full.widths[kept:], idle)),
-            )
-            self.move_to("widen idle axes", calmed)
-        return core
-
-    def _gain(self, larger: Minimum, smaller: Minimum | None) -> float:
-        """The rise in the log marginal likelihood that the larger fit's last axis brings."""
-        rows = residual_rows(self.regression, len(larger.kernel.widths))
-        value, complexity = self.regression.variation, 0.0
-        if smaller is not None:
-            value, complexity = smaller.ridge.value, smaller.ridge.complexity
-        return (
-            rows * np.log(value / larger.ridge.value) + complexity - larger.ridge.complexity
-        ) / 2
+        rich, targets = self.on_scores()[0], linear.targets(*rows)
+        on_mean = _score_variance(replace(rich, targets=targets), core.kernel)
+        if not on_mean < LINEAR_ALLOWANCE * _score_variance(rich, core.kernel):
+            return False
+        self.response, self.regression = linear, replace(self.regression, targets=targets)
+        return True
 
     def _supported_part(self, best: Minimum) -> Minimum:
         """Drop the widest axis while it gains no more than noise would; one always stays."""
-        p, self.supported = best.kernel.axes.shape
-        while self.free_widths and self.supported:
-            smaller = self._maximum(best.kernel.without_last_axis()) if self.supported > 1 else None
-            learning = _GAIN_OF_LEARNING * (smaller is None and self.response.is_learned)
-            if self._gain(best, smaller) >= _GAIN_PER_LOADING * (p - self.supported + 2) + learning:
+        self.supported = d = len(best.kernel.widths)
+        while self.supported and not self.fixed.widths:
+            needed = LEAST_GAIN + GAIN_PER_LOADING * self.n_loadings / d
+            if self.supported > 1:
+                smaller = self._most_likely(best.kernel.without_last_axis())
+                value, complexity = smaller.ridge.value, smaller.ridge.complexity
+            else:
+                smaller, value, complexity = best, self.regression.variation, 0.0
+                needed += GAIN_OF_LEARNING if self.response.is_learned else 0
+            fit = self.regression.size * np.log(value / best.ridge.value)
+            if (fit + complexity - best.ridge.complexity) / 2 >= needed:
                 break
-            best, self.supported = smaller or best, self.supported - 1
+            best, self.supported = smaller, self.supported - 1
         return best
 
+    def tune(self) -> None:
+        best = self._alternate("tune", least_rounds=2)
+        core = self._supported_part(best)
+        if self._switch_to_mean(core):
+            best = self._alternate("mean only", least_rounds=1)
+            core = self._supported_part(best)
+        kept, full = len(core.kernel.widths), best.kernel
+        if kept == len(full.widths):
+            self._adopt(self.path[-1][0], full)
+            return
+        # A narrow kernel on an uninformative axis would fit noise, and drag the other axes along.
+        wide = max(UNINFORMATIVE_WIDTH, 3 * core.kernel.widths.max())
+        widened = core.kernel._replace(
+            axes=orthonormal(np.hstack([core.kernel.axes, full.axes[:, kept:]])),
+            widths=np.append(core.kernel.widths, np.maximum(full.widths[kept:], wide)),
+        )
+        self._adopt("widen axes", widened)
+        self.turn_axes()
 
-def first_regression(
-    part: Observations, d: int, solver: str
-) -> tuple[Regression, FeatureMap, Affine, float]:
-    """The broad response features on whitened predictors, and the whitening's shrinkage."""
-    # Few rows per predictor make the faint principal components unreliable.
-    shrinkage = min(1.0, 3 * part.x.shape[1] / part.size)
-    scaling = whitening(part.x, part.weights, shrinkage)
-    if scaling.matrix.shape[1] < d:
+    def carried_to(self, data: Observations, scaling: Affine) -> KernelModel:
+        """The kernels for all the rows, of which the tuner's are a subsample."""
+        kernel, ratio = self.kernel, self.data.size / data.size
+        if self.fixed.regularization is None:
+            # It falls as n^(-1/2), the edge of what the theory covers.
+            kernel = kernel._replace(regularization=kernel.regularization * ratio**0.5)
+        # The prior stays as it is, so its weight beside the rows falls as 1 / n.
+        given = self.fixed.shrinkage
+        kernel = kernel._replace(shrinkage=kernel.shrinkage * ratio if given is None else given)
+        response = data.response.fixed_features() or self.response
+        lengths = self.regression.squared_lengths
+        return KernelModel(scaling, kernel, response, self.supported, lengths)
+
+
+def first_tuner(part: Observations, d: int, solver: str, fixed: Fixed) -> tuple[Tuner, Affine]:
+    """On the broad response features and the whitened principal components of the terms."""
+    standardization = part.terms.standardization(part.x, part.weights)
+    ones = np.ones(part.x.shape[1])
+    variances, axes = principal_axes(standardization(part.x), part.weights, ones)
+    if len(variances) < d:
         raise KdrstatError(
-            f"The predictors vary in only {scaling.matrix.shape[1]} directions on these rows, "
+            f"The predictors vary in only {len(variances)} directions on these rows, "
             f"too few for d={d}. Lower d or add rows."
         )
+    scaling = Affine(standardization.centre, standardization.loadings(axes / np.sqrt(variances)))
     response = part.response.broad_features(part.weights)
-    regression = Regression(
-        scaling(part.x),
-        response.targets(part.response, part.weights),
-        part.design,
-        group_coordinates(part),
-        solver,
-    )
-    if (
-        not np.abs(regression.targets).max()
-        > 1e-9 * np.abs(response.factor(part.response.take([0]))).max()
-    ):
+    features = response.factor(part.response)
+    targets = centred(features, part.weights)
+    if not np.abs(targets).max() > 1e-9 * np.abs(features).max():
         raise KdrstatError(
             "The response kernel sees no difference between these rows. Use a narrower "
             "response kernel, or more rows on which the response varies."
         )
-    return with_noise_floor(regression, part), response, scaling, shrinkage
-
-
-def tuned_model(data: Observations, tuner: Tuner, scaling: Affine) -> KernelModel:
-    """The tuner's kernels, carried from its subsample to all the rows."""
-    kernel = tuner.kernel
-    if tuner.regularization is None:
-        # Beyond the tuning rows it falls as n^(-1/2), the edge of what the theory covers.
-        ratio = tuner.data.size / data.size
-        kernel = kernel._replace(regularization=kernel.regularization * ratio**0.5)
-    response = data.response.fixed_features() or tuner.response
-    return KernelModel(scaling, kernel, response, tuner.supported)
+    regression = Regression(
+        scaling(part.x),
+        targets,
+        part.design,
+        group_coordinates(part),
+        solver,
+        loading_lengths=1 / variances,
+    )
+    regression, start = with_noise_floor(regression, part), np.eye(len(variances), d)
+    kernel = KernelParameters(start, np.full(d, WIDE), PENALTY / part.size)
+    return Tuner(part, regression, response, kernel, regression.x @ start, fixed), scaling
 
 
 def smoother_on_scores(data: Observations, basis: Floats) -> KernelModel:
     """The kernels that suit the scores of any method's directions."""
-    scores, d = Affine(mean(data.x, data.weights), basis), basis.shape[1]
-    part = data.tuning_sample(TUNING_ROWS)
-    part = replace(part, x=scores(part.x))
-    regression, broad, scaling, _ = first_regression(part, d, "auto")
-    start = isotropic(regression, np.eye(d), WIDE)
-    tuner = Tuner(part, regression, broad, start).started_at(start)
+    scores, part = Affine(mean(data.x, data.weights), basis), data.tuning_sample(TUNING_ROWS)
+    tuner, scaling = first_tuner(
+        part.with_predictors(scores(part.x)), basis.shape[1], "auto", Fixed()
+    )
+    tuner = tuner.started_at(tuner.kernel)
     tuner.tune()
-    return tuned_model(data, tuner, Affine(scores.centre, basis @ scaling.matrix))
+    return tuner.carried_to(data, Affine(scores.centre, basis @ scaling.matrix))

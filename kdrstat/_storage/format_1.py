@@ -61,6 +61,8 @@ def _kernels(model: State) -> State:
         "centre": model["scaling"]["centre"],
         "scaling": model["scaling"]["matrix"],
         **model["projection"],
+        "shrinkage": 0.0,
+        "loading_lengths": np.ones(len(model["projection"]["axes"])),
         "response": _response_kernel(model),
         "supported": model["supported"],
         "group_spacing": _GROUP_SPACING,
@@ -74,6 +76,7 @@ def _tuning(estimate: State, options: State) -> dict[str, float]:
         first, *others = kernel["widths"]
         chosen = {"bandwidth": first} | {f"bandwidth_{j}": w for j, w in enumerate(others, 2)}
         chosen["regularization"] = kernel["regularization"]
+        chosen["shrinkage"] = 0.0
         chosen["response_bandwidth"] = options.get("response_bandwidth")
     if slices := re.fullmatch(r"Slices: (\d+)", estimate["description"]):
         return {"n_slices": int(slices[1])}
@@ -92,7 +95,30 @@ def _model(estimate: State, options: State) -> State:
 
 
 def _predictor(old: State, n_means: int) -> State:
-    return old | {"group_spacing": _GROUP_SPACING, "least_share": _LEAST_SHARE, "n_means": n_means}
+    """One kernel regression gave the means and then the probabilities, with no linear part."""
+    d, size = old["matrix"].shape[1], old["centres"].shape[1]
+
+    def surface(columns: slice) -> State | None:
+        intercept = old["intercept"][columns]
+        parts = {
+            "matrix": np.eye(size),
+            "centres": old["centres"],
+            "coefficients": old["coefficients"][:, columns],
+            "slopes": np.zeros((size, len(intercept))),
+            "intercept": intercept,
+        }
+        return parts if len(intercept) else None
+
+    return {
+        "centre": old["centre"],
+        "matrix": old["matrix"],
+        "low": np.full(d, -np.inf),
+        "high": np.full(d, np.inf),
+        "group_points": _GROUP_SPACING * np.eye(max(size - d, 1), size - d),
+        "least_share": _LEAST_SHARE,
+        "means": surface(slice(n_means)),
+        "classes": surface(slice(n_means, None)),
+    }
 
 
 def to_format_2(old: State) -> State:

@@ -13,7 +13,7 @@ from kdrstat._sample.features import (
     ValuesAndRanks,
 )
 from kdrstat._smoothing.model import KernelModel
-from kdrstat._smoothing.predictor import Predictor
+from kdrstat._smoothing.predictor import Predictor, Surface
 from kdrstat._smoothing.regression import KernelParameters
 
 State = dict[str, Any]
@@ -27,16 +27,8 @@ _BASES: dict[str, tuple[type[Basis], tuple[str, ...]]] = {
         ("centre", "scale", "tail", "knots", "n_classes", "widths", "centres"),
     ),
 }
-_PREDICTOR = (
-    "centre",
-    "matrix",
-    "centres",
-    "coefficients",
-    "intercept",
-    "group_spacing",
-    "least_share",
-    "n_means",
-)
+_SURFACE = "matrix", "centres", "coefficients", "slopes", "intercept"
+_PREDICTOR = "centre", "matrix", "low", "high", "group_points", "least_share"
 
 
 def _write_response(kernel: ResponseKernel) -> State:
@@ -62,6 +54,8 @@ def write_kernels(model: KernelModel) -> State:
         "axes": model.kernel.axes,
         "widths": model.kernel.widths,
         "regularization": model.kernel.regularization,
+        "shrinkage": model.kernel.shrinkage,
+        "loading_lengths": model.loading_lengths,
         "response": _write_response(model.response),
         "supported": model.supported,
         "group_spacing": model.group_spacing,
@@ -71,16 +65,27 @@ def write_kernels(model: KernelModel) -> State:
 def read_kernels(state: State) -> KernelModel:
     return KernelModel(
         Affine(state["centre"], state["scaling"]),
-        KernelParameters(state["axes"], state["widths"], state["regularization"]),
+        KernelParameters(
+            state["axes"], state["widths"], state["regularization"], state["shrinkage"]
+        ),
         _read_response(state["response"]),
         state["supported"],
+        state["loading_lengths"],
         state["group_spacing"],
     )
 
 
 def write_predictor(predictor: Predictor) -> State:
-    return {key: getattr(predictor, key) for key in _PREDICTOR}
+    surfaces = {"means": predictor.means, "classes": predictor.classes}
+    return {key: getattr(predictor, key) for key in _PREDICTOR} | {
+        name: surface and {key: getattr(surface, key) for key in _SURFACE}
+        for name, surface in surfaces.items()
+    }
 
 
 def read_predictor(state: State) -> Predictor:
-    return Predictor(**{key: state[key] for key in _PREDICTOR})
+    means, classes = (
+        state[name] and Surface(**{key: state[name][key] for key in _SURFACE})
+        for name in ("means", "classes")
+    )
+    return Predictor(means=means, classes=classes, **{key: state[key] for key in _PREDICTOR})

@@ -7,7 +7,8 @@ a key or its meaning after a release needs a new FORMAT, and a migration from th
 from collections.abc import Callable
 from typing import Any
 
-from kdrstat._design.problem import Problem
+from kdrstat._design.blueprint import Blueprint
+from kdrstat._design.problem import Problem, terms_of
 from kdrstat._design.response import ResponseNames
 from kdrstat._inference.criteria import DimensionChoice
 from kdrstat._inference.geometry import Geometry
@@ -44,9 +45,11 @@ def _write_rows(data: Observations) -> State:
     }
 
 
-def _read_rows(state: State) -> Observations:
+def _read_rows(state: State, blueprint: Blueprint) -> Observations:
     response = _RESPONSE_KINDS[state["response_kind"]](state["values"], state["codes"])
-    return as_independent(state["x"], response, state["design"]["counts"], state["groups"])
+    return as_independent(
+        state["x"], response, state["design"]["counts"], state["groups"], terms_of(blueprint)
+    )
 
 
 def _write_problem(problem: Problem) -> State:
@@ -66,13 +69,14 @@ def _write_problem(problem: Problem) -> State:
 
 
 def _read_problem(state: State) -> Problem:
+    blueprint = read_blueprint(state["blueprint"])
     return Problem(
         state["formula"],
-        read_blueprint(state["blueprint"]),
+        blueprint,
         ResponseNames(
             state["response_label"], state["numeric_names"], state["levels"], state["few_values"]
         ),
-        _read_rows(state["rows"]),
+        _read_rows(state["rows"], blueprint),
         state["positions"],
         read_index(state["index"]),
         state["n_dropped"],

@@ -14,8 +14,8 @@ from kdrstat._sample.observations import Observations
 from kdrstat._sample.responses import KernelFactor
 from kdrstat._smoothing.minimize import minimize_contrast
 from kdrstat._smoothing.model import KernelModel
-from kdrstat._smoothing.regression import WIDE, KernelParameters
-from kdrstat._smoothing.tuning import TUNING_ROWS, Tuner, first_regression, tuned_model
+from kdrstat._smoothing.regression import PENALTY, WIDE, KernelParameters
+from kdrstat._smoothing.tuning import TUNING_ROWS, Fixed, Tuner, first_tuner
 
 MOST_TUNING_ROWS = 16_000
 
@@ -27,6 +27,7 @@ class Settings:
     bandwidth: float | None = None
     response_bandwidth: float | None = None
     regularization: float | None = None
+    shrinkage: float | None = None
     standardize: bool = True
     solver: str = "auto"
     max_iter: int = 300
@@ -44,7 +45,8 @@ def _anneal(tuner: Tuner, halvings: int) -> float:
     for factor in 2.0 ** np.arange(halvings, -1, -1):
         wider = tuner.kernel._replace(widths=widths * factor)
         end = minimize_contrast(tuner.regression, wider, tolerance=0.02, max_steps=30)
-        tuner.move_to("anneal", end.kernel)
+        tuner.kernel = end.kernel
+        tuner.path.append(("anneal", end.kernel))
     return end.value
 
 
@@ -58,20 +60,24 @@ def _tune_at_bandwidth(fresh: Tuner, starts: list[KernelParameters]) -> Tuner:
         # The handicap lets the annealed end win when both reach the same minimum.
         ends += [(_anneal(annealed, halvings), annealed), (_anneal(direct, 0) + 0.1, direct)]
     tuner = min(ends, key=lambda end: end[0])[1]
-    if tuner.regularization is None or tuner.response.is_learned:
+    if tuner.fixed.regularization is None or tuner.response.is_learned:
+        tuner.turn_axes()
         tuner.tune()
     return tuner
 
 
-def _tune_freely(fresh: Tuner, search: Search, start: KernelParameters) -> Tuner:
+def _tune_freely(fresh: Tuner, search: Search, start: Tuner) -> Tuner:
     """An axis that finds nothing gets a second try from a narrow kernel."""
-    first = fresh.started_at(start)
-    core = first.tune()
-    if first.supported == search.d or (narrow := search.narrow_start(core)) is None:
+
+    def tuned(polished: Tuner) -> Tuner:
+        tuner = replace(fresh.started_at(polished.kernel), scores=polished.scores)
+        tuner.tune()
+        return tuner
+
+    first = tuned(start)
+    if first.supported == search.d or (narrow := search.narrow_start(first)) is None:
         return first
-    second = fresh.started_at(narrow)
-    second.tune()
-    return second if second.supported > first.supported else first
+    return max(first, tuned(narrow), key=lambda tuner: tuner.supported)
 
 
 def _select_on(part: Observations, data: Observations, d: int, settings: Settings) -> Selection:
@@ -81,21 +87,24 @@ def _select_on(part: Observations, data: Observations, d: int, settings: Setting
         gaussian = GaussianKernel(settings.response_bandwidth * units)
         part = replace(part, response=KernelFactor.of(gaussian.factor(part.response)))
     solver = "lowrank" if settings.solver == "lowrank" else "auto"
-    regression, broad, scaling, shrinkage = first_regression(part, d, solver)
-    search = Search(regression, d, shrinkage)
+    fixed = Fixed(False, settings.regularization, settings.shrinkage)
+    tuner, scaling = first_tuner(part, d, solver, fixed)
+    search = Search(tuner)
     starts = search.smooth_starts()
-    tuner = Tuner(part, regression, broad, starts[0], settings.regularization)
     if settings.bandwidth is None:
         tuner = _tune_freely(tuner, search, starts[0])
     else:
         units = bandwidth_units(data.x, data.weights, settings.standardize)
         rebase = np.where(np.isfinite(units), units, 0)[:, None] * scaling.matrix
         scaling = Affine(mean(data.x, data.weights), np.diag(1 / units))
-        widths = np.full(d, settings.bandwidth)
-        starts = [s._replace(axes=orthonormal(rebase @ s.axes), widths=widths) for s in starts]
-        tuner = replace(tuner, regression=replace(regression, x=scaling(part.x)), free_widths=False)
-        tuner = _tune_at_bandwidth(tuner, starts)
-    model = tuned_model(data, tuner, scaling)
+        widths, first = np.full(d, settings.bandwidth), PENALTY / part.size
+        kernels = [
+            KernelParameters(orthonormal(rebase @ s.kernel.axes), widths, first) for s in starts
+        ]
+        regression = replace(tuner.regression, x=scaling(part.x), loading_lengths=None)
+        fixed = Fixed(True, settings.regularization, 0.0)
+        tuner = _tune_at_bandwidth(replace(tuner, regression=regression, fixed=fixed), kernels)
+    model = tuner.carried_to(data, scaling)
     return Selection(replace(model, response=gaussian or model.response), tuner.path, len(part))
 
 

@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats, evenly_spaced
-from kdrstat._numerics.moments import centred
-from kdrstat._numerics.subspace import leading_eigenvectors
-from kdrstat._smoothing.minimize import Minimum, minimize_contrast
+from kdrstat._numerics.moments import centred, mean
+from kdrstat._numerics.subspace import leading_eigenvectors, orthonormal
 from kdrstat._smoothing.predictability import predictability
-from kdrstat._smoothing.regression import WIDE, KernelParameters, Regression, isotropic
+from kdrstat._smoothing.regression import PENALTY, WIDE, KernelParameters, Regression
+from kdrstat._smoothing.tuning import Fixed, Tuner
 
-NARROW = 0.8
+# Calibrated on benchmarks/ablation.py.
+NARROW, N_POLISHED = 0.8, 2
+_EVENING, _ROWS_PER_COMPONENT = 0.05, 3
 _MOST_MOMENT_TARGETS = 12
 
 
@@ -58,51 +60,61 @@ def gradient_basis(
 
 
 class Search:
-    """Starts for one regression, whose x has uncorrelated columns of shrunken variance."""
+    """Starts for a tuner, whose predictors are whitened."""
 
-    def __init__(self, regression: Regression, d: int, shrinkage: float) -> None:
-        self.d, self.features = d, regression.targets
-        shares = regression.weights / regression.size
-        self.stretch = (shares @ regression.x**2 + shrinkage**2) ** -0.5
-        variances = shares @ regression.targets**2
+    def __init__(self, tuner: Tuner) -> None:
+        regression = tuner.regression
+        self.d, self.features = len(tuner.kernel.widths), regression.targets
+        variances = mean(regression.targets**2, regression.weights)
         # Faint features of the response may be the predictable ones, so they are evened out.
-        evening = variances + 0.05 * variances.sum()
+        evening = variances + _EVENING * variances.sum()
         even = regression.targets / np.sqrt(evening * (variances / evening).sum())
         self.regression = replace(regression, targets=even, precision=0.03)
+        self.tuner = replace(tuner, regression=self.regression, fixed=Fixed())
+        # With few rows for each predictor, the moments of faint components are mostly noise.
+        ridge = min(1.0, _ROWS_PER_COMPONENT * tuner.data.x.shape[1] / regression.size)
+        damped = 1 / (1 - ridge + ridge * regression.squared_lengths)
+        self.stretch = np.sqrt(damped / (damped + ridge**2))
         self.white = replace(self.regression, x=regression.x * self.stretch)
 
     def _start(self, basis: Floats, width: float) -> KernelParameters:
-        return isotropic(self.regression, basis * self.stretch[:, None], width)
+        axes = orthonormal(basis * self.stretch[:, None])
+        return KernelParameters(axes, np.full(self.d, width), PENALTY / self.regression.size)
 
-    def _polished(self, start: KernelParameters) -> tuple[float, KernelParameters]:
-        end = minimize_contrast(self.regression, start, tolerance=0.3, max_steps=6)
-        return predictability(end.ridge, self.features), end.kernel
+    def _merit(self, tuner: Tuner, kernel: KernelParameters | None = None) -> float:
+        regression, own = tuner.on_scores()
+        return predictability(regression.ridge(kernel or own), self.features)
+
+    def _polished(self, start: KernelParameters) -> tuple[float, Tuner]:
+        tuner = self.tuner.started_at(start)
+        tuner.turn_axes(max_steps=6, tolerance=0.3)
+        return self._merit(tuner), tuner
 
     def _thinned(self, n_rows: int) -> Regression:
         part = self.white.subsample(max(n_rows, 20 * self.white.x.shape[1]))
         return replace(part, targets=part.targets[:, :4])
 
-    def smooth_starts(self) -> list[KernelParameters]:
+    def smooth_starts(self) -> list[Tuner]:
         """Up to two distinct starts after a short descent, the more promising first."""
         white, d = self.white, self.d
         if d == white.x.shape[1]:
-            return [self._start(np.eye(d), WIDE)]
+            return [self.tuner.started_at(self._start(np.eye(d), WIDE))]
         bases = moment_bases(white.x, white.targets, white.weights, d)
         bases.append(gradient_basis(self._thinned(500), d, 1.5, 0.3, 0.5, 80, rounds=3))
         guesses = _distinct([self._start(basis, WIDE) for basis in bases], 0.2)
         guesses.sort(key=lambda guess: self.regression.ridge(guess).value)
-        ends = [self._polished(guess) for guess in _distinct(guesses, 0.5)[:2]]
-        return [kernel for _, kernel in sorted(ends, key=lambda end: -end[0])]
+        ends = [self._polished(guess) for guess in _distinct(guesses, 0.5)[:N_POLISHED]]
+        return [tuner for _, tuner in sorted(ends, key=lambda end: -end[0])]
 
-    def narrow_start(self, rival: Minimum) -> KernelParameters | None:
+    def narrow_start(self, rival: Tuner) -> Tuner | None:
         """A start from a narrow kernel, if it finds ripples that the rival's axes clearly miss."""
-        d, p, width = self.d, self.white.x.shape[1], NARROW * self.d**0.5
+        d, width = self.d, NARROW * self.d**0.5
         basis = gradient_basis(self._thinned(1000), d, 0.6, 1.0, 1.0, 200, rounds=5)
-        merit, kernel = self._polished(self._start(basis, width))
-        narrowed = self.regression.ridge(isotropic(self.regression, rival.kernel.axes, width))
-        to_beat = max(predictability(ridge, self.features) for ridge in (rival.ridge, narrowed))
-        noise_fitted = 4 * d * p / self.regression.size
-        return kernel if merit - noise_fitted > to_beat else None
+        merit, found = self._polished(self._start(basis, width))
+        narrowed = found.kernel._replace(axes=np.eye(d))
+        to_beat = max(self._merit(rival), self._merit(rival, narrowed))
+        noise_fitted = 2 * (found.n_loadings + d**2) / self.regression.size
+        return found if merit - noise_fitted > to_beat else None
 
 
 def _distinct(starts: list[KernelParameters], gap: float) -> list[KernelParameters]:
