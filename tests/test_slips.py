@@ -25,7 +25,18 @@ def warns(text):
 
 @pytest.mark.parametrize(
     "spelling",
-    ["GENUINE", "genuine ", " genuine", "genuine.", "\uff47enuine", "genuine\u200b", '"genuine"'],
+    [
+        "GENUINE",
+        "genuine ",
+        " genuine",
+        "genuine.",
+        "\uff47enuine",
+        "genuine\u200b",
+        '"genuine"',
+        "genuine\0",
+        "<b>genuine</b>",
+        "**genuine**",
+    ],
 )
 def test_a_respelt_class_is_shown_and_kept(notes, spelling):
     data = notes.astype({"Status": object})
@@ -53,7 +64,14 @@ def test_a_respelt_label_is_shown_wherever_it_is_read(plain, formula, options):
 
 @pytest.mark.parametrize(
     "labels",
-    [["AA", "Aa", "aa"], ["A+", "A-", "A"], ["<5 y", ">5 y", "5 y"], ["v1.0", "v10", "v1-0"]],
+    [
+        ["AA"] * 30 + ["Aa"] * 9 + ["aa"],
+        ["a", "A", "b"],
+        ["A*", "A", "*"],
+        ["A+", "A-", "A"],
+        ["<5 y", ">5 y", "5 y"],
+        ["v1.0", "v10", "v1-0"],
+    ],
 )
 def test_labels_that_only_look_alike_pass(plain, labels):
     assert len(sir("y ~ f", plain.assign(f=np.resize(labels, 200))).directions) == 2

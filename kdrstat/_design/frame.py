@@ -121,10 +121,14 @@ def _complete_rows(readings: list[Reading], chosen: np.ndarray, missing: str) ->
         rows &= ~reading.missing
     if rows.sum() < chosen.sum() and (missing == "raise" or not rows.any()):
         name, lacking = max(slips.gaps(readings, chosen).items(), key=lambda gap: gap[1].sum())
+        remedy = (
+            "Fill it in, or use missing='drop'."
+            if rows.any()
+            else "No complete row is left. Fill it in, or drop that column from the table."
+        )
         raise KdrstatError(
             f"{name!r} is missing in {lacking.sum():,} of {chosen.sum():,} rows, first in row "
-            f"{readings[0].table.row_name(int(lacking.argmax()))}. "
-            + ("Fill it in, or use missing='drop'." if rows.any() else "No complete row is left.")
+            f"{readings[0].table.row_name(int(lacking.argmax()))}. {remedy}"
         )
     return rows
 
