@@ -7,11 +7,13 @@ from kdrstat._api.independence_test import independence_test
 from kdrstat._api.kdr import kdr
 from kdrstat._api.sdr import sdr
 from kdrstat._api.select_dimension import select_dimension
+from kdrstat._api.select_terms import select_terms
 from kdrstat._api.subspace_distance import subspace_distance
 from kdrstat._results.comparison import Comparison
 from kdrstat._results.dimension import Dimension
 from kdrstat._results.fit import Fit
 from kdrstat._results.hypothesis import TestResult
+from kdrstat._results.selection import TermSelection
 from kdrstat._results.stability import Stability
 from kdrstat._results.summary import Summary
 from kdrstat.exceptions import KdrstatError, KdrstatWarning
@@ -25,6 +27,7 @@ __all__ = [
     "KdrstatWarning",
     "Stability",
     "Summary",
+    "TermSelection",
     "TestResult",
     "compare",
     "datasets",
@@ -34,6 +37,7 @@ __all__ = [
     "operators",
     "sdr",
     "select_dimension",
+    "select_terms",
     "simulate",
     "subspace_distance",
 ]

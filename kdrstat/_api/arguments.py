@@ -9,8 +9,7 @@ import numpy as np
 
 from kdrstat import _checks
 from kdrstat._design.problem import Problem
-from kdrstat._inference.criteria import choose_dimension
-from kdrstat._inference.solution import solve
+from kdrstat._inference.criteria import solve_by_choice
 from kdrstat._methods.registry import METHODS, Estimator
 from kdrstat._results.fit import Fit
 from kdrstat.exceptions import KdrstatError
@@ -29,11 +28,20 @@ def _shrinkage(name: str, value: Any) -> float | None:
     return 0.0 if is_zero else _checks.positive_or_auto(name, value)
 
 
+def _sparse(name: str, value: Any) -> bool | None:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if not isinstance(value, str) or value != "auto":
+        raise KdrstatError(f"{name} must be True, False or 'auto', not {value!r}.")
+    return None
+
+
 _OPTION_CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "bandwidth": _checks.positive_or_auto,
     "response_bandwidth": _checks.positive_or_auto,
     "regularization": _checks.positive_or_auto,
     "shrinkage": _shrinkage,
+    "sparse": _sparse,
     "standardize": _checks.flag,
     "solver": partial(_checks.one_of, allowed=("auto", "exact", "lowrank")),
     "max_iter": partial(_checks.whole_number, minimum=1),
@@ -67,6 +75,10 @@ def suited(estimator: Estimator, problem: Problem) -> Estimator:
     return estimator.with_options(response_bandwidth=problem.data.response.checked_bandwidth(width))
 
 
+def is_auto(d: Any) -> bool:
+    return isinstance(d, str) and d == "auto"
+
+
 def checked_d(d: Any, problem: Problem, auto: str = "") -> int:
     n, p = problem.data.size, problem.data.x.shape[1]
     most = min(p, int(n) - 3)
@@ -79,17 +91,15 @@ def checked_d(d: Any, problem: Problem, auto: str = "") -> int:
 
 
 def fit_problem(problem: Problem, estimator: Estimator, d: Any, n_jobs: Any) -> Fit:
-    estimator, dimension = suited(estimator, problem), None
-    if estimator.method.takes_wide_tables and (p := problem.data.x.shape[1]) >= problem.data.size:
+    given = None if is_auto(d) else checked_d(d, problem, "'auto' or ")
+    data, estimator = problem.data, suited(estimator, problem)
+    solution, dimension = solve_by_choice(estimator, data, given, problem.seed, n_jobs)
+    is_dense = estimator.method.takes_wide_tables and solution.model.kept is None
+    if is_dense and (p := data.x.shape[1]) >= data.size:
         _checks.warn(
-            f"There are {p} predictors and only {problem.data.size:g} rows, so some directions fit "
+            f"There are {p} predictors and only {data.size:g} rows, so some directions fit "
             "any response. Trust only held-out figures."
         )
-    if isinstance(d, str) and d == "auto":
-        dimension = choose_dimension(estimator, problem.data, problem.seed, n_jobs=n_jobs)
-    solution = solve(
-        estimator, problem.data, dimension.d if dimension else checked_d(d, problem, "'auto' or ")
-    )
     if not solution.model.converged:
         remedy = (
             "Raise max_iter, or lower d." if "max_iter" in estimator.method.options else "Lower d."

@@ -16,6 +16,7 @@ def kdr(
     response_bandwidth: float | str = "auto",
     regularization: float | str = "auto",
     shrinkage: float | str = "auto",
+    sparse: bool | str = "auto",
     standardize: bool = True,
     solver: str = "auto",
     response_kernel: Any = "auto",
@@ -44,6 +45,10 @@ def kdr(
     shrinkage : float or "auto"
         The weight of a ridge penalty on the standardised loadings, beside the contrast over its
         value at d = 0. 0 is none. A fixed `bandwidth` has none.
+    sparse : bool or "auto"
+        True gives unneeded terms loadings of exactly 0, and fewer than d directions, or none, if
+        the kept terms span fewer. "auto" does so if that predicts held-out rows better, and is
+        False with 10 rows or more for each column, 10 columns or fewer, or a fixed kernel.
     standardize : bool
         Whether the widths that you give apply to columns scaled to standard deviation 1, or to
         the raw ones. Tuned kernels never depend on units.
@@ -81,6 +86,7 @@ def kdr(
         "response_bandwidth": response_bandwidth,
         "regularization": regularization,
         "shrinkage": shrinkage,
+        "sparse": sparse,
         "standardize": standardize,
         "solver": solver,
         "max_iter": max_iter,

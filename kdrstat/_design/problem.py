@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from kdrstat._checks import seed_from
@@ -35,9 +34,7 @@ class Problem:
 
 
 def terms_of(blueprint: Blueprint) -> Terms:
-    columns, none = blueprint.term_columns, np.empty(0, dtype=np.intp)
-    margins = [np.concatenate([none, *(columns[j] for j in m)]) for m in blueprint.term_margins]
-    return Terms(columns, margins)
+    return Terms(blueprint.term_columns, blueprint.term_margins)
 
 
 def read_problem(

@@ -13,12 +13,15 @@ from kdrstat._inference.comparison import (
     estimators_named,
 )
 from kdrstat._inference.criteria import DimensionChoice, choose_dimension
+from kdrstat._inference.loadings import loading_errors
 from kdrstat._inference.parallel import checked_jobs
+from kdrstat._inference.selection import selective_tests
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.sufficiency import SufficiencyResult, sufficiency_test
 from kdrstat._inference.term_tests import calibrated_pvalues, term_tests
+from kdrstat._methods.model import TestRow
 from kdrstat._methods.registry import DEFAULT_METHODS
-from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.arrays import Floats
 from kdrstat.exceptions import KdrstatError
 
 
@@ -42,17 +45,16 @@ class Analysis:
             self.failures[part] = str(error)
 
 
-def loading_errors(solution: Solution, seed: int) -> tuple[Floats, Any]:
-    """Standard errors (p, d) and their degrees of freedom, by the sandwich or the bootstrap."""
-    if solution.sandwich:
-        return solution.sandwich.loading_errors(solution.basis, solution.geometry)
-    errors = bootstrap(solution, 200, seed, None).standard_errors if solution.d else solution.basis
-    return errors, solution.data.design.effective_size - 1
+def tests_of_terms(
+    solution: Solution, d: Any = None, n_jobs: Any = None, quick: bool = False
+) -> list[TestRow]:
+    if solution.model.kept is None or d is not None:
+        return term_tests(solution, solution.data.terms.columns, d, n_jobs, quick)
+    return selective_tests(solution.term_evidence)
 
 
 def analyse(
     solution: Solution,
-    terms: list[Ints],
     chosen: DimensionChoice | None,
     *,
     n_resamples: int,
@@ -70,7 +72,7 @@ def analyse(
         found.errors = loading_errors(solution, seed)[0]
     if solution.d:
         with suppress(KdrstatError):
-            found.term_pvalues = calibrated_pvalues(term_tests(solution, terms, quick=True))
+            found.term_pvalues = calibrated_pvalues(tests_of_terms(solution, quick=True))
     if dimension:
         with found.attempting("dimension"):
             found.dimension = chosen or choose_dimension(

@@ -16,6 +16,7 @@ from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.subspace import principal_angles, projector_distance
 from kdrstat._sample.design import Draw
 from kdrstat._sample.responses import Response
+from kdrstat._sample.terms import Terms
 from kdrstat.exceptions import KdrstatError
 
 DEGENERATE = (KdrstatError, np.linalg.LinAlgError)
@@ -100,6 +101,11 @@ class Bootstrap:
     def deviations(self) -> Floats:
         """Of the loadings (B, p, d), after turning each resample's basis towards the fit's."""
         return self.geometry.aligned(self.movements[-1].bases, self.basis) - self.basis
+
+    def frequencies(self, terms: Terms) -> Floats:
+        """For each term, the share of the resamples in which it has a loading."""
+        used = (np.bincount(terms.of_column, b.any(axis=1), len(terms.sizes)) for b in self.bases)
+        return np.mean([counts > 0 for counts in used], axis=0)
 
     @property
     def standard_errors(self) -> Floats:

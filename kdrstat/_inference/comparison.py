@@ -10,9 +10,10 @@ import numpy as np
 
 from kdrstat._checks import one_of, whole_number
 from kdrstat._inference.bootstrap import DEGENERATE, bootstrap
+from kdrstat._inference.criteria import solve_by_choice
 from kdrstat._inference.forecast import fold_losses, in_row_order, skill
 from kdrstat._inference.parallel import checked_jobs, run_tasks
-from kdrstat._inference.solution import Solution, solve
+from kdrstat._inference.solution import Solution
 from kdrstat._methods.registry import METHODS, Estimator
 from kdrstat._sample.design import N_FOLDS
 from kdrstat._sample.observations import Observations
@@ -45,11 +46,13 @@ def estimators_named(methods: Any, own: Estimator | None = None) -> list[Estimat
     return others if own is None else [own, *others]
 
 
-def _fit_timed(result: MethodResult, data: Observations, d: int) -> Solution:
+def _fit_timed(
+    result: MethodResult, data: Observations, d: int, seed: int, n_jobs: Any
+) -> Solution:
     most, reason = result.estimator.most_directions(data)
     result.shortfall = reason if 0 < most < d else ""
     start = time.perf_counter()
-    solution = solve(result.estimator, data, max(1, min(d, most)))
+    solution = solve_by_choice(result.estimator, data, max(1, min(d, most)), seed, n_jobs)[0]
     result.seconds = time.perf_counter() - start
     return solution
 
@@ -73,8 +76,10 @@ def compare_methods(
     results[0].solution = known
     for result in results:
         try:
-            solution = result.solution = result.solution or _fit_timed(result, data, d)
-            work = partial(fold_losses, result.estimator, part, solution.d, folds)
+            solution = result.solution = result.solution or _fit_timed(
+                result, data, d, seed, n_jobs
+            )
+            work = partial(fold_losses, solution.estimator, part, solution.d, folds)
             losses = run_tasks(work, range(N_FOLDS), n_jobs, result.estimator.method.label)
             result.score, result.se = skill(part, in_row_order(losses, folds))
             if n_resamples:

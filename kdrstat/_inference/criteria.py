@@ -9,10 +9,10 @@ import numpy as np
 
 from kdrstat._checks import one_of, whole_number
 from kdrstat._inference.bootstrap import bootstrap, resampled_bases
-from kdrstat._inference.dimension import FIRST_MAX_D, Choice, held_out_dimension
+from kdrstat._inference.dimension import FIRST_MAX_D, Choice, best_alternative, held_out_dimension
 from kdrstat._inference.geometry import Geometry
 from kdrstat._inference.parallel import run_tasks
-from kdrstat._inference.solution import solve
+from kdrstat._inference.solution import Solution, solve
 from kdrstat._inference.sufficiency import Sufficiency
 from kdrstat._methods.model import TestRow
 from kdrstat._methods.registry import Estimator
@@ -167,6 +167,7 @@ def choose_dimension(
     if criterion == "test":
         d, columns = tested_dimension(estimator, data, max_d)
         return DimensionChoice(d, criterion, columns, None)
+    estimator = best_alternative(estimator, data, None, seed, n_jobs)
     part = data.validation_sample(whole_number("max_rows", max_rows, 50))
     if criterion == "cv":
         d, columns = held_out_dimension(estimator, part, max_d, seed, n_jobs, at_least)
@@ -174,3 +175,17 @@ def choose_dimension(
         choose = _RESAMPLING_CRITERIA[criterion]
         d, columns = choose(estimator, part, max_d, n_resamples, seed, n_jobs)
     return DimensionChoice(d, criterion, columns, len(part) if part.design.is_subsample else None)
+
+
+def solve_by_choice(
+    estimator: Estimator, data: Observations, d: int | None, seed: int, n_jobs: Any
+) -> tuple[Solution, DimensionChoice | None]:
+    """With d, unless it is given, and the estimator's open options chosen by held-out rows."""
+    best, chosen = best_alternative(estimator, data, d, seed, n_jobs), None
+    if d is None:
+        chosen = choose_dimension(best, data, seed, n_jobs=n_jobs)
+        d = chosen.d
+    solution, default = solve(best, data, d), estimator.alternatives(data)[-1]
+    if solution.d < d and best != default:
+        solution = solve(default, data, d)
+    return solution, chosen

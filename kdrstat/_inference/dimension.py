@@ -1,26 +1,20 @@
-"""The number of directions, by the held-out contrast."""
+"""The number of directions, and any other open choice of an estimator, by held-out loss."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrstat._inference.bootstrap import DEGENERATE
-from kdrstat._inference.forecast import in_row_order
-from kdrstat._inference.parallel import run_tasks
-from kdrstat._methods.model import Model
+from kdrstat._inference.held_out import Candidate, CrossValidation
 from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.arrays import Floats
 from kdrstat._sample.design import N_FOLDS, SamplingDesign
 from kdrstat._sample.observations import Observations
-from kdrstat._smoothing.model import KernelModel
-from kdrstat._smoothing.predictor import tuned_kernel, whitened_left_out
-from kdrstat._smoothing.regression import with_noise_floor
 from kdrstat.exceptions import KdrstatError
 
 FIRST_MAX_D, LAST_MAX_D = 3, 6
+# Alternatives are compared with so many directions while d is still open.
+_TRIAL_D = 2
+# A gain of less than this share of the loss does not pay for a direction.
 _NEGLIGIBLE = 0.02
 
 
@@ -29,57 +23,27 @@ class Choice(NamedTuple):
     columns: dict[str, Floats]  # each with an entry for d = 0, 1, ...
 
 
-def _held_out_errors(model: Model, judge: KernelModel, data: Observations, held: Any) -> Floats:
-    """Squared errors of a kernel regression on the model's scores, relative to the variance."""
-    train, everything = data.take(~held), judge.regression(data)
-    whitened, left_out = whitened_left_out(train, model.basis, model.left_out_scores(train))
-    regression = replace(everything.take(np.flatnonzero(~held)), x=left_out, loading_lengths=None)
-    kernel = tuned_kernel(with_noise_floor(regression, train))
-    new = everything.take(np.flatnonzero(held))
-    scores = whitened(data.x[held]).clip(left_out.min(axis=0), left_out.max(axis=0))
-    errors = new.targets - regression.ridge(kernel).predict(
-        replace(new, x=scores).points(kernel.matrix)
-    )
-    return (errors**2).sum(axis=1) * (everything.size / everything.variation)
-
-
-def _fold_losses(
-    estimator: Estimator,
-    data: Observations,
-    dimensions: Sequence[int],
-    judging_d: int,
-    task: tuple[Any, KernelModel | None],
-) -> tuple[Floats, KernelModel]:
-    """A column for each d. The fit with `judging_d` directions sets the response kernel for all."""
-    held, judge = task
-    train = data.take(~held)
-    fit = cache(partial(estimator.fit, train, rough=True))
-    try:
-        judge = judge or fit(judging_d).smoother(train)
-        return np.column_stack(
-            [_held_out_errors(fit(d), judge, data, held) for d in dimensions]
-        ), judge
-    except DEGENERATE as error:
-        raise KdrstatError(
-            f"Cannot choose d, because a fit without one fold failed: {error} Or give d yourself."
-        ) from None
-
-
-def _choose(losses: Floats, design: SamplingDesign) -> Choice:
-    weights = design.weights
-    # A few rows far outside the others have huge errors that would swamp the comparison.
-    knee = (weights @ losses[:, :2]).min() / weights.sum() + 1e-12
-    losses = knee * np.log1p(losses / knee)
-    losses /= weights @ losses[:, 0] / weights.sum()
+def _one_standard_error(losses: Floats, design: SamplingDesign) -> Choice:
     contrasts, errors = design.mean_and_error(losses)
     excess, excess_errors = design.mean_and_error(losses - losses[:, [contrasts.argmin()]])
     # When little is explained, a small gain that is beyond doubt is not negligible.
-    best, doubt = contrasts.min(), np.maximum(2 * excess_errors, 6 / weights.sum())
+    best, doubt = contrasts.min(), np.maximum(2 * excess_errors, 6 / design.size)
     negligible = np.minimum(_NEGLIGIBLE * best, doubt + _NEGLIGIBLE * (1 - best))
     d = int(np.argmax(excess <= excess_errors + negligible))
     return Choice(
         d, {"contrast": contrasts, "se": errors, "excess": excess, "excess_se": excess_errors}
     )
+
+
+def _choose(validation: CrossValidation) -> Choice:
+    """The directions that the mean needs are among those that the distribution needs."""
+    whole, *means = (
+        _one_standard_error(each, validation.data.design) for each in validation.losses
+    )
+    if not means:
+        return whole
+    columns = whole.columns | {"squared_error": means[0].columns["contrast"]}
+    return Choice(whole.d and max(whole.d, means[0].d), columns)
 
 
 def held_out_dimension(
@@ -99,16 +63,32 @@ def held_out_dimension(
     most = min(most, len(data) // 5)
     if most < 1:
         raise KdrstatError("The response is constant without one of the folds. Give d yourself.")
-    judging_d, last = min(most, FIRST_MAX_D), min(most, max_d or max(LAST_MAX_D, at_least))
+    last = min(most, max_d or max(LAST_MAX_D, at_least))
     dimensions = range(min(last, max_d or max(FIRST_MAX_D, at_least)) + 1)
-    judges: Sequence[KernelModel | None] = [None] * N_FOLDS
-    losses = np.empty((len(data), 0))
+    validation = CrossValidation(data, folds, Candidate(estimator, min(most, FIRST_MAX_D)), n_jobs)
     while True:
-        work = partial(_fold_losses, estimator, data, dimensions, judging_d)
-        tasks = [(folds == fold, judge) for fold, judge in enumerate(judges)]
-        by_fold, judges = zip(*run_tasks(work, tasks, n_jobs, "Dimension"), strict=True)
-        losses = np.hstack([losses, in_row_order(list(by_fold), folds)])
-        choice = _choose(losses, data.design)
+        validation.add([Candidate(estimator, d) for d in dimensions], "Dimension")
+        choice = _choose(validation)
         if choice.d < dimensions[-1] or choice.d == last:
             return choice
         dimensions = range(choice.d + 1, choice.d + 2)
+
+
+def best_alternative(
+    estimator: Estimator, data: Observations, d: int | None, seed: int, n_jobs: Any
+) -> Estimator:
+    """The estimator with its open options, such as `sparse`, settled by held-out rows."""
+    *others, default = estimator.alternatives(data)
+    if not others:
+        return default
+    candidates = [Candidate(each, d or _TRIAL_D) for each in (*others, default)]
+    for each in candidates:
+        each.estimator.check(data, each.d)
+    try:
+        folds = data.design.folds(np.random.default_rng(seed))
+        validation = CrossValidation(data, folds, candidates[0], n_jobs)
+        validation.add(candidates, "Selection")
+    except KdrstatError:
+        # The rows are too few for folds, and so for a choice.
+        return default
+    return candidates[np.argmin(data.weights @ sum(validation.losses))].estimator

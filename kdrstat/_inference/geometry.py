@@ -57,4 +57,4 @@ class Geometry:
         reference, scores = self.as_scores(directions), self.as_scores(bases)
         axes, others = orthonormal(reference), orthonormal(scores)
         left, _, right = np.linalg.svd(others.mT @ axes)
-        return bases @ np.linalg.pinv(scores) @ others @ left @ right @ (axes.T @ reference)
+        return bases @ (np.linalg.pinv(scores) @ others @ left @ right @ (axes.T @ reference))

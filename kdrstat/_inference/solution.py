@@ -9,8 +9,8 @@ import numpy as np
 from kdrstat._checks import positive_number
 from kdrstat._inference.geometry import Geometry
 from kdrstat._inference.standard_errors import MOST_SANDWICH_ROWS, Sandwich
-from kdrstat._methods.model import Model
-from kdrstat._methods.registry import Estimator
+from kdrstat._methods.model import Model, TermEvidence
+from kdrstat._methods.registry import Estimator, term_evidence
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.subspace import unit_columns
 from kdrstat._numerics.threads import single_threaded
@@ -58,11 +58,26 @@ class Solution:
         local = self.model.linearization(part)
         return None if local is None else Sandwich(local, self.model.smoother(part), part.design)
 
+    @property
+    def kept_columns(self) -> np.ndarray:
+        terms = self.data.terms.of_column
+        return np.isin(terms, terms if self.model.kept is None else self.model.kept)
+
+    @property
+    def keeps_clear_terms(self) -> bool:
+        """Whether each term is kept for passing a test, and is then not shrunk on its own."""
+        return "selection_level" in self.model.tuning
+
+    @cached_property
+    def term_evidence(self) -> TermEvidence:
+        return term_evidence(self.data, max(self.d, 1))
+
     def require_directions(self, action: str) -> None:
         if self.d == 0:
+            dense = "" if self.model.kept is None else " and sparse=False"
             raise KdrstatError(
                 f"No dependence was found (d = 0), so there are no directions to {action}. "
-                "Refit with d=1 to see the best one regardless."
+                f"Refit with d=1{dense} to see the best one regardless."
             )
 
 

@@ -37,7 +37,7 @@ class Sandwich:
         self.outside = model.scaling.matrix @ local.outside
         self.supported = model.supported
         shares = design.unit_leverages(np.ones(len(regression.x)))[:, None]
-        shifts = shares * local.left_out_shifts(posterior(local, kernel.shrinkage).root)
+        shifts = shares * local.left_out_shifts(posterior(local, kernel.shrinkage).influence_root)
         scores = replace(regression, x=regression.x @ kernel.axes + shifts)
         on_scores = kernel._replace(axes=np.eye(len(kernel.widths)))
         ridge = scores.ridge(on_scores)
@@ -58,12 +58,12 @@ class Sandwich:
         self.n_rows = len(regression.x)
         self.is_weak = not model.supported
         self.is_crowded = (
-            _ROWS_PER_LOADING * self.supported * len(self.axes) > design.effective_size
+            _ROWS_PER_LOADING * self.supported * len(kernel.axes) > design.effective_size
         )
 
-    def _moves(self, mixing: Floats, rows: Floats) -> Floats:
-        """Each row's influence on `rows @ axes @ mixing`, one column of it after another."""
-        return self.influence @ np.kron(mixing, (rows @ self.outside).T)
+    def _moves(self, mixing: Floats, outside: Floats) -> Floats:
+        """Each row's influence on `outside @ tangent @ mixing`, one column after another."""
+        return self.influence @ np.kron(mixing, outside.T)
 
     def _degrees_of_freedom(self, moves: Floats) -> Floats:
         """Of each column's variance: few, when a few rows make up most of it."""
@@ -74,8 +74,9 @@ class Sandwich:
 
         The target is the basis of the true subspace whose scores are nearest to the fitted ones.
         """
-        identity, scores = np.eye(len(directions)), geometry.as_scores(directions)
-        across = identity - directions @ np.linalg.pinv(scores) @ geometry.as_scores(identity)
+        scores = geometry.as_scores(directions)
+        within = np.linalg.lstsq(scores, geometry.as_scores(self.outside))[0]
+        across = self.outside - directions @ within
         mixing = np.linalg.lstsq(geometry.as_scores(self.axes), scores)[0]
         errors, freedom = [], []
         for column in mixing.T:
@@ -91,10 +92,9 @@ class Sandwich:
     def wald_test(self, columns: Ints) -> TestRow:
         """That the columns' loadings are 0 on every supported axis."""
         mixing = np.eye(self.axes.shape[1], self.supported)
-        rows = np.eye(len(self.axes))[columns] / np.linalg.norm(self.outside[columns], axis=1)[
-            :, None
-        ].clip(1e-100)
-        loadings, moves = (rows @ self.axes @ mixing).T.ravel(), self._moves(mixing, rows)
+        lengths = np.linalg.norm(self.outside[columns], axis=1, keepdims=True).clip(1e-100)
+        loadings = (self.axes[columns] / lengths @ mixing).T.ravel()
+        moves = self._moves(mixing, self.outside[columns] / lengths)
         spread = moves.T @ (self.weights[:, None] * moves)
         inverse = np.linalg.inv(spread + (1e-14 * spread.trace() + 1e-100) * np.eye(len(spread)))
         statistic, df = float(loadings @ inverse @ loadings), len(loadings)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import mean
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.design import Draw
@@ -26,6 +26,16 @@ class SearchPath(NamedTuple):
     angles: Floats  # to the final subspace, in degrees
 
 
+class TermEvidence(NamedTuple):
+    """A test of every term, given the other clear ones; NaN for a term without columns."""
+
+    clear: Ints
+    level: float  # the p-value under which a term is clear
+    statistics: Floats
+    degrees: Floats
+    pvalues: Floats
+
+
 @dataclass(frozen=True)
 class Model:
     """A fitted subspace. It holds no rows, and a capability that it lacks gives None."""
@@ -38,6 +48,7 @@ class Model:
     contrast: float | None = None
     kernels: KernelModel | None = None  # of the method's own kernel regression
     path: SearchPath | None = None
+    kept: Ints | None = None  # the terms whose loadings are not 0, if the method selects
 
     @property
     def d(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kdrstat._methods import contour, directional, gkdr, mave, phd, save, sir
+from kdrstat._methods import contour, directional, gkdr, lasso_sir, mave, phd, save, sir
 from kdrstat._methods.kdr import estimator as kdr
 from kdrstat._methods.model import Model, Refitter, TestRow
 from kdrstat._numerics.arrays import Floats
@@ -30,6 +30,7 @@ class Method:
     held_in_refits: tuple[str, ...] = ()  # the options that are tuned once, on all the rows
     rough_options: Mapping[str, Any] = field(default_factory=dict)  # a quicker fit, for a fold
     check_request: Callable[..., None] | None = None
+    alternatives: Callable[..., list[dict[str, Any]]] | None = None  # for held-out rows to judge
     most_directions: Callable[..., tuple[int, str]] | None = None
     dimension_test: Callable[..., TestRow] | None = None
     coordinate_test: Callable[..., TestRow] | None = None
@@ -48,13 +49,14 @@ METHODS = {
         "KDR",
         "Kernel dimension reduction",
         kdr.fit,
-        (*_KERNELS, "shrinkage", "standardize", "solver", "max_iter"),
+        (*_KERNELS, "shrinkage", "sparse", "standardize", "solver", "max_iter"),
         kdr.KdrModel,
         takes_groups=True,
         takes_response_kernel=True,
         takes_wide_tables=True,
         rough_options={"tolerance": 0.05, "max_iter": 30},
         check_request=kdr.check_request,
+        alternatives=kdr.alternatives,
     ),
     "sir": Method(
         "SIR",
@@ -91,6 +93,13 @@ METHODS = {
     "contour": Method(
         "Contour", "Contour regression", contour.fit, ("variant", "proportion", "tube_radius")
     ),
+    "lasso_sir": Method(
+        "Lasso-SIR",
+        "Sparse sliced inverse regression",
+        lasso_sir.fit,
+        _SLICES,
+        most_directions=lasso_sir.most_directions,
+    ),
     "directional": Method("Directional", "Directional regression", directional.fit, _SLICES),
 }
 DEFAULT_METHODS = ("kdr", "sir", "save", "phd")
@@ -107,6 +116,11 @@ class Estimator:
 
     def with_options(self, **options: Any) -> "Estimator":
         return Estimator(self.name, {**self.options, **options})
+
+    def alternatives(self, data: Observations) -> list["Estimator"]:
+        """With each setting that held-out rows choose among. The last always gives d directions."""
+        settings = self.method.alternatives and self.method.alternatives(data, **self.options)
+        return [self.with_options(**each) for each in settings or [{}]]
 
     def most_directions(self, data: Observations) -> tuple[int, str]:
         """How many directions the method can determine, and why no more."""
@@ -147,8 +161,11 @@ class Estimator:
         return partial(self.holding(model)._refit, data, model.d)
 
     def _refit(self, data: Observations, d: int, draw: Draw) -> Floats:
-        return self.fit(data.drawn(draw), d, rough=True).basis
+        basis = self.fit(data.drawn(draw), d, rough=True).basis
+        # A direction that the selection loses is a column of zeros.
+        return np.pad(basis, [(0, 0), (0, d - basis.shape[1])])
 
 
 # For a regression on many variables that no user chose a method for, as within a test.
 GENERAL_REDUCTION = Estimator("kdr")
+term_evidence = kdr.term_evidence

@@ -17,7 +17,8 @@ _CRITERIA = {
         "contrast",
         "Held-out contrast, relative to d = 0",
         "Held-out contrast relative to d = 0, refitted in 5 folds. The smallest d whose excess "
-        "over the best is within its standard error, or negligible, is chosen.",
+        "over the best is within its standard error, or negligible, is chosen; or a larger one, if "
+        "the squared error of a numeric response needs it by the same rule.",
     ),
     "bootstrap": (
         "variability",
@@ -43,6 +44,7 @@ _COLUMNS = {
     "se": ("se", ".3f"),
     "excess": ("excess", ".3f"),
     "excess_se": ("se of excess", ".3f"),
+    "squared_error": ("squared error", ".3f"),
     "ladle": ("ladle", ".3f"),
     "variability": ("variability", ".3f"),
     "next_eigenvalue": ("next eigenvalue", ".3f"),

@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
-from kdrstat._checks import proportion
 from kdrstat._design.blueprint import Blueprint
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.term_tests import calibrated_pvalues, holm
@@ -42,22 +40,6 @@ def interval_table(long: pd.DataFrame) -> pd.DataFrame:
     return long.set_index(["direction", "term"])[["lower", "upper"]]
 
 
-def tidy_table(
-    blueprint: Blueprint, estimates: Floats, errors: Floats, freedom: Any, level: float
-) -> pd.DataFrame:
-    margins = scipy.special.stdtrit(freedom, (1 + proportion("level", level)) / 2) * errors
-    statistics = estimates / np.where(errors > 0, errors, np.nan)
-    return long_table(
-        blueprint,
-        estimates,
-        std_error=errors,
-        statistic=statistics,
-        pvalue=2 * scipy.special.stdtr(freedom, -np.abs(statistics)),
-        lower=estimates - margins,
-        upper=estimates + margins,
-    )
-
-
 def term_test_table(blueprint: Blueprint, tests: list[TestRow]) -> pd.DataFrame:
     table = pd.DataFrame(tests, pd.Index(blueprint.term_labels, name="term"))
     return table.assign(pvalue_adjusted=holm(calibrated_pvalues(tests)))
@@ -78,6 +60,10 @@ def loadings_table(
     return table
 
 
+def dropped_caption(kept: np.ndarray) -> str:
+    return "" if kept.all() else f" The other {(~kept).sum():,} columns have loadings of 0."
+
+
 def loadings_section(blueprint: Blueprint, solution: Solution, table: pd.DataFrame) -> Section:
     looks: dict[str, tuple[str, str]] = {}
     terms, caption = blueprint.term_of_column, "Loadings in own units"
@@ -87,6 +73,10 @@ def loadings_section(blueprint: Blueprint, solution: Solution, table: pd.DataFra
     if "Dir1_se" in table:
         caption += f" with {'sandwich' if solution.sandwich else 'bootstrap'} standard errors"
     caption += ", and per standard deviation (std)."
+    if solution.model.kept is not None:
+        kept = blueprint.padded(solution.kept_columns).astype(bool)
+        caption += dropped_caption(kept)
+        table, terms = table[kept], terms[kept]
     if len(table) > _MOST_PRINTED:
         caption += f" The largest {_MOST_PRINTED} of {len(table)} rows are shown."
         sizes = np.abs(table.filter(like="_std")).max(axis=1)

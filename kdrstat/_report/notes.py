@@ -6,8 +6,10 @@ from kdrstat._design.problem import Problem
 from kdrstat._design.variables import level_name
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.standard_errors import Sandwich
+from kdrstat._report.selection import selection_lines
 
 NO_DEPENDENCE = "No dependence was found: no direction predicts held-out rows better than none."
+NO_TERM = "No term was selected: none stands out from noise."
 WEAK_SIGNAL = (
     "The signal is weak, so the standard errors are only a rough guide. "
     "drop1() tests the terms without them."
@@ -46,6 +48,7 @@ def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str
         lines.append(f"Conditioned on: {expression.label}, {len(levels or ())} groups")
     origin = "chosen by cross-validation" if d_was_chosen else "given"
     lines.append(f"d = {solution.d} ({origin}) of {counted(problem.data.x.shape[1], 'predictor')}")
+    lines += selection_lines(problem, solution)
     lines += model.description.splitlines()
     if model.contrast is not None:
         lines[-1] += f"; contrast {model.contrast:.4g}" + ("; converged" if model.converged else "")
@@ -60,13 +63,13 @@ def fit_notes(problem: Problem, solution: Solution) -> list[str]:
     notes = []
     blueprint, response = problem.blueprint, problem.response
     if solution.d == 0:
-        notes.append(NO_DEPENDENCE)
+        notes.append(NO_DEPENDENCE if solution.model.kept is None else NO_TERM)
     if not solution.model.converged:
         notes.append("The fit did not converge, so the directions may not be the best ones.")
     if not blueprint.used.all():
         names = [n for n, used in zip(blueprint.names, blueprint.used, strict=True) if not used]
         notes.append(f"Left out as constant or collinear: {_listed(names)}.")
-    if problem.data.x.shape[1] >= problem.data.size:
+    if problem.data.x.shape[1] >= problem.data.size and solution.model.kept is None:
         notes.append("There are no more rows than predictors: trust only the held-out figures.")
     if response.few_values:
         notes.append(

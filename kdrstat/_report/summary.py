@@ -9,8 +9,9 @@ from kdrstat._inference.solution import Solution
 from kdrstat._report.comparison import comparison_notes, comparison_section, comparison_table
 from kdrstat._report.dimension import dimension_notes, dimension_section, dimension_table
 from kdrstat._report.document import Document, section
-from kdrstat._report.loadings import by_predictor, loadings_section, loadings_table
+from kdrstat._report.loadings import by_predictor, dropped_caption, loadings_section, loadings_table
 from kdrstat._report.notes import fit_notes, fit_title, header, support_notes
+from kdrstat._report.selection import selection_notes
 from kdrstat._report.stability import stability_notes, stability_section, stability_table
 
 _PART_NAMES = {"dimension": "choice of d"}
@@ -18,11 +19,14 @@ _PART_NAMES = {"dimension": "choice of d"}
 
 def fit_document(problem: Problem, solution: Solution, d_was_chosen: bool) -> Document:
     directions = by_predictor(problem.blueprint, solution.basis)
-    looks = {name: (name, "loading") for name in directions}
+    looks, caption = {name: (name, "loading") for name in directions}, ""
+    if solution.model.kept is not None:
+        kept = directions.any(axis=1).to_numpy()
+        directions, caption = directions[kept], dropped_caption(kept).strip()
     return Document(
         fit_title(problem, solution),
         header(problem, solution, d_was_chosen),
-        [section("Directions", "", directions, looks)] if solution.d else [],
+        [section("Directions", caption, directions, looks)] if solution.d else [],
         fit_notes(problem, solution),
     )
 
@@ -69,6 +73,7 @@ def summary_document(
     sections, notes = [], fit_notes(problem, solution)
     if solution.d:
         sections.append(loadings_section(problem.blueprint, solution, tables["directions"]))
+    notes += selection_notes(solution)
     if found.bootstrap:
         sections.append(stability_section(found.bootstrap))
         notes += stability_notes(found.bootstrap)

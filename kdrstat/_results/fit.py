@@ -8,15 +8,15 @@ from typing import Any
 import pandas as pd
 
 from kdrstat import _stored
-from kdrstat._checks import one_of, seed_from, warn, whole_number
+from kdrstat._checks import one_of, proportion, refuse_beyond_memory, seed_from, warn, whole_number
 from kdrstat._design.problem import Problem
-from kdrstat._inference.analysis import analyse, loading_errors
+from kdrstat._inference.analysis import analyse, tests_of_terms
 from kdrstat._inference.bootstrap import bootstrap
 from kdrstat._inference.comparison import MethodResult, compare_methods, estimators_named
 from kdrstat._inference.criteria import MAX_ROWS, DimensionChoice, choose_dimension
+from kdrstat._inference.loadings import loading_tests
 from kdrstat._inference.solution import Solution, at_bandwidths
 from kdrstat._inference.sufficiency import sufficiency_test
-from kdrstat._inference.term_tests import term_tests
 from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.subspace import projector
@@ -30,11 +30,12 @@ from kdrstat._report.loadings import (
     by_predictor,
     direction_names,
     interval_table,
+    long_table,
     term_test_table,
-    tidy_table,
 )
 from kdrstat._report.notes import WEAK_SIGNAL
 from kdrstat._report.predictions import new_scores, predictions, probabilities
+from kdrstat._report.selection import kept_terms
 from kdrstat._report.summary import fit_document, summary_document, summary_tables
 from kdrstat._results.comparison import Comparison
 from kdrstat._results.dimension import Dimension
@@ -82,9 +83,14 @@ class Fit(Printable):
         """The settings that the fit used, whether tuned or given, as a read-only mapping.
 
         KDR has "bandwidth" (with "bandwidth_2" and so on for further axes),
-        "regularization" and "shrinkage".
+        "regularization" and "shrinkage", and "selection_level" if terms were kept by a test.
         """
         return MappingProxyType(dict(self._solution.model.tuning))
+
+    @property
+    def selected(self) -> list[str]:
+        """The names of the terms that have loadings: all that are usable, unless it is sparse."""
+        return kept_terms(self._problem, self._solution)
 
     @property
     def eigenvalues(self) -> Floats | None:
@@ -106,6 +112,7 @@ class Fit(Printable):
     def projection(self) -> pd.DataFrame:
         """The p x p orthogonal projector onto the directions."""
         directions = self.directions
+        refuse_beyond_memory("The projector", 2 * len(directions) ** 2, "Use the directions.")
         return pd.DataFrame(projector(directions.to_numpy()), directions.index, directions.index)
 
     @property
@@ -153,7 +160,6 @@ class Fit(Printable):
         problem, solution = self._problem, self._solution
         found = analyse(
             solution,
-            problem.blueprint.term_columns,
             self._chosen,
             n_resamples=whole_number("bootstrap", bootstrap, 0),
             dimension=dimension,
@@ -218,13 +224,14 @@ class Fit(Printable):
 
         KDR has sandwich standard errors, and other methods those of `bootstrap()`. A basis is
         defined only up to rotation: the intervals are for the basis of the true subspace whose
-        scores are nearest to the fitted scores.
+        scores are nearest to the fitted scores. In a sparse fit they allow for the selection,
+        and a dropped term has none.
         """
         solution = self._solution
         if solution.sandwich and solution.sandwich.is_weak:
             warn(WEAK_SIGNAL)
-        errors, freedom = loading_errors(solution, self._problem.seed)
-        return tidy_table(self._problem.blueprint, solution.basis, errors, freedom, level)
+        tests = loading_tests(solution, self._problem.seed, proportion("level", level))
+        return long_table(self._problem.blueprint, solution.basis, **tests._asdict())
 
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:
         """The `lower` and `upper` ends of `tidy`'s intervals, by direction and term."""
@@ -235,14 +242,13 @@ class Fit(Printable):
         """For each term, a test that it can be left out, with Holm's `pvalue_adjusted`.
 
         KDR has a Wald test, SIR and SAVE have the coordinate tests of R's dr, and the other
-        methods, like KDR on a weak signal, a conditional independence test.
+        methods, like KDR on a weak signal, a conditional independence test. A sparse fit tests
+        each term given the clear ones, and a clear one conditional on its being so.
 
         For SIR, `d` is a working dimension. Read `pvalue_corrected`, which is the one that is
         adjusted: dr's p-values are too small when there are more than p + 1 slices.
         """
-        blueprint = self._problem.blueprint
-        tests = term_tests(self._solution, blueprint.term_columns, d, n_jobs)
-        return term_test_table(blueprint, tests)
+        return term_test_table(self._problem.blueprint, tests_of_terms(self._solution, d, n_jobs))
 
     @single_threaded
     def sufficiency_test(self) -> TestResult:

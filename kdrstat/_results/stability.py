@@ -15,6 +15,7 @@ from kdrstat._report.curves import angles_plot
 from kdrstat._report.document import Document, Printable
 from kdrstat._report.loadings import interval_table, long_table
 from kdrstat._report.notes import fit_title
+from kdrstat._report.selection import by_term
 from kdrstat._report.stability import movements_by_name, stability_section, stability_table
 
 
@@ -60,6 +61,12 @@ class Stability(Printable):
         """A row for Dir1, Dir1-2, ...: angles, distances, and mean correlations of the scores."""
         return stability_table(self._bootstrap)
 
+    @property
+    def selection_frequencies(self) -> pd.Series:
+        """For each term, the share of the resamples that keep it, with the selection redone."""
+        shares = self._bootstrap.frequencies(self._problem.data.terms)
+        return by_term(self._problem, shares, "frequency")
+
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:
         """Intervals of the loadings, after turning each resample's basis towards the fit's.
 
@@ -68,6 +75,7 @@ class Stability(Printable):
         """
         basis = self._solution.basis
         margins = quantile(np.abs(self._bootstrap.deviations), proportion("level", level))
+        margins[~self._solution.kept_columns] = np.nan
         return interval_table(
             long_table(self._problem.blueprint, basis, lower=basis - margins, upper=basis + margins)
         )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.whitening import column_scales, principal_axes
 from kdrstat._sample.design import Draw, SamplingDesign
 from kdrstat._sample.responses import Response
 from kdrstat._sample.terms import Terms
@@ -34,6 +35,11 @@ class Observations:
         """The number of rows, counting their copies."""
         return self.design.size
 
+    @property
+    def rank(self) -> int:
+        """The number of directions in which the predictors vary."""
+        return len(principal_axes(self.x, self.weights, column_scales(self.x, self.weights))[0])
+
     def drawn(self, draw: Draw | None) -> "Observations":
         if draw is None:
             return self
@@ -49,6 +55,11 @@ class Observations:
 
     def with_predictors(self, x: Floats) -> "Observations":
         return replace(self, x=x, terms=Terms.single_columns(x.shape[1]))
+
+    def with_terms(self, terms: Ints) -> "Observations":
+        return replace(
+            self, x=self.x[:, self.terms.columns_of(terms)], terms=self.terms.subset(terms)
+        )
 
     def subsample(self, n_rows: int) -> "Observations":
         return self.drawn(self.design.subsample(n_rows))

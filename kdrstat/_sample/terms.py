@@ -1,6 +1,8 @@
 """Which columns belong together, and a common scale on which their coding does not matter."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -44,11 +46,33 @@ class Standardization:
 @dataclass(frozen=True)
 class Terms:
     columns: list[Ints]  # of each term
-    margins: list[Ints]  # the columns of the terms that it contains, as a:b does a and b
+    margins: list[list[int]]  # the terms that it contains, as a:b does a and b
 
     @classmethod
     def single_columns(cls, p: int) -> "Terms":
-        return cls(list(np.arange(p)[:, None]), [np.empty(0, dtype=np.intp)] * p)
+        return cls(list(np.arange(p)[:, None]), [[]] * p)
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.array([len(own) for own in self.columns])
+
+    @cached_property
+    def of_column(self) -> Ints:
+        terms = np.repeat(np.arange(len(self.columns)), self.sizes)
+        return terms[np.argsort(np.concatenate(self.columns))]
+
+    def columns_of(self, terms: Sequence[int] | Ints) -> Ints:
+        return np.concatenate([np.empty(0, dtype=np.intp), *(self.columns[j] for j in terms)])
+
+    def with_margins(self, terms: Ints) -> Ints:
+        """Sorted. Without its margins, what an interaction means would depend on the coding."""
+        return np.unique([*terms, *(m for j in terms for m in self.margins[j])]).astype(np.intp)
+
+    def subset(self, terms: Ints) -> "Terms":
+        """Of the columns `columns_of(terms)`."""
+        place = {term: j for j, term in enumerate(terms)}
+        columns = np.split(np.arange(self.sizes[terms].sum()), np.cumsum(self.sizes[terms])[:-1])
+        return Terms(columns, [[place[m] for m in self.margins[j] if m in place] for j in terms])
 
     def standardization(self, x: Floats, weights: Floats) -> Standardization:
         """Each term, less what its margins predict, gets uncorrelated columns of variance 1.
@@ -57,8 +81,9 @@ class Terms:
         """
         centre, scales, blocks = mean(x, weights), column_scales(x, weights), []
         roots = np.sqrt(weights / weights.sum())[:, None]
-        for own, margins in zip(self.columns, self.margins, strict=True):
-            if len(own) and len(own) + len(margins) > 1:
+        for own, contained in zip(self.columns, self.margins, strict=True):
+            if len(own) and len(own) + len(contained) > 1:
+                margins = self.columns_of(contained)
                 sources = np.append(margins, own)
                 scaled = (x[:, sources] - centre[sources]) / scales[sources] * roots
                 lower, higher = np.hsplit(scaled, [len(margins)])

@@ -72,12 +72,12 @@ def penalised_step(
     objective, (p, d) = Contrast(regression, start), start.axes.shape
     chart = objective.chart
     local = Linearization(regression, start, objective.origin, chart.frame[:, d:])
-    objective.shrinkage, n_loadings, root = posterior(local, shrinkage)
+    objective.shrinkage, n_loadings, root, influence_root = posterior(local, shrinkage)
     across = np.broadcast_to(np.arange(p) >= d, (d, p))[chart.free]
     inverse = np.zeros((chart.size, chart.size))
     inverse[np.ix_(across, across)] = root @ root.T * (objective.first_value / objective.rows)
     end = descend(objective, inverse, tolerance, max_steps, objective.reach())
     kernel = objective.kernel(end.point)
-    shifts = local.left_out_shifts(root, objective.latest if end.point.any() else None)
+    shifts = local.left_out_shifts(influence_root, objective.latest if end.point.any() else None)
     gain = objective.rows / 2 * np.log(objective.first_value) - end.value
     return Step(kernel, regression.x @ kernel.axes + shifts, n_loadings, gain)

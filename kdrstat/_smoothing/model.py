@@ -23,6 +23,7 @@ class KernelModel:
     response: ResponseKernel
     supported: int  # how many of the leading axes gain more than noise would
     loading_lengths: Floats  # squared, of the standardised loadings of each scaled column
+    lasso: float = 0.0  # as in Regression
     group_spacing: float = GROUP_SPACING
 
     def regression(self, data: Observations, solver: str = "auto") -> Regression:
@@ -35,9 +36,10 @@ class KernelModel:
             groups,
             solver,
             loading_lengths=self.loading_lengths,
+            lasso=self.lasso,
         )
 
     def left_out_shifts(self, data: Observations) -> Floats:
         """How each row's scores on the axes change when those are fitted without it."""
         local = Linearization.at(self.regression(data), self.kernel)
-        return local.left_out_shifts(posterior(local, self.kernel.shrinkage).root)
+        return local.left_out_shifts(posterior(local, self.kernel.shrinkage).influence_root)

@@ -58,6 +58,7 @@ class Regression:
     precision: float = 1e-2  # the largest kernel residual that the landmarks may leave
     noise_floor: float = 0.0  # added to the residual sum of squares when kernels are tuned
     loading_lengths: Floats | None = None  # squared, of each column's standardised loadings
+    lasso: float = 0.0  # if the penalty stands for a lasso's, its share of the curvature
 
     @property
     def weights(self) -> Floats:

@@ -10,12 +10,15 @@ from kdrstat._smoothing.linearization import Linearization, along_slopes, effect
 
 # Relative to the value that lets the penalty match the curvature of a standardised predictor.
 _CANDIDATES = 10.0 ** np.arange(-8, 3, 0.125)[:, None]
+# The ridge part of an elastic net, roughly, as a share of its whole penalty.
+_LASSO_CURVATURE = 0.02
 
 
 class Posterior(NamedTuple):
     shrinkage: float
     n_loadings: float  # the effective number that the rows determine
     root: Floats  # R with RR' the inverse of the penalised curvature
+    influence_root: Floats  # the same, without a lasso's penalty, which bends nothing
 
 
 def _tuned_precision(
@@ -44,13 +47,16 @@ def posterior(local: Linearization, shrinkage: float | None) -> Posterior:
     regression, axes = local.regression, local.kernel.axes
     (_, k), d = local.outside.shape, axes.shape[1]
     if not k:
-        return Posterior(shrinkage or 0.0, 0.0, np.empty((0, 0)))
+        return Posterior(shrinkage or 0.0, 0.0, np.empty((0, 0)), np.empty((0, 0)))
     weighted = local.outside.T * regression.squared_lengths
     prior_root = inverse_root(weighted @ local.outside)
     blocks = prior_root @ local.curvature.reshape(d, k, d, k).swapaxes(1, 2) @ prior_root.T
     curvatures, turn = np.linalg.eigh(blocks.swapaxes(1, 2).reshape(d * k, d * k))
     curvatures = curvatures.clip(0)
-    if shrinkage is None:
+    if shrinkage is None and regression.lasso:
+        outer = np.tensordot(regression.weights, local.slopes.mT @ local.slopes, 1)
+        shrinkage = regression.lasso * np.linalg.eigvalsh(outer)[-1] / regression.variation
+    elif shrinkage is None:
         moves = along_slopes(local.slopes, local.residuals) * regression.weights[:, None]
         gradient = turn.T @ (moves.T @ local.remainder @ prior_root.T).ravel()
         mode = -turn.T @ (prior_root @ weighted @ axes).T.ravel()
@@ -60,6 +66,9 @@ def posterior(local: Linearization, shrinkage: float | None) -> Posterior:
         precision = _tuned_precision(local, curvatures, pulls, at_mode, least_norm)
         shrinkage = precision / regression.variation
     # An axis without slope, or more predictors than rows, leaves the curvature singular.
-    totals = curvatures + shrinkage * regression.variation + 1e-13 * curvatures[-1] + 1e-100
-    root = prior_root.T @ (turn / np.sqrt(totals)).reshape(d, k, d * k)
-    return Posterior(shrinkage, float((curvatures / totals).sum()), root.reshape(d * k, d * k))
+    floor, precision = 1e-13 * curvatures[-1] + 1e-100, shrinkage * regression.variation
+    turned = (prior_root.T @ turn.reshape(d, k, d * k)).reshape(d * k, d * k)
+    totals = curvatures + precision + floor
+    bent = curvatures + _LASSO_CURVATURE * precision + floor if regression.lasso else totals
+    n_loadings = float((curvatures / bent).sum())
+    return Posterior(shrinkage, n_loadings, turned / np.sqrt(totals), turned / np.sqrt(bent))

@@ -47,6 +47,8 @@ class Fixed:
     widths: bool = False
     regularization: float | None = None
     shrinkage: float | None = None
+    # A lasso's penalty on each standardised column, as a share of the regression's curvature.
+    precisions: Floats | None = None
 
 
 def _score_variance(regression: Regression, kernel: KernelParameters) -> float:
@@ -183,21 +185,24 @@ class Tuner:
         given = self.fixed.shrinkage
         kernel = kernel._replace(shrinkage=kernel.shrinkage * ratio if given is None else given)
         response = data.response.fixed_features() or self.response
-        lengths = self.regression.squared_lengths
-        return KernelModel(scaling, kernel, response, self.supported, lengths)
+        lengths, lasso = self.regression.squared_lengths, self.regression.lasso
+        return KernelModel(scaling, kernel, response, self.supported, lengths, lasso)
 
 
 def first_tuner(part: Observations, d: int, solver: str, fixed: Fixed) -> tuple[Tuner, Affine]:
     """On the broad response features and the whitened principal components of the terms."""
     standardization = part.terms.standardization(part.x, part.weights)
-    ones = np.ones(part.x.shape[1])
-    variances, axes = principal_axes(standardization(part.x), part.weights, ones)
+    precisions = np.ones(part.x.shape[1]) if fixed.precisions is None else fixed.precisions
+    typical = 1 / np.mean(1 / precisions)
+    scales = np.sqrt(precisions / typical)
+    variances, axes = principal_axes(standardization(part.x), part.weights, scales)
     if len(variances) < d:
         raise KdrstatError(
             f"The predictors vary in only {len(variances)} directions on these rows, "
             f"too few for d={d}. Lower d or add rows."
         )
-    scaling = Affine(standardization.centre, standardization.loadings(axes / np.sqrt(variances)))
+    sphering = axes / np.sqrt(variances) / scales[:, None]
+    scaling = Affine(standardization.centre, standardization.loadings(sphering))
     response = part.response.broad_features(part.weights)
     features = response.factor(part.response)
     targets = centred(features, part.weights)
@@ -213,6 +218,7 @@ def first_tuner(part: Observations, d: int, solver: str, fixed: Fixed) -> tuple[
         group_coordinates(part),
         solver,
         loading_lengths=1 / variances,
+        lasso=0.0 if fixed.precisions is None else float(typical),
     )
     regression, start = with_noise_floor(regression, part), np.eye(len(variances), d)
     kernel = KernelParameters(start, np.full(d, WIDE), PENALTY / part.size)

@@ -63,6 +63,7 @@ def _kernels(model: State) -> State:
         **model["projection"],
         "shrinkage": 0.0,
         "loading_lengths": np.ones(len(model["projection"]["axes"])),
+        "lasso": 0.0,
         "response": _response_kernel(model),
         "supported": model["supported"],
         "group_spacing": _GROUP_SPACING,
@@ -89,6 +90,7 @@ def _model(estimate: State, options: State) -> State:
     return {key: estimate[key] for key in kept} | {
         "tuning": _tuning(estimate, options),
         "kernels": kernels and _kernels(kernels),
+        "kept": None,
         "path": path
         and {"stages": path["stage"], "widths": path["widths"], "angles": path["angle"]},
     }

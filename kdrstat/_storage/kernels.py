@@ -56,6 +56,7 @@ def write_kernels(model: KernelModel) -> State:
         "regularization": model.kernel.regularization,
         "shrinkage": model.kernel.shrinkage,
         "loading_lengths": model.loading_lengths,
+        "lasso": model.lasso,
         "response": _write_response(model.response),
         "supported": model.supported,
         "group_spacing": model.group_spacing,
@@ -71,6 +72,7 @@ def read_kernels(state: State) -> KernelModel:
         _read_response(state["response"]),
         state["supported"],
         state["loading_lengths"],
+        state["lasso"],
         state["group_spacing"],
     )
 

@@ -94,6 +94,7 @@ def _write_model(model: Model) -> State:
         "eigenvalues": model.eigenvalues,
         "contrast": model.contrast,
         "kernels": model.kernels and write_kernels(model.kernels),
+        "kept": model.kept,
         "path": path and {"stages": path.stages, "widths": path.widths, "angles": path.angles},
     }
 
@@ -109,6 +110,7 @@ def _read_model(state: State, estimator: Estimator) -> Model:
         contrast=state["contrast"],
         kernels=state["kernels"] and read_kernels(state["kernels"]),
         path=path and SearchPath(path["stages"], path["widths"], path["angles"]),
+        kept=state["kept"],
     )
 
 

@@ -7,12 +7,20 @@ from typing import Any
 import numpy as np
 
 from kdrstat._checks import refuse_beyond_memory
-from kdrstat._methods.kdr.selection import Selection, Settings, select_kernels
-from kdrstat._methods.model import Model, Refitter, SearchPath
+from kdrstat._methods.kdr.selection import (
+    MOST_TUNING_ROWS,
+    Selection,
+    Settings,
+    select_kernels,
+    tuning_rows,
+)
+from kdrstat._methods.kdr.sparse import TermSearch, staying_level
+from kdrstat._methods.model import Model, Refitter, SearchPath, TermEvidence
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import centred
 from kdrstat._numerics.ridge import ExactRidge
 from kdrstat._numerics.subspace import largest_angle
+from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.design import Draw
 from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.linearization import Linearization
@@ -27,6 +35,8 @@ STAGING_ROWS = 30_000
 # With more rows than this for each loading, leaving one out does not move its scores.
 _ROWS_PER_LOADING = 100
 _DENSE_MATRICES = 7
+# With so few columns, or so many rows for each, selection is not tried unless it is asked for.
+_FEW_COLUMNS, _ROWS_PER_DENSE_COLUMN = 10, 10
 
 
 class KdrModel(Model):
@@ -83,7 +93,7 @@ def check_request(data: Observations, d: int, **options: Any) -> None:
             "Use solver='lowrank', whose memory grows only linearly with the rows.",
         )
     loadings = d * (p if settings.bandwidth else min(n, p))
-    if loadings > MAX_LOADINGS:
+    if loadings > MAX_LOADINGS and not settings.sparse:
         raise KdrstatError(
             f"KDR would have {loadings:,} loadings to fit, and the limit is {MAX_LOADINGS:,}. "
             "Lower d or use fewer predictors."
@@ -103,7 +113,8 @@ def _describe(data: Observations, settings: Settings, chosen: Selection, end: Mi
         widths = ", ".join(f"{width:.3g}" for width in end.kernel.widths)
         kernel = f"Gaussian, width {widths} on whitened predictors (tuned)"
         amount = f"{end.kernel.shrinkage:.3g} ({origin(settings.shrinkage)})"
-        shrinkage = f"Shrinkage of the loadings: {amount}\n"
+        scaled = ", over an elastic net's scale for each term" if chosen.model.lasso else ""
+        shrinkage = f"Shrinkage of the loadings: {amount}{scaled}\n"
     else:
         units = "standardised" if settings.standardize else "raw"
         kernel = f"Gaussian, width {settings.bandwidth:.3g} on {units} predictors (fixed)"
@@ -132,9 +143,10 @@ def _tuning(settings: Settings, kernel: KernelParameters) -> dict[str, float]:
     return kernel.as_numbers() | ({"response_bandwidth": fixed} if fixed else {})
 
 
-def fit(data: Observations, d: int, *, tolerance: float = 1e-4, **options: Any) -> KdrModel:
-    settings = Settings(**options)
-    chosen = select_kernels(data, d, settings)
+def _fit_dense(
+    data: Observations, d: int, settings: Settings, tolerance: float, precisions: Floats | None
+) -> KdrModel:
+    chosen = select_kernels(data, d, settings, precisions)
     regression = chosen.model.regression(data, settings.solver)
     start = chosen.model.kernel
     if (stage := regression.subsample(STAGING_ROWS)) is not regression:
@@ -155,3 +167,55 @@ def fit(data: Observations, d: int, *, tolerance: float = 1e-4, **options: Any) 
         kernels=model,
         path=_path(chosen, end),
     )
+
+
+def _selection_rows(data: Observations) -> int:
+    return max(tuning_rows(data), MOST_TUNING_ROWS)
+
+
+def _fit_sparse(data: Observations, d: int, settings: Settings, tolerance: float) -> Model:
+    """KDR on the terms that are kept, with fewer than d directions if they span fewer."""
+    part = data.tuning_sample(_selection_rows(data))
+    may_shrink = (
+        len(data) <= tuning_rows(data) and not settings.bandwidth and settings.shrinkage is None
+    )
+    support, p = TermSearch(part, d).support(may_shrink), data.x.shape[1]
+    if not len(support.terms):
+        return Model(np.empty((p, 0)), kept=support.terms)
+    kept, columns = data.with_terms(support.terms), data.terms.columns_of(support.terms)
+    model = _fit_dense(kept, min(d, kept.rank), settings, tolerance, support.precisions)
+
+    def padded(rows: Floats) -> Floats:
+        full = np.zeros((p, *rows.shape[1:]))
+        full[columns] = rows
+        return full
+
+    level = {} if support.precisions is not None else {"selection_level": staying_level(data)}
+    return replace(
+        model,
+        basis=padded(model.basis),
+        tuning={**model.tuning, **level},
+        kernels=replace(model.kernels, scaling=Affine(*map(padded, model.kernels.scaling))),
+        kept=support.terms,
+    )
+
+
+def fit(data: Observations, d: int, *, tolerance: float = 1e-4, **options: Any) -> Model:
+    settings = Settings(**options)
+    if settings.sparse:
+        return _fit_sparse(data, d, settings, tolerance)
+    return _fit_dense(data, d, settings, tolerance, None)
+
+
+def term_evidence(data: Observations, d: int) -> TermEvidence:
+    return TermSearch(data.tuning_sample(_selection_rows(data)), d).evidence()
+
+
+def alternatives(data: Observations, **options: Any) -> list[dict[str, Any]]:
+    """The options among which held-out rows choose. The last one always gives d directions."""
+    settings, p = Settings(**options), data.x.shape[1]
+    is_tall = p <= _FEW_COLUMNS or data.design.effective_size >= _ROWS_PER_DENSE_COLUMN * p
+    fixed = settings.bandwidth, settings.response_bandwidth, settings.regularization
+    if settings.sparse is not None or is_tall or any(fixed) or settings.shrinkage is not None:
+        return []
+    return [{"sparse": True}, {"sparse": False}]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kdrstat._methods.kdr.starts import Search
+from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import mean, standard_deviations
 from kdrstat._numerics.subspace import orthonormal
 from kdrstat._numerics.whitening import Affine, bandwidth_units
@@ -17,7 +18,7 @@ from kdrstat._smoothing.model import KernelModel
 from kdrstat._smoothing.regression import PENALTY, WIDE, KernelParameters
 from kdrstat._smoothing.tuning import TUNING_ROWS, Fixed, Tuner, first_tuner
 
-MOST_TUNING_ROWS = 16_000
+MOST_TUNING_ROWS, _TUNING_ROWS_PER_COLUMN = 16_000, 20
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Settings:
     standardize: bool = True
     solver: str = "auto"
     max_iter: int = 300
+    sparse: bool | None = None
 
 
 class Selection(NamedTuple):
@@ -66,28 +68,36 @@ def _tune_at_bandwidth(fresh: Tuner, starts: list[KernelParameters]) -> Tuner:
     return tuner
 
 
+def _tuned(fresh: Tuner, polished: Tuner) -> Tuner:
+    tuner = replace(fresh.started_at(polished.kernel), scores=polished.scores)
+    tuner.tune()
+    return tuner
+
+
 def _tune_freely(fresh: Tuner, search: Search, start: Tuner) -> Tuner:
     """An axis that finds nothing gets a second try from a narrow kernel."""
-
-    def tuned(polished: Tuner) -> Tuner:
-        tuner = replace(fresh.started_at(polished.kernel), scores=polished.scores)
-        tuner.tune()
-        return tuner
-
-    first = tuned(start)
+    first = _tuned(fresh, start)
     if first.supported == search.d or (narrow := search.narrow_start(first)) is None:
         return first
-    return max(first, tuned(narrow), key=lambda tuner: tuner.supported)
+    return max(first, _tuned(fresh, narrow), key=lambda tuner: tuner.supported)
 
 
-def _select_on(part: Observations, data: Observations, d: int, settings: Settings) -> Selection:
+def quick_tuner(part: Observations, d: int) -> Tuner:
+    """With everything left to the data, and fewer than d axes if the predictors span fewer."""
+    tuner = first_tuner(part, min(d, part.rank), "auto", Fixed())[0]
+    return _tuned(tuner, Search(tuner).smooth_starts()[0])
+
+
+def _select_on(
+    part: Observations, data: Observations, d: int, settings: Settings, precisions: Floats | None
+) -> Selection:
     gaussian = None
     if settings.response_bandwidth is not None:
         units = bandwidth_units(data.response.values, data.weights, settings.standardize)
         gaussian = GaussianKernel(settings.response_bandwidth * units)
         part = replace(part, response=KernelFactor.of(gaussian.factor(part.response)))
     solver = "lowrank" if settings.solver == "lowrank" else "auto"
-    fixed = Fixed(False, settings.regularization, settings.shrinkage)
+    fixed = Fixed(False, settings.regularization, settings.shrinkage, precisions)
     tuner, scaling = first_tuner(part, d, solver, fixed)
     search = Search(tuner)
     starts = search.smooth_starts()
@@ -108,13 +118,19 @@ def _select_on(part: Observations, data: Observations, d: int, settings: Setting
     return Selection(replace(model, response=gaussian or model.response), tuner.path, len(part))
 
 
-def select_kernels(data: Observations, d: int, settings: Settings) -> Selection:
+def tuning_rows(data: Observations) -> int:
+    return max(TUNING_ROWS, _TUNING_ROWS_PER_COLUMN * data.x.shape[1])
+
+
+def select_kernels(
+    data: Observations, d: int, settings: Settings, precisions: Floats | None = None
+) -> Selection:
     """Tune on a subsample, and on a larger one if a direction is too faint to show in it."""
-    n_rows = max(TUNING_ROWS, 20 * data.x.shape[1])
+    n_rows = tuning_rows(data)
     part = data.tuning_sample(n_rows)
-    selection = _select_on(part, data, d, settings)
+    selection = _select_on(part, data, d, settings, precisions)
     if selection.model.supported < d and len(part) >= n_rows:
         larger = data.tuning_sample(MOST_TUNING_ROWS)
         if len(larger) > len(part):
-            return _select_on(larger, data, d, settings)
+            return _select_on(larger, data, d, settings, precisions)
     return selection

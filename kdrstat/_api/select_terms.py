@@ -1,0 +1,53 @@
+from typing import Any
+
+from kdrstat._api.arguments import checked_d, is_auto
+from kdrstat._checks import proportion
+from kdrstat._design.problem import read_problem
+from kdrstat._inference.selection import discover
+from kdrstat._numerics.threads import single_threaded
+from kdrstat._results.selection import TermSelection
+
+
+@single_threaded
+def select_terms(
+    formula: str,
+    data: Any,
+    d: int | str = "auto",
+    *,
+    fdr: float = 0.1,
+    response_kernel: Any = "auto",
+    weights: Any = None,
+    subset: Any = None,
+    group: Any = None,
+    missing: str = "drop",
+    rng: Any = 0,
+) -> TermSelection:
+    """The terms that the response depends on, with the false discovery rate controlled.
+
+    Each term is tested given those that sparse KDR finds clear, for any link. It assumes that
+    few terms matter, and that an inactive one is not a proxy for active ones too faint to be
+    found. Other arguments are as in `kdr`. The result involves no randomness.
+
+    Parameters
+    ----------
+    d : int or "auto"
+        The most directions to look for. "auto" looks for up to 3.
+    fdr : float
+        The expected share of inactive terms among those selected.
+
+    Returns
+    -------
+    TermSelection
+        With `selected` and `table`.
+
+    Examples
+    --------
+    >>> from kdrstat import select_terms, simulate
+    >>> select_terms("y ~ .", simulate.model_a(200, rng=1).data).selected
+    ['x1', 'x2']
+    """
+    fdr = proportion("fdr", fdr)
+    rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
+    problem = read_problem(formula, data, rng, response_kernel, **rows)
+    most = None if is_auto(d) else checked_d(d, problem, "'auto' or ")
+    return TermSelection(problem, discover(problem.data, most, fdr))

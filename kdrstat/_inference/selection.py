@@ -1,0 +1,56 @@
+"""Tests of every term after a selection, and the control of false discoveries among them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from kdrstat._methods.model import TermEvidence, TestRow
+from kdrstat._methods.registry import term_evidence
+from kdrstat._numerics.arrays import Floats
+from kdrstat._sample.observations import Observations
+
+# Without a given d, the search opens at most so many directions, while each pays for itself.
+MOST_DIRECTIONS = 3
+
+
+class Discoveries(NamedTuple):
+    evidence: TermEvidence
+    adjusted: Floats
+    fdr: float
+
+    @property
+    def selected(self) -> np.ndarray:
+        return self.adjusted <= self.fdr
+
+
+def discover(data: Observations, d: int | None, fdr: float) -> Discoveries:
+    """By Benjamini and Hochberg's rule, if any term is clear."""
+    evidence = term_evidence(data, d or MOST_DIRECTIONS)
+    tested = np.isfinite(evidence.pvalues)
+    adjusted = np.where(tested, 1.0, np.nan)
+    if len(evidence.clear):
+        adjusted[tested] = scipy.stats.false_discovery_control(evidence.pvalues[tested])
+    return Discoveries(evidence, adjusted, fdr)
+
+
+def selective_pvalues(evidence: TermEvidence) -> Floats:
+    """A clear term's p-value is conditional on its having been under the level."""
+    pvalues = evidence.pvalues.copy()
+    pvalues[evidence.clear] = np.minimum(pvalues[evidence.clear] / evidence.level, 1)
+    return pvalues
+
+
+def selective_tests(evidence: TermEvidence) -> list[TestRow]:
+    columns = evidence.statistics, evidence.degrees, selective_pvalues(evidence)
+    return [
+        {"statistic": statistic, "df": df, "pvalue": pvalue}
+        for statistic, df, pvalue in zip(*columns, strict=True)
+    ]
+
+
+def thresholds(evidence: TermEvidence, terms: np.ndarray, statistics: Floats) -> Floats:
+    """For each loading of these terms, the least t statistic at which its term is still clear."""
+    degrees, pvalues = evidence.degrees[terms], np.maximum(evidence.pvalues[terms], 1e-300)
+    spare = scipy.special.chdtri(degrees, pvalues) - scipy.special.chdtri(degrees, evidence.level)
+    return np.sqrt(np.maximum(statistics**2 - np.maximum(spare, 0)[:, None], 0))

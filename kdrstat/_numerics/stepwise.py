@@ -1,0 +1,140 @@
+"""Least squares on groups of columns that enter and leave together, and their stepwise choice."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from kdrstat._numerics.arrays import Floats, Ints
+
+# A fit keeps at least this many rows for each of its columns.
+ROWS_PER_COLUMN = 3
+_COLLINEAR = 1e-8
+
+
+@dataclass(frozen=True)
+class GroupedRegression:
+    """Weighted least squares of y (n, k) on x (n, p). Both are centred, and x is standardised."""
+
+    x: Floats
+    y: Floats
+    weights: Floats
+    groups: Ints  # of each column
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.bincount(self.groups)
+
+    def without(self, rows: np.ndarray) -> "GroupedRegression":
+        return replace(self, weights=self.weights * ~rows)
+
+    def columns(self, chosen: Ints) -> Ints:
+        return np.flatnonzero(np.isin(self.groups, chosen))
+
+    def noise(self, residuals: Floats, n_columns: float = 0) -> float:
+        """The mean gain from a column of noise, whether or not the weights are precisions."""
+        n, k = np.count_nonzero(self.weights), self.y.shape[1]
+        squares = self.weights**2 @ (residuals**2).sum(axis=1) / self.weights.sum() / k
+        return float(squares * n / max(n - n_columns - 1, 1)) + 1e-300
+
+    def solve(self, columns: Ints) -> tuple[Floats, Floats]:
+        """The coefficients on these columns, and the inverse of their cross-products."""
+        weighted = self.x[:, columns].T * self.weights
+        ridge = _COLLINEAR * self.weights.sum() * np.eye(len(columns))
+        inverse = np.linalg.inv(weighted @ self.x[:, columns] + ridge)
+        return inverse @ (weighted @ self.y), inverse
+
+    def noise_freedom(self, residuals: Floats, n_columns: int) -> float:
+        """The degrees of freedom of `noise`: few, when a few rows make up most of it."""
+        squares, k = self.weights**2 * (residuals**2).sum(axis=1), self.y.shape[1]
+        rows = (1 + 2 / k) * squares.sum() ** 2 / (squares @ squares + 1e-300)
+        return k * max(min(rows, np.count_nonzero(self.weights)) - n_columns - 1, 3)
+
+    def critical_values(self, level: float, freedom: float = 1e6) -> Floats:
+        """For each group, the gain over the noise that `level` inactive groups pass on average."""
+        degrees, position = np.unique(self.sizes.clip(1) * self.y.shape[1], return_inverse=True)
+        share = min(level / np.count_nonzero(self.sizes), 0.5)
+        return (degrees * scipy.special.fdtri(degrees, freedom, 1 - share))[position]
+
+
+def forward(regression: GroupedRegression, start: Ints, level: float) -> Ints:
+    """Add the group that gains most, while it passes its critical value."""
+    x, groups, roots = regression.x, regression.groups, np.sqrt(regression.weights)[:, None]
+    critical, room = regression.critical_values(level), np.count_nonzero(roots) // ROWS_PER_COLUMN
+    lengths = np.einsum("i,ij,ij->j", regression.weights, x, x)
+    floor = 1e-6 * np.bincount(groups, lengths) + 1e-300
+    span, residuals, chosen, new = roots[:, :0], regression.y * roots, start, start
+    while True:
+        block = x[:, regression.columns(new)] * roots
+        axes, spreads, _ = np.linalg.svd(block - span @ (span.T @ block), full_matrices=False)
+        axes = axes[:, spreads**2 > _COLLINEAR * regression.weights.sum()]
+        span, residuals = np.hstack([span, axes]), residuals - axes @ (axes.T @ residuals)
+        products = np.hstack([axes, residuals]).T * roots.T @ x
+        lengths = lengths - (products[: axes.shape[1]] ** 2).sum(axis=0)
+        pulls = np.bincount(groups, (products[axes.shape[1] :] ** 2).sum(axis=0))
+        gains = pulls * regression.sizes / np.maximum(np.bincount(groups, lengths), floor)
+        noise = regression.noise(residuals / np.where(roots > 0, roots, 1), span.shape[1])
+        margins = gains / noise - critical
+        margins[chosen], margins[regression.sizes + span.shape[1] > room] = -1, -1
+        if margins.max() <= 0:
+            return chosen
+        new = margins.argmax(keepdims=True)
+        chosen = np.append(chosen, new)
+
+
+def backward(regression: GroupedRegression, chosen: Ints, level: float) -> Ints:
+    """Drop the group that gains least, while it falls short of its critical value."""
+    while len(chosen):
+        columns = regression.columns(chosen)
+        (coefficients, inverse), groups = regression.solve(columns), regression.groups[columns]
+        scaled = np.linalg.solve(inverse * (groups[:, None] == groups), coefficients)
+        gains = np.bincount(groups, (coefficients * scaled).sum(axis=1), len(regression.sizes))
+        left = regression.y - regression.x[:, columns] @ coefficients, len(columns)
+        critical = regression.critical_values(level, regression.noise_freedom(*left))
+        margins = (gains / regression.noise(*left) - critical)[chosen]
+        if margins.min() > 0:
+            break
+        chosen = np.delete(chosen, margins.argmin())
+    return np.sort(chosen)
+
+
+def _partial_columns(regression: GroupedRegression, chosen: Ints) -> tuple[Floats, Floats]:
+    """Each group less what the other chosen ones predict, orthonormal; and the residuals."""
+    x, groups, roots = regression.x, regression.groups, np.sqrt(regression.weights)[:, None]
+    columns = regression.columns(chosen)
+    (coefficients, inverse), kept = regression.solve(columns), x[:, columns]
+    partial = x - kept @ (inverse @ ((kept.T * regression.weights) @ x))
+    own = inverse * (groups[columns, None] == groups[columns])
+    partial[:, columns] = kept @ np.linalg.solve(own, inverse).T
+    partial *= roots
+    for group in np.flatnonzero(regression.sizes > 1):
+        axes, spreads, _ = np.linalg.svd(partial[:, groups == group], full_matrices=False)
+        padding = [(0, 0), (0, regression.sizes[group] - len(spreads))]
+        partial[:, groups == group] = np.pad(axes * spreads, padding)
+    lengths = np.linalg.norm(partial, axis=0)
+    partial /= np.where(lengths**2 > 1e-6 * regression.weights.sum(), lengths, np.inf)
+    return partial, regression.y - kept @ coefficients
+
+
+def group_tests(regression: GroupedRegression, chosen: Ints) -> tuple[Floats, Floats, Floats]:
+    """For each group given the other chosen ones: a chi-square, its degrees and an F p-value.
+
+    The noise is the larger of the plain and the sandwich estimate. Its degrees of freedom are few
+    for a column that rests on few rows (Bell and McCaffrey 2002).
+    """
+    partial, residuals = _partial_columns(regression, chosen)
+    groups, weights, (n, k) = regression.groups, regression.weights, regression.y.shape
+    n_columns, ranks = len(regression.columns(chosen)), np.bincount(groups, partial.any(axis=0))
+    gains = np.bincount(groups, ((partial.T * np.sqrt(weights) @ regression.y) ** 2).sum(axis=1))
+    shares, counts = partial**2 * weights[:, None], ranks.clip(1)
+    sandwich = np.bincount(groups, (residuals**2).mean(axis=1) @ shares) / counts
+    noise = np.maximum(
+        regression.noise(residuals, n_columns), sandwich * n / max(n - n_columns - 1, 1)
+    )
+    rows = shares.sum(axis=0) ** 2 / ((shares**2).sum(axis=0) + 1e-300)
+    freedom = np.minimum(
+        k * np.bincount(groups, rows), regression.noise_freedom(residuals, n_columns)
+    )
+    pvalues = scipy.special.fdtrc(k * counts, freedom.clip(1), gains / noise / (k * counts))
+    return gains / noise, k * ranks, pvalues

@@ -1,0 +1,34 @@
+"""The terms that matter, at a false discovery rate."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from kdrstat._design.problem import Problem
+from kdrstat._inference.selection import Discoveries
+from kdrstat._report.document import Document, Printable
+from kdrstat._report.selection import discovery_document, discovery_table
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TermSelection(Printable):
+    """What `select_terms` found."""
+
+    _problem: Problem
+    _found: Discoveries
+
+    @property
+    def selected(self) -> list[str]:
+        """The names of the terms, in the formula's order."""
+        return self.table.query("selected").index.tolist()
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each term: `statistic`, `df`, `pvalue`, `pvalue_adjusted` and `selected`.
+
+        `pvalue_adjusted` is the least false discovery rate at which the term is selected.
+        """
+        return discovery_table(self._problem, self._found)
+
+    def _document(self) -> Document:
+        return discovery_document(self._problem, self._found)

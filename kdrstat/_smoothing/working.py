@@ -1,0 +1,96 @@
+"""A kernel regression as least squares in the loadings, for terms in the fit or outside it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from kdrstat._numerics.arrays import Floats, Ints, row_products
+from kdrstat._numerics.moments import centred, standard_deviations
+from kdrstat._numerics.ridge import Ridge, inverse_root
+from kdrstat._numerics.stepwise import GroupedRegression
+from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.linearization import along_slopes
+from kdrstat._smoothing.predictability import broad_targets
+
+_PROBED_FEATURES, _MOST_PARTNERS = 3, 10
+# Soft bounds on a row's weight, beside a mean of 1, lest a few steep rows decide everything.
+_LEAST_STEEPNESS, _MOST_STEEPNESS = 0.02, 4.0
+
+
+def _bounded(columns: Floats, weights: Floats) -> Floats:
+    """Centred columns of variance 1, whose far values cannot decide a correlation."""
+    values = np.tanh(columns / (2 * standard_deviations(columns, weights) + 1e-100))
+    return centred(values, weights) / (standard_deviations(values, weights) + 1e-100)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Every term's standardised columns, and the broad features of the response."""
+
+    data: Observations
+
+    @cached_property
+    def x(self) -> Floats:
+        data = self.data
+        return data.terms.standardization(data.x, data.weights)(data.x)
+
+    @cached_property
+    def features(self) -> Floats:
+        return broad_targets(self.data)
+
+    @cached_property
+    def _sizes(self) -> Floats:
+        return _bounded(np.abs(self.x), self.data.weights)
+
+    def _regression(self, y: Floats, weights: Floats) -> GroupedRegression:
+        x, y = centred(self.x, weights), centred(y, weights)
+        return GroupedRegression(x, y, weights, self.data.terms.of_column)
+
+    def linear_regression(self, d: int) -> GroupedRegression:
+        """With no fit to start from, the link is the identity."""
+        leading = self.features[:, : d if self.data.response.n_classes else 1]
+        return self._regression(leading, self.data.weights)
+
+    def working_regression(self, ridge: Ridge, d: int) -> tuple[GroupedRegression, Floats]:
+        """The Gauss-Newton step of a regression on d scores, with one weight for each row.
+
+        The scores are turned so that the mean outer product of the slopes is the identity. The
+        second result turns the working response back into scores.
+        """
+        slopes, weights = ridge.slopes()[:, :, :d], ridge.weights
+        outer = np.tensordot(weights, slopes.mT @ slopes, 1) / weights.sum()
+        root = inverse_root(outer + (1e-8 * outer.trace() + 1e-100) * np.eye(d))
+        slopes = slopes @ root.T
+        steepness = (slopes**2).sum(axis=(1, 2)) / d + _LEAST_STEEPNESS
+        moves = along_slopes(slopes, ridge.residualize(ridge.targets)) / steepness[:, None]
+        y = np.linalg.solve(root.T, ridge.z[:, :d].T).T + moves
+        return self._regression(y, weights / (1 / steepness + 1 / _MOST_STEEPNESS)), root
+
+    def promise(self, ridge: Ridge | None, kept: Ints) -> Floats:
+        """For each term, the log of a Bayes factor that it opens a new direction.
+
+        It may shift the residuals or their size, alone or times a score or a kept column, or
+        shift them by its own size.
+        """
+        weights, residuals = self.data.weights, self.features[:, :_PROBED_FEATURES]
+        partners = self.x[:, self.data.terms.columns_of(kept)[:_MOST_PARTNERS]]
+        if ridge is not None:
+            residuals = ridge.held_out_residuals(residuals)
+            sizes = ridge.residualize(np.abs(residuals[:, :1]))
+            residuals, partners = np.hstack([residuals, sizes]), np.hstack([ridge.z, partners])
+        residuals = _bounded(residuals, weights)
+        crossed = _bounded(row_products(residuals, _bounded(partners, weights)), weights)
+        scale = weights[:, None] / np.linalg.norm(weights)
+        statistics = np.vstack(
+            [
+                (np.hstack([residuals, crossed]) * scale).T @ self.x,
+                (residuals * scale).T @ self._sizes,
+            ]
+        )
+        groups, count = self.data.terms.of_column, len(self.data.terms.columns)
+        squares = np.array([np.bincount(groups, row**2 - 1, count) for row in statistics])
+        counts = self.data.terms.sizes
+        evidence = scipy.special.logsumexp(squares / (2 * np.sqrt(counts.clip(1))), axis=0)
+        return np.where(counts > 0, evidence, -np.inf)
