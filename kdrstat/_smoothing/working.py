@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -17,12 +18,42 @@ from kdrstat._smoothing.predictability import broad_targets
 _PROBED_FEATURES, _MOST_PARTNERS = 3, 10
 # Soft bounds on a row's weight, beside a mean of 1, lest a few steep rows decide everything.
 _LEAST_STEEPNESS, _MOST_STEEPNESS = 0.02, 4.0
+_STRAIGHT_SHARE = 0.5
 
 
 def _bounded(columns: Floats, weights: Floats) -> Floats:
     """Centred columns of variance 1, whose far values cannot decide a correlation."""
     values = np.tanh(columns / (2 * standard_deviations(columns, weights) + 1e-100))
     return centred(values, weights) / (standard_deviations(values, weights) + 1e-100)
+
+
+class _Link(NamedTuple):
+    slopes: Floats  # (n, r, d)
+    residuals: Floats  # (n, r)
+
+
+def _mean_outer(slopes: Floats, weights: Floats) -> Floats:
+    outer = np.tensordot(weights, slopes.mT @ slopes, 1) / weights.sum()
+    return outer + (1e-8 * outer.trace() + 1e-100) * np.eye(len(outer))
+
+
+def _curved_link(ridge: Ridge, d: int) -> _Link:
+    return _Link(ridge.slopes()[:, :, :d], ridge.residualize(ridge.targets))
+
+
+def _straight_link(ridge: Ridge, curved: _Link) -> _Link:
+    """The linear regression, if it is nearly as steep along every axis; else the curved one.
+
+    Its working response is the targets themselves, and carries no trace of the present scores.
+    """
+    weights, d = ridge.weights, curved.slopes.shape[2]
+    points, roots = centred(ridge.z, weights), np.sqrt(weights)[:, None]
+    trend = np.linalg.lstsq(points * roots, ridge.targets * roots)[0]
+    slopes = np.broadcast_to(trend[:d].T, curved.slopes.shape)
+    outers = (_mean_outer(each, weights) for each in (slopes, curved.slopes))
+    if scipy.linalg.eigvalsh(*outers)[0] < _STRAIGHT_SHARE:
+        return curved
+    return _Link(slopes, ridge.targets - points @ trend)
 
 
 @dataclass(frozen=True)
@@ -53,18 +84,21 @@ class Candidates:
         leading = self.features[:, : d if self.data.response.n_classes else 1]
         return self._regression(leading, self.data.weights)
 
-    def working_regression(self, ridge: Ridge, d: int) -> tuple[GroupedRegression, Floats]:
+    def working_regression(
+        self, ridge: Ridge, d: int, straightened: bool = False
+    ) -> tuple[GroupedRegression, Floats]:
         """The Gauss-Newton step of a regression on d scores, with one weight for each row.
 
         The scores are turned so that the mean outer product of the slopes is the identity. The
         second result turns the working response back into scores.
         """
-        slopes, weights = ridge.slopes()[:, :, :d], ridge.weights
-        outer = np.tensordot(weights, slopes.mT @ slopes, 1) / weights.sum()
-        root = inverse_root(outer + (1e-8 * outer.trace() + 1e-100) * np.eye(d))
+        link, weights = _curved_link(ridge, d), ridge.weights
+        slopes, residuals = _straight_link(ridge, link) if straightened else link
+        outer = _mean_outer(slopes, weights)
+        root = inverse_root(outer)
         slopes = slopes @ root.T
         steepness = (slopes**2).sum(axis=(1, 2)) / d + _LEAST_STEEPNESS
-        moves = along_slopes(slopes, ridge.residualize(ridge.targets)) / steepness[:, None]
+        moves = along_slopes(slopes, residuals) / steepness[:, None]
         y = np.linalg.solve(root.T, ridge.z[:, :d].T).T + moves
         return self._regression(y, weights / (1 / steepness + 1 / _MOST_STEEPNESS)), root
 

@@ -48,17 +48,16 @@ class _State(NamedTuple):
 
 def staying_level(data: Observations) -> float:
     """The p-value under which a term is clear."""
-    return STAYING / np.count_nonzero(data.terms.sizes)
+    return STAYING / int(np.count_nonzero(data.terms.sizes))
 
 
 def _stepwise(regression: GroupedRegression, start: Ints) -> Ints:
     return backward(regression, forward(regression, start, ENTERING), STAYING)
 
 
-def _held_out_stepwise(regression: GroupedRegression, clear: Ints, folds: Ints) -> Floats:
+def _held_out_stepwise(regression: GroupedRegression, certain: Ints, folds: Ints) -> Floats:
     """Each fold selects afresh, but for the terms that no fold could lose."""
     predictions = np.empty_like(regression.y)
-    certain = backward(regression, clear, BEYOND_DOUBT)
     for held in (folds == fold for fold in range(N_FOLDS)):
         training = regression.without(held)
         columns = regression.columns(_stepwise(training, certain))
@@ -126,12 +125,12 @@ class TermSearch:
                 tried, failures = np.append(tried, proposals), failures + 1
         return best
 
-    def _working(self, state: _State) -> tuple[GroupedRegression, Floats]:
+    def _working(self, state: _State, straightened: bool = False) -> tuple[GroupedRegression, Floats]:
         """And the matrix that turns its response into scores of variance 1."""
         if state.ridge is None:
             linear = self.candidates.linear_regression(self.d)
             return linear, np.eye(linear.y.shape[1])
-        working, root = self.candidates.working_regression(state.ridge, len(state.widths))
+        working, root = self.candidates.working_regression(state.ridge, len(state.widths), straightened)
         return working, root * state.widths
 
     def evidence(self) -> TermEvidence:
@@ -145,16 +144,18 @@ class TermSearch:
         clear, design = self._clear_terms(), self.data.design
         if not may_shrink:
             return Support(clear.terms)
-        working, to_scores = self._working(clear)
-        margin = MARGIN if len(clear.terms) else MARGIN_OVER_NONE
+        working, to_scores = self._working(clear, straightened=True)
         folds = design.folds(np.random.default_rng(0))
         net = cross_validated_net(working, folds, RIDGE_SHARE)
-        adds_terms = not np.isin(working.groups[np.isfinite(net.precisions)], clear.terms).all()
-        if not adds_terms or not _beats(
-            net, _held_out_stepwise(working, clear.terms, folds), design, margin
-        ):
+        if np.isin(working.groups[np.isfinite(net.precisions)], clear.terms).all():
             return Support(clear.terms)
-        return self._shrunk(working, net, to_scores)
+        certain = backward(working, clear.terms, BEYOND_DOUBT)
+        # Where most terms only just pass, others must only just fail, and the net needs no margin.
+        margin = MARGIN if 2 * len(certain) > len(clear.terms) else 0.0
+        losses = _held_out_stepwise(working, certain, folds)
+        if _beats(net, losses, design, margin if len(clear.terms) else MARGIN_OVER_NONE):
+            return self._shrunk(working, net, to_scores)
+        return Support(clear.terms)
 
     def _shrunk(self, working: GroupedRegression, net: NetFit, to_scores: Floats) -> Support:
         """The net's penalty as one on loadings whose scores have variance 1."""
