@@ -1,17 +1,52 @@
 """Checks of the arguments that users pass, and warnings that point at their line."""
 
+import inspect
 import sys
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
 from numbers import Integral, Real
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from kdrstat.exceptions import KdrstatError, KdrstatWarning
 
 MEMORY_LIMIT = 4 * 2**30
+OPERATION_LIMIT = 1e14  # about an hour of matrix products on one core
+# The tables' libraries too, since their `pipe` stands between the caller and us.
+_NOT_THE_CALLER = ("kdrstat", "pandas", "polars", "narwhals")
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_is_quiet = ContextVar("is_quiet", default=False)
+
+
+class CallError(KdrstatError, TypeError):
+    """Arguments that do not fit the function's signature."""
+
+
+def usage(advice: str) -> Callable[[Function], Function]:
+    """Answer a call that does not fit the signature with what to write."""
+
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+
+        @wraps(function)
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            try:
+                # A wrong name is the likelier cause of a missing argument, so it is told first.
+                signature.bind_partial(*args, **kwargs)
+                signature.bind(*args, **kwargs)
+            except TypeError as error:
+                raise CallError(f"{function.__name__}(): {error}. {advice}") from None
+            return function(*args, **kwargs)
+
+        return cast(Function, checked)
+
+    return decorate
 
 
 def one_of(name: str, value: Any, allowed: Collection[str]) -> str:
@@ -73,13 +108,33 @@ def refuse_beyond_memory(work: str, n_floats: float, remedy: str) -> None:
         )
 
 
+def refuse_beyond_limits(work: str, n_floats: float, n_operations: float, remedy: str) -> None:
+    refuse_beyond_memory(work, n_floats, remedy)
+    if n_operations > OPERATION_LIMIT:
+        raise KdrstatError(
+            f"{work} would take about {n_operations:.1e} arithmetic operations, and the limit is "
+            f"{OPERATION_LIMIT:.0e}, which is about an hour. {remedy}"
+        )
+
+
 def calling_frame() -> tuple[FrameType, int]:
-    """The nearest frame outside the package, and how many calls up it is."""
+    """The nearest frame of the user's own code, and how many calls up it is."""
     frame, depth = sys._getframe(1), 1
-    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("kdrstat."):
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in _NOT_THE_CALLER:
         frame, depth = frame.f_back, depth + 1
     return frame, depth
 
 
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """Ours, in this thread alone. Python's filters belong to the whole process."""
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, KdrstatWarning, stacklevel=calling_frame()[1])
+    if not _is_quiet.get():
+        warnings.warn(message, KdrstatWarning, stacklevel=calling_frame()[1])

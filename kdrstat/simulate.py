@@ -1,7 +1,6 @@
 """Regressions whose central subspace is known, and simulation studies on them."""
 
 import time
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,11 +12,11 @@ import pandas as pd
 from kdrstat._api.arguments import checked_estimator
 from kdrstat._api.sdr import sdr
 from kdrstat._api.subspace_distance import subspace_distance
-from kdrstat._checks import one_of, seed_from, whole_number
+from kdrstat._checks import one_of, seed_from, whole_number, without_warnings
 from kdrstat._inference.parallel import run_tasks
 from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._numerics.arrays import Floats
-from kdrstat.exceptions import KdrstatError, KdrstatWarning
+from kdrstat.exceptions import KdrstatError
 
 __all__ = ["Sample", "model_a", "model_b", "study"]
 
@@ -89,7 +88,7 @@ def _replicate(
     for name, options in methods.items():
         start, fit = time.perf_counter(), None
         try:
-            with warnings.catch_warnings(action="ignore", category=KdrstatWarning):
+            with without_warnings():
                 fit = sdr(sample.formula, sample.data, d, **options)
             note = "" if fit.converged else "did not converge"
         except KdrstatError as failure:

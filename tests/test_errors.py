@@ -120,6 +120,12 @@ def labelled(table):
     return table.assign(f=["a", "b"] * 30)
 
 
+def chained(table):
+    """No column repeats the earlier ones, and yet together they are singular."""
+    x1, x2, x3, x4, y = table.to_numpy().T
+    return pd.DataFrame({"y": y, "a": x1, "other": x4, "b": x1 + 1e-3 * x2, "c": x2 + 1e-4 * x3})
+
+
 def dummies(column):
     return pd.get_dummies(column, drop_first=True).to_numpy(float)
 
@@ -190,9 +196,20 @@ CALLS = {
     "SAVE cannot condition on a group": lambda t: sdr(
         "y ~ .", labelled(t), 1, method="save", group="f"
     ),
-    "collinear within the groups": lambda t: sir(
+    "'x1', 'x2' are nearly collinear within the groups": lambda t: sir(
         labelled(t).assign(x1=t["x2"] + [0, 1] * 30), group="f"
     ),
+    "but 'a', 'b', 'c' are nearly collinear on these rows. Leave one": lambda t: sir(chained(t)),
+    "but 'a', 'b', 'c' are nearly collinear": lambda t: sir(chained(t), "auto"),
+    "'rare' is constant on these rows": lambda t: sir(t.assign(rare=1.0 * (t.index == 0)), "auto"),
+    "'method'. Write sdr(formula, data, d, method='sir'). The methods are kdr, sir": lambda t: sdr(
+        "y ~ .", t, 1
+    ),
+    "too many positional arguments. Write sdr(": lambda t: sdr("y ~ .", t, 1, "sir"),
+    "'newdata'. Write fit.predict(table) or": lambda t: sir(t).predict(newdata=t),
+    "predict_proba gives probabilities": lambda t: sir(t).predict(t, type="prob"),
+    "'X'. Write fit.transform(table)": lambda t: sir(t).transform(X=t),
+    "'data'. Write fit.predict_proba(table)": lambda t: sir(t).predict_proba(data=t),
     "Every predictor is constant within each level of 'f'": lambda t: kdr(
         "y ~ k", labelled(t).assign(k=[0, 1] * 30), 1, group="f"
     ),
@@ -321,3 +338,8 @@ def test_a_bad_call_names_its_cause(table, message):
 def test_a_response_width_for_classes_is_not_silently_ignored(notes):
     with pytest.warns(KdrstatWarning, match="response_bandwidth is not used"):
         kdr("Status ~ .", notes, 1, response_bandwidth=1)
+
+
+def test_a_call_that_does_not_fit_is_still_a_type_error(table):
+    with pytest.raises(TypeError, match="Write sdr"):
+        sdr("y ~ .", table)

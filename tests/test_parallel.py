@@ -1,5 +1,9 @@
 import os
+import re
 import sys
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import joblib
@@ -8,28 +12,43 @@ import pandas as pd
 import pytest
 import tqdm
 from distributed import Client, LocalCluster
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from kdrstat import simulate
+from kdrstat import KdrstatWarning, kdr, sdr, simulate
 from kdrstat._inference.parallel import run_tasks
 from kdrstat._methods.registry import Estimator
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return kdr("y ~ x1 + x2", simulate.model_a(50).data, 1)
 
 
 def resampled_results(fit, n_jobs):
     return [
         fit.bootstrap(12, n_jobs=n_jobs).table,
-        fit.select_dimension(n_jobs=n_jobs).table,
+        fit.select_dimension(max_d=1, n_jobs=n_jobs).table,
         fit.compare(methods=["sir"], n_resamples=4, n_jobs=n_jobs).table.drop(columns="seconds"),
-        simulate.study("A", ["kdr", "sir"], 2, n_jobs=n_jobs).drop(columns="seconds"),
+        simulate.study({"A": partial(simulate.model_a, 30)}, ["kdr", "sir"], 2, n_jobs=n_jobs).drop(
+            columns="seconds"
+        ),
     ]
 
 
-def assert_same_as_one_worker(results, fit):
-    for found, expected in zip(results, resampled_results(fit, 1), strict=True):
-        pd.testing.assert_frame_equal(found, expected, check_exact=True)
+@pytest.fixture(scope="module")
+def from_one_worker(fit):
+    return resampled_results(fit, 1)
 
 
-def test_two_workers_give_what_one_does(fit):
-    assert_same_as_one_worker(resampled_results(fit, 2), fit)
+def assert_same(results, expected):
+    for pair in zip(results, expected, strict=True):
+        pd.testing.assert_frame_equal(*pair, check_exact=True)
+
+
+@pytest.mark.parametrize("backend", ["loky", "multiprocessing", "threading"])
+def test_two_workers_give_what_one_does(fit, from_one_worker, backend):
+    with joblib.parallel_config(backend=backend):
+        assert_same(resampled_results(fit, 2), from_one_worker)
 
 
 def test_another_seed_gives_other_resamples(fit):
@@ -52,10 +71,23 @@ def cluster():
         yield client
 
 
-def test_a_dask_cluster_gives_what_one_worker_does(cluster, fit):
+def test_a_dask_cluster_gives_what_one_worker_does(cluster, fit, from_one_worker):
     with joblib.parallel_config(backend="dask"):
-        results = resampled_results(fit, None)
-    assert_same_as_one_worker(results, fit)
+        assert_same(resampled_results(fit, None), from_one_worker)
+
+
+def test_one_job_and_nested_tasks_stay_where_they_are(cluster):
+    def place(task=None):
+        return os.getpid(), threading.get_ident()
+
+    def stays(task):
+        return set(run_tasks(place, range(4), None, "")) == {place()}
+
+    with joblib.parallel_config(backend="dask"):
+        assert set(run_tasks(place, range(4), 1, "")) == {place()}
+        assert run_tasks(stays, range(2), None, "") == [True, True]
+    with joblib.parallel_config(backend="dask", n_jobs=1):
+        assert stays(0)
 
 
 def test_dask_sends_the_data_once_to_each_worker(cluster, tmp_path):
@@ -77,6 +109,86 @@ def test_dask_sends_the_data_once_to_each_worker(cluster, tmp_path):
     assert [arrivals.count(str(pid)) for pid in set(workers)] == [1] * len(set(workers))
 
 
+def test_the_job_outlives_the_worker_that_held_its_data(cluster, tmp_path):
+    death = tmp_path / "death"
+
+    def work(task):
+        if not death.exists():
+            death.touch()
+            os._exit(1)
+        return task.sum()
+
+    with joblib.parallel_config(backend="dask"):
+        assert run_tasks(work, [np.ones(1000)], None, "") == [1000]
+    assert death.exists()
+
+
+def overlapping(call, then):
+    """Two threads each make `call(pause)`, and the first to begin is the first to end.
+
+    `then` is called while both still live.
+    """
+    begun, ended = [threading.Event(), threading.Event()], threading.Event()
+
+    def pause(thread):
+        begun[thread].set()
+        assert (ended if thread else begun[1]).wait(20)
+
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(call, partial(pause, 0))
+        assert begun[0].wait(20)
+        second = pool.submit(call, partial(pause, 1))
+        first.add_done_callback(lambda _: ended.set())
+        return first.result(), second.result(), then()
+
+
+def blas_threads():
+    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+
+@pytest.fixture
+def two_blas_threads():
+    """Set from a thread that ends, so that no living thread owns the limit."""
+    with ThreadPoolExecutor(1) as pool:
+        limit = pool.submit(threadpool_limits, 2, "blas").result()
+    yield
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(limit.restore_original_limits).result()
+
+
+def test_fits_in_threads_hold_blas_to_one_thread_and_restore_it(table, two_blas_threads):
+    def call(pause):
+        seen = set()
+
+        def wait(column):
+            pause()
+            seen.update(blas_threads())
+            return column
+
+        sdr("y ~ wait(x1) + x2", table, 1, method="sir")
+        return seen
+
+    assert overlapping(call, blas_threads) == ({1}, {1}, {2})
+    with threadpool_limits(2, "blas"):
+        assert (call(lambda: None), blas_threads()) == ({1}, {2})
+
+
+def test_studies_in_threads_are_quiet_and_leave_the_filters_alone(table, monkeypatch):
+    def paused_sdr(*arguments, pause, **options):
+        pause()
+        return sdr(*arguments, **options)
+
+    def call(pause):
+        models = {"own": lambda rng: simulate.Sample(table.assign(flat=1.0), np.eye(5, 1))}
+        return simulate.study(models, {"SIR": {"method": "sir", "pause": pause}}, 1)["note"].item()
+
+    monkeypatch.setattr(simulate, "sdr", paused_sdr)
+    before = list(warnings.filters)
+    assert overlapping(call, lambda: list(warnings.filters)) == ("", "", before)
+    with pytest.warns(KdrstatWarning, match="Left out as constant"):
+        sdr("y ~ .", table.assign(flat=1.0), 1, method="sir")
+
+
 def test_an_interrupt_stops_the_work_and_leaves_the_fit_usable(fit, monkeypatch):
     before, calls = fit.bootstrap(5).distances, []
 
@@ -91,10 +203,42 @@ def test_an_interrupt_stops_the_work_and_leaves_the_fit_usable(fit, monkeypatch)
     assert (fit.bootstrap(5).distances == before).all()
 
 
-@pytest.mark.parametrize("terminal", [True, False])
-def test_progress_shows_only_in_a_terminal(fit, monkeypatch, capsys, terminal):
-    bar = tqdm.tqdm
-    monkeypatch.setattr(tqdm, "tqdm", lambda *args, **options: bar(*args, **options | {"delay": 0}))
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+@pytest.fixture
+def terminal(monkeypatch, capsys):
+    """Makes stderr a terminal, or not, in which a bar shows every step."""
+    bar, eager = tqdm.tqdm, {"delay": 0, "mininterval": 0, "miniters": 1}
+    monkeypatch.setattr(tqdm, "tqdm", lambda **options: bar(**options | eager))
+    return lambda answer: monkeypatch.setattr(sys.stderr, "isatty", lambda: answer)
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_progress_shows_only_in_a_terminal_and_for_the_outermost_work(
+    table, terminal, capsys, is_terminal
+):
+    fit = sdr("y ~ .", table, 1, method="mave")
+    terminal(is_terminal)
     fit.bootstrap(3)
-    assert ("Bootstrap" in capsys.readouterr().err) == terminal
+    shown = capsys.readouterr().err
+    assert ("Bootstrap: 100%" in shown) == is_terminal and "MAVE" not in shown
+    assert ("3/3" in shown) == is_terminal
+
+
+@pytest.mark.parametrize(
+    ("options", "step"),
+    [
+        ({"method": "csmave"}, r"csMAVE: .* 9/33"),
+        ({"method": "contour", "variant": "general"}, r"Contour: .* 59/59"),
+        ({"method": "gkdr"}, r"gKDR: 9it"),
+    ],
+)
+def test_a_single_fit_shows_its_progress(table, terminal, capsys, options, step):
+    terminal(True)
+    sdr("y ~ .", table, 1, **options)
+    assert re.search(step, capsys.readouterr().err)
+
+
+def test_a_program_without_a_console_can_fit(table, monkeypatch):
+    expected = sdr("y ~ .", table, method="sir")
+    monkeypatch.setattr(sys, "stderr", None)
+    fit = sdr("y ~ .", table, method="sir")
+    assert (fit.bootstrap(3).distances == expected.bootstrap(3).distances).all()

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pandas as pd
 import polars
@@ -179,3 +181,24 @@ def test_a_column_that_the_formula_does_not_use_may_hold_anything(table, column)
 def test_every_kind_of_ordered_column_keeps_its_order(table, convert):
     table["o"] = pd.Categorical(["hi", "lo", "mid", "mid"] * 15, ["lo", "mid", "hi"], ordered=True)
     assert kdr("y ~ x1 + x2", convert(table), 1, subset="o > 'lo'").n_obs == 45
+
+
+def test_a_pipe_finds_the_callers_variables_and_warns_at_the_callers_line(table):
+    power, data = 3, table.assign(flat=1.0)
+    with pytest.warns(KdrstatWarning, match="Left out as constant") as caught:
+        fit = data.pipe((sdr, "data"), formula="y ~ x1 + I(x2^power) + flat", d=1, method="sir")
+    expected = sdr("y ~ x1 + cube", table.assign(cube=table["x2"] ** power), 1, method="sir")
+    assert caught[0].filename == __file__
+    assert_allclose(fit.scores, expected.scores)
+
+
+def test_a_copy_of_a_fit_keeps_a_local_function(table):
+    def fitted():
+        def bend(column):
+            return column**3
+
+        return sdr("y ~ bend(x1) + x2", table, 1, method="sir")
+
+    fit = fitted()
+    for duplicate in (copy.copy(fit), copy.deepcopy(fit)):
+        assert_allclose(duplicate.transform(table), fit.scores)

@@ -1,12 +1,16 @@
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from kdrstat._api.arguments import checked_estimator, fit_problem
+from kdrstat._checks import usage
 from kdrstat._design.problem import read_problem
+from kdrstat._methods.registry import METHODS
 from kdrstat._numerics.threads import single_threaded
 from kdrstat._results.fit import Fit
 
 
+@usage(f"Write sdr(formula, data, d, method='sir'). The methods are {', '.join(METHODS)}.")
 @single_threaded
 def sdr(
     formula: str,
@@ -54,4 +58,5 @@ def sdr(
     problem = read_problem(
         formula, data, rng, weights=weights, subset=subset, group=group, missing=missing
     )
-    return fit_problem(problem, estimator, d, n_jobs)
+    named = replace(estimator, predictor_names=problem.blueprint.used_names)
+    return fit_problem(problem, named, d, n_jobs)

@@ -13,15 +13,12 @@ from kdrstat._checks import calling_frame
 from kdrstat.exceptions import KdrstatError
 
 _REAL = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
-_PIPES = ("pandas", "polars", "narwhals")  # their `pipe` stands between the caller and us
 _MOST_LISTED = 8
 
 
 def caller_scope() -> Mapping[str, Any]:
     """The variables of the nearest code outside this package and the table's own."""
     frame = calling_frame()[0]
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _PIPES:
-        frame = frame.f_back
     return ChainMap(frame.f_locals, frame.f_globals)
 
 

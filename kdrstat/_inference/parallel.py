@@ -1,11 +1,12 @@
 """Repeated work through joblib, with the same results for any number of workers."""
 
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
+from functools import partial
 from numbers import Integral
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
+from kdrstat._numerics.progress import advance, progress, reporting_to
 from kdrstat._numerics.threads import one_blas_thread
 from kdrstat.exceptions import KdrstatError
 
@@ -14,28 +15,39 @@ Result = TypeVar("Result")
 _nested = ContextVar("nested", default=False)
 
 
-class _Shared(Generic[Task, Result]):
-    """The work with its data, of which each worker needs one copy."""
-
-    def __init__(self, work: Callable[[Task], Result]) -> None:
-        self.work = work
-
-    def __sizeof__(self) -> int:
-        # joblib's Dask backend scatters an argument, once, only if it looks large.
-        return 2**20
-
-
-def _run(shared: _Shared[Task, Result], task: Task) -> Result:
+def _run(task: Task, work: Callable[[Task], Result]) -> Result:
     token = _nested.set(True)
     try:
-        with one_blas_thread():
-            return shared.work(task)
+        with one_blas_thread(), reporting_to(None):
+            return work(task)
     finally:
         _nested.reset(token)
 
 
-def _is_watched() -> bool:
-    return not _nested.get() and ("ipykernel" in sys.modules or sys.stderr.isatty())
+def _on_cluster(client: Any, work: Callable[[Task], Result]) -> Any:
+    """The work with its data as a Dask task, which each worker fetches once.
+
+    joblib would scatter it, and scattered data die with their worker. A task is run again.
+    """
+    import dask
+
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        return client.submit(partial, work, pure=False)
+
+
+def _results(
+    work: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: Any
+) -> Iterable[Result]:
+    from joblib.parallel import Parallel, delayed, get_active_backend
+
+    backend, configured_jobs = get_active_backend()
+    # The Dask backend takes no notice of n_jobs.
+    if _nested.get() or (n_jobs or configured_jobs) == 1:
+        return (_run(task, work) for task in tasks)
+    shared = _on_cluster(backend.client, work) if hasattr(backend, "client") else work
+    pool = Parallel(n_jobs, return_as="generator" if backend.supports_return_generator else "list")
+    # Within the partial, a large task is not scattered either.
+    return pool(delayed(partial(_run, task))(shared) for task in tasks)
 
 
 def checked_jobs(n_jobs: Any) -> Any:
@@ -47,16 +59,10 @@ def checked_jobs(n_jobs: Any) -> Any:
 def run_tasks(
     work: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: Any, description: str
 ) -> list[Result]:
-    """Each task carries its own seed. A progress bar appears once the work proves long."""
-    from joblib import Parallel, delayed
-
-    checked_jobs(n_jobs)
-    shared = _Shared(work)
-    with one_blas_thread():
-        pool = Parallel(1 if _nested.get() else n_jobs, return_as="generator")
-        results = pool(delayed(_run)(shared, task) for task in tasks)
-        if not _is_watched():
-            return list(results)
-        from tqdm import tqdm
-
-        return list(tqdm(results, description, len(tasks), leave=False, delay=1))
+    """Each task carries its own seed. Tasks within a task stay in their worker."""
+    results = []
+    with one_blas_thread(), progress(description, len(tasks)):
+        for result in _results(work, tasks, checked_jobs(n_jobs)):
+            results.append(result)
+            advance()
+    return results

@@ -9,6 +9,7 @@ import scipy
 from kdrstat._methods.candidate import from_spectrum, ordered_eigen, sphere
 from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.progress import advance
 from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
@@ -28,6 +29,7 @@ def _tube_variances(z: Floats, y: Floats, weights: Floats, radius: float) -> Flo
         sums = (np.square(along, out=along) >= lengths - radius**2) @ moments
         means = sums[:, 1:] / sums[:, :1]
         variances[i, i + 1 :] = means[:, 0] - (means[:, 1:] ** 2).sum(axis=1)
+        advance(of=n - 1)
     return variances
 
 
@@ -40,13 +42,13 @@ def _contour_pairs(change: Floats, weights: Floats, proportion: float) -> Floats
     return pairs + pairs.T
 
 
-def fit(
+def check_request(
     data: Observations,
     d: int,
     variant: str = "simple",
-    proportion: float = 0.1,
     tube_radius: float | None = None,
-) -> Model:
+    **options: float,
+) -> None:
     if len(data) > MAX_ROWS[variant]:
         raise KdrstatError(
             f"{variant.capitalize()} contour regression compares all pairs of rows, and is limited "
@@ -54,6 +56,15 @@ def fit(
         )
     if variant == "simple" and tube_radius is not None:
         raise KdrstatError("tube_radius belongs to variant='general'. Add that, or leave it out.")
+
+
+def fit(
+    data: Observations,
+    d: int,
+    variant: str = "simple",
+    proportion: float = 0.1,
+    tube_radius: float | None = None,
+) -> Model:
     (z, matrix), weights, p = sphere(data), data.weights, data.x.shape[1]
     description = f"Contours: {variant}, on the flattest {proportion:.0%} of the pairs"
     if variant == "simple":

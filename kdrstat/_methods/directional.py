@@ -1,7 +1,5 @@
 """Directional regression (Li and Wang 2007)."""
 
-import numpy as np
-
 from kdrstat._methods.candidate import from_spectrum, ordered_eigen, sphere
 from kdrstat._methods.model import Model
 from kdrstat._methods.slicing import Slices
@@ -12,8 +10,7 @@ from kdrstat._sample.responses import SliceCounts
 
 def candidate(slices: Slices) -> Floats:
     """The mean over pairs of slices of (2I - E[(z - z~)(z - z~)'])^2, multiplied out."""
-    gaps, between = slices.second_moments() - np.eye(slices.z.shape[1]), slices.between
-    within = np.tensordot(slices.shares, gaps @ gaps, 1)
+    within, between = slices.mean_squared_gap(centred=False), slices.between
     return 2 * (within + between @ between + between.trace() * between)
 
 

@@ -5,12 +5,13 @@ from itertools import product
 
 import numpy as np
 
-from kdrstat._checks import refuse_beyond_memory
-from kdrstat._methods.candidate import from_spectrum, ordered_eigen
+from kdrstat._checks import refuse_beyond_limits
+from kdrstat._methods.candidate import from_spectrum, ordered_eigen, response_width
 from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.gaussian import gaussian_gram, median_distance
 from kdrstat._numerics.moments import centred, covariance
+from kdrstat._numerics.progress import advance
 from kdrstat._numerics.ridge import inverse_root
 from kdrstat._numerics.subspace import orthonormal
 from kdrstat._numerics.whitening import bandwidth_units
@@ -26,6 +27,7 @@ from kdrstat._smoothing.regression import (
 )
 
 _TUNING_ROWS = 500
+_MOST_SETTINGS = 12  # on the grid of widths and regularizations
 
 
 def _response_factor(data: Observations, width: float | None, tolerance: float) -> Floats:
@@ -46,6 +48,7 @@ def candidate(data: Observations, factor: Floats, width: float, regularization: 
             2 / width * (gram @ (coefficients[:, None] * x) - (gram @ coefficients)[:, None] * x)
         )
         total += slopes.T @ (weights[:, None] * slopes)
+        advance()
     return total / weights.sum()
 
 
@@ -71,6 +74,16 @@ def _best_settings(data: Observations, d: int, choices: list[list]) -> tuple:
     return max(product(*choices), key=merit)
 
 
+def check_request(data: Observations, d: int, **options: object) -> None:
+    (n, p), r = data.x.shape, response_width(data)
+    refuse_beyond_limits(
+        f"gKDR on {n:,} rows",
+        6 * n**2 + 4 * p**2,
+        n**3 + 2 * r * n * p * (n + p) + 10 * _MOST_SETTINGS * p**3,
+        "Use kdr(), or fewer rows or predictors.",
+    )
+
+
 def fit(
     data: Observations,
     d: int,
@@ -79,8 +92,6 @@ def fit(
     regularization: float | None = None,
     standardize: bool = True,
 ) -> Model:
-    n, p = data.x.shape
-    refuse_beyond_memory(f"gKDR on {n:,} rows", 6 * n**2 + 4 * p**2, "Use kdr(), or fewer rows.")
     units, y_units = (
         bandwidth_units(m, data.weights, standardize) for m in (data.x, data.response.values)
     )

@@ -6,18 +6,19 @@ response is replaced by slice indicators, as in Wang and Xia (2008).
 
 import numpy as np
 
-from kdrstat._checks import refuse_beyond_memory
-from kdrstat._methods.candidate import ordered_eigen, sphere
+from kdrstat._methods.candidate import check_cost, ordered_eigen, response_width, sphere
 from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats, evenly_spaced, row_blocks, row_products
 from kdrstat._numerics.gaussian import gaussian_gram
 from kdrstat._numerics.moments import centred, covariance, standard_deviations
+from kdrstat._numerics.progress import advance
 from kdrstat._numerics.subspace import orthonormal, projector_distance
 from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.observations import Observations
 
 _MOST_ANCHORS = 1000
-_REWEIGHTINGS, _MOST_STEPS = 25, 200
+_OPG_ROUNDS, _REWEIGHTINGS, _MOST_STEPS = 8, 25, 200
+_PASSES = _OPG_ROUNDS + _REWEIGHTINGS  # over the rows, at most
 _MOST_INDICATORS = 12
 _SLICES = 20
 _FIRST_WIDTH, _WIDTH_FACTOR = 1.7, 1.5
@@ -52,6 +53,7 @@ class _LocalMoments:
         neighbours = mass / weights[anchors]
         self.anchor_weights = weights[anchors] * neighbours / (neighbours + 3)
         self.ridge = 1 / mass[:, None, None]
+        advance(of=_PASSES)
 
     def slopes(self, basis: Floats, ridge: float) -> Floats:
         """Of the local linear fits along the basis; (m, d, r)."""
@@ -75,7 +77,7 @@ def _opg_start(z: Floats, y: Floats, weights: Floats, d: int, final_width: float
     """The kernel narrows, and leans further on the leading gradients, at every round."""
     p = z.shape[1]
     metric = np.eye(p) * 1.5 / np.sqrt(p)
-    for width in np.geomspace(max(_FIRST_WIDTH, final_width), final_width, 8):
+    for width in np.geomspace(max(_FIRST_WIDTH, final_width), final_width, _OPG_ROUNDS):
         local = _LocalMoments(z, y, weights, metric / width)
         values, vectors = ordered_eigen(local.outer_product(local.slopes(np.eye(p), 0.3)))
         emphasis = np.minimum(np.abs(values) / (abs(values[d - 1]) + 1e-100), 1) + 1e-8
@@ -83,13 +85,24 @@ def _opg_start(z: Floats, y: Floats, weights: Floats, d: int, final_width: float
     return vectors[:, :d]
 
 
-def fit(data: Observations, d: int, *, whole_distribution: bool) -> Model:
-    (n, p), weights = data.x.shape, data.weights
-    refuse_beyond_memory(
-        f"MAVE with {p:,} predictors",
-        6 * min(n, _MOST_ANCHORS) * (p + _MOST_INDICATORS) ** 2,
-        "Use kdr(), or fewer predictors.",
+def check_request(data: Observations, d: int, *, whole_distribution: bool) -> None:
+    (n, p), width = data.x.shape, response_width(data)
+    if whole_distribution:
+        width += (_SLICES - 2) * data.response.values.shape[1]
+    anchors = min(n, _MOST_ANCHORS)
+    moments = anchors * (p + 1) * (p + (_MOST_INDICATORS if whole_distribution else width))
+    check_cost(
+        "csMAVE" if whole_distribution else "MAVE",
+        data,
+        max(6 * moments + 3 * (d * p) ** 2, 3 * n * width + 5 * width**2),
+        _PASSES * (2 * n * moments + 6 * d**2 * moments + 2 * (d * p) ** 3)
+        + 4 * n * width**2
+        + 10 * width**3,
     )
+
+
+def fit(data: Observations, d: int, *, whole_distribution: bool) -> Model:
+    weights = data.weights
     z, matrix = sphere(data)
     if whole_distribution:
         y = _distribution_indicators(data)

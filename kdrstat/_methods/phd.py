@@ -1,11 +1,21 @@
 """Principal Hessian directions (Li 1992), from the response or its least-squares residuals."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from kdrstat._methods.candidate import from_spectrum, ordered_eigen, outer_product_weights, sphere
+from kdrstat._methods.candidate import (
+    check_cost,
+    from_spectrum,
+    ordered_eigen,
+    outer_product_weights,
+    response_width,
+    sphere,
+)
 from kdrstat._methods.model import Model, TestRow
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.chisquare import chi_square_tail, two_moment_tail
+from kdrstat._numerics.progress import advance
 from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
@@ -23,22 +33,36 @@ def _signals(z: Floats, data: Observations, residuals: bool) -> Floats:
     return signals if signals.shape[1] == 1 else whitening(signals, data.weights)(signals)
 
 
-def _hessians(z: Floats, signals: Floats, weights: Floats) -> Floats:
-    return (
-        np.array([z.T @ (z * (weights * signal)[:, None]) for signal in signals.T]) / weights.sum()
-    )
+def _hessians(z: Floats, signals: Floats, weights: Floats) -> Iterator[Floats]:
+    return (z.T @ (z * (weights * signal)[:, None]) / weights.sum() for signal in signals.T)
 
 
-def _spectrum(hessians: Floats) -> tuple[Floats, Floats]:
-    if len(hessians) == 1:
-        return ordered_eigen(hessians[0])
-    squares, vectors = ordered_eigen((hessians @ hessians).sum(axis=0))
+def _spectrum(z: Floats, signals: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    hessians = _hessians(z, signals, weights)
+    if signals.shape[1] == 1:
+        return ordered_eigen(next(hessians))
+    total = np.zeros((z.shape[1], z.shape[1]))
+    for hessian in hessians:
+        total += hessian @ hessian
+        advance(of=signals.shape[1])
+    squares, vectors = ordered_eigen(total)
     return np.sqrt(np.abs(squares)), vectors
+
+
+def check_request(data: Observations, d: int) -> None:
+    n, r = len(data), response_width(data)
+    p = min(data.x.shape[1], n)
+    check_cost(
+        "pHd",
+        data,
+        4 * n * (r - 1) + 5 * r**2 + 8 * p**2,
+        2 * r * (n + p) * p**2 + 4 * n * r**2 + 10 * r**3,
+    )
 
 
 def fit(data: Observations, d: int, *, residuals: bool) -> Model:
     z, matrix = sphere(data)
-    values, vectors = _spectrum(_hessians(z, _signals(z, data, residuals), data.weights))
+    values, vectors = _spectrum(z, _signals(z, data, residuals), data.weights)
     source = "least-squares residuals" if residuals else "response"
     return from_spectrum(values, vectors, matrix, d, f"Hessian: from the {source}")
 
@@ -47,9 +71,8 @@ def dimension_test(data: Observations, m: int, *, residuals: bool) -> TestRow:
     z, weights, n = sphere(data).z, data.weights, data.weights.sum()
     signals = _signals(z, data, residuals)
     signals = signals / np.sqrt(weights @ signals**2 / (n - 1))
-    hessians = _hessians(z, signals, weights)
-    tested = _spectrum(hessians)[1][:, m:]
-    statistic = n / 2 * float(((tested.T @ hessians @ tested) ** 2).sum())
+    tested = _spectrum(z, signals, weights)[1][:, m:]
+    statistic = n / 2 * float(sum((h**2).sum() for h in _hessians(z @ tested, signals, weights)))
     count, k = signals.shape[1], tested.shape[1]
     df = count * k * (k + 1) // 2
     row = {"statistic": statistic, "df": df, "pvalue": chi_square_tail(statistic, df)}

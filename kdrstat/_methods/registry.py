@@ -1,16 +1,17 @@
 """The table that names the methods, and a method bound to its options."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from kdrstat._methods import contour, directional, gkdr, mave, phd, save, sir
+from kdrstat._methods import candidate, contour, directional, gkdr, mave, phd, save, sir
 from kdrstat._methods.kdr import estimator as kdr
 from kdrstat._methods.model import Model, Refitter, TestRow
 from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.progress import progress
 from kdrstat._sample.design import Draw
 from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
@@ -29,7 +30,7 @@ class Method:
     takes_working_dimension: bool = False  # in its coordinate test
     held_in_refits: tuple[str, ...] = ()  # the options that are tuned once, on all the rows
     rough_options: Mapping[str, Any] = field(default_factory=dict)  # a quicker fit, for a fold
-    check_request: Callable[..., None] | None = None
+    check_request: Callable[..., None] = candidate.check_request  # its options and its limits
     most_directions: Callable[..., tuple[int, str]] | None = None
     dimension_test: Callable[..., TestRow] | None = None
     coordinate_test: Callable[..., TestRow] | None = None
@@ -38,7 +39,14 @@ class Method:
 def _phd(label: str, residuals: bool) -> Method:
     fit = partial(phd.fit, residuals=residuals)
     test = partial(phd.dimension_test, residuals=residuals)
-    return Method(label, "Principal Hessian directions", fit, dimension_test=test)
+    title = "Principal Hessian directions"
+    return Method(label, title, fit, check_request=phd.check_request, dimension_test=test)
+
+
+def _mave(label: str, title: str, whole_distribution: bool) -> Method:
+    fit = partial(mave.fit, whole_distribution=whole_distribution)
+    check = partial(mave.check_request, whole_distribution=whole_distribution)
+    return Method(label, title, fit, check_request=check)
 
 
 _SLICES = ("n_slices",)
@@ -83,13 +91,16 @@ METHODS = {
         gkdr.fit,
         (*_KERNELS, "standardize"),
         held_in_refits=_KERNELS,
+        check_request=gkdr.check_request,
     ),
-    "mave": Method("MAVE", "MAVE for the mean", partial(mave.fit, whole_distribution=False)),
-    "csmave": Method(
-        "csMAVE", "MAVE for the distribution", partial(mave.fit, whole_distribution=True)
-    ),
+    "mave": _mave("MAVE", "MAVE for the mean", whole_distribution=False),
+    "csmave": _mave("csMAVE", "MAVE for the distribution", whole_distribution=True),
     "contour": Method(
-        "Contour", "Contour regression", contour.fit, ("variant", "proportion", "tube_radius")
+        "Contour",
+        "Contour regression",
+        contour.fit,
+        ("variant", "proportion", "tube_radius"),
+        check_request=contour.check_request,
     ),
     "directional": Method("Directional", "Directional regression", directional.fit, _SLICES),
 }
@@ -100,13 +111,14 @@ DEFAULT_METHODS = ("kdr", "sir", "save", "phd")
 class Estimator:
     name: str
     options: Mapping[str, Any] = field(default_factory=dict)
+    predictor_names: Sequence[str] = ()  # for messages
 
     @property
     def method(self) -> Method:
         return METHODS[self.name]
 
     def with_options(self, **options: Any) -> "Estimator":
-        return Estimator(self.name, {**self.options, **options})
+        return replace(self, options={**self.options, **options})
 
     def most_directions(self, data: Observations) -> tuple[int, str]:
         """How many directions the method can determine, and why no more."""
@@ -126,8 +138,7 @@ class Estimator:
         most, reason = self.most_directions(data)
         if d > most:
             raise KdrstatError(f"d={d} is too large: {reason}. Use d <= {most}.")
-        if method.check_request is not None:
-            method.check_request(data, d, **self.options)
+        method.check_request(data, d, **self.options)
 
     def fit(self, data: Observations, d: int, rough: bool = False) -> Model:
         """`rough` is for a fold, where a fraction of a standard error does not matter."""
@@ -135,7 +146,11 @@ class Estimator:
         if d == 0:
             return Model(np.empty((data.x.shape[1], 0)))
         quicker = self.method.rough_options if rough else {}
-        return self.method.fit(data, d, **{**self.options, **quicker})
+        try:
+            with progress(self.method.label):
+                return self.method.fit(data, d, **{**self.options, **quicker})
+        except candidate.CollinearityError as error:
+            raise error.of(error.columns, error.place, self.predictor_names) from None
 
     def holding(self, model: Model) -> "Estimator":
         """With the options that the model tuned now fixed."""

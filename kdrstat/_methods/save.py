@@ -12,8 +12,7 @@ from kdrstat._sample.responses import SliceCounts
 
 
 def candidate(slices: Slices) -> Floats:
-    gaps = np.eye(slices.z.shape[1]) - slices.covariances()
-    return np.tensordot(slices.shares, gaps @ gaps, 1)
+    return slices.mean_squared_gap(centred=True)
 
 
 def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
@@ -27,8 +26,7 @@ def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
 def _test(slices: Slices, tested: Floats, divisor: float) -> TestRow:
     """That the slices' covariances agree along the tested directions (Shao, Cook, Weisberg)."""
     n, k, free = slices.weights.sum(), tested.shape[1], len(slices) - 1
-    gaps = np.eye(k) - tested.T @ slices.covariances() @ tested
-    statistic, df = n / 2 * slices.shares @ (gaps**2).sum(axis=(1, 2)), free * k * (k + 1) // 2
+    statistic, df = n / 2 * candidate(slices.along(tested)).trace(), free * k * (k + 1) // 2
     ones = np.ones((len(slices.z), 1))
     weights = outer_product_weights(slices.z @ tested, ones, slices.weights) * n / divisor / 2
     return {

@@ -1,9 +1,10 @@
 """The predictors' moments within slices of the response."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kdrstat._methods.candidate import cell_means
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.ordering import cells_of
@@ -12,7 +13,8 @@ from kdrstat._sample.responses import SliceCounts
 
 def slice_response(data: Observations, n_slices: SliceCounts) -> Ints:
     """Within each group. By default max(8, p + 3) slices are asked for, as in R's dr."""
-    cells = cells_of(data.response.codes, data.groups)
+    # Codes may be held in a type too small to number the slices.
+    cells = cells_of(data.response.codes, data.groups).astype(np.intp)
     return data.response.slices(cells, data.weights, n_slices or max(8, data.x.shape[1] + 3))
 
 
@@ -28,8 +30,7 @@ class Slices:
     def of(cls, z: Floats, data: Observations, n_slices: SliceCounts) -> "Slices":
         codes = slice_response(data, n_slices)
         sizes = np.bincount(codes, data.weights)
-        sums = np.column_stack([np.bincount(codes, data.weights * column) for column in z.T])
-        return cls(z, data.weights, codes, sizes / sizes.sum(), sums / sizes[:, None])
+        return cls(z, data.weights, codes, sizes / sizes.sum(), cell_means(z, codes, data.weights))
 
     def __len__(self) -> int:
         return len(self.shares)
@@ -39,12 +40,17 @@ class Slices:
         """The covariance of the slices' means, which is SIR's candidate matrix."""
         return self.means.T @ (self.shares[:, None] * self.means)
 
-    def second_moments(self) -> Floats:
-        """The mean of z z' in each slice; (H, p, p)."""
-        rows = (
-            self.z * np.sqrt(self.weights / self.weights.sum() / self.shares[self.codes])[:, None]
-        )
-        return np.array([(part := rows[self.codes == j]).T @ part for j in range(len(self))])
+    def along(self, directions: Floats) -> "Slices":
+        return replace(self, z=self.z @ directions, means=self.means @ directions)
 
-    def covariances(self) -> Floats:
-        return self.second_moments() - self.means[:, :, None] * self.means[:, None, :]
+    def mean_squared_gap(self, centred: bool) -> Floats:
+        """The mean over slices of (I - M)^2, where M is z's covariance or second moment there."""
+        total, order = np.eye(self.z.shape[1]), np.argsort(self.codes, kind="stable")
+        members = np.split(order, np.cumsum(np.bincount(self.codes))[:-1])
+        for rows, share, mean in zip(members, self.shares, self.means, strict=True):
+            weights = self.weights[rows, None] / self.weights[rows].sum()
+            root = (self.z[rows] - mean if centred else self.z[rows]) * np.sqrt(weights)
+            # M = root' root, and the order of the products suits a slice of few rows or many.
+            squared = np.linalg.multi_dot([root, root.T, root])
+            total += root.T @ (share * (squared - 2 * root))
+        return total

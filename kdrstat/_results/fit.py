@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from kdrstat import _stored
-from kdrstat._checks import one_of, seed_from, warn, whole_number
+from kdrstat._checks import one_of, seed_from, usage, warn, whole_number
 from kdrstat._design.problem import Problem
 from kdrstat._inference.analysis import analyse, loading_errors
 from kdrstat._inference.bootstrap import bootstrap
@@ -118,10 +118,12 @@ class Fit(Printable):
     def _seed(self, rng: Any) -> int:
         return self._problem.seed if rng is None else seed_from(rng)
 
+    @usage("Write fit.transform(table), or fit.transform(new=table).")
     def transform(self, new: Any) -> pd.DataFrame:
         """The scores of new rows; NaN for a row that lacks a predictor."""
         return new_scores(self._problem, self._solution, new)
 
+    @usage("Write fit.predict(table) or fit.predict(new=table); predict_proba gives probabilities.")
     def predict(self, new: Any = None) -> pd.Series | pd.DataFrame:
         """The mean or the most probable class, by kernel regression on the scores.
 
@@ -129,6 +131,7 @@ class Fit(Printable):
         """
         return predictions(self._problem, self._solution, new)
 
+    @usage("Write fit.predict_proba(table), or fit.predict_proba(new=table).")
     def predict_proba(self, new: Any = None) -> pd.DataFrame:
         """A column of probabilities for each class, from the same regression as `predict`."""
         return probabilities(self._problem, self._solution, new)
