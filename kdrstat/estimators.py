@@ -1,21 +1,56 @@
 """scikit-learn transformers. They need the extra: pip install ".[sklearn]"."""
 
+import inspect
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kdrstat._api.sdr import sdr
-from kdrstat._checks import one_of
+from kdrstat._checks import one_of, warn, without_warnings
 from kdrstat._design.problem import LEAST_ROWS
-from kdrstat._design.table import settle
+from kdrstat._design.syntax import deparse
+from kdrstat._design.table import Table, settle
 from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.moments import mean, standard_deviations
+from kdrstat._results.fit import Fit
+from kdrstat.exceptions import KdrstatError
 
 __all__ = ["KDR", "SDR"]
 
 _MOST_CLASSES = 10
+
+
+def _response_columns(y: Any, validated: np.ndarray) -> list[pd.Series]:
+    """With their own names and types, which validation loses."""
+    if isinstance(y, pd.Series | pd.DataFrame | pd.Index | pd.api.extensions.ExtensionArray):
+        return [column for _, column in pd.DataFrame(y).items()]
+    if hasattr(y, "columns"):
+        table = Table(y, {})
+        return [table.column(name).rename(name) for name in table.names]
+    return [pd.Series(column) for column in validated.reshape(len(validated), -1).T]
+
+
+def _checked_weights(sample_weight: Any, n: int) -> Floats:
+    if np.isscalar(sample_weight) or sample_weight is None:
+        sample_weight = np.full(n, 1 if sample_weight is None else sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != (n,):
+        raise KdrstatError(f"sample_weight must have the shape {(n,)}, not {weights.shape}.")
+    if not weights.any():
+        raise KdrstatError("Every sample_weight is zero. Give some rows a positive weight.")
+    return weights
+
+
+def _free_name(name: str, taken: Any) -> str:
+    """One that a formula can quote."""
+    name = name.replace("`", "'")
+    while not name or name in taken:
+        name += "_"
+    return name
 
 
 class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -26,41 +61,70 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
     def _options(self) -> dict[str, Any]:
         raise NotImplementedError
 
-    def _is_classes(self, column: np.ndarray) -> bool:
+    def _is_classes(self, column: pd.Series, weights: Floats) -> bool:
         if one_of("response", self.response, ("auto", "numeric", "classes")) != "auto":
             return self.response == "classes"
-        if column.dtype.kind in "iu":
-            return len(np.unique(column)) <= min(_MOST_CLASSES, len(column) / 2)
-        return bool(settle(pd.Series(column)).dtype != float)
+        if pd.api.types.infer_dtype(column) == "integer":
+            return column[weights > 0].nunique() <= min(_MOST_CLASSES, weights.sum() / 2)
+        return bool(settle(column).dtype != float)
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Find the directions of X (n, p) that carry y, which may have several columns."""
-        y_names = pd.DataFrame(y).columns if isinstance(y, pd.Series | pd.DataFrame) else []
-        least = self.n_components if isinstance(self.n_components, int) else 1
-        x, y = validate_data(
+    def _formula_and_table(
+        self, x: Floats, y: list[pd.Series], weights: Floats
+    ) -> tuple[str, dict[str, Any]]:
+        """Every column is named, as '.' would doubt one that looks like an identifier."""
+        table: dict[str, Any] = {}
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(x.shape[1])])
+        for name, values in zip(names, x.T, strict=True):
+            table[_free_name(name, table)] = values
+        terms, responses = [deparse(("name", name)) for name in table], []
+        for j, column in enumerate(y):
+            is_named = isinstance(column.name, str) and column.name.isidentifier()
+            name = _free_name(column.name if is_named else f"y{j}", table)
+            table[name] = np.asarray(column)
+            kind = "factor" if self._is_classes(column, weights) else "as.numeric"
+            responses.append(f"{kind}(`{name}`)")
+        if len(terms) > 3 and not hasattr(self, "feature_names_in_"):
+            terms[1:-1] = ["..."]
+        return f"{' + '.join(responses)} ~ {' + '.join(terms)}", table
+
+    def _reduce(self, formula: str, table: dict[str, Any], weights: Floats) -> Fit:
+        rng = self.random_state
+        if rng is None or isinstance(rng, np.random.RandomState):
+            rng = check_random_state(rng).randint(2**31 - 1)
+        options = {"weights": weights, "rng": rng, **self._options()}
+        result = sdr(formula, table, self.n_components, **options)
+        if result.d:
+            return result
+        warn(
+            "n_components='auto' found no dependence of y on X. The best direction is kept so "
+            "that the next step has a column, but it is probably noise."
+        )
+        with without_warnings():  # those about the table have been given
+            return sdr(formula, table, 1, **options)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Find the directions of X (n, p) that carry y, which may have several columns.
+
+        `sample_weight` counts the copies of each row, as `weights` does in `kdr`.
+        """
+        # If this fit fails, an earlier one must not answer for it.
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        x, validated = validate_data(
             self,
             X,
             y,
             multi_output=True,
             dtype=float,
-            ensure_min_samples=LEAST_ROWS,
-            ensure_min_features=least,
+            ensure_min_samples=LEAST_ROWS if sample_weight is None else 2,
+            ensure_min_features=self.n_components if isinstance(self.n_components, int) else 1,
         )
-        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(x.shape[1])])
-        table, responses = pd.DataFrame(x, columns=names), []
-        for j, column in enumerate(np.reshape(y, (len(x), -1)).T):
-            name = y_names[j] if len(y_names) and str(y_names[j]).isidentifier() else f"y{j}"
-            while name in table:
-                name += "_"
-            table[name] = column
-            responses.append(f"{'factor' if self._is_classes(column) else 'as.numeric'}(`{name}`)")
-        formula = f"{' + '.join(responses)} ~ ."
-        self.result_ = sdr(
-            formula, table, self.n_components, rng=self.random_state, **self._options()
-        )
+        weights = _checked_weights(sample_weight, len(x))
+        formula, table = self._formula_and_table(x, _response_columns(y, validated), weights)
+        self.result_ = self._reduce(formula, table, weights)
         self.components_ = self.result_.directions.to_numpy().T
-        self.mean_ = x.mean(axis=0)
-        self.scale_ = self.result_.scores.to_numpy().std(axis=0)
+        self.mean_ = mean(x, weights)
+        self.scale_ = standard_deviations((x - self.mean_) @ self.components_.T, weights)
         self._n_features_out = self.n_components_ = self.result_.d
         return self
 
@@ -70,10 +134,19 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         x = validate_data(self, X, reset=False, dtype=float)
         return (x - self.mean_) @ self.components_.T / self.scale_
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "components_")
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
+        tags.target_tags.required = tags.target_tags.multi_output = True
         return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A parameter that is newer than the pickle takes its default."""
+        parameters = inspect.signature(type(self)).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        super().__setstate__(defaults | state)
 
 
 class KDR(_Reducer):
@@ -82,9 +155,12 @@ class KDR(_Reducer):
     Parameters
     ----------
     n_components : int or "auto"
-        The number of directions, which messages and `result_` call d.
+        The number of directions, which messages and `result_` call d. "auto" keeps at least one.
     response : {"auto", "numeric", "classes"}
-        "auto" takes a y of text, booleans or at most 10 integers as classes. X must be numeric.
+        "auto" takes a y of text, booleans, categories or at most 10 integers as classes.
+        X must be numeric.
+    random_state : int, RandomState, Generator or None
+        For the folds of ``n_components="auto"``, and the resamples of `result_`.
 
     Attributes
     ----------
@@ -107,6 +183,7 @@ class KDR(_Reducer):
         bandwidth: float | str = "auto",
         response_bandwidth: float | str = "auto",
         regularization: float | str = "auto",
+        shrinkage: float | str = "auto",
         standardize: bool = True,
         solver: str = "auto",
         response: str = "auto",
@@ -116,13 +193,15 @@ class KDR(_Reducer):
         self.bandwidth = bandwidth
         self.response_bandwidth = response_bandwidth
         self.regularization = regularization
+        self.shrinkage = shrinkage
         self.standardize = standardize
         self.solver = solver
         self.response = response
         self.random_state = random_state
 
     def _options(self) -> dict[str, Any]:
-        names = "bandwidth", "response_bandwidth", "regularization", "standardize", "solver"
+        kernels = "bandwidth", "response_bandwidth", "regularization"
+        names = *kernels, "shrinkage", "standardize", "solver"
         return {"method": "kdr"} | {name: getattr(self, name) for name in names}
 
 
