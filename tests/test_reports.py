@@ -1,14 +1,16 @@
 import html
 import shutil
 import subprocess
+import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from matplotlib.colors import to_rgb
 from matplotlib.text import Text
 from numpy.testing import assert_allclose
 
-from kdrstat import independence_test, kdr
+from kdrstat import independence_test, kdr, sdr
 
 NAMES = ["<script>", "a_b%", "$x$", r"[1]\{&#~^"]
 LEVELS = [r"$\bad$", "_<b>"]
@@ -126,3 +128,51 @@ def test_tiny_loadings_keep_their_digits_and_a_factor_has_one_pvalue(sample):
     rows = {cells[0]: cells[1:] for cells in map(str.split, lines) if cells}
     assert float(rows["x2"][0]) == pytest.approx(fit.directions.loc["x2", "Dir1"], rel=0.05)
     assert [len(rows[name]) for name in ("fb", "fc", "fd")] == [4, 3, 3]
+
+
+@pytest.mark.parametrize("shared", [{"sharex": "col"}, {"sharey": "row"}, {"sharex": True}])
+def test_the_callers_axes_may_already_be_shared(table, shared):
+    figure, axes = plt.subplots(2, 2, **shared)
+    result = sdr("y ~ .", table, 2, method="sir").compare(
+        methods=["save", "phd", "directional"], n_resamples=0
+    )
+    assert result.plot(ax=axes) is figure
+    assert len({(ax.get_xlim(), ax.get_ylim()) for ax in axes.flat}) == 1
+    for ax in axes.flat:
+        assert ax.viewLim.count_contains(ax.collections[0].get_offsets()) == 60
+
+
+@pytest.mark.parametrize("style", ["default", "dark_background"])
+def test_every_curve_and_class_shows_against_the_background(table, fit, style):
+    classes = sdr("y ~ .", table.assign(y=list("abcdefghij") * 6), 1, method="sir")
+    with plt.style.context(style):
+        axes = [*fit.plot().axes, *fit.plot("path").axes, classes.plot()]
+    for ax in axes:
+        colours = [line.get_color() for line in ax.lines]
+        colours += [points.get_facecolor()[0] for points in ax.collections]
+        gaps = np.array([to_rgb(each) for each in colours]) - ax.get_facecolor()[:3]
+        assert np.linalg.norm(gaps, axis=1).min() > 0.6
+
+
+NOTEBOOK = """
+import matplotlib.pyplot as plt
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils.capture import capture_output
+from kdrstat import sdr, simulate
+
+shell = InteractiveShell.instance()
+shell.enable_gui = lambda gui: None
+shell.run_line_magic("matplotlib", "inline")
+shell.push({"plt": plt, "fit": sdr("y ~ .", simulate.model_a(40).data, 2, method="sir")})
+for cell in ("fit.plot()", "figure = fit.plot()", "fit.plot(ax=plt.subplots(1, 2)[1])"):
+    with capture_output() as shown:
+        shell.run_cell(cell).raise_error()
+    print(sum("image/png" in output.data for output in shown.outputs))
+"""
+
+
+def test_a_notebook_shows_several_panels_once(tmp_path, monkeypatch):
+    pytest.importorskip("IPython")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    counts = subprocess.run([sys.executable, "-c", NOTEBOOK], check=True, capture_output=True)
+    assert counts.stdout.split() == [b"1"] * 3

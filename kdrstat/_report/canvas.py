@@ -1,6 +1,7 @@
 """Axes, colours and labels that every plot shares."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,21 @@ import numpy as np
 from kdrstat.exceptions import KdrstatError
 
 # These colours stay apart under the common kinds of colour blindness.
-_OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_TOL = ("#999933", "#882255", "#888888")
-COLOURS = _OKABE_ITO + _TOL
+# None stands for black, or whatever the style writes with.
+_OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", None)
+_TOL = ("#999933", "#AA4499", "#888888")
+_COLOURS = _OKABE_ITO + _TOL
 MARKERS = "o^sDvP<X>*p"
 GREY = "#666666"
+
+
+def ink(ax: Any) -> Any:
+    """The colour of the axes' own text, which shows on their background in any style."""
+    return ax.xaxis.label.get_color()
+
+
+def colour(ax: Any, k: int) -> Any:
+    return _COLOURS[k % len(_COLOURS)] or ink(ax)
 
 
 def panels(ax: Any, n_rows: int, n_columns: int, size: tuple[float, float], **shared: Any) -> Any:
@@ -33,9 +44,22 @@ def panels(ax: Any, n_rows: int, n_columns: int, size: tuple[float, float], **sh
     return np.reshape(ax, (n_rows, n_columns))
 
 
+def _close_if_inline(figure: Any, **formats: Any) -> None:
+    import matplotlib.pyplot as plt
+
+    if "inline" in plt.get_backend() and figure is figure.figure:
+        plt.close(figure)
+
+
 def drawn(axes: Any) -> Any:
     """The axes of a plot with one panel, and otherwise the figure."""
-    return axes.flat[0] if axes.size == 1 else axes.flat[0].figure
+    if axes.size == 1:
+        return axes.flat[0]
+    figure = axes.flat[0].figure
+    # A notebook shows a cell's value and then every open figure. IPython calls this hook as it
+    # shows the value, so the figure appears once.
+    figure._repr_mimebundle_ = partial(_close_if_inline, figure)
+    return figure
 
 
 def label(ax: Any, x: str = "", y: str = "", title: str = "") -> None:

@@ -1,12 +1,11 @@
 """Plots of loadings, bootstrap angles, the choice of d, and the optimiser's path."""
 
-from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from kdrstat._report.canvas import COLOURS, GREY, MARKERS, drawn, label, legend_beside, panels
+from kdrstat._report.canvas import GREY, MARKERS, colour, drawn, ink, label, legend_beside, panels
 
 _DASHES = ("-", "--", "-.", ":")
 
@@ -20,8 +19,8 @@ def loadings_plot(table: pd.DataFrame, ax: Any) -> Any:
     for each, (direction, rows) in zip(axes.flat, groups, strict=True):
         places = -np.arange(len(rows))
         each.axvline(0, color=GREY, linewidth=0.8)
-        each.hlines(places, rows["lower"], rows["upper"], color=COLOURS[0])
-        each.plot(rows["estimate"], places, "o", color=COLOURS[0], markersize=5)
+        each.hlines(places, rows["lower"], rows["upper"], color=colour(each, 0))
+        each.plot(rows["estimate"], places, "o", color=colour(each, 0), markersize=5)
         each.set_yticks(places, rows["term"], parse_math=False)
         label(each, "Standardised loading, 95% interval", title=str(direction))
     return drawn(axes)
@@ -31,7 +30,7 @@ def angles_plot(angles: pd.DataFrame, ax: Any) -> Any:
     (each,) = panels(ax, 1, 1, (5.4, 3.3)).flat
     each.axhline(0.95, color=GREY, linewidth=0.8)
     curves = [
-        each.ecdf(angles[name], color=COLOURS[k % len(COLOURS)], linestyle=_DASHES[k % 4])
+        each.ecdf(angles[name], color=colour(each, k), linestyle=_DASHES[k % 4])
         for k, name in enumerate(angles)
     ]
     each.set(xlim=(0, min(90, 1.1 * angles.to_numpy().max() + 0.1)), ylim=(0, 1.02))
@@ -43,8 +42,8 @@ def angles_plot(angles: pd.DataFrame, ax: Any) -> Any:
 
 def dimension_plot(values: pd.Series, errors: Any, chosen: int, name: str, ax: Any) -> Any:
     (each,) = panels(ax, 1, 1, (5.0, 3.3)).flat
-    each.errorbar(values.index, values, errors, marker="o", capsize=3, color=COLOURS[0])
-    line = each.axvline(chosen, color=COLOURS[1], linestyle="--", linewidth=1)
+    each.errorbar(values.index, values, errors, marker="o", capsize=3, color=colour(each, 0))
+    line = each.axvline(chosen, color=colour(each, 1), linestyle="--", linewidth=1)
     each.set_xticks(sorted({*values.index, chosen}))
     each.set_ylim(bottom=0)
     label(each, "Number of directions, d", name)
@@ -56,13 +55,13 @@ def path_plot(stages: list[str], widths: np.ndarray, angles: np.ndarray, ax: Any
     axes = panels(ax, 2, 1, (5.8, 2.2), sharex=True)
     (top, bottom), steps = axes.flat, np.arange(len(stages))
     curves = [
-        top.plot(steps, column, marker=marker, color=colour)[0]
-        for column, marker, colour in zip(widths.T, cycle(MARKERS), cycle(COLOURS))
+        top.plot(steps, column, marker=MARKERS[k % len(MARKERS)], color=colour(top, k))[0]
+        for k, column in enumerate(widths.T)
     ]
     top.set_ylim(bottom=0)
     legend_beside(top, curves, [f"axis {k + 1}" for k in range(len(curves))])
     label(top, y="Kernel width")
-    bottom.plot(steps, angles, "o-", color="black")
+    bottom.plot(steps, angles, "o-", color=ink(bottom))
     bottom.set_xticks(steps, [stage.replace(" ", "\n", 1) for stage in stages])
     label(bottom, "Stage", "Angle to the final\nsubspace (degrees)")
     return drawn(axes)

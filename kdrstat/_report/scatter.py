@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats
-from kdrstat._report.canvas import COLOURS, MARKERS, drawn, label, legend_beside, panels
+from kdrstat._report.canvas import MARKERS, colour, drawn, ink, label, legend_beside, panels
 
 _LEAST_SMOOTHED, _LEAST_WINDOW = 5, 18
 
@@ -38,7 +38,7 @@ def _points(ax: Any, x: Floats, y: Floats, outcome: Outcome) -> list[Any]:
         ax.scatter(
             x[rows],
             y[rows],
-            color=COLOURS[k % len(COLOURS)],
+            color=colour(ax, k),
             marker=MARKERS[k % len(MARKERS)],
             **outcome.dot,
         )
@@ -55,8 +55,8 @@ def _against_response(ax: Any, score: Floats, column: int, outcome: Outcome) -> 
             share = np.clip(_LEAST_WINDOW / rows.sum(), 0.3, 1)
             with np.errstate(all="ignore"):
                 curve = lowess(y[rows], score[rows], share, it=0, delta=0.01 * np.ptp(score))
-            colour = "black" if outcome.classes is None else COLOURS[k % len(COLOURS)]
-            ax.plot(*curve.T, color=colour, linewidth=1.4)
+            shade = ink(ax) if outcome.classes is None else colour(ax, k)
+            ax.plot(*curve.T, color=shade, linewidth=1.4)
     return _points(ax, score, y, outcome)
 
 
@@ -136,6 +136,10 @@ def aligned_scores(scores: Mapping[str, Floats], like: Floats) -> dict[str, Floa
     return turned
 
 
+def _span(limits: list[tuple[float, float]]) -> tuple[float, float]:
+    return float(np.min(limits)), float(np.max(limits))
+
+
 def side_by_side(scores: Mapping[str, Floats], outcome: Outcome, ax: Any) -> Any:
     count = len(scores)
     n_columns = count if count <= 3 or ax is not None else 2 if count == 4 else 3
@@ -150,11 +154,11 @@ def side_by_side(scores: Mapping[str, Floats], outcome: Outcome, ax: Any) -> Any
         else:
             _strips(each, own[:, 0], outcome)
         label(each, "Dir1", "Dir2" if own.shape[1] > 1 else "".join(outcome.y_names[:1]), name)
-        if each is not axes.flat[0]:
-            each.sharex(axes.flat[0])
-    for each in planes[1:]:
-        each.sharey(planes[0])
-    axes.flat[0].autoscale()
+    # The limits are set and not shared, as the caller's axes may already share theirs otherwise.
+    for each in axes.flat[:count]:
+        each.set_xlim(_span([other.get_xlim() for other in axes.flat[:count]]))
+    for each in planes:
+        each.set_ylim(_span([other.get_ylim() for other in planes]))
     for each in axes.flat[count:]:
         each.set_visible(False)
     if handles:
