@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
 
-.PHONY: demo test lint vignettes
+.PHONY: demo test test-lowest lint vignettes
 
 demo: .venv/has-package
 	@$(BIN)/python -c 'from kdrstat import datasets, kdr; print(kdr("Status ~ .", data=datasets.load("banknote"), d=2).summary())'
 
 test: .venv/has-tools
 	$(BIN)/pytest
+
+# pip cannot choose the lowest version that each bound allows, and uv can.
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python \
+		--resolution lowest-direct --editable ".[test]"
+	$(LOWEST)/bin/pytest
 
 lint: .venv/has-tools
 	$(BIN)/ruff check .

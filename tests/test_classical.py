@@ -179,23 +179,25 @@ def test_a_method_that_fails_keeps_its_row(table):
 
 
 @pytest.mark.parametrize(
-    ("model", "method", "slices", "means", "deviations"),
+    ("model", "method", "n_slices", "means", "deviations", "misses"),
     [
-        ("A", "sir", [6, 6, 6], [0.55, 0.60, 0.69], [0.28, 0.27, 0.25]),
-        ("A", "save", [6, 6, 6], [0.77, 0.82, 0.94], [0.35, 0.34, 0.35]),
-        ("A", "phd", [None] * 3, [1.04, 1.03, 1.06], [0.34, 0.33, 0.33]),
-        ("B", "sir", [10, 10, 10], [1.83, 0.58, 0.30], [0.22, 0.19, 0.08]),
-        # The table does not give its slices, and no single count reproduces this row.
-        ("B", "save", [6, 3, 6], [0.30, 0.35, 0.57], [0.07, 0.08, 0.20]),
-        ("B", "phd", [None] * 3, [1.48, 1.52, 1.58], [0.27, 0.28, 0.28]),
+        ("A", "sir", 6, [0.55, 0.60, 0.69], [0.28, 0.27, 0.25], {}),
+        ("A", "save", 6, [0.77, 0.82, 0.94], [0.35, 0.34, 0.35], {}),
+        ("A", "phd", None, [1.04, 1.03, 1.06], [0.34, 0.33, 0.33], {}),
+        ("B", "sir", 10, [1.83, 0.58, 0.30], [0.22, 0.19, 0.08], {}),
+        ("B", "save", 6, [0.30, 0.35, 0.57], [0.07, 0.08, 0.20], {"B a=0.5": 0.43}),
+        ("B", "phd", None, [1.48, 1.52, 1.58], [0.27, 0.28, 0.28], {}),
     ],
 )
-def test_the_study_reproduces_the_published_tables(model, method, slices, means, deviations):
-    table = simulate.study(model, {str(h): {"method": method, "n_slices": h} for h in slices}, 100)
-    errors = table.pivot_table("error", "model", "method")[[str(h) for h in slices]]
-    found = np.diagonal(errors) * (2**0.5 if model == "B" else 1)
+def test_the_study_reproduces_the_published_tables(
+    model, method, n_slices, means, deviations, misses
+):
+    """But for the one miss that docs/classical.md states."""
+    table = simulate.study(model, {method: {"method": method, "n_slices": n_slices}}, 100)
+    found = table.groupby("model")["error"].mean() * (2**0.5 if model == "B" else 1)
     # Three standard errors of the difference between two means of 100.
-    assert (abs(found - means) < 3 * np.array(deviations) * (2 / 100) ** 0.5).all()
+    is_far = ~(abs(found - means) < 3 * np.array(deviations) * (2 / 100) ** 0.5)
+    assert found[is_far].to_dict() == pytest.approx(misses, abs=0.01)
 
 
 def test_the_corrected_coordinate_test_holds_its_level_with_many_slices():

@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import dask.distributed
 import matplotlib.pyplot as plt
 import pytest
 
@@ -11,15 +12,38 @@ PAGES = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name, examples in PAGES.items() if examples])
-def test_examples_run(name):
-    exec("\n".join(PAGES[name]), {"__name__": "example"})
+NUMBER = re.compile(r"-?\d+(?:\.(\d+))?(?:e[+-]?\d+)?")
+
+
+def run_examples(name):
+    # A job that is worth a cluster is cut short.
+    source = re.sub(r"bootstrap\(\d{4,}\)", "bootstrap(10)", "\n".join(PAGES[name]))
+    exec(source, {"__name__": "__main__"})
     plt.close("all")
 
 
-def test_the_readme_shows_the_real_notes_of_the_summary(notes_fit):
-    def without_figures(text):
-        return re.sub(r"[\d.]+|\s+", "", text)
+@pytest.mark.parametrize("name", [name for name in PAGES if PAGES[name] and name != "README.md"])
+def test_examples_run(name, monkeypatch):
+    clients, client = [], dask.distributed.Client
 
-    readme = without_figures((ROOT / "README.md").read_text(encoding="utf-8"))
-    assert all(without_figures(note) in readme for note in notes_fit.summary().notes)
+    def small_local_client():
+        options = {"processes": False, "threads_per_worker": 2, "dashboard_address": None}
+        with dask.config.set(scheduler_address=None):
+            clients.append(client(n_workers=1, protocol="tcp://", host="127.0.0.1", **options))
+        return clients[-1]
+
+    monkeypatch.setattr(dask.distributed, "Client", small_local_client)
+    run_examples(name)
+    assert len(clients) == sum("import Client" in example for example in PAGES[name])
+
+
+def test_the_readme_runs_and_shows_what_it_prints(capsys):
+    """To renew the README's text block, paste in what `make demo` prints."""
+    run_examples("README.md")
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    shown, real = re.search(r"```text\n(.*?)```", readme, re.DOTALL)[1], capsys.readouterr().out
+    assert NUMBER.sub("#", shown).split() == NUMBER.sub("#", real).split()
+    for written, computed in zip(NUMBER.finditer(shown), NUMBER.finditer(real), strict=True):
+        # Another BLAS may move the last digit, or a few resamples.
+        last_digit = 10.0 ** -len(written[1]) if written[1] and "e" not in written[0] else 0
+        assert float(written[0]) == pytest.approx(float(computed[0]), 0.02, 1.5 * last_digit)

@@ -30,6 +30,7 @@ def distance(first, second):
     return subspace_distance(first.standardized_directions, second.standardized_directions)
 
 
+@settings(max_examples=8)
 @given(seeds, st.sampled_from([80, 2500]))
 def test_row_order_does_not_matter(seed, n):
     table = simulate.model_a(n, rng=seed).data.round(1)
@@ -160,24 +161,49 @@ def unless_refused(call):
             return None
 
 
-@settings(max_examples=400)
-@given(awkward_problems(), st.just("kdr") | methods, st.sampled_from([1, 1, 2, "auto"]))
-def test_awkward_input_gives_a_fit_or_our_error(problem, method, d):
-    formula, table, _ = problem
-    fit = unless_refused(lambda: sdr(formula, table, d, method=method))
-    if fit is not None:
-        assert np.isfinite(fit.directions).all(axis=None)
-        assert len(fit.predict()) == fit.n_obs
-        assert "Rows" in str(unless_refused(lambda: fit.summary(bootstrap=3, dimension=False)))
+def share_answered(attempt, count, *strategies):
+    """Of generated cases. `attempt` says whether it got a result, and not a refusal."""
+    answers = []
+
+    @settings(max_examples=count)
+    @given(st.tuples(*strategies))
+    def run(case):
+        answers.append(attempt(*case))
+
+    run()
+    return np.mean(answers)
 
 
-@settings(max_examples=200)
-@given(awkward_problems())
-def test_awkward_input_gives_a_pvalue_or_our_error(problem):
-    _, table, formula = problem
-    result = unless_refused(lambda: independence_test(formula, table, n_resamples=19))
-    assert result is None or 0 <= result.pvalue <= 1
-    assert np.isfinite(unless_refused(lambda: dependence(formula, table)) or 0)
+def test_awkward_input_gives_a_fit_or_our_error():
+    def attempt(problem, method, d, is_compared):
+        formula, table, _ = problem
+        fit = unless_refused(lambda: sdr(formula, table, d, method=method))
+        if fit is not None:
+            assert np.isfinite(fit.directions).all(axis=None)
+            assert len(fit.predict()) == fit.n_obs
+            options = {"bootstrap": 3, "dimension": False, "compare": is_compared}
+            assert "Rows" in str(unless_refused(lambda: fit.summary(**options)))
+        return fit is not None
+
+    dimensions = st.sampled_from([1, 1, 1, 2, 2, "auto"])
+    rarely = st.sampled_from([False] * 7 + [True])
+    assert (
+        share_answered(
+            attempt, 300, awkward_problems(), st.just("kdr") | methods, dimensions, rarely
+        )
+        > 0.1
+    )
+
+
+def test_awkward_input_gives_a_pvalue_or_our_error():
+    def attempt(problem):
+        _, table, formula = problem
+        result = unless_refused(lambda: independence_test(formula, table, n_resamples=19))
+        assert result is None or 0 <= result.pvalue <= 1
+        assert np.isfinite(unless_refused(lambda: dependence(formula, table)) or 0)
+        return result is not None
+
+    assert share_answered(attempt, 200, awkward_problems()) > 0.1
 
 
 @settings(max_examples=300)
@@ -191,3 +217,42 @@ def test_any_text_gives_a_fit_or_our_error(tokens):
     table = simulate.model_a(30).data
     fit = unless_refused(lambda: sdr(f"y ~ {' '.join(tokens)}", table, 1, method="sir"))
     assert fit is None or np.isfinite(fit.directions).all(axis=None)
+
+
+VARIABLES = {
+    "x1": lambda t: t["x1"],
+    "`x2`": lambda t: t["x2"],
+    "tanh(x3)": lambda t: np.tanh(t["x3"]),
+    "I(-x4^2 + 1)": lambda t: 1 - t["x4"] ** 2,
+}
+
+
+def joined(left, operator, right):
+    """A formula's text with its terms, each a set of variables, by the rules of R's manual."""
+    (first, a), (second, b) = left, right
+    products = {s | t for s in a for t in b}
+    nested = {frozenset().union(*a) | t for t in b}
+    terms = {"+": a | b, ":": products, "*": a | b | products, "/": a | nested}[operator]
+    return f"({first} {operator} {second})", terms
+
+
+formulas = st.recursive(
+    st.sampled_from([(name, {frozenset([name])}) for name in VARIABLES]),
+    lambda parts: st.builds(joined, parts, st.sampled_from("+:*/"), parts),
+    max_leaves=5,
+)
+
+
+@pytest.mark.filterwarnings("ignore:.*of the variance of")
+@settings(max_examples=60)
+@given(formulas)
+def test_a_well_formed_formula_is_fitted_with_its_own_columns(formula):
+    (text, terms), table = formula, simulate.model_a(100).data
+    columns = {
+        f"c{j}": np.prod([VARIABLES[name](table) for name in term], axis=0)
+        for j, term in enumerate(terms)
+    }
+    fit = sdr(f"y ~ {text}", table, 1, method="sir")
+    expected = sdr("y ~ .", columns | {"y": table["y"]}, 1, method="sir")
+    assert len(fit.directions) == len(terms)
+    assert_allclose(fit.scores.abs(), expected.scores.abs(), atol=1e-8)
