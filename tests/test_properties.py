@@ -3,7 +3,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -165,7 +165,8 @@ def share_answered(attempt, count, *strategies):
     """Of generated cases. `attempt` says whether it got a result, and not a refusal."""
     answers = []
 
-    @settings(max_examples=count)
+    # Shrinking a failure would take minutes of fits.
+    @settings(max_examples=count, phases=[Phase.generate], report_multiple_bugs=False)
     @given(st.tuples(*strategies))
     def run(case):
         answers.append(attempt(*case))

@@ -157,7 +157,6 @@ def test_every_curve_and_class_shows_against_the_background(table, fit, style):
 NOTEBOOK = """
 import matplotlib.pyplot as plt
 from IPython.core.interactiveshell import InteractiveShell
-from IPython.utils.capture import capture_output
 from kdrstat import sdr, simulate
 
 shell = InteractiveShell.instance()
@@ -165,9 +164,12 @@ shell.enable_gui = lambda gui: None
 shell.run_line_magic("matplotlib", "inline")
 shell.push({"plt": plt, "fit": sdr("y ~ .", simulate.model_a(40).data, 2, method="sir")})
 for cell in ("fit.plot()", "figure = fit.plot()", "fit.plot(ax=plt.subplots(1, 2)[1])"):
-    with capture_output() as shown:
-        shell.run_cell(cell).raise_error()
-    print(sum("image/png" in output.data for output in shown.outputs))
+    shown = []
+    shell.displayhook.write_output_prompt = lambda: None
+    shell.displayhook.write_format_data = lambda data, metadata: shown.append(data)
+    shell.display_pub.publish = lambda data, **options: shown.append(data)
+    shell.run_cell(cell).raise_error()
+    print(sum("image/png" in data for data in shown))
 """
 
 

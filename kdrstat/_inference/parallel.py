@@ -29,10 +29,11 @@ def _on_cluster(client: Any, work: Callable[[Task], Result]) -> Any:
 
     joblib would scatter it, and scattered data die with their worker. A task is run again.
     """
+    import cloudpickle
     import dask
 
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-        return client.submit(partial, work, pure=False)
+        return client.submit(cloudpickle.loads, cloudpickle.dumps(work), pure=False)
 
 
 def _results(
