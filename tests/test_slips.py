@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from support import normal_table, with_response
@@ -33,7 +34,13 @@ def warns(text):
         "\uff47enuine",
         "genuine\u200b",
         '"genuine"',
-        "genuine\0",
+        pytest.param(
+            "genuine\0",
+            marks=pytest.mark.skipif(
+                len(pd.factorize(np.array(["a", "a\0"], object))[1]) == 1,
+                reason="This pandas compares text only up to a null character.",
+            ),
+        ),
         "<b>genuine</b>",
         "**genuine**",
     ],
