@@ -1,6 +1,7 @@
 """The bridge from a public call's arguments to a problem and an estimator."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -69,7 +70,8 @@ def checked_estimator(name: Any, options: dict[str, Any]) -> Estimator:
 
 
 def suited(estimator: Estimator, problem: Problem) -> Estimator:
-    """The estimator without a response width that this response cannot use."""
+    """With the predictors' names, and without a response width that this response cannot use."""
+    estimator = replace(estimator, predictor_names=problem.blueprint.used_names)
     if (width := estimator.options.get("response_bandwidth")) is None:
         return estimator
     return estimator.with_options(response_bandwidth=problem.data.response.checked_bandwidth(width))

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kdrstat._api.arguments import checked_d
+from kdrstat._api.arguments import checked_d, suited
 from kdrstat._design.problem import read_problem
 from kdrstat._inference.comparison import compare_methods, estimators_named
 from kdrstat._methods.registry import DEFAULT_METHODS
@@ -54,5 +54,12 @@ def compare(
         formula, data, rng, weights=weights, subset=subset, group=group, missing=missing
     )
     d = checked_d(d, problem)
-    results = compare_methods(problem.data, estimators, d, n_resamples, problem.seed, n_jobs)
+    results = compare_methods(
+        problem.data,
+        [suited(each, problem) for each in estimators],
+        d,
+        n_resamples,
+        problem.seed,
+        n_jobs,
+    )
     return comparison_of(problem, results)

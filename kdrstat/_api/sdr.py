@@ -2,11 +2,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from kdrstat._api.arguments import checked_estimator, fit_problem
+from kdrstat._checks import usage
 from kdrstat._design.problem import read_problem
+from kdrstat._methods.registry import METHODS
 from kdrstat._numerics.threads import single_threaded
 from kdrstat._results.fit import Fit
 
 
+@usage(f"Write sdr(formula, data, d, method='sir'). The methods are {', '.join(METHODS)}.")
 @single_threaded
 def sdr(
     formula: str,
@@ -29,7 +32,7 @@ def sdr(
     ----------
     method : str
         "sir", "save", "phd" (from residuals), "phdy", "directional", "contour", "mave",
-        "csmave", "gkdr" or "kdr".
+        "csmave", "gkdr", "lasso_sir" or "kdr".
     n_slices : int, or one for each numeric response
         For "sir", "save" and "directional"; by default max(8, p + 3), as in R's dr. Ties stay in
         one slice, and classes are slices of their own.

@@ -20,7 +20,7 @@ from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.chisquare import monte_carlo_pvalue
 from kdrstat._numerics.subspace import vector_correlation
 from kdrstat._numerics.whitening import column_scales
-from kdrstat._sample.design import Draw
+from kdrstat._sample.design import N_FOLDS, Draw
 from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
 
@@ -161,14 +161,15 @@ def choose_dimension(
 ) -> DimensionChoice:
     """`at_least` asks the held-out table to reach that d, where it can."""
     one_of("criterion", criterion, ("cv", *_RESAMPLING_CRITERIA, "test"))
-    estimator.check(data, 1)
     max_d = None if max_d is None else whole_number("max_d", max_d, 1)
     n_resamples = whole_number("n_resamples", n_resamples, 20)
     if criterion == "test":
+        estimator.check(data, 1)
         d, columns = tested_dimension(estimator, data, max_d)
         return DimensionChoice(d, criterion, columns, None)
-    estimator = best_alternative(estimator, data, None, seed, n_jobs)
     part = data.validation_sample(whole_number("max_rows", max_rows, 50))
+    estimator = best_alternative(estimator, data, None, seed, n_jobs)
+    estimator.check(part.take(np.arange(len(part)) % N_FOLDS > 0) if criterion == "cv" else part, 1)
     if criterion == "cv":
         d, columns = held_out_dimension(estimator, part, max_d, seed, n_jobs, at_least)
     else:
@@ -181,6 +182,7 @@ def solve_by_choice(
     estimator: Estimator, data: Observations, d: int | None, seed: int, n_jobs: Any
 ) -> tuple[Solution, DimensionChoice | None]:
     """With d, unless it is given, and the estimator's open options chosen by held-out rows."""
+    estimator.check(data, d or 1)
     best, chosen = best_alternative(estimator, data, d, seed, n_jobs), None
     if d is None:
         chosen = choose_dimension(best, data, seed, n_jobs=n_jobs)

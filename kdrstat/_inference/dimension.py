@@ -82,8 +82,6 @@ def best_alternative(
     if not others:
         return default
     candidates = [Candidate(each, d or _TRIAL_D) for each in (*others, default)]
-    for each in candidates:
-        each.estimator.check(data, each.d)
     try:
         folds = data.design.folds(np.random.default_rng(seed))
         validation = CrossValidation(data, folds, candidates[0], n_jobs)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from kdrstat._methods import sir
+from kdrstat._methods.candidate import cell_means, check_cost
 from kdrstat._methods.model import Model
 from kdrstat._methods.slicing import slice_response
-from kdrstat._numerics.arrays import one_hot
+from kdrstat._numerics.arrays import Ints
 from kdrstat._numerics.lasso import cross_validated_net
 from kdrstat._numerics.stepwise import GroupedRegression
 from kdrstat._sample.observations import Observations
@@ -16,27 +16,28 @@ from kdrstat.exceptions import KdrstatError
 _SLICES, _ROWS_PER_SLICE = 20, 5
 
 
-def _slice_counts(data: Observations, n_slices: SliceCounts) -> SliceCounts:
-    return n_slices or max(2, min(_SLICES, len(data) // _ROWS_PER_SLICE))
+def _slices(data: Observations, n_slices: SliceCounts) -> Ints:
+    return slice_response(data, n_slices or max(2, min(_SLICES, len(data) // _ROWS_PER_SLICE)))
 
 
 def most_directions(data: Observations, n_slices: SliceCounts = None) -> tuple[int, str]:
-    return sir.most_directions(data, _slice_counts(data, n_slices))
+    count = int(_slices(data, n_slices).max()) + 1
+    return count - 1, f"Lasso-SIR with {count} {data.response.slice_noun} has no more"
+
+
+def check_request(data: Observations, d: int, n_slices: SliceCounts = None) -> None:
+    check_cost("Lasso-SIR", data, 4 * data.x.size, 1e4 * d * data.x.size)
 
 
 def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
-    weights, terms = data.weights, data.terms
+    weights, terms, slices = data.weights, data.terms, _slices(data, n_slices)
     standardization = terms.standardization(data.x, weights)
-    x, members = (
-        standardization(data.x),
-        one_hot(slice_response(data, _slice_counts(data, n_slices))),
-    )
-    sizes = weights @ members
-    means = (members.T * weights) @ x / sizes[:, None]
+    x, sizes = standardization(data.x), np.bincount(slices, weights)
+    means = cell_means(x, slices, weights)
     # As the authors advise, only the n predictors whose means vary most set the scores.
     strongest = np.argsort(-(sizes @ means**2))[: len(data)]
     scores = np.linalg.svd(means[:, strongest] * np.sqrt(sizes)[:, None], full_matrices=False)[0]
-    responses = members @ (scores[:, :d] / np.sqrt(sizes / sizes.sum())[:, None])
+    responses = (scores[:, :d] / np.sqrt(sizes / sizes.sum())[:, None])[slices]
     folds = data.design.folds(np.random.default_rng(0))
     nets = (
         cross_validated_net(GroupedRegression(x, y[:, None], weights, terms.of_column), folds, 0.0)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.progress import advance
 
 # The gradient is deferred because a rejected trial point does not need it.
 Objective = Callable[[Floats], tuple[float, Callable[[], Floats]]]
@@ -32,6 +33,7 @@ def descend(
     value, differentiate = objective(point)
     gradient = differentiate()
     for _ in range(max_steps):
+        advance()
         step = -inverse @ gradient
         if -(gradient @ step) / 2 < tolerance:
             return Descent(point, value, True)

@@ -125,12 +125,16 @@ class TermSearch:
                 tried, failures = np.append(tried, proposals), failures + 1
         return best
 
-    def _working(self, state: _State, straightened: bool = False) -> tuple[GroupedRegression, Floats]:
+    def _working(
+        self, state: _State, straightened: bool = False
+    ) -> tuple[GroupedRegression, Floats]:
         """And the matrix that turns its response into scores of variance 1."""
         if state.ridge is None:
             linear = self.candidates.linear_regression(self.d)
             return linear, np.eye(linear.y.shape[1])
-        working, root = self.candidates.working_regression(state.ridge, len(state.widths), straightened)
+        working, root = self.candidates.working_regression(
+            state.ridge, len(state.widths), straightened
+        )
         return working, root * state.widths
 
     def evidence(self) -> TermEvidence:
@@ -150,8 +154,8 @@ class TermSearch:
         if np.isin(working.groups[np.isfinite(net.precisions)], clear.terms).all():
             return Support(clear.terms)
         certain = backward(working, clear.terms, BEYOND_DOUBT)
-        # Where most terms only just pass, others must only just fail, and the net needs no margin.
-        margin = MARGIN if 2 * len(certain) > len(clear.terms) else 0.0
+        # Where terms only just pass, others only just fail, and the doubt favours the net.
+        margin = MARGIN * (2 * len(certain) / max(len(clear.terms), 1) - 1)
         losses = _held_out_stepwise(working, certain, folds)
         if _beats(net, losses, design, margin if len(clear.terms) else MARGIN_OVER_NONE):
             return self._shrunk(working, net, to_scores)
