@@ -96,9 +96,10 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         if result.d:
             return result
         warn(
-            "n_components='auto' found no dependence of y on X. The best direction is kept so "
+            "No dependence of y on X was found. The best direction is kept so "
             "that the next step has a column, but it is probably noise."
         )
+        options |= {"sparse": False} if "sparse" in options else {}
         with without_warnings():  # those about the table have been given
             return sdr(formula, table, 1, **options)
 
@@ -134,6 +135,12 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         x = validate_data(self, X, reset=False, dtype=float)
         return (x - self.mean_) @ self.components_.T / self.scale_
 
+    def get_support(self, indices: bool = False) -> np.ndarray:
+        """A mask of the features that have a loading, or with `indices` their positions."""
+        check_is_fitted(self)
+        mask = self.components_.any(axis=0)
+        return np.flatnonzero(mask) if indices else mask
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "components_")
 
@@ -150,7 +157,7 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
 
 
 class KDR(_Reducer):
-    """Kernel dimension reduction as a transformer. The kernel options are those of `kdr`.
+    """Kernel dimension reduction as a transformer. The other options are those of `kdr`.
 
     Parameters
     ----------
@@ -184,6 +191,7 @@ class KDR(_Reducer):
         response_bandwidth: float | str = "auto",
         regularization: float | str = "auto",
         shrinkage: float | str = "auto",
+        sparse: bool | str = "auto",
         standardize: bool = True,
         solver: str = "auto",
         response: str = "auto",
@@ -194,6 +202,7 @@ class KDR(_Reducer):
         self.response_bandwidth = response_bandwidth
         self.regularization = regularization
         self.shrinkage = shrinkage
+        self.sparse = sparse
         self.standardize = standardize
         self.solver = solver
         self.response = response
@@ -201,7 +210,7 @@ class KDR(_Reducer):
 
     def _options(self) -> dict[str, Any]:
         kernels = "bandwidth", "response_bandwidth", "regularization"
-        names = *kernels, "shrinkage", "standardize", "solver"
+        names = *kernels, "shrinkage", "sparse", "standardize", "solver"
         return {"method": "kdr"} | {name: getattr(self, name) for name in names}
 
 

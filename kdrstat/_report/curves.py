@@ -10,7 +10,7 @@ from kdrstat._report.canvas import GREY, MARKERS, colour, drawn, ink, label, leg
 _DASHES = ("-", "--", "-.", ":")
 
 
-def loadings_plot(table: pd.DataFrame, ax: Any) -> Any:
+def loadings_plot(table: pd.DataFrame, ax: Any, n_dropped: int = 0) -> Any:
     """`table` has a row per direction and term, with estimate, lower and upper."""
     groups = list(table.groupby("direction", sort=False))
     height = max(2.4, 0.24 * len(groups[0][1]) + 1)
@@ -22,7 +22,8 @@ def loadings_plot(table: pd.DataFrame, ax: Any) -> Any:
         each.hlines(places, rows["lower"], rows["upper"], color=colour(each, 0))
         each.plot(rows["estimate"], places, "o", color=colour(each, 0), markersize=5)
         each.set_yticks(places, rows["term"], parse_math=False)
-        label(each, "Standardised loading, 95% interval", title=str(direction))
+        rest = f" ({n_dropped:,} more columns at 0)" if n_dropped else ""
+        label(each, "Standardised loading, 95% interval", title=f"{direction}{rest}")
     return drawn(axes)
 
 

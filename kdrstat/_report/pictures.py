@@ -43,7 +43,10 @@ def plot_loadings(problem: Problem, solution: Solution, tidy: pd.DataFrame, ax: 
     factors = scales / np.linalg.norm(solution.basis * scales, axis=0)
     columns = ["estimate", "lower", "upper"]
     tidy[columns] = tidy[columns].mul(problem.blueprint.padded(factors).T.ravel(), axis=0)
-    return loadings_plot(tidy, ax)
+    if solution.model.kept is None:
+        return loadings_plot(tidy, ax)
+    kept = problem.blueprint.padded(solution.kept_columns).astype(bool)
+    return loadings_plot(tidy[np.tile(kept, solution.d)], ax, int((~kept).sum()))
 
 
 def required_path(solution: Solution, kind: str) -> SearchPath:

@@ -17,8 +17,8 @@ def by_term(problem: Problem, values: Floats, name: str) -> pd.Series:
 
 
 def kept_terms(problem: Problem, solution: Solution) -> list[str]:
-    labels = problem.blueprint.term_labels
-    return [labels[j] for j in np.unique(problem.data.terms.of_column[solution.kept_columns])]
+    terms = np.unique(problem.data.terms.of_column[solution.kept_columns])
+    return [problem.blueprint.term_labels[j] for j in terms] if solution.d else []
 
 
 def selection_lines(problem: Problem, solution: Solution) -> list[str]:

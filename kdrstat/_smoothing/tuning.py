@@ -134,7 +134,7 @@ class Tuner:
             linear = linear.mixed(predictable_mixing(core.ridge, linear.targets(*rows)))
         rich, targets = self.on_scores()[0], linear.targets(*rows)
         on_mean = _score_variance(replace(rich, targets=targets), core.kernel)
-        if not on_mean < LINEAR_ALLOWANCE * _score_variance(rich, core.kernel):
+        if not 0 < on_mean < LINEAR_ALLOWANCE * _score_variance(rich, core.kernel):
             return False
         self.response, self.regression = linear, replace(self.regression, targets=targets)
         return True

@@ -190,10 +190,12 @@ def _fit_sparse(data: Observations, d: int, settings: Settings, tolerance: float
         full[columns] = rows
         return full
 
+    short = f"They span fewer than the {d} directions that were asked for\n"
     level = {} if support.precisions is not None else {"selection_level": staying_level(data)}
     return replace(
         model,
         basis=padded(model.basis),
+        description=(short if model.d < d else "") + model.description,
         tuning={**model.tuning, **level},
         kernels=replace(model.kernels, scaling=Affine(*map(padded, model.kernels.scaling))),
         kept=support.terms,
