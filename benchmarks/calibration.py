@@ -67,7 +67,7 @@ def _rejections(fit, sample):
     rejected = tests.get("pvalue_corrected", tests["pvalue"]) <= 0.05
     if active.all():
         return {}
-    return {"drop1, idle": rejected[~active].mean(), "drop1, active": rejected[active].mean()}
+    return {"drop1, inactive": rejected[~active].mean(), "drop1, active": rejected[active].mean()}
 
 
 def _intervals(model, seed):

@@ -78,6 +78,7 @@ class Bootstrap:
     basis: Floats  # about which the resamples vary
     bases: Floats
     n_degenerate: int
+    frequencies: Floats  # for each term, the share of the resamples in which it has a loading
     table_bases: Floats | None = None  # for a subsample: moved only as far as the table's would
 
     def _movement(self, bases: Floats, k: int) -> Movement:
@@ -102,14 +103,20 @@ class Bootstrap:
         """Of the loadings (B, p, d), after turning each resample's basis towards the fit's."""
         return self.geometry.aligned(self.movements[-1].bases, self.basis) - self.basis
 
-    def frequencies(self, terms: Terms) -> Floats:
-        """For each term, the share of the resamples in which it has a loading."""
-        used = (np.bincount(terms.of_column, b.any(axis=1), len(terms.sizes)) for b in self.bases)
-        return np.mean([counts > 0 for counts in used], axis=0)
-
     @property
     def standard_errors(self) -> Floats:
         return np.sqrt((self.deviations**2).mean(axis=0))
+
+
+def _frequencies(bases: Floats, terms: Terms) -> Floats:
+    used = (np.bincount(terms.of_column, basis.any(axis=1), len(terms.sizes)) for basis in bases)
+    return np.mean([counts > 0 for counts in used], axis=0)
+
+
+def _filled(bases: Floats, solution: Solution, seed: int) -> Floats:
+    """A direction that the rows say nothing about is drawn from the prior, as it could be any."""
+    draws = np.random.default_rng(seed).normal(size=bases.shape) / solution.geometry.scales
+    return np.where(bases.any(axis=1, keepdims=True), bases, draws)
 
 
 def bootstrap(
@@ -123,7 +130,8 @@ def bootstrap(
     run = partial(resampled_bases, response=part.response, seed=seed, n_jobs=n_jobs)
     count = n_resamples if part is solution.data else min(n_resamples, _PROBING_RESAMPLES)
     bases = run(refit, draw=design.resample, n_resamples=count)
-    found = Bootstrap(solution.geometry, solution.basis, bases, count - len(bases))
+    filled, frequencies = _filled(bases, solution, seed), _frequencies(bases, part.terms)
+    found = Bootstrap(solution.geometry, solution.basis, filled, count - len(bases), frequencies)
     if found.n_degenerate > count / 10:
         warn(
             f"{found.n_degenerate} of {count} resamples were degenerate and are left "

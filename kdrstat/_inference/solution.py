@@ -1,5 +1,6 @@
 """A method's directions for given rows, with what is derived from them on demand."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,9 +16,12 @@ from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.subspace import unit_columns
 from kdrstat._numerics.threads import single_threaded
 from kdrstat._numerics.whitening import Affine
+from kdrstat._sample.design import Draw
 from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.predictor import Predictor, fit_predictor
 from kdrstat.exceptions import KdrstatError
+
+_JACKKNIFE_GROUPS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +55,30 @@ class Solution:
         )
 
     @cached_property
+    @single_threaded
     def sandwich(self) -> Sandwich | None:
         """None for a method that does not know the influence of each row."""
         part = self.data.subsample(MOST_SANDWICH_ROWS)
         part = replace(part, design=part.design.as_whole_table())
         local = self.model.linearization(part)
-        return None if local is None else Sandwich(local, self.model.smoother(part), part.design)
+        if local is None:
+            return None
+        sandwich = Sandwich(local, self.model.smoother(part), part.design)
+        if (sandwich.is_faint or sandwich.is_small) and len(self.data) >= _JACKKNIFE_GROUPS:
+            sandwich.widen_to(self._jackknife_errors(), self.basis, self.geometry)
+        return sandwich
+
+    def _jackknife_errors(self) -> Floats:
+        """Of the determined directions, from whole refits that each leave out a tenth of the rows."""
+        data, d = self.data, self.model.n_determined
+        groups = data.design.folds(np.random.default_rng(0), _JACKKNIFE_GROUPS)
+        refit, bases = self.estimator.refitter(data, self.model), []
+        for rows in (np.flatnonzero(groups != group) for group in np.unique(groups)):
+            with suppress(KdrstatError, np.linalg.LinAlgError):
+                bases.append(refit(Draw(rows, data.design.take(rows)))[:, :d])
+        directions = self.basis[:, :d]
+        moves = self.geometry.aligned(np.array(bases or [directions]), directions) - directions
+        return np.sqrt(max(len(bases) - 1, 0) * (moves**2).mean(axis=0))
 
     @property
     def kept_columns(self) -> np.ndarray:

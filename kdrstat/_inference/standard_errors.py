@@ -16,12 +16,16 @@ from kdrstat._smoothing.linearization import (
     axis_slopes,
 )
 from kdrstat._smoothing.model import KernelModel
+from kdrstat._smoothing.predictability import predictability
 from kdrstat._smoothing.regression import gauss_newton
 from kdrstat._smoothing.shrinkage import posterior
 
 MOST_SANDWICH_ROWS = 20_000
 # Wald's test wants this many rows for each loading.
 _ROWS_PER_LOADING = 3
+# With fewer rows than this, or a chi-square for the signal under it, the tuning is too uncertain
+# to be taken as given. The signal is then weak if allowing for that doubles the variance.
+_AMPLE, _WEAK_INFLATION = 100, 2.0
 
 
 class Sandwich:
@@ -56,10 +60,23 @@ class Sandwich:
         bias = (kernel.axes.T * precisions @ local.outside).ravel() @ inverse
         self.influence, self.weights = np.vstack([self.influence, bias]), np.append(self.weights, 1)
         self.n_rows = len(regression.x)
-        self.is_weak = not model.supported
+        gain = regression.size * predictability(ridge, ridge.targets)
+        self.is_faint, self.is_small = gain < _AMPLE, design.effective_size < _AMPLE
+        self.inflation = 1.0
         self.is_crowded = (
             _ROWS_PER_LOADING * self.supported * len(kernel.axes) > design.effective_size
         )
+
+    @property
+    def is_weak(self) -> bool:
+        return not self.supported or (self.is_faint and self.inflation > _WEAK_INFLATION)
+
+    def widen_to(self, errors: Floats, directions: Floats, geometry: Geometry) -> None:
+        """Scale the variances up, if these standard errors of the leading directions are larger."""
+        own = self.loading_errors(directions, geometry)[0][:, : errors.shape[1]]
+        sizes = [((each * geometry.scales) ** 2).sum() for each in (errors, own)]
+        self.inflation = max(1.0, sizes[0] / sizes[1]) if sizes[1] else 1.0
+        self.influence = self.influence * np.sqrt(self.inflation)
 
     def _moves(self, mixing: Floats, outside: Floats) -> Floats:
         """Each row's influence on `outside @ tangent @ mixing`, one column after another."""

@@ -54,6 +54,11 @@ class Model:
     def d(self) -> int:
         return self.basis.shape[1]
 
+    @property
+    def n_determined(self) -> int:
+        """How many leading directions the rows decide. A penalty alone may set the others."""
+        return self.d
+
     def smoother(self, data: Observations) -> KernelModel:
         """Kernels for a regression of the response on the scores."""
         return self.kernels or smoother_on_scores(data, self.basis)

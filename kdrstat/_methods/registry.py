@@ -173,12 +173,15 @@ class Estimator:
         return self.with_options(**{k: v for k, v in model.tuning.items() if k in held})
 
     def refitter(self, data: Observations, model: Model) -> Refitter:
-        """A function from reweighted rows to a basis, by a fit from scratch."""
-        return partial(self.holding(model)._refit, data, model.d)
+        """A function from reweighted rows to a basis, by a fit from scratch.
 
-    def _refit(self, data: Observations, d: int, draw: Draw) -> Floats:
-        basis = self.fit(data.drawn(draw), d, rough=True).basis
-        # A direction that the selection loses is a column of zeros.
+        A direction that the selection loses, or that neither fit determines, is a column of zeros.
+        """
+        return partial(self.holding(model)._refit, data, model.d, model.n_determined)
+
+    def _refit(self, data: Observations, d: int, n_determined: int, draw: Draw) -> Floats:
+        model = self.fit(data.drawn(draw), d, rough=True)
+        basis = model.basis[:, : max(n_determined, model.n_determined)]
         return np.pad(basis, [(0, 0), (0, d - basis.shape[1])])
 
 

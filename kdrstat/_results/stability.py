@@ -64,8 +64,7 @@ class Stability(Printable):
     @property
     def selection_frequencies(self) -> pd.Series:
         """For each term, the share of the resamples that keep it, with the selection redone."""
-        shares = self._bootstrap.frequencies(self._problem.data.terms)
-        return by_term(self._problem, shares, "frequency")
+        return by_term(self._problem, self._bootstrap.frequencies.copy(), "frequency")
 
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:
         """Intervals of the loadings, after turning each resample's basis towards the fit's.

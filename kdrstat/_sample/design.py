@@ -52,8 +52,8 @@ class SamplingDesign(ABC):
         """The design under which a subsample has the size and variances of the whole table."""
 
     @abstractmethod
-    def folds(self, rng: np.random.Generator) -> Ints:
-        """For each row, its fold among N_FOLDS."""
+    def folds(self, rng: np.random.Generator, n_folds: int = N_FOLDS) -> Ints:
+        """For each row, its fold."""
 
     @abstractmethod
     def resample(self, rng: np.random.Generator) -> Draw:

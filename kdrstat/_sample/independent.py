@@ -124,7 +124,7 @@ class Independent(SamplingDesign):
         ones = np.ones(len(self.counts))
         return replace(self, counts=self.weights / self.share, corrections=ones, share=1.0)
 
-    def folds(self, rng: np.random.Generator) -> Ints:
+    def folds(self, rng: np.random.Generator, n_folds: int = N_FOLDS) -> Ints:
         n = len(self.counts)
         if n < _LEAST_FOLDED_ROWS:
             raise KdrstatError(
@@ -132,7 +132,7 @@ class Independent(SamplingDesign):
                 f"are {n}. Give d yourself."
             )
         folds = np.empty(n, dtype=np.intp)
-        folds[np.lexsort([rng.random(n), self.strata])] = np.arange(n) % N_FOLDS
+        folds[np.lexsort([rng.random(n), self.strata])] = np.arange(n) % n_folds
         return folds
 
     def _drawn_counts(self, rng: np.random.Generator) -> Floats:
@@ -216,7 +216,7 @@ def distinct_rows(
         rows, positions = merged_rows(keys + row_keys(x), [x, response.values], factors)
         weights = np.bincount(positions, counts).astype(float)
         standardized = terms.standardization(x[rows], weights)(x[rows])
-        order = np.argsort((keys[rows] + rotation_free_keys(standardized)).round(9), kind="stable")
+        order = np.lexsort([rotation_free_keys(standardized).round(9), keys[rows]])
         rows, positions = rows[order], inverse_permutation(order)[positions]
     merged = np.bincount(positions, counts).astype(float)
     groups = None if groups is None else groups[rows]

@@ -89,7 +89,10 @@ class Contrast:
         frame = self.chart.frame
         matrix *= self.regression.size / part.size
         if self.shrinkage:
-            matrix += np.kron(np.eye(self.d), frame.T @ (self._precisions()[:, None] * frame))
+            # An axis keeps its length, so only the penalty beyond its own resists a turn.
+            own = (self._precisions() @ self.start.axes**2).min()
+            excess = (self._precisions() - own).clip(0)
+            matrix += np.kron(np.eye(self.d), frame.T @ (excess[:, None] * frame))
         matrix *= self.rows / self.first_value
         floor = np.ones(self.chart.free.shape)
         ratios = np.clip(self.start.widths / self.start.widths[:, None], 1, 10)

@@ -17,7 +17,7 @@ from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.linearization import along_slopes, axis_slopes
 from kdrstat._smoothing.minimize import Minimum, maximize_likelihood, penalised_step
 from kdrstat._smoothing.model import KernelModel
-from kdrstat._smoothing.predictability import predictable_mixing
+from kdrstat._smoothing.predictability import predictability, predictable_mixing
 from kdrstat._smoothing.regression import (
     PENALTY,
     WIDE,
@@ -33,7 +33,7 @@ MOST_ROUNDS, _STEPS_PER_ROUND = 7, 5
 # Tuning ends with a round that gains less log likelihood than this, and so much more per loading.
 _SETTLED, _SETTLED_PER_LOADING = 0.5, 0.05
 # The variances are noisy estimates, so the richer response kernel has to win by this factor.
-LINEAR_ALLOWANCE = 1.4
+LINEAR_ALLOWANCE, _MOST_INFLATION = 1.4, 5.0
 # The log likelihood that an axis must gain: in any case, per loading, and as the first axis under
 # a learned response kernel, which finds that much in noise.
 LEAST_GAIN, GAIN_PER_LOADING, GAIN_OF_LEARNING = 3.0, 0.5, 6.0
@@ -134,7 +134,10 @@ class Tuner:
             linear = linear.mixed(predictable_mixing(core.ridge, linear.targets(*rows)))
         rich, targets = self.on_scores()[0], linear.targets(*rows)
         on_mean = _score_variance(replace(rich, targets=targets), core.kernel)
-        if not 0 < on_mean < LINEAR_ALLOWANCE * _score_variance(rich, core.kernel):
+        # The variance is inverse to the gain, of which learning the kernel found some in noise.
+        gain = rich.size * predictability(core.ridge, rich.targets) / 2
+        inflation = 1 / max(1 - GAIN_OF_LEARNING / max(gain, 1), 1 / _MOST_INFLATION)
+        if not 0 < on_mean < LINEAR_ALLOWANCE * inflation * _score_variance(rich, core.kernel):
             return False
         self.response, self.regression = linear, replace(self.regression, targets=targets)
         return True

@@ -42,6 +42,10 @@ _FEW_COLUMNS, _ROWS_PER_DENSE_COLUMN = 10, 10
 class KdrModel(Model):
     kernels: KernelModel
 
+    @property
+    def n_determined(self) -> int:
+        return max(self.kernels.supported, 1) if self.kernels.kernel.shrinkage else self.d
+
     def warm_refitter(self, data: Observations) -> Refitter:
         return partial(_refit_nearby, self.kernels, self.kernels.regression(data))
 
