@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from support import REFERENCE, PlainUnpickler, reloaded
+from support import REFERENCE, PlainUnpickler, normal_table, reloaded, with_response
 
-from kdrstat import KdrstatError, kdr, sdr
+from kdrstat import KdrstatError, kdr, sdr, subspace_distance
 
 FORMULA = "y ~ poly(x1, 2) + scale(x2) + bs(x3, 3) + f + np.tanh(x4)"
 
@@ -74,3 +74,38 @@ def test_a_format_from_the_future_is_refused(fit):
     restore, (state,) = fit.__reduce__()
     with pytest.raises(KdrstatError, match=r"stored in format 3 by a newer kdrstat.* Upgrade"):
         restore(state | {"format": 3})
+
+
+def keys_of(state, prefix=""):
+    """Every path to a value, without the names that depend on the fit."""
+    found = set()
+    for key, value in state.items():
+        is_record = isinstance(value, dict) and key not in ("options", "tuning", "columns")
+        found |= keys_of(value, f"{prefix}{key}.") if is_record else {prefix + key}
+    return found
+
+
+def test_the_keys_of_the_stored_form_are_pinned(table):
+    """A change here needs a new format and a migration, once this format is released."""
+    table["f"] = np.where(table["x1"] > 0, "high", "low")
+    (state,) = kdr("y + f ~ x1 + x2 + x3", table).__reduce__()[1]
+    assert keys_of(state) == set((REFERENCE / "keys_format_2.txt").read_text().split())
+
+
+def test_a_tuned_constant_cannot_change_what_a_stored_fit_means(monkeypatch):
+    table = normal_table(0, 300, 3).assign(g=[0, 1] * 150)
+    table = with_response(table, "exp(x1) * e + g")
+    fit = kdr("y ~ x1 + x2 + x3", table, 1, group="g")
+    stored, errors, predictions = pickle.dumps(fit), fit.tidy()["std_error"], fit.predict(table)
+    assert "values and ranks" in str(fit)
+    for name, value in {
+        "_sample.rank_features.RANK_WIDTHS": (0.3, 0.05),
+        "_sample.rank_features.TAIL_START": 1.0,
+        "_smoothing.regression.GROUP_SPACING": 3.0,
+        "_smoothing.predictor.GROUP_SPACING": 3.0,
+        "_smoothing.predictor.SCORE_MARGIN": 0.0,
+    }.items():
+        monkeypatch.setattr(f"kdrstat.{name}", value)
+    assert subspace_distance(kdr("y ~ x1 + x2 + x3", table, 1, group="g"), fit) > 1e-3
+    assert_allclose(pickle.loads(stored).tidy()["std_error"], errors, rtol=1e-9)
+    assert_allclose(pickle.loads(stored).predict(table), predictions, rtol=1e-9)

@@ -10,7 +10,7 @@ from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.stepwise import ROWS_PER_COLUMN, GroupedRegression
 
 _PATH_RATIO, _PATH_LENGTH, _PATIENCE = 0.8, 25, 2
-_MOST_STEPS, _TOLERANCE = 300, 1e-3
+_MOST_STEPS, _TOLERANCE = 300, 0.02
 
 
 class NetFit(NamedTuple):
