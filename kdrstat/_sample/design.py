@@ -93,3 +93,7 @@ class SamplingDesign(ABC):
         """The mean of each column, and its standard error."""
         means, size = self.weights @ values / self.size, self.effective_size
         return means, np.sqrt(self.variances(values - means) * size / max(size - 1, 1)) / self.size
+
+    @abstractmethod
+    def permutations_within(self, strata: Ints, count: int, rng: np.random.Generator) -> Ints:
+        """(count, n) orders of the rows, as from `permutation`, that keep each in its stratum."""

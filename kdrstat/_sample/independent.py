@@ -161,6 +161,12 @@ class Independent(SamplingDesign):
     def unit_leverages(self, leverages: Floats) -> Floats:
         return leverages / np.maximum(self.counts, 1)
 
+    def permutations_within(self, strata: Ints, count: int, rng: np.random.Generator) -> Ints:
+        orders = np.empty((count, len(strata)), dtype=np.intp)
+        shuffled = np.argsort(strata + rng.random(orders.shape), axis=1)
+        orders[:, np.argsort(strata, kind="stable")] = shuffled
+        return orders
+
 
 def _excess_leverages(columns: Floats, counts: Floats) -> Floats:
     n, p = columns.shape
