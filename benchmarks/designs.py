@@ -36,10 +36,10 @@ UNCONDITIONAL = {
 UNCONDITIONAL = {name: _unconditional(make) for name, make in UNCONDITIONAL.items()}
 
 
-def _conditional(n_given, make):
+def _conditional(n_given, make, n_rows=300):
     """`make` gets z, two independent standard normal noises, the effect and the generator."""
 
-    def design(seed, effect, n=300):
+    def design(seed, effect, n=n_rows):
         rng = np.random.default_rng(seed)
         z, u, v = rng.normal(size=(n, n_given)), rng.normal(size=n), rng.normal(size=n)
         x, y, *given = make(z.T, u, v, effect, rng)
@@ -114,4 +114,70 @@ CONDITIONAL = {
     "x nearly fixed by z": _conditional(
         2, lambda z, u, v, e, r: (np.abs(z[0]) + 0.02 * u, np.abs(z[0]) + 0.04 * _mixed(u, v, e))
     ),
+}
+
+
+def _correlated(u, v, rho):
+    """Standard normal, with correlation rho with u."""
+    return rho * u + np.sqrt(1 - rho**2) * v
+
+
+def _shared(n_given, mean, noise=0.5, n_rows=300):
+    """Both sides are the same function of z, plus noises with correlation 0.3 * effect."""
+
+    def make(z, u, v, e, r):
+        return mean(z) + noise * u, mean(z) + noise * _correlated(u, v, 0.3 * e)
+
+    return _conditional(n_given, make, n_rows)
+
+
+def _events(n_given, risk, cut, rho, n_rows, coarsen=lambda z: z):
+    def make(z, u, v, e, r):
+        return risk(z) + u > cut, risk(z) + _correlated(u, v, rho * e) > cut, coarsen(z.T)
+
+    return _conditional(n_given, make, n_rows)
+
+
+def _sparse_counts(z, u, v, e, r):
+    return [np.floor(np.exp(0.4 * z[0] + w - 1.5)) for w in (u, _correlated(u, v, 0.6 * e))]
+
+
+def _matched(size, slope=0):
+    """Sets of rows share an effect; with a slope, a covariate matters too."""
+
+    def make(z, u, v, e, r):
+        sets = np.arange(len(u)) // size
+        shared = z[0, sets] + slope * np.sin(2 * z[1])
+        given = pd.DataFrame({"set": pd.Categorical(sets)} | ({"z": z[1]} if slope else {}))
+        return shared + u, shared + _correlated(u, v, 0.5 * e), given
+
+    return make
+
+
+def _fast_sine(z, u, v, e, r):
+    """After Lundborg, Kim, Shah and Samworth's paper on the projected covariance measure."""
+    wave = np.sin(2 * np.pi * z[0])
+    return wave + (0.1 + 0.9 * e) * u, wave + 0.2 * e * (wave + u) ** 2 + v
+
+
+def _changing_sign(z, u, v, e, r):
+    noise = _correlated(u, v, 0.6 * e * np.sin(3 * z[0]))
+    return np.cos(z[0]) + 0.1 * u, np.exp(z[0]) + 0.1 * noise
+
+
+HARD = {
+    "1% events, binary z": _events(1, lambda z: 0, 2.33, 0.8, 1500, lambda z: z > 0),
+    "5% events": _events(2, lambda z: z[0] / 2, 1.85, 0.7, 500),
+    "sparse counts": _conditional(2, _sparse_counts, 400),
+    "matched pairs": _conditional(2, _matched(2), 120),
+    "fast sine": _conditional(7, _fast_sine, 500),
+    "changing sign": _conditional(1, _changing_sign, 400),
+    "shared step": _shared(2, lambda z: 2.0 * (z[0] > 0.3)),
+    "staircase": _shared(2, lambda z: np.floor(1.5 * z[1])),
+    "corner": _shared(3, lambda z: 2.0 * ((z[0] > 0) & (z[1] > -0.3))),
+    "oblique wave": _shared(4, lambda z: np.sin(z[0] + z[1] - z[2])),
+    "oblique kink": _shared(3, lambda z: np.abs(z[0] + z[1]), 0.1),
+    "curved interaction": _shared(4, lambda z: 2 * np.sin(2 * z[0]) * np.cos(z[2])),
+    "1% events, continuous z": _events(2, lambda z: z[0] / 2, 2.6, 0.8, 1500),
+    "matched triples and a covariate": _conditional(2, _matched(3, 1), 180),
 }

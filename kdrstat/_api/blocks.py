@@ -1,23 +1,65 @@
-"""The bridge from a dependence formula to its two or three blocks of variables."""
+"""The bridge from a dependence formula to its blocks of variables."""
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kdrstat._checks import flag
-from kdrstat._design.frame import model_frame
+from kdrstat._design.frame import ModelFrame, Side, model_frame
 from kdrstat._design.problem import LEAST_ROWS
-from kdrstat._design.sides import Block, read_block, reads_objects
+from kdrstat._design.sides import Block, is_constant_side, read_block, reads_objects
 from kdrstat._numerics.kernels import is_automatic
-from kdrstat._sample.ordering import ranked_by_keys, row_keys
+from kdrstat._sample.design import SamplingDesign
+from kdrstat._sample.independent import Independent
+from kdrstat._sample.ordering import cells_of, ranked_by_keys, row_keys
 from kdrstat.exceptions import KdrstatError
 
 
 class Blocks(NamedTuple):
-    y: Block
-    x: Block
+    tested: list[Block]  # y and x, or each term of a one-sided formula
     given: Block | None
+    is_mutual: bool
     n_dropped: int
+    constant: str | None  # the conditioning set, if it was left out as constant
+
+    @property
+    def design(self) -> SamplingDesign:
+        ones = np.ones(len(self.tested[0]))
+        return Independent(ones, np.zeros(len(ones), dtype=np.intp), 0 * ones, False, ones)
+
+
+def _each_term(frame: ModelFrame, kernels: tuple[Any, Any, Any]) -> list[tuple[Side, Any]]:
+    terms = frame.predictors
+    if frame.given is not None or len(terms.codings) < 2:
+        raise KdrstatError(
+            "A formula without a response tests mutual independence, and needs at least two terms "
+            "and no '|', as in '~ a + b + c'. To condition, write 'y ~ x | z'."
+        )
+    if not is_automatic(kernels[0]) or np.ndim(kernels[1]):
+        raise KdrstatError(
+            "The mutual test applies `kernel` to each term. Leave out response_kernel, and give "
+            "a kernel or a function, not a matrix."
+        )
+    sides = (
+        Side(
+            [terms.variables[i] for i, _ in coding],
+            [[(k, c) for k, (_, c) in enumerate(coding)]],
+        )
+        for coding in terms.codings
+    )
+    return [(side, kernels[1]) for side in sides]
+
+
+def _canonical_order(blocks: list[Block]) -> np.ndarray:
+    keys = row_keys(*(block.numbers for block in blocks))
+    factors = [codes for block in blocks for codes in block.factors]
+    if not factors:
+        return np.argsort(keys, kind="stable")
+    # Where there are no numbers, the sizes of the cells tell the levels apart.
+    cells = reduce(cells_of, factors)
+    marks = keys + np.sqrt(np.bincount(cells))[cells]
+    return np.lexsort([*(ranked_by_keys(codes, marks) for codes in factors), keys])
 
 
 def read_blocks(
@@ -32,10 +74,18 @@ def read_blocks(
         )
     if frame.given is None and not is_automatic(kernels[2]):
         raise KdrstatError("given_kernel needs a conditioning set. Write 'y ~ x | z'.")
-    sides = zip((frame.response, frame.predictors, frame.given), kernels, strict=True)
-    standardize = flag("standardize", standardize)
-    blocks = [read_block(side, frame, kernel, standardize) for side, kernel in sides if side]
-    keys = row_keys(*(block.numbers for block in blocks))
-    factors = [ranked_by_keys(codes, keys) for block in blocks for codes in block.factors]
-    y, x, *given = (block.take(np.lexsort([*factors, keys])) for block in blocks)
-    return Blocks(y, x, given[0] if given else None, frame.n_dropped)
+    is_mutual, standardize = not frame.response.variables, flag("standardize", standardize)
+    sides = [(frame.response, kernels[0]), (frame.predictors, kernels[1])]
+    if is_mutual:
+        sides = _each_term(frame, kernels)
+    count, constant = len(sides), None
+    if frame.given is not None:
+        if not opaque[2] and is_constant_side(frame.given):
+            constant = " + ".join(frame.given.term_labels)
+        else:
+            sides.append((frame.given, kernels[2]))
+    blocks = [read_block(side, frame, kernel, standardize) for side, kernel in sides]
+    order = _canonical_order(blocks)
+    blocks = [block.take(order) for block in blocks]
+    given = blocks[count] if len(blocks) > count else None
+    return Blocks(blocks[:count], given, is_mutual, frame.n_dropped, constant)

@@ -2,12 +2,16 @@ from typing import Any
 
 from kdrstat._api.blocks import read_blocks
 from kdrstat._checks import one_of, positive_number
-from kdrstat._numerics import hsic
 from kdrstat._numerics.gram import product_of
+from kdrstat._numerics.measures import KernelMoments
 from kdrstat._numerics.threads import single_threaded
 from kdrstat.exceptions import KdrstatError
 
-_HSIC = {"hsic": hsic.biased, "hsic_unbiased": hsic.unbiased, "hsic_scaled": hsic.scaled}
+_HSIC = {
+    "hsic": KernelMoments.hsic,
+    "hsic_unbiased": KernelMoments.hsic_unbiased,
+    "hsic_scaled": KernelMoments.hsic_scaled,
+}
 _CONDITIONAL = ("normalized", "trace_difference")
 
 
@@ -49,9 +53,9 @@ def dependence(
     one_of("measure", measure, ("auto", *_HSIC, *_CONDITIONAL))
     regularization = positive_number("regularization", regularization)
     kernels = response_kernel, kernel, given_kernel
-    y, x, given, _ = read_blocks(
-        formula, data, kernels, standardize, subset=subset, missing=missing
-    )
+    blocks = read_blocks(formula, data, kernels, standardize, subset=subset, missing=missing)
+    y, x = (block.gram for block in blocks.tested)
+    given = [] if blocks.given is None else [blocks.given.gram]
     if measure == "auto":
         measure = "normalized" if given else "hsic"
     if measure in _HSIC:
@@ -59,18 +63,10 @@ def dependence(
             raise KdrstatError(
                 f"{measure!r} cannot condition. Use 'normalized' or 'trace_difference'."
             )
-        return _HSIC[measure](x.gram.factor(), y.gram.factor())
-    with_given = [given.gram] if given else []
-    on_x, on_given = (
-        product_of([x.gram, *with_given]).factor(),
-        given.gram.factor() if given else None,
-    )
+        return _HSIC[measure](KernelMoments([x, y]), 0, 1)
     if measure == "normalized":
-        return hsic.normalized(
-            on_x, product_of([y.gram, *with_given]).factor(), regularization, on_given
-        )
-    on_y = y.gram.factor()
-    before = hsic.conditional_trace(
-        on_y, on_x[:, :0] if on_given is None else on_given, regularization
-    )
-    return before - hsic.conditional_trace(on_y, on_x, regularization)
+        moments = KernelMoments([product_of([x, *given]), product_of([y, *given]), *given])
+        return moments.normalized(0, 1, 2 if given else None, regularization)
+    moments = KernelMoments([product_of([x, *given]), y, *given])
+    before = moments.explained(1, 2, regularization) if given else 0.0
+    return moments.explained(1, 0, regularization) - before

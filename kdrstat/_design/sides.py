@@ -1,7 +1,7 @@
 """One side of a dependence formula, as columns and as a Gram matrix."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,16 @@ import numpy as np
 from kdrstat._design.frame import ModelFrame, Side
 from kdrstat._design.matrix import column_names, model_matrix
 from kdrstat._design.screening import is_constant, warn_left_out, warn_of_wild_values
-from kdrstat._numerics.arrays import Floats, one_hot
+from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.gram import Gram, product_of
 from kdrstat._numerics.kernels import Delta, Gaussian, Kernel, gram_of, is_automatic
+from kdrstat._numerics.moments import mid_ranks
+from kdrstat._sample.ordering import cells_of
+from kdrstat._sample.responses import KernelFactor, Response, observed_response
 from kdrstat.exceptions import KdrstatError
+
+# In the interaction kernel, the weight of a column's curvature beside its trend.
+_CURVATURE_WEIGHT = 0.5
 
 
 def reads_objects(kernel: Any) -> bool:
@@ -29,6 +35,10 @@ class Block:
     factors: list[np.ndarray]
     kernel: Any
     own_gram: Gram | None = None
+    is_whole: bool = False  # one column of whole numbers, which may be codes
+
+    def __len__(self) -> int:
+        return len(self.numbers)
 
     @property
     def is_default(self) -> bool:
@@ -36,13 +46,15 @@ class Block:
 
     def take(self, rows: np.ndarray) -> "Block":
         factors, own = [codes[rows] for codes in self.factors], self.own_gram
-        return Block(self.label, self.numbers[rows], factors, self.kernel, own and own.take(rows))
+        return replace(
+            self, numbers=self.numbers[rows], factors=factors, own_gram=own and own.take(rows)
+        )
 
     @cached_property
     def classes(self) -> np.ndarray | None:
         if not self.factors:
             return None
-        return np.unique(self.factors, axis=1, return_inverse=True)[1].ravel()
+        return reduce(cells_of, self.factors, np.zeros(len(self), dtype=np.intp))
 
     @cached_property
     def gram(self) -> Gram:
@@ -54,22 +66,54 @@ class Block:
             grams.insert(0, gram_of(self.numbers, Gaussian() if self.is_default else self.kernel))
         return product_of(grams)
 
-    @property
-    def test_gram(self) -> Gram:
-        """By default each column also gets a kernel of its own, or many would hide one."""
+    @cached_property
+    def test_grams(self) -> list[Gram]:
+        """By default each column also gets a kernel of its own, or many would hide one; and a
+        second kernel holds the interactions of every two columns."""
         if not self.is_default or self.numbers.shape[1] + len(self.factors) < 2:
-            return self.gram
+            return [self.gram]
         joint, singles = self.gram, [gram_of(column, Gaussian()) for column in self.numbers.T]
         singles += [gram_of(codes, Delta()) for codes in self.factors]
-        return Gram(
-            lambda i: (joint.column(i) + sum(g.column(i) for g in singles) / len(singles)) / 2,
-            joint.diagonal,
-            f"{joint.description}, averaged with a kernel on each of the {len(singles)} columns",
-            True,
-        )
 
-    def as_predictors(self) -> Floats:
-        return np.hstack([self.numbers, *(one_hot(codes) for codes in self.factors)])
+        def entries(i: int, rows: Any) -> Floats:
+            return (
+                joint.entries(i, rows) + sum(g.entries(i, rows) for g in singles) / len(singles)
+            ) / 2
+
+        text = f"{joint.description}, averaged with a kernel on each of the {len(singles)} columns"
+        return [
+            Gram(entries, joint.diagonal, text, True),
+            _interactions(self.numbers, self.factors),
+        ]
+
+    def as_response(self) -> Response:
+        if self.is_default:
+            return observed_response(self.numbers, self.classes)
+        return KernelFactor.of(self.gram.factor())
+
+
+def _interactions(numbers: Floats, factors: list[np.ndarray]) -> Gram:
+    """The sum over pairs of columns of the product of their centred kernels."""
+    n = len(numbers)
+    trends = np.array([mid_ranks(column, np.ones(n)) - 0.5 for column in numbers.T]).reshape(-1, n)
+    bends = trends**2 - (trends**2).mean(axis=1, keepdims=True)
+    trends /= trends.std(axis=1, keepdims=True)
+    bends *= _CURVATURE_WEIGHT / np.maximum(bends.std(axis=1, keepdims=True), 0.05)
+    shares = [np.bincount(codes)[codes] / n for codes in factors]
+
+    def between(first: Any, second: Any) -> Floats:
+        singles = list(trends[:, first] * trends[:, second] + bends[:, first] * bends[:, second])
+        for codes, share in zip(factors, shares, strict=True):
+            centred = (codes[first] == codes[second]) - share[first] - share[second] + share.mean()
+            singles.append(centred / (1 - share.mean()))
+        return np.sum(singles, axis=0) ** 2 - np.sum(np.square(singles), axis=0)
+
+    diagonal = between(slice(None), slice(None))
+    return Gram(lambda i, rows: between([i], rows), diagonal, "pairwise interactions", False)
+
+
+def is_constant_side(side: Side) -> bool:
+    return all(is_constant(variable.values).all() for variable in side.variables)
 
 
 def _own_gram(side: Side, frame: ModelFrame, kernel: Any) -> Gram:
@@ -112,6 +156,10 @@ def read_block(side: Side, frame: ModelFrame, kernel: Any, standardize: bool) ->
     warn_left_out(names + [f.label for f in factors], np.append(flat, single), "constant")
     numbers = numbers[:, ~flat]
     warn_of_wild_values(numbers, [names[j] for j in np.flatnonzero(~flat)], frame.row_name)
+    is_whole = numbers.shape[1] == 1 and not factors and bool((numbers == numbers.round()).all())
+    is_whole = is_whole and variables[0].expression.tree[:2] != ("call", "as.numeric")
     if standardize:
         numbers = (numbers - numbers.mean(axis=0)) / numbers.std(axis=0, ddof=1)
-    return Block(label, numbers, [f.values for f in factors if f.values.max() > 0], kernel)
+    return Block(
+        label, numbers, [f.values for f in factors if f.values.max() > 0], kernel, None, is_whole
+    )

@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kdrstat._inference.conditional import N_RESAMPLES
+from kdrstat._inference.products import Component, permutation_test, similar_rows
+from kdrstat._inference.sparsity import is_sparse
 from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats, row_products
 from kdrstat._numerics.chisquare import mean_zero_test
@@ -48,6 +51,7 @@ class Sufficiency:
     def __init__(self, data: Observations, model: Model) -> None:
         self.design = data.design
         self.weights = weights = data.weights
+        self.is_sparse = is_sparse(data.x, data.response, weights)
         (n, p), d = data.x.shape, model.basis.shape[1]
         if 3 * (d + 1) * (p - d) > 2 * n:
             raise KdrstatError(
@@ -65,6 +69,7 @@ class Sufficiency:
         self.ridge = regression.ridge(kernel or tuned_kernel(regression))
         self.slopes = self.ridge.slopes()[:, :, :d]
         residuals = self.ridge.residualize(features)
+        self.predicted = (features - self.ridge.held_out_residuals(features))[:, 0]
         self.residuals = residuals / (standard_deviations(residuals, weights) + 1e-100)
         # The later features carry the finer detail, which is less often where a departure lies.
         self.residuals *= np.append(np.ones(min(d, 1)), 0.75 ** np.arange(_RESPONSE_FEATURES))[
@@ -87,25 +92,36 @@ class Sufficiency:
             [_unit_total(self.ridge.residualize(b), weights) for b in blocks if b.size]
         )
 
-    def _test(self, rest: Floats) -> tuple[float, float]:
-        if not rest.size:
-            return 0.0, 1.0
+    def _untilted(self, rest: Floats) -> tuple[list[Floats], Floats]:
+        """For each residual, it and the probes without what a tilt explains; and the leverages."""
         probes, roots = self._probes(rest), np.sqrt(self.weights)[:, None]
-        products, leverages = [], []
+        blocks, leverages = [], []
         for residual, slopes in zip(self.residuals.T, self.slopes.transpose(1, 0, 2), strict=True):
             both = np.column_stack([residual, probes])
             tangents = orthonormal(row_products(slopes, rest) * roots)
-            both -= tangents @ (tangents.T @ (both * roots)) / roots
-            products.append(both[:, :1] * both[:, 1:])
+            blocks.append(both - tangents @ (tangents.T @ (both * roots)) / roots)
             leverages.append((tangents**2).sum(axis=1))
-        spent = 1 - (1 - self.ridge.leverages) * (1 - np.mean(leverages, axis=0))
-        return mean_zero_test(
-            *self.design.units(np.hstack(products)), self.design.unit_leverages(spent)
-        )
+        return blocks, 1 - (1 - self.ridge.leverages) * (1 - np.mean(leverages, axis=0))
+
+    def _test(self, rest: Floats) -> tuple[float, float]:
+        if not rest.size:
+            return 0.0, 1.0
+        blocks, leverages = self._untilted(rest)
+        products = np.hstack([both[:, :1] * both[:, 1:] for both in blocks])
+        return mean_zero_test(*self.design.units(products), self.design.unit_leverages(leverages))
 
     def test(self) -> tuple[float, float]:
         """The statistic, whose mean is about 1 under the null, and the p-value."""
-        return self._test(self.rest)
+        statistic, pvalue = self._test(self.rest)
+        if self.is_sparse and self.rest.size:
+            # Rare events that fail to coincide leave tiny products of one sign, which random
+            # signs take for dependence. Permutations must confirm it.
+            blocks, leverages = self._untilted(self.rest)
+            components = [Component(both[:, 1:], both[:, :1], 1.0) for both in blocks]
+            strata = similar_rows(self.predicted)
+            found = permutation_test(components, self.design, leverages, strata, N_RESAMPLES, 0)
+            pvalue = max(pvalue, found.pvalue)
+        return statistic, pvalue
 
     def shuffled_statistic(self, seed: Any) -> float:
         return self._test(self.rest[self.design.permutation(np.random.default_rng(seed))])[0]
@@ -120,4 +136,6 @@ def sufficiency_test(
 ) -> SufficiencyResult:
     part = data.validation_sample(max_rows)
     subsample = len(part) if part.design.is_subsample else None
-    return SufficiencyResult(*Sufficiency(part, model).test(), subsample)
+    check = Sufficiency(part, model)
+    found = SufficiencyResult(*check.test(), subsample)
+    return found._replace(null=f"{found.null} and permutation") if check.is_sparse else found

@@ -9,6 +9,7 @@ from kdrstat._checks import whole_number
 from kdrstat._inference.conditional import term_test
 from kdrstat._inference.parallel import run_tasks
 from kdrstat._inference.solution import Solution
+from kdrstat._inference.sparsity import is_sparse
 from kdrstat._methods.model import TestRow
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat.exceptions import KdrstatError
@@ -23,13 +24,22 @@ def holm(pvalues: Floats) -> Floats:
 
 def _term_row(solution: Solution, d: int | None, quick: bool, columns: Ints) -> TestRow:
     estimator, data, sandwich = solution.estimator, solution.data, solution.sandwich
-    if len(columns) and estimator.method.coordinate_test is not None:
-        return estimator.method.coordinate_test(data, columns, d, **estimator.options)
-    if len(columns) and sandwich is not None and sandwich.can_test(columns):
+    untested = {"statistic": np.nan, "pvalue": np.nan}
+    if not len(columns):
+        return untested
+    is_trusted, row = not is_sparse(data.x[:, columns], data.response, data.weights), untested
+    if estimator.method.coordinate_test is not None:
+        row = estimator.method.coordinate_test(data, columns, d, **estimator.options)
+        if is_trusted and np.isfinite(row["pvalue"]):
+            return row
+    elif is_trusted and sandwich is not None and sandwich.can_test(columns):
         return sandwich.wald_test(columns)
-    if len(columns) and not quick:
-        return term_test(data, columns)
-    return {"statistic": np.nan, "pvalue": np.nan}
+    found = untested if quick else term_test(data, columns)
+    # The table keeps its columns, and every p-value among them is the conditional test's.
+    return {
+        name: found["pvalue"] if name.startswith("pvalue") else found.get(name, np.nan)
+        for name in row
+    }
 
 
 def term_tests(

@@ -12,6 +12,9 @@ from kdrstat._numerics.chisquare import chi_square_tail, covariance_weights, two
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.responses import SliceCounts
 
+# An eigenvalue this near 1 belongs to a direction that is constant within the slices.
+_NO_NOISE = 1e-6
+
 
 def most_directions(data: Observations, n_slices: SliceCounts = None) -> tuple[int, str]:
     count = int(slice_response(data, n_slices).max()) + 1
@@ -62,7 +65,10 @@ def _coordinate_parts(
 def coordinate_test(
     data: Observations, columns: Ints, d: int | None, n_slices: SliceCounts = None
 ) -> TestRow:
-    """Cook's (2004) test; groups are independent, so their statistics add."""
+    """Cook's (2004) test; groups are independent, so their statistics add.
+
+    It has no null law, and gives NaN, if the slices fix some direction of the predictors.
+    """
     parts = [data]
     if data.groups is not None:
         parts = [replace(data, groups=None).take(data.groups == g) for g in np.unique(data.groups)]
@@ -70,6 +76,8 @@ def coordinate_test(
         *(_coordinate_parts(p, columns, d, n_slices) for p in parts), strict=True
     )
     statistic, (constant, general, full) = sum(statistics), map(np.concatenate, weights)
+    if constant.min(initial=1) < _NO_NOISE:
+        statistic = np.nan
     return {
         "statistic": statistic,
         "pvalue": two_moment_tail(statistic, constant),

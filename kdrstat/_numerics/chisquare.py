@@ -75,7 +75,19 @@ def mean_zero_test(vectors: Floats, weights: Floats, leverages: Floats) -> tuple
         return 0.0, 1.0
     df = min(second**3 / third**2, 1e4) if third > 0 else 1e4
     statistic = float(total @ total)
-    return statistic / first, chi_square_tail(df + (statistic - first) * np.sqrt(df / second), df)
+    if statistic >= first:
+        pvalue = chi_square_tail(df + (statistic - first) * np.sqrt(df / second), df)
+    else:
+        # The shifted chi-square does not start at 0, so below the mean a gamma law gives the shape.
+        shape = first**2 / second / 2
+        below, at_mean = scipy.special.gammainc(shape, [shape * statistic / first, shape])
+        pvalue = 1 - (1 - chi_square_tail(df, df)) * below / at_mean
+    return float(statistic / first), float(pvalue)
+
+
+def least_pvalue_tail(least: float, shares: Floats) -> float:
+    """P(min of p / share <= least) for independent p-values: Sidak's rule with unequal shares."""
+    return float(-np.expm1(np.log1p(-np.minimum(least * shares, 1 - 1e-16)).sum()))
 
 
 def monte_carlo_pvalue(statistic: float, draws: Floats) -> float:

@@ -2,20 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import scipy
 
 from kdrstat._checks import refuse_beyond_memory
-from kdrstat._numerics.arrays import Floats, Ints, evenly_spaced
+from kdrstat._numerics.arrays import Floats, Ints, evenly_spaced, row_blocks
 from kdrstat._numerics.cholesky import INDEFINITE, incomplete_cholesky
 from kdrstat.exceptions import KdrstatError
 
 EXACT_ROWS = 1000
+_WHOLE_FACTOR_ROWS, _ILL_SERVED_ROWS = 20_000, 2_000
+_TOLERANCE, _RANK, _RANK_ON_MANY_ROWS = 1e-7, 300, 100
 
 
 @dataclass(frozen=True)
 class Gram:
-    column: Callable[[int], Floats]
+    entries: Callable[[int, Any], Floats]  # between one row and a slice or an array of rows
     diagonal: Floats
     description: str
     characteristic: bool | None  # None when it is not known
@@ -23,9 +27,12 @@ class Gram:
     def __len__(self) -> int:
         return len(self.diagonal)
 
+    def column(self, i: int) -> Floats:
+        return self.entries(i, slice(None))
+
     def take(self, rows: Ints) -> "Gram":
         return Gram(
-            lambda i: self.column(rows[i])[rows],
+            lambda i, some: self.entries(rows[i], rows[some]),
             self.diagonal[rows],
             self.description,
             self.characteristic,
@@ -40,9 +47,30 @@ class Gram:
     def factor(self) -> Floats:
         """F with FF' = K: to rounding error on few rows, and of bounded rank on many."""
         n = len(self)
-        tolerance, rank = (1e-14, n) if n <= EXACT_ROWS else (1e-7, 300 if n <= 20_000 else 100)
+        bound = _RANK if n <= _WHOLE_FACTOR_ROWS else _RANK_ON_MANY_ROWS
+        tolerance, rank = (1e-14, n) if n <= EXACT_ROWS else (_TOLERANCE, bound)
         refuse_beyond_memory(f"A kernel factor on {n:,} rows", 4 * n * rank, "Use fewer rows.")
         return incomplete_cholesky(self.column, self.diagonal, tolerance, rank)[0]
+
+    def _extension(self, candidates: Ints) -> Callable[[slice], Floats]:
+        """Nystrom's extension of the candidates' factor to any rows."""
+        part = self.take(candidates)
+        factor, pivots = incomplete_cholesky(
+            part.column, part.diagonal, _TOLERANCE, _RANK_ON_MANY_ROWS
+        )
+        root = scipy.linalg.solve_triangular(factor[pivots], np.eye(len(pivots)), lower=True)
+        return lambda rows: (root @ [self.entries(i, rows) for i in candidates[pivots]]).T
+
+    def factor_of_rows(self) -> Callable[[slice], Floats]:
+        """The rows of a factor on request, so that many rows need little memory."""
+        if len(self) <= _WHOLE_FACTOR_ROWS:
+            return self.factor().__getitem__
+        some = evenly_spaced(len(self), _WHOLE_FACTOR_ROWS)
+        first = self._extension(some)
+        kept = [(first(rows) ** 2).sum(axis=1) for rows in row_blocks(len(self), 8192)]
+        # Rare levels and outlying rows may be missing from the first candidates.
+        worst = np.argsort(np.concatenate(kept) - self.diagonal, kind="stable")[:_ILL_SERVED_ROWS]
+        return self._extension(np.union1d(some, worst))
 
 
 def product_of(grams: Sequence[Gram]) -> Gram:
@@ -50,7 +78,7 @@ def product_of(grams: Sequence[Gram]) -> Gram:
         return grams[0]
     flags = {gram.characteristic for gram in grams}
     return Gram(
-        lambda i: np.prod([gram.column(i) for gram in grams], axis=0),
+        lambda i, rows: np.prod([gram.entries(i, rows) for gram in grams], axis=0),
         np.prod([gram.diagonal for gram in grams], axis=0),
         " x ".join(gram.description for gram in grams),
         flags.pop() if len(flags) == 1 else None,
@@ -69,4 +97,4 @@ def precomputed(matrix: Floats) -> Gram:
     some = evenly_spaced(len(matrix), EXACT_ROWS)
     if np.linalg.eigvalsh(matrix[np.ix_(some, some)])[0] < -0.01 * matrix.max():
         raise KdrstatError(INDEFINITE)
-    return Gram(matrix.__getitem__, matrix.diagonal(), "precomputed", None)
+    return Gram(lambda i, rows: matrix[i, rows], matrix.diagonal(), "precomputed", None)

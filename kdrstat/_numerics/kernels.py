@@ -49,6 +49,7 @@ class _Radial(Kernel):
     bandwidth: float | str = "auto"
     characteristic: ClassVar[bool] = True
     _power: ClassVar[float]
+    _formula: ClassVar[str]
 
     def __post_init__(self) -> None:
         positive_or_auto("bandwidth", self.bandwidth)
@@ -58,24 +59,25 @@ class _Radial(Kernel):
         width = positive_or_auto("bandwidth", self.bandwidth) or median_distance(points)
         scaled = points / width
 
-        def column(i: int) -> Floats:
-            gaps = scaled - scaled[i]
+        def entries(i: int, rows: Any) -> Floats:
+            gaps = scaled[rows] - scaled[i]
             exponents = np.einsum("ij,ij->i", gaps, gaps) ** (self._power / 2)
             return np.exp(-np.minimum(exponents, 100))
 
-        return Gram(column, np.ones(len(points)), f"{type(self).__name__}, width {width:.3g}", True)
+        description = f"{type(self).__name__}, width {width:.3g}, {self._formula}"
+        return Gram(entries, np.ones(len(points)), description, True)
 
 
 class Gaussian(_Radial):
     """exp(-|a - b|^2 / bandwidth^2), with no factor 2. "auto" is the median distance."""
 
-    _power = 2
+    _power, _formula = 2, "exp(-|a - b|^2 / width^2)"
 
 
 class Laplace(_Radial):
     """exp(-|a - b| / bandwidth), with the Euclidean distance. "auto" is its median."""
 
-    _power = 1
+    _power, _formula = 1, "exp(-|a - b| / width)"
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,9 @@ class Linear(Kernel):
 
     def _gram(self, x: Any) -> Gram:
         points = _numbers(x)
-        return Gram(lambda i: points @ points[i], (points**2).sum(axis=1), "linear", False)
+        return Gram(
+            lambda i, rows: points[rows] @ points[i], (points**2).sum(axis=1), "linear", False
+        )
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,7 @@ class Polynomial(Kernel):
     def _gram(self, x: Any) -> Gram:
         linear = Linear()._gram(x)
         return Gram(
-            lambda i: (linear.column(i) + self.offset) ** self.degree,
+            lambda i, rows: (linear.entries(i, rows) + self.offset) ** self.degree,
             (linear.diagonal + self.offset) ** self.degree,
             f"polynomial, degree {self.degree}",
             False,
@@ -121,7 +125,9 @@ class Delta(Kernel):
     def _gram(self, x: Any) -> Gram:
         labels = _rows(x)
         ones = np.ones(len(labels))
-        return Gram(lambda i: ones * (labels == labels[i]).all(axis=1), ones, "delta", True)
+        return Gram(
+            lambda i, rows: 1.0 * (labels[rows] == labels[i]).all(axis=1), ones, "delta", True
+        )
 
 
 @dataclass(frozen=True)
@@ -168,7 +174,10 @@ def _pairwise(function: Callable[[Any, Any], float], objects: Sequence[Any]) -> 
     if not diagonal.max() > 0:
         raise KdrstatError("A kernel function must give a similarity, with k(a, a) > 0.")
     name = f"the function {getattr(function, '__name__', 'given')}"
-    return Gram(lambda i: values((item, objects[i]) for item in objects), diagonal, name, None)
+    every = np.arange(len(objects))
+    return Gram(
+        lambda i, rows: values((objects[j], objects[i]) for j in every[rows]), diagonal, name, None
+    )
 
 
 NAMED: dict[str, Callable[[], Kernel]] = {

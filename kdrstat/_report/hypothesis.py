@@ -1,10 +1,40 @@
 """A test, printed as R prints one."""
 
 from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from kdrstat._design.problem import Problem
+from kdrstat._design.sides import Block
+from kdrstat._inference.conditional import ConditionalTest
+from kdrstat._inference.independence import INTERACTION_SHARE, HsicTest
+from kdrstat._inference.sparsity import n_events
 from kdrstat._inference.sufficiency import SufficiencyResult
+from kdrstat._numerics.gram import EXACT_ROWS
 from kdrstat._report.document import Document
+
+_FEW_VALUES, _FEW_EVENTS, _LITTLE_VARIATION = 10, 5, 0.002
+_COMPONENTS = {
+    "location": "the locations of both sides",
+    "shape of x": "the predictor's shape and the response's location",
+    "shape of y": "the predictor's location and the response's shape",
+    "spreads": "the spreads of both sides",
+    "varying": "the locations, with a sign that varies with what is given",
+}
+
+
+class Setting(NamedTuple):
+    """What an independence test was asked."""
+
+    formula: str
+    tested: list[Block]  # y and x, or the terms of a mutual test
+    given: Block | None
+    n_dropped: int
+    constant: str | None  # a conditioning set that was left out
+    rng: Any
+    n_resamples: int
 
 
 def hypothesis_document(
@@ -40,3 +70,126 @@ def sufficiency_document(
         [f"null: {found.null}, allowing for the estimated directions"],
         [f"Computed on a subsample of {found.subsample:,} rows."] if found.subsample else [],
     )
+
+
+def _notes(setting: Setting) -> list[str]:
+    notes, first = [], setting.tested[0]
+    if setting.n_dropped:
+        notes.append(f"Rows dropped for missing values: {setting.n_dropped:,}.")
+    if setting.constant:
+        notes.append(f"{setting.constant} is constant, so this is the unconditional test.")
+    if first.is_whole and 2 < (count := len(np.unique(first.numbers))) <= _FEW_VALUES:
+        notes.append(
+            f"{first.label} takes only {count} whole values and is treated as a number. "
+            f"Write factor({first.label}) if they are classes."
+        )
+    return notes + [
+        f"The kernel on {block.label} is not characteristic: it can miss dependence."
+        for block in setting.tested
+        if not block.is_default and block.gram.characteristic is False
+    ]
+
+
+def _null_line(setting: Setting, null: str, resamples: str | None) -> str:
+    if resamples is None:
+        return f"null: {null}; no seed is used"
+    seed = f"seed {setting.rng}" if isinstance(setting.rng, Integral) else "no fixed seed"
+    if isinstance(setting.rng, np.random.Generator):
+        seed = "seed from the given generator"
+    return f"null: {null}, {resamples} resamples, {seed}"
+
+
+def _hsic_document(
+    setting: Setting, found: HsicTest, title: str, name: str, claim: str, details: list[str]
+) -> Document:
+    n, notes = len(setting.tested[0]), _notes(setting)
+    if n > EXACT_ROWS:
+        ranks = " and ".join(map(str, found.ranks))
+        notes.append(f"The kernels are low-rank factors, of rank {ranks}.")
+    resamples = f"{setting.n_resamples:,}" if found.null == "permutation" else None
+    details = [*details, _null_line(setting, found.null, resamples)]
+    return hypothesis_document(
+        title, setting.formula, (name, found.statistic), n, found.pvalue, claim, details, notes
+    )
+
+
+def independence_document(setting: Setting, found: HsicTest) -> Document:
+    y, x = (block.test_grams for block in setting.tested)
+    details = [
+        "statistic: the biased estimator (V-statistic), Tr[G_X G_Y] / n^2",
+        f"response kernel: {y[0].description}",
+        f"predictor kernel: {x[0].description}",
+    ]
+    if len(y) + len(x) > 2:
+        details.append(
+            f"a kernel of pairwise interactions gets {INTERACTION_SHARE:.0%} of the level"
+        )
+    title, claim = "Kernel independence test", "the two sides are dependent"
+    return _hsic_document(setting, found, title, "HSIC", claim, details)
+
+
+def mutual_document(setting: Setting, found: HsicTest) -> Document:
+    details = ["statistic: the biased estimator (V-statistic) of dHSIC"]
+    details += [f"kernel on {each.label}: {each.gram.description}" for each in setting.tested]
+    title, claim = "Kernel mutual independence test", "the terms are not mutually independent"
+    return _hsic_document(setting, found, title, "dHSIC", claim, details)
+
+
+def _features(block: Block) -> str:
+    if not block.is_default:
+        return block.gram.description
+    parts = ["linear in the residual's location, spread and shape"] if block.numbers.size else []
+    return " + ".join([*parts, "delta"] if block.factors else parts)
+
+
+def conditional_document(setting: Setting, found: ConditionalTest) -> Document:
+    (y, x), given = setting.tested, setting.given
+    assert given is not None
+    regression = f"least squares on {found.n_terms:,} terms, chosen stepwise"
+    if found.is_exact:
+        regression = f"the means of {found.n_terms:,} cells"
+    null = _null_line(setting, found.null, None)
+    if found.n_strata is not None:
+        within = f"permutation within {found.n_strata:,} strata"
+        null = _null_line(setting, within, f"up to {setting.n_resamples:,}")
+    details = [
+        "statistic: the squared sum of the residuals' products over its null mean",
+        f"strongest component: {_COMPONENTS[found.component]}",
+        f"response kernel: {_features(y)}",
+        f"predictor kernel: {_features(x)}",
+        *([] if given.is_default else [f"given kernel: {given.gram.description}"]),
+        f"regression on {given.label}: {regression}",
+        null,
+    ]
+    return hypothesis_document(
+        "Kernel conditional independence test",
+        setting.formula,
+        ("T", found.statistic),
+        len(y),
+        found.pvalue,
+        f"the two sides are dependent given {given.label}",
+        details,
+        _notes(setting),
+    )
+
+
+def weaknesses(setting: Setting, found: HsicTest | ConditionalTest) -> list[str]:
+    """Warnings that the data cannot support the test."""
+    messages = []
+    for block in setting.tested:
+        columns = np.column_stack([block.numbers, *block.factors])
+        events = n_events(columns, np.ones(len(block))).sum()
+        if columns.size and events <= min(_FEW_EVENTS, len(block) / 5):
+            messages.append(
+                f"Too few events: {block.label!r} differs from its usual value in only {events:.0f} "
+                f"of {len(block):,} rows, so the test has little power. Collect more such rows."
+            )
+    if isinstance(found, ConditionalTest) and setting.given is not None:
+        messages += [
+            f"{setting.given.label!r} leaves {block.label!r} almost no variation ({share:.2%} of "
+            "its variance), so the result rests on a nearly perfect regression. Check that it is "
+            "not determined by what is given, or condition on less."
+            for block, share in zip(setting.tested[::-1], found.unexplained, strict=True)
+            if share < _LITTLE_VARIATION
+        ]
+    return messages

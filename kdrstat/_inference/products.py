@@ -1,0 +1,150 @@
+"""Tests that products of two sides' residuals have mean 0."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from kdrstat._numerics.arrays import Floats, Ints, row_products
+from kdrstat._numerics.chisquare import least_pvalue_tail, mean_zero_test
+from kdrstat._numerics.span import stratum_means
+from kdrstat._sample.design import SamplingDesign
+from kdrstat._sample.ordering import cells_of
+
+# Permutations stop once so many have reached the statistic (Besag and Clifford 1991).
+_ENOUGH_EXCEEDANCES = 50
+_BATCH, _BATCH_ENTRIES = 128, 2**21
+_ROWS_PER_STRATUM, _MOST_BINS = 25, 8
+
+
+class Component(NamedTuple):
+    """Every column of `left` times every column of `right`, and their share of the level."""
+
+    left: Floats
+    right: Floats
+    share: float
+
+
+class Found(NamedTuple):
+    statistic: float  # of the component that speaks most against the null
+    pvalue: float
+    component: int
+
+
+def _shares(components: list[Component]) -> Floats:
+    shares = np.array([component.share for component in components])
+    return shares / shares.sum()
+
+
+def sign_test(components: list[Component], design: SamplingDesign, leverages: Floats) -> Found:
+    """Each component under random signs on the sampled units, and the least of the p-values."""
+    leverages, shares = design.unit_leverages(leverages), _shares(components)
+    statistics, pvalues = np.transpose(
+        [mean_zero_test(*design.units(row_products(a, b)), leverages) for a, b, _ in components]
+    )
+    best = int((pvalues / shares).argmin())
+    return Found(statistics[best], least_pvalue_tail(pvalues[best] / shares[best], shares), best)
+
+
+def skewness(left: Floats, right: Floats, weights: Floats) -> float:
+    """Of a sum of products of independent columns, for the most skewed column of each side."""
+    result = weights.sum() ** -0.5
+    for columns in (left, right):
+        second, third = (weights @ columns**k / weights.sum() for k in (2, 3))
+        result *= np.max(np.abs(third) / (second + 1e-3 * second.max() + 1e-100) ** 1.5)
+    return float(result)
+
+
+def similar_rows(*predictions: Floats) -> Ints:
+    """Strata of rows that are alike in each of the predictions."""
+    n = len(predictions[0])
+    bins = int(np.clip((n / _ROWS_PER_STRATUM) ** (1 / len(predictions)), 1, _MOST_BINS))
+    ranks = (scipy.stats.rankdata(values.round(9), "min") - 1 for values in predictions)
+    return cells_of(*(rank.astype(np.intp) * bins // n for rank in ranks))
+
+
+class _Studentized:
+    """The components' squared sums over their variances, for any order of the right sides.
+
+    A variance is the larger of two. That of the products themselves allows for spreads that vary
+    together; that over the permutations stays right when the few large products fail to occur.
+    """
+
+    def __init__(
+        self,
+        components: list[Component],
+        strata: Ints,
+        sum_weights: Floats,
+        variance_weights: Floats,
+    ) -> None:
+        self.components, ones = components, np.ones(len(strata))
+        self.lefts = [(a * sum_weights[:, None]).T for a, _, _ in components]
+        self.sizes = [variance_weights * (a**2).sum(axis=1) for a, _, _ in components]
+        self.floors = [
+            sizes @ stratum_means((b**2).sum(axis=1), strata, ones) + 1e-300
+            for sizes, (_, b, _) in zip(self.sizes, components, strict=True)
+        ]
+
+    def __call__(self, orders: Ints) -> Floats:
+        """(components, orders)."""
+        statistics, moved = [], {}
+        for k, (_, right, _) in enumerate(self.components):
+            if id(right) not in moved:
+                columns = right.T.take(orders, axis=1)
+                moved[id(right)] = columns, np.einsum("jbi,jbi->bi", columns, columns)
+            columns, squares = moved[id(right)]
+            sums = ((columns @ self.lefts[k].T) ** 2).sum(axis=(0, 2))
+            statistics.append(sums / np.maximum(squares @ self.sizes[k], self.floors[k]))
+        return np.array(statistics)
+
+
+def _effective_rank(columns: Floats) -> float:
+    gram = columns.T @ columns
+    return max(gram.trace() ** 2 / (np.vdot(gram, gram) + 1e-300), 1.0)
+
+
+def permutation_test(
+    components: list[Component],
+    design: SamplingDesign,
+    leverages: Floats,
+    strata: Ints,
+    n_resamples: int,
+    seed: int,
+) -> Found:
+    """The right sides move within the strata. It is exact if the strata are all that was fitted."""
+    n, weights, shares = len(strata), design.weights, _shares(components)
+    terms, counts = design.units(np.ones((n, 1)))
+    variances = counts * terms[:, 0] ** 2
+    df = np.array([[_effective_rank(a) * _effective_rank(b)] for a, b, _ in components])
+
+    def inflated(leverages: Floats) -> Floats:
+        return variances / (1 - np.minimum(leverages, 0.9))
+
+    def scaled_pvalues(statistics: Floats) -> Floats:
+        return scipy.special.chdtrc(df, df * statistics) / shares[:, None]
+
+    own = _Studentized(components, strata, weights, inflated(design.unit_leverages(leverages)))
+    statistics = own(np.arange(n)[None])
+    best, least = int(scaled_pvalues(statistics).argmin()), scaled_pvalues(statistics).min()
+    # A row moves with all its copies, so in a permutation it counts by the root of their number.
+    blocks = {id(block): block for component in components for block in component[:2]}
+    centred = {key: b - stratum_means(b, strata, weights) for key, b in blocks.items()}
+    movable = [Component(centred[id(a)], centred[id(b)], share) for a, b, share in components]
+    shuffled = _Studentized(
+        movable, strata, np.sqrt(variances), inflated(1 / np.bincount(strata)[strata])
+    )
+    rng, reached = np.random.default_rng(seed), np.zeros(0, dtype=bool)
+    batch = int(np.clip(_BATCH_ENTRIES // (n * max(c.right.shape[1] for c in movable)), 1, _BATCH))
+    while len(reached) < n_resamples and reached.sum() < _ENOUGH_EXCEEDANCES:
+        orders = design.permutations_within(strata, min(batch, n_resamples - len(reached)), rng)
+        draws = scaled_pvalues(shuffled(orders)).min(axis=0)
+        reached = np.append(reached, draws <= least * (1 + 1e-7))
+    if reached.sum() >= _ENOUGH_EXCEEDANCES:
+        pvalue = _ENOUGH_EXCEEDANCES / (np.flatnonzero(reached)[_ENOUGH_EXCEEDANCES - 1] + 1)
+    else:
+        pvalue = (1 + reached.sum()) / (1 + n_resamples)
+    if not reached.any():
+        # Beyond the reach of the permutations, the more cautious large-sample tail takes over.
+        signs = sign_test(components, design, leverages).pvalue
+        pvalue = min(pvalue, max(least_pvalue_tail(least, shares), signs))
+    return Found(float(statistics[best, 0]), float(pvalue), best)

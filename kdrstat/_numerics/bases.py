@@ -1,0 +1,59 @@
+"""Nested bases for curves and surfaces: the first columns of each span a smoother one."""
+
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats
+
+# Standardised values are nearly unchanged by `bounded` within about this distance of 0.
+_BOUND = 3.0
+
+
+def bounded(t: Floats) -> Floats:
+    return np.tanh(t / _BOUND)
+
+
+def chebyshev(t: Floats, degree: int) -> Floats:
+    """Polynomials of degree 0 to `degree` in the bounded image of t, along a new last axis."""
+    return np.polynomial.chebyshev.chebvander(bounded(t), degree)
+
+
+@cache
+def exponents(n_variables: int, degree: int) -> np.ndarray:
+    """Of the monomials up to this total degree, the lowest first."""
+    powers = (p for p in product(range(degree + 1), repeat=n_variables) if 0 < sum(p) <= degree)
+    return np.array(sorted(powers, key=sum))
+
+
+def surface(points: Floats, degree: int) -> Floats:
+    """Products of `chebyshev` polynomials in the columns, in the order of `exponents`."""
+    curves, powers = chebyshev(points, degree), exponents(points.shape[1], degree)
+    columns = curves[:, 0, powers[:, 0]]
+    for j in range(1, points.shape[1]):
+        columns *= curves[:, j, powers[:, j]]
+    return columns
+
+
+def spline_knots(t: Floats, count: int) -> Floats:
+    """Up to `count` knots; the first 1, 3, 7, ... of them are each spread over all the values.
+
+    They follow the quantiles, and partly the values, so that the tails get their share.
+    """
+    values = np.unique(t)
+    if len(values) < 5 or count < 1:
+        return values[:0]
+    spread = bounded(values)
+    places = (np.linspace(0, 1, len(values)) + (spread - spread[0]) / np.ptp(spread)) / 2
+    levels = range(1, count.bit_length() + 1)
+    wanted = np.concatenate([np.arange(1, 2**level, 2) / 2**level for level in levels])[:count]
+    # Knots at distinct inner values keep the columns independent. The nudge settles ties.
+    rows = np.searchsorted((places[1:] + places[:-1]) / 2, wanted + 1e-9).clip(2, len(values) - 3)
+    return values[rows[np.sort(np.unique(rows, return_index=True)[1])]]
+
+
+def spline(t: Floats, knots: Floats) -> Floats:
+    """A cubic spline's truncated powers, each facing its nearer tail to keep them apart."""
+    gaps = np.maximum((t[:, None] - knots) * np.where(knots < knots[:1], -1, 1), 0)
+    return np.column_stack([t, t * t, t * t * t, gaps * gaps * gaps])

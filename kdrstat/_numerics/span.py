@@ -1,0 +1,65 @@
+"""Weighted least squares on a set of columns that grows."""
+
+import numpy as np
+import scipy
+
+from kdrstat._numerics.arrays import Floats, Ints
+
+# What is left of a column, as a share of its sum of squares, when only rounding is left.
+NEGLIGIBLE = 1e-11
+
+
+def stratum_means(columns: Floats, strata: Ints, weights: Floats) -> Floats:
+    """For each row, the mean of its stratum."""
+    n = len(strata)
+    shares = weights / np.bincount(strata, weights)[strata]
+    return (scipy.sparse.csc_array((shares, strata, np.arange(n + 1))) @ columns)[strata]
+
+
+class Span:
+    """An intercept for each stratum, and an orthonormal basis of the columns added since.
+
+    The basis lives among rows that are multiplied by `roots`, the square roots of the weights.
+    """
+
+    def __init__(self, weights: Floats, strata: Ints) -> None:
+        self.weights, self.strata = weights / weights.mean(), strata
+        self.roots = np.sqrt(self.weights)[:, None]
+        self.sizes = np.bincount(strata, self.weights)
+        self.basis: Floats = np.empty((len(weights), 0))
+
+    @property
+    def residual_df(self) -> int:
+        return len(self.weights) - int(np.count_nonzero(self.sizes)) - self.basis.shape[1]
+
+    @property
+    def leverages(self) -> Floats:
+        own = np.einsum("ij,ij->i", self.basis, self.basis)
+        return own + self.weights / self.sizes[self.strata]
+
+    def remainder(self, columns: Floats) -> Floats:
+        """The residuals, times `roots`."""
+        if len(self.sizes) == 1:
+            means = self.weights @ columns / self.sizes[0]
+        else:
+            means = stratum_means(columns, self.strata, self.weights)
+        left = (columns - means) * self.roots
+        left -= self.basis @ (self.basis.T @ left)
+        return left
+
+    def residualize(self, columns: Floats) -> Floats:
+        return self.remainder(columns) / self.roots
+
+    def new_axes(self, columns: Floats) -> Floats:
+        """Orthonormal columns for what these would add to the basis."""
+        left = self.remainder(columns) / np.sqrt(self.weights @ columns**2 + 1e-300)
+        squares, axes = np.linalg.eigh(left.T @ left)
+        new = left @ (axes[:, squares > NEGLIGIBLE] / np.sqrt(squares[squares > NEGLIGIBLE]))
+        if squares[squares > NEGLIGIBLE].min(initial=1) < NEGLIGIBLE**0.5:
+            # Nearly dependent columns magnify rounding, which a second pass removes.
+            new = self.remainder(new / self.roots)
+            new = new @ np.linalg.inv(np.linalg.cholesky(new.T @ new)).T
+        return new
+
+    def add(self, axes: Floats) -> None:
+        self.basis = np.hstack([self.basis, axes])
