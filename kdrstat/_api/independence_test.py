@@ -3,9 +3,9 @@ from typing import Any
 from kdrstat._api.blocks import Blocks, read_blocks
 from kdrstat._checks import one_of, seed_from, warn, whole_number
 from kdrstat._design.sides import Block
+from kdrstat._inference.adjustment.regression import Given
 from kdrstat._inference.conditional import (
     ConditionalTest,
-    Given,
     conditional_test,
     principal_coordinates,
 )

@@ -9,16 +9,13 @@ import numpy as np
 from kdrstat._design.frame import ModelFrame, Side
 from kdrstat._design.matrix import column_names, model_matrix
 from kdrstat._design.screening import is_constant, warn_left_out, warn_of_wild_values
+from kdrstat._numerics.anova import pairwise_interactions, with_main_effects
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.gram import Gram, product_of
 from kdrstat._numerics.kernels import Delta, Gaussian, Kernel, gram_of, is_automatic
-from kdrstat._numerics.moments import mid_ranks
 from kdrstat._sample.ordering import cells_of
 from kdrstat._sample.responses import KernelFactor, Response, observed_response
 from kdrstat.exceptions import KdrstatError
-
-# In the interaction kernel, the weight of a column's curvature beside its trend.
-_CURVATURE_WEIGHT = 0.5
 
 
 def reads_objects(kernel: Any) -> bool:
@@ -72,44 +69,13 @@ class Block:
         second kernel holds the interactions of every two columns."""
         if not self.is_default or self.numbers.shape[1] + len(self.factors) < 2:
             return [self.gram]
-        joint, singles = self.gram, [gram_of(column, Gaussian()) for column in self.numbers.T]
-        singles += [gram_of(codes, Delta()) for codes in self.factors]
-
-        def entries(i: int, rows: Any) -> Floats:
-            return (
-                joint.entries(i, rows) + sum(g.entries(i, rows) for g in singles) / len(singles)
-            ) / 2
-
-        text = f"{joint.description}, averaged with a kernel on each of the {len(singles)} columns"
-        return [
-            Gram(entries, joint.diagonal, text, True),
-            _interactions(self.numbers, self.factors),
-        ]
+        columns = self.numbers, self.factors
+        return [with_main_effects(self.gram, *columns), pairwise_interactions(*columns)]
 
     def as_response(self) -> Response:
         if self.is_default:
             return observed_response(self.numbers, self.classes)
         return KernelFactor.of(self.gram.factor())
-
-
-def _interactions(numbers: Floats, factors: list[np.ndarray]) -> Gram:
-    """The sum over pairs of columns of the product of their centred kernels."""
-    n = len(numbers)
-    trends = np.array([mid_ranks(column, np.ones(n)) - 0.5 for column in numbers.T]).reshape(-1, n)
-    bends = trends**2 - (trends**2).mean(axis=1, keepdims=True)
-    trends /= trends.std(axis=1, keepdims=True)
-    bends *= _CURVATURE_WEIGHT / np.maximum(bends.std(axis=1, keepdims=True), 0.05)
-    shares = [np.bincount(codes)[codes] / n for codes in factors]
-
-    def between(first: Any, second: Any) -> Floats:
-        singles = list(trends[:, first] * trends[:, second] + bends[:, first] * bends[:, second])
-        for codes, share in zip(factors, shares, strict=True):
-            centred = (codes[first] == codes[second]) - share[first] - share[second] + share.mean()
-            singles.append(centred / (1 - share.mean()))
-        return np.sum(singles, axis=0) ** 2 - np.sum(np.square(singles), axis=0)
-
-    diagonal = between(slice(None), slice(None))
-    return Gram(lambda i, rows: between([i], rows), diagonal, "pairwise interactions", False)
 
 
 def is_constant_side(side: Side) -> bool:

@@ -11,10 +11,15 @@ from kdrstat._numerics.span import stratum_means
 from kdrstat._sample.design import SamplingDesign
 from kdrstat._sample.ordering import cells_of
 
+N_RESAMPLES = 999
 # Permutations stop once so many have reached the statistic (Besag and Clifford 1991).
 _ENOUGH_EXCEEDANCES = 50
 _BATCH, _BATCH_ENTRIES = 128, 2**21
-_ROWS_PER_STRATUM, _MOST_BINS = 25, 8
+# Calibrated on benchmarks/size_and_power.py. The risk of a rare event must be nearly constant
+# within a stratum, also where it is highest.
+_LEAST_STRATUM = 5
+# With this skewness the two-sided tail of a studentised sum is 1.2 times too heavy at 0.001.
+_MOST_SKEWNESS = 0.05
 
 
 class Component(NamedTuple):
@@ -46,21 +51,30 @@ def sign_test(components: list[Component], design: SamplingDesign, leverages: Fl
     return Found(statistics[best], least_pvalue_tail(pvalues[best] / shares[best], shares), best)
 
 
-def skewness(left: Floats, right: Floats, weights: Floats) -> float:
-    """Of a sum of products of independent columns, for the most skewed column of each side."""
+def is_skewed(left: Floats, right: Floats, weights: Floats) -> bool:
+    """Whether some sum of products of independent columns is too skewed for random signs."""
     result = weights.sum() ** -0.5
     for columns in (left, right):
         second, third = (weights @ columns**k / weights.sum() for k in (2, 3))
         result *= np.max(np.abs(third) / (second + 1e-3 * second.max() + 1e-100) ** 1.5)
-    return float(result)
+    return bool(result > _MOST_SKEWNESS)
 
 
 def similar_rows(*predictions: Floats) -> Ints:
-    """Strata of rows that are alike in each of the predictions."""
-    n = len(predictions[0])
-    bins = int(np.clip((n / _ROWS_PER_STRATUM) ** (1 / len(predictions)), 1, _MOST_BINS))
-    ranks = (scipy.stats.rankdata(values.round(9), "min") - 1 for values in predictions)
-    return cells_of(*(rank.astype(np.intp) * bins // n for rank in ranks))
+    """Small strata of rows that are alike in every prediction: the leaves of a k-d tree.
+
+    Each stratum is halved where it is widest. Rows with equal predictions stay together.
+    """
+    points = np.column_stack(predictions).round(9)
+    rows, ones = np.arange(len(points)), np.ones(len(points))
+    strata = np.zeros(len(points), dtype=np.intp)
+    for _ in range(int(np.log2(len(points) / _LEAST_STRATUM))):
+        gaps = points - stratum_means(points, strata, ones)
+        values = points[rows, stratum_means(gaps**2, strata, ones).round(15).argmax(axis=1)]
+        sizes, order = np.bincount(strata), np.lexsort([values, strata])
+        lowest, medians = values[order[sizes.cumsum() - [sizes, (sizes + 1) // 2]]][:, strata]
+        strata = cells_of(strata, ((values >= medians) & (values > lowest)).astype(np.intp))
+    return strata
 
 
 class _Studentized:

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrstat._inference.conditional import N_RESAMPLES
-from kdrstat._inference.products import Component, permutation_test, similar_rows
+from kdrstat._inference.products import N_RESAMPLES, Component, permutation_test, similar_rows
 from kdrstat._inference.sparsity import is_sparse
 from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats, row_products
@@ -69,7 +68,7 @@ class Sufficiency:
         self.ridge = regression.ridge(kernel or tuned_kernel(regression))
         self.slopes = self.ridge.slopes()[:, :, :d]
         residuals = self.ridge.residualize(features)
-        self.predicted = (features - self.ridge.held_out_residuals(features))[:, 0]
+        self.predicted = (features - residuals)[:, 0]
         self.residuals = residuals / (standard_deviations(residuals, weights) + 1e-100)
         # The later features carry the finer detail, which is less often where a departure lies.
         self.residuals *= np.append(np.ones(min(d, 1)), 0.75 ** np.arange(_RESPONSE_FEATURES))[

@@ -4,20 +4,22 @@ from functools import cache
 from itertools import product
 
 import numpy as np
+import scipy
 
 from kdrstat._numerics.arrays import Floats
 
-# Standardised values are nearly unchanged by `bounded` within about this distance of 0.
-_BOUND = 3.0
+# Standardised values keep their resolution out to about twice this distance from 0. Calibrated on
+# benchmarks/size_and_power.py.
+_REACH = 1.5
 
 
 def bounded(t: Floats) -> Floats:
-    return np.tanh(t / _BOUND)
+    return scipy.special.ndtr(t / _REACH)
 
 
-def chebyshev(t: Floats, degree: int) -> Floats:
-    """Polynomials of degree 0 to `degree` in the bounded image of t, along a new last axis."""
-    return np.polynomial.chebyshev.chebvander(bounded(t), degree)
+def cosines(t: Floats, degree: int) -> Floats:
+    """With 0 to `degree` half-periods over the bounded image of t, along a new last axis."""
+    return np.polynomial.chebyshev.chebvander(np.cos(np.pi * bounded(t)), degree)
 
 
 @cache
@@ -28,8 +30,8 @@ def exponents(n_variables: int, degree: int) -> np.ndarray:
 
 
 def surface(points: Floats, degree: int) -> Floats:
-    """Products of `chebyshev` polynomials in the columns, in the order of `exponents`."""
-    curves, powers = chebyshev(points, degree), exponents(points.shape[1], degree)
+    """Products of `cosines` of the columns, in the order of `exponents`."""
+    curves, powers = cosines(points, degree), exponents(points.shape[1], degree)
     columns = curves[:, 0, powers[:, 0]]
     for j in range(1, points.shape[1]):
         columns *= curves[:, j, powers[:, j]]

@@ -47,6 +47,12 @@ class Span:
         left -= self.basis @ (self.basis.T @ left)
         return left
 
+    def standardized_remainder(self, columns: Floats) -> Floats:
+        """With a residual variance of 1, or 0 for a column of which nothing is left."""
+        left = self.remainder(columns)
+        squares = (left**2).sum(axis=0) + NEGLIGIBLE * (self.weights @ columns**2) + 1e-300
+        return left * np.sqrt(self.residual_df / squares)
+
     def residualize(self, columns: Floats) -> Floats:
         return self.remainder(columns) / self.roots
 

@@ -181,8 +181,9 @@ def weaknesses(setting: Setting, found: HsicTest | ConditionalTest) -> list[str]
         events = n_events(columns, np.ones(len(block))).sum()
         if columns.size and events <= min(_FEW_EVENTS, len(block) / 5):
             messages.append(
-                f"Too few events: {block.label!r} differs from its usual value in only {events:.0f} "
-                f"of {len(block):,} rows, so the test has little power. Collect more such rows."
+                f"Too few events: {block.label!r} differs from its usual value in only "
+                f"{events:.0f} of {len(block):,} rows, so the test has little power. Collect more "
+                "such rows."
             )
     if isinstance(found, ConditionalTest) and setting.given is not None:
         messages += [

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from kdrstat._inference.candidates import Term, merits
+from kdrstat._inference.adjustment.families import Term, surpluses
 from kdrstat._numerics.arrays import Floats
-from kdrstat._numerics.bases import chebyshev
+from kdrstat._numerics.bases import cosines
 from kdrstat._numerics.span import Span
 from kdrstat._numerics.whitening import whitening
 
@@ -18,7 +18,7 @@ def _solve(columns: Floats, target: Floats) -> Floats:
 
 
 def _slope(t: Floats, coefficients: Floats, step: float = 1e-4) -> Floats:
-    rise = chebyshev(t + step, _DEGREE) - chebyshev(t - step, _DEGREE)
+    rise = cosines(t + step, _DEGREE) - cosines(t - step, _DEGREE)
     return (rise @ coefficients)[:, None] / (2 * step)
 
 
@@ -50,12 +50,12 @@ class Pursuit:
         starts = [slope / (np.linalg.norm(slope) + 1e-100), vectors[:, np.abs(values).argmax()]]
 
         def fitted(axis: Floats) -> tuple[float, Floats, Floats, Floats]:
-            curve = span.remainder(chebyshev(self.white @ axis, _DEGREE))
+            curve = span.remainder(cosines(self.white @ axis, _DEGREE))
             coefficients = _solve(curve, residual)
             return float(residual @ curve @ coefficients), axis, curve, coefficients
 
         gain, axis, curve, coefficients = max(map(fitted, starts), key=lambda fit: fit[0])
-        if merits(np.array([gain]), _DEGREE, len(starts)) < 1:
+        if surpluses(np.array([gain]), _DEGREE, len(starts), span.residual_df) < 0:
             return None
         for _ in range(_MOST_STEPS):
             across = self.white - np.outer(self.white @ axis, axis)

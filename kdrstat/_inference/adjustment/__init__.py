@@ -1,0 +1,1 @@
+"""The regression on z behind the conditional test: least squares on terms chosen stepwise."""
