@@ -9,9 +9,9 @@ from kdrstat._inference.products import (
     N_RESAMPLES,
     Component,
     is_skewed,
+    matched_permutation_test,
     permutation_test,
     sign_test,
-    similar_rows,
 )
 from kdrstat._inference.residual_features import (
     MOST_FEATURES,
@@ -109,17 +109,18 @@ def conditional_test(
         return ConditionalTest(0.0, 1.0, "location", n_terms, None, is_exact, unexplained)
     named = _components(on_x, on_y, _modulators(adjustment, given, weights), weights)
     components = [component for _, component in named]
-    is_permuted = is_exact and len(weights) <= _MOST_PERMUTED_ROWS
-    if is_permuted or is_skewed(on_x.location, on_y.location, weights):
-        strata = span.strata
-        if not strata.any():
-            strata = similar_rows(*(side.prediction(span) for side in sides))
-        found = permutation_test(components, design, span.leverages, strata, n_resamples, seed)
-        n_strata = int(strata.max()) + 1
+    is_small_table = is_exact and len(weights) <= _MOST_PERMUTED_ROWS
+    if not (is_small_table or is_skewed(on_x.location, on_y.location, weights)):
+        found = sign_test(components, design, span.leverages)
+    elif span.strata.any():
+        found = permutation_test(components, design, span.leverages, span.strata, n_resamples, seed)
     else:
-        found, n_strata = sign_test(components, design, span.leverages), None
+        predictions = [side.prediction(span) for side in sides]
+        found = matched_permutation_test(
+            components, design, span.leverages, predictions, n_resamples, seed
+        )
     name = named[found.component][0]
-    return ConditionalTest(*found[:2], name, n_terms, n_strata, is_exact, unexplained)
+    return ConditionalTest(*found[:2], name, n_terms, found.n_strata, is_exact, unexplained)
 
 
 def principal_coordinates(factor: Floats) -> Floats:

@@ -17,7 +17,7 @@ _ENOUGH_EXCEEDANCES = 50
 _BATCH, _BATCH_ENTRIES = 128, 2**21
 # Calibrated on benchmarks/size_and_power.py. The risk of a rare event must be nearly constant
 # within a stratum, also where it is highest.
-_LEAST_STRATUM = 5
+_LEAST_STRATUM = 10
 # With this skewness the two-sided tail of a studentised sum is 1.2 times too heavy at 0.001.
 _MOST_SKEWNESS = 0.05
 
@@ -34,6 +34,7 @@ class Found(NamedTuple):
     statistic: float  # of the component that speaks most against the null
     pvalue: float
     component: int
+    n_strata: int | None = None  # within which the rows were permuted, if they were
 
 
 def _shares(components: list[Component]) -> Floats:
@@ -125,30 +126,31 @@ def permutation_test(
     n_resamples: int,
     seed: int,
 ) -> Found:
-    """The right sides move within the strata. It is exact if the strata are all that was fitted."""
-    n, weights, shares = len(strata), design.weights, _shares(components)
+    """The right sides move within the strata, in each of which the columns must sum to 0.
+
+    It is exact if the strata's means are all that was fitted. Other terms shrink the observed
+    products more than their sum, which the `leverages` of the whole fit make up for.
+    """
+    n, shares = len(strata), _shares(components)
     terms, counts = design.units(np.ones((n, 1)))
     variances = counts * terms[:, 0] ** 2
     df = np.array([[_effective_rank(a) * _effective_rank(b)] for a, b, _ in components])
 
-    def inflated(leverages: Floats) -> Floats:
-        return variances / (1 - np.minimum(leverages, 0.9))
+    def studentized(weights: Floats, leverages: Floats) -> _Studentized:
+        inflated = variances / (1 - np.minimum(leverages, 0.9))
+        return _Studentized(components, strata, weights, inflated)
 
     def scaled_pvalues(statistics: Floats) -> Floats:
         return scipy.special.chdtrc(df, df * statistics) / shares[:, None]
 
-    own = _Studentized(components, strata, weights, inflated(design.unit_leverages(leverages)))
-    statistics = own(np.arange(n)[None])
+    statistics = studentized(design.weights, design.unit_leverages(leverages))(np.arange(n)[None])
     best, least = int(scaled_pvalues(statistics).argmin()), scaled_pvalues(statistics).min()
     # A row moves with all its copies, so in a permutation it counts by the root of their number.
-    blocks = {id(block): block for component in components for block in component[:2]}
-    centred = {key: b - stratum_means(b, strata, weights) for key, b in blocks.items()}
-    movable = [Component(centred[id(a)], centred[id(b)], share) for a, b, share in components]
-    shuffled = _Studentized(
-        movable, strata, np.sqrt(variances), inflated(1 / np.bincount(strata)[strata])
-    )
+    shuffled = studentized(np.sqrt(variances), 1 / np.bincount(strata)[strata])
     rng, reached = np.random.default_rng(seed), np.zeros(0, dtype=bool)
-    batch = int(np.clip(_BATCH_ENTRIES // (n * max(c.right.shape[1] for c in movable)), 1, _BATCH))
+    batch = int(
+        np.clip(_BATCH_ENTRIES // (n * max(c.right.shape[1] for c in components)), 1, _BATCH)
+    )
     while len(reached) < n_resamples and reached.sum() < _ENOUGH_EXCEEDANCES:
         orders = design.permutations_within(strata, min(batch, n_resamples - len(reached)), rng)
         draws = scaled_pvalues(shuffled(orders)).min(axis=0)
@@ -161,4 +163,21 @@ def permutation_test(
         # Beyond the reach of the permutations, the more cautious large-sample tail takes over.
         signs = sign_test(components, design, leverages).pvalue
         pvalue = min(pvalue, max(least_pvalue_tail(least, shares), signs))
-    return Found(float(statistics[best, 0]), float(pvalue), best)
+    return Found(float(statistics[best, 0]), float(pvalue), best, int(strata.max()) + 1)
+
+
+def matched_permutation_test(
+    components: list[Component],
+    design: SamplingDesign,
+    leverages: Floats,
+    predictions: list[Floats],
+    n_resamples: int,
+    seed: int,
+) -> Found:
+    """Where no strata are given, the rows move among those with similar predictions."""
+    strata, weights = similar_rows(*predictions), design.weights
+    blocks = {id(block): block for component in components for block in component[:2]}
+    centred = {key: b - stratum_means(b, strata, weights) for key, b in blocks.items()}
+    components = [Component(centred[id(a)], centred[id(b)], share) for a, b, share in components]
+    leverages = 1 - (1 - leverages) * (1 - weights / np.bincount(strata, weights)[strata])
+    return permutation_test(components, design, leverages, strata, n_resamples, seed)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrstat._inference.products import N_RESAMPLES, Component, permutation_test, similar_rows
+from kdrstat._inference.products import N_RESAMPLES, Component, matched_permutation_test
 from kdrstat._inference.sparsity import is_sparse
 from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats, row_products
@@ -18,7 +18,7 @@ from kdrstat._smoothing.predictability import broad_targets
 from kdrstat._smoothing.predictor import regression_on_scores, tuned_kernel
 from kdrstat.exceptions import KdrstatError
 
-MOST_ROWS = 20_000
+MOST_ROWS, SEED = 20_000, 0
 _RESPONSE_FEATURES = 3
 _MOST_CROSSED = 15
 
@@ -117,8 +117,9 @@ class Sufficiency:
             # signs take for dependence. Permutations must confirm it.
             blocks, leverages = self._untilted(self.rest)
             components = [Component(both[:, 1:], both[:, :1], 1.0) for both in blocks]
-            strata = similar_rows(self.predicted)
-            found = permutation_test(components, self.design, leverages, strata, N_RESAMPLES, 0)
+            found = matched_permutation_test(
+                components, self.design, leverages, [self.predicted], N_RESAMPLES, SEED
+            )
             pvalue = max(pvalue, found.pvalue)
         return statistic, pvalue
 

@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from kdrstat._numerics.arrays import Floats, row_blocks
+from kdrstat._numerics.chisquare import mean_zero_test
 from kdrstat._numerics.span import NEGLIGIBLE, Span
 
 # Columns as a function of z, so that a choice made on some rows can be applied to all.
@@ -196,6 +197,6 @@ def is_supported(axes: Floats, residuals: Floats) -> bool:
     """
     if not axes.size:
         return False
-    gains, df = ((axes.T @ residuals) ** 2).sum(axis=0), axes.shape[1]
-    noise = (axes**2).mean(axis=1) @ residuals**2
-    return bool((gains > noise * scipy.special.chdtri(df, _SANDWICH_LEVEL)).any())
+    neediest = residuals[:, [((axes.T @ residuals) ** 2).sum(axis=0).argmax()]]
+    ones = np.ones(len(axes))
+    return mean_zero_test(axes * neediest, ones, 0 * ones)[1] < _SANDWICH_LEVEL
