@@ -31,6 +31,10 @@ UNCONDITIONAL = {
     "continuous, 1 of 13, mixed units": _one_of(13),
     "binary": lambda r, n, e: (x := r.random(n) < 0.3, r.random(n) < 0.3 + 0.3 * e * x),
     "tied": lambda r, n, e: (x := r.poisson(1, n), r.poisson(0.7 + 0.5 * e * x)),
+    "sign of a product, 2 of 10": lambda r, n, e: (
+        x := r.normal(size=(n, 10)),
+        np.sign(e * x[:, 0] * x[:, 1] + 0.1 * r.normal(size=n)),
+    ),
     "Cauchy": lambda r, n, e: (x := r.standard_cauchy(n), 0.5 * e * x + r.standard_cauchy(n)),
 }
 UNCONDITIONAL = {name: _unconditional(make) for name, make in UNCONDITIONAL.items()}
@@ -178,6 +182,11 @@ HARD = {
     "oblique wave": _shared(4, lambda z: np.sin(z[0] + z[1] - z[2])),
     "oblique kink": _shared(3, lambda z: np.abs(z[0] + z[1]), 0.1),
     "curved interaction": _shared(4, lambda z: 2 * np.sin(2 * z[0]) * np.cos(z[2])),
+    "ten faint curves": _shared(10, lambda z: np.cos(1.5 * z).sum(axis=0)),
+    "steep curve, little noise": _shared(3, lambda z: np.tanh(3 * z[0]), 0.01),
+    "cone": _shared(3, lambda z: np.linalg.norm(z, axis=0), 0.1),
+    "chequerboard": _shared(3, lambda z: np.sign(z[0] * z[1])),
+    "2% events, steep risk": _events(1, lambda z: z[0], 2.9, 0.8, 1000),
     "1% events, continuous z": _events(2, lambda z: z[0] / 2, 2.6, 0.8, 1500),
     "matched triples and a covariate": _conditional(2, _matched(3, 1), 180),
 }

@@ -65,7 +65,7 @@ def _canonical_order(blocks: list[Block]) -> np.ndarray:
 def read_blocks(
     formula: str, data: Any, kernels: tuple[Any, Any, Any], standardize: Any, **rows: Any
 ) -> Blocks:
-    """The rows come sorted by their values, so that their order in the table cannot matter."""
+    """The rows come in an order set by their values, so that the table's own cannot matter."""
     opaque = [reads_objects(kernel) for kernel in kernels]
     frame = model_frame(formula, data, opaque=(opaque[0], opaque[1], opaque[2]), **rows)
     if len(frame.weights) < LEAST_ROWS:
@@ -85,7 +85,8 @@ def read_blocks(
         else:
             sides.append((frame.given, kernels[2]))
     blocks = [read_block(side, frame, kernel, standardize) for side, kernel in sides]
-    order = _canonical_order(blocks)
+    # A low-rank factor favours early rows, so their place must not tell of another side's values.
+    order = _canonical_order(blocks)[np.random.default_rng(0).permutation(len(frame.weights))]
     blocks = [block.take(order) for block in blocks]
     given = blocks[count] if len(blocks) > count else None
     return Blocks(blocks[:count], given, is_mutual, frame.n_dropped, constant)

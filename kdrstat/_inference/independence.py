@@ -13,7 +13,6 @@ from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.chisquare import (
     gamma_tail,
     least_pvalue_tail,
-    monte_carlo_pvalue,
     weighted_tail,
 )
 from kdrstat._numerics.gram import EXACT_ROWS
@@ -84,55 +83,54 @@ def leading_axes(factor: Floats) -> Floats:
     return axes[:, variances >= _FAINT * variances[-1]]
 
 
-class _Pair:
-    """n HSIC of two kernels with the rows of one reordered, as the tail of a fixed gamma law."""
+class _Reordered:
+    """n^2 HSIC of two kernels, for orders of the rows of one of them."""
 
     def __init__(self, x: Floats, y: Floats) -> None:
         narrow, wide = sorted(map(hsic.centre, (x, y)), key=lambda factor: factor.shape[1])
         narrow, n = narrow @ leading_axes(narrow), len(x)
-        self.mean = np.sum(narrow**2) * np.sum(wide**2) / n**2 + 1e-100
-        self.variance = 2 * gram_moments(narrow)[1] * gram_moments(wide)[1] + 1e-200
         self.is_dense = n <= EXACT_ROWS and narrow.shape[1] * wide.shape[1] > 100 * n
         if self.is_dense:
             narrow, wide = narrow @ narrow.T, wide @ wide.T
         self.moved, self.fixed = np.ascontiguousarray(narrow.T), wide
 
-    def _statistics(self, orders: Ints) -> Floats:
+    def __call__(self, orders: Ints) -> Floats:
         if self.is_dense:
             return np.array([np.vdot(self.fixed, self.moved[o].take(o, axis=1)) for o in orders])
         cross = self.moved.take(orders, axis=1).reshape(-1, orders.shape[1]) @ self.fixed
-        return (cross**2).sum(axis=1).reshape(-1, len(orders)).sum(axis=0)
-
-    def __call__(self, orders: Ints) -> Floats:
-        scaled = self._statistics(orders) / orders.shape[1] * self.mean / self.variance
-        return scipy.special.gammaincc(self.mean**2 / self.variance, scaled)
+        return np.einsum("ij,ij->i", cross, cross).reshape(-1, len(orders)).sum(axis=0)
 
 
-def _evidence(pairs: list[_Pair], shares: Floats, orders: Ints) -> Floats:
-    return 1 / (
-        np.min([p(orders) / s for p, s in zip(pairs, shares, strict=True)], axis=0) + 1e-300
-    )
-
-
-def _draw(
-    pairs: list[_Pair], shares: Floats, design: SamplingDesign, rng: Any, count: int
-) -> list[float]:
+def _draw(pairs: list[_Reordered], design: SamplingDesign, rng: Any, count: int) -> Floats:
+    """(count, pairs)."""
     size, draws = 1 + _BATCH_ENTRIES // max(pair.moved.size for pair in pairs), []
     for start in range(0, count, size):
         orders = np.array([design.permutation(rng) for _ in range(min(size, count - start))])
-        draws += _evidence(pairs, shares, orders).tolist()
-    return draws
+        draws.append(np.column_stack([pair(orders) for pair in pairs]))
+    return np.vstack(draws)
 
 
-def _seeded(draw: Callable[[Any, int], list[float]], task: tuple[int, ...]) -> list[float]:
+def _seeded(draw: Callable[[Any, int], Floats], task: tuple[int, ...]) -> Floats:
     return draw(np.random.default_rng(task[:2]), task[2])
 
 
-def permuted_statistics(draw: Callable[[Any, int], list[float]], resampling: Resampling) -> Floats:
-    """`draw` gives so many statistics from a generator."""
+def permuted_statistics(draw: Callable[[Any, int], Floats], resampling: Resampling) -> Floats:
+    """`draw` gives the statistics of so many permutations from a generator."""
     count, seed, n_jobs = resampling
     tasks = [(seed, i, min(_BATCH, count - i)) for i in range(0, count, _BATCH)]
     return np.concatenate(run_tasks(partial(_seeded, draw), tasks, n_jobs, "Permutations"))
+
+
+def _least_pvalue_test(statistics: Floats, shares: Floats) -> float:
+    """From a row of statistics for the sample, and then one for each permutation.
+
+    A row counts by its least p-value over that p-value's share. These come from a normal law for
+    the cube roots, fitted to all the rows alike, so that the test stays exact.
+    """
+    roots = np.cbrt(statistics)
+    scores = (roots - roots.mean(axis=0)) / (roots.std(axis=0) + 1e-6 * roots.max(axis=0) + 1e-100)
+    evidence = np.max(np.log(shares) - scipy.special.log_ndtr(-scores), axis=1)
+    return float(np.mean(evidence >= evidence[0] - 1e-8))
 
 
 def hsic_test(
@@ -145,9 +143,10 @@ def hsic_test(
     if null == "auto":
         null = "permutation" if any(needs_permutations(*each) for each in sides) else "spectral"
     if null == "permutation":
-        pairs = [_Pair(*each) for each in sides]
-        draws = permuted_statistics(partial(_draw, pairs, shares, design), resampling)
-        pvalue = monte_carlo_pvalue(_evidence(pairs, shares, np.arange(len(x[0]))[None])[0], draws)
+        pairs = [_Reordered(*each) for each in sides]
+        observed = np.column_stack([pair(np.arange(len(x[0]))[None]) for pair in pairs])
+        draws = permuted_statistics(partial(_draw, pairs, design), resampling)
+        pvalue = _least_pvalue_test(np.vstack([observed, draws]), shares)
     else:
         tail = _gamma_pvalue if null == "gamma" else _spectral_pvalue
         pvalue = least_pvalue_tail(np.fmin.reduce([tail(*each) for each in sides] / shares), shares)

@@ -87,10 +87,9 @@ def _shuffled(factors: list[Floats], orders: list[Ints]) -> float:
     return dhsic([factors[0], *(f[order] for f, order in zip(factors[1:], orders, strict=True))])
 
 
-def _draw(factors: list[Floats], design: SamplingDesign, rng: Any, count: int) -> list[float]:
-    return [
-        _shuffled(factors, [design.permutation(rng) for _ in factors[1:]]) for _ in range(count)
-    ]
+def _draw(factors: list[Floats], design: SamplingDesign, rng: Any, count: int) -> Floats:
+    orders = ([design.permutation(rng) for _ in factors[1:]] for _ in range(count))
+    return np.array([_shuffled(factors, each) for each in orders])
 
 
 def mutual_test(

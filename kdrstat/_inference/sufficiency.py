@@ -18,7 +18,7 @@ from kdrstat._smoothing.predictability import broad_targets
 from kdrstat._smoothing.predictor import regression_on_scores, tuned_kernel
 from kdrstat.exceptions import KdrstatError
 
-MOST_ROWS, SEED = 20_000, 0
+MOST_ROWS, _SEED = 20_000, 0
 _RESPONSE_FEATURES = 3
 _MOST_CROSSED = 15
 
@@ -37,7 +37,11 @@ class SufficiencyResult(NamedTuple):
     statistic: float
     pvalue: float
     subsample: int | None  # how many rows were used, if not all
-    null: str = "three-moment chi-square"
+    seed: int | None = None  # of the permutations, if any had to confirm the result
+
+    @property
+    def null(self) -> str:
+        return "three-moment chi-square" + ("" if self.seed is None else " and permutation")
 
 
 class Sufficiency:
@@ -118,7 +122,7 @@ class Sufficiency:
             blocks, leverages = self._untilted(self.rest)
             components = [Component(both[:, 1:], both[:, :1], 1.0) for both in blocks]
             found = matched_permutation_test(
-                components, self.design, leverages, [self.predicted], N_RESAMPLES, SEED
+                components, self.design, leverages, [self.predicted], N_RESAMPLES, _SEED
             )
             pvalue = max(pvalue, found.pvalue)
         return statistic, pvalue
@@ -137,5 +141,4 @@ def sufficiency_test(
     part = data.validation_sample(max_rows)
     subsample = len(part) if part.design.is_subsample else None
     check = Sufficiency(part, model)
-    found = SufficiencyResult(*check.test(), subsample)
-    return found._replace(null=f"{found.null} and permutation") if check.is_sparse else found
+    return SufficiencyResult(*check.test(), subsample, _SEED if check.is_sparse else None)

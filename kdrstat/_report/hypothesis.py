@@ -16,6 +16,7 @@ from kdrstat._numerics.gram import EXACT_ROWS
 from kdrstat._report.document import Document
 
 _FEW_VALUES, _FEW_EVENTS, _LITTLE_VARIATION = 10, 5, 0.002
+_PRODUCTS = "statistic: the squared sum of the residuals' products over its null mean"
 _COMPONENTS = {
     "location": "the locations of both sides",
     "shape of x": "the predictor's shape and the response's location",
@@ -60,6 +61,7 @@ def hypothesis_document(
 def sufficiency_document(
     problem: Problem, d: int, found: SufficiencyResult, n_obs: int
 ) -> Document:
+    seed = "no seed is used" if found.seed is None else f"seed {found.seed}"
     return hypothesis_document(
         "Test that the fitted directions are sufficient",
         f"{problem.formula}, d = {d}",
@@ -67,7 +69,12 @@ def sufficiency_document(
         n_obs,
         found.pvalue,
         f"{problem.response.label} depends on the predictors beyond these directions",
-        [f"null: {found.null}, allowing for the estimated directions"],
+        [
+            _PRODUCTS,
+            f"response kernel: linear in the leading features of {problem.response.label}",
+            "predictor kernel: linear, quadratic and interacting terms of the other directions",
+            f"null: {found.null}, allowing for the estimated directions; {seed}",
+        ],
         [f"Computed on a subsample of {found.subsample:,} rows."] if found.subsample else [],
     )
 
@@ -153,7 +160,7 @@ def conditional_document(setting: Setting, found: ConditionalTest) -> Document:
         within = f"permutation within {found.n_strata:,} strata"
         null = _null_line(setting, within, f"up to {setting.n_resamples:,}")
     details = [
-        "statistic: the squared sum of the residuals' products over its null mean",
+        _PRODUCTS,
         f"strongest component: {_COMPONENTS[found.component]}",
         f"response kernel: {_features(y)}",
         f"predictor kernel: {_features(x)}",
