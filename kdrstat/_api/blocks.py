@@ -33,8 +33,8 @@ def _each_term(frame: ModelFrame, kernels: tuple[Any, Any, Any]) -> list[tuple[S
     terms = frame.predictors
     if frame.given is not None or len(terms.codings) < 2:
         raise KdrstatError(
-            "A formula without a response tests mutual independence, and needs at least two terms "
-            "and no '|', as in '~ a + b + c'. To condition, write 'y ~ x | z'."
+            "The formula needs a response, as in 'y ~ x' or 'y ~ x | z'. A test of mutual "
+            "independence needs none, but at least two terms and no '|', as in '~ a + b + c'."
         )
     if not is_automatic(kernels[0]) or np.ndim(kernels[1]):
         raise KdrstatError(
