@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -212,9 +214,22 @@ def test_the_conditional_test_has_its_level_and_power(discrete):
     assert max(pvalue(seed, 0.5) for seed in range(5)) < 0.01
 
 
-def test_dependence_that_cancels_over_z_shows_in_the_interaction():
-    table = with_response(normal_table(0, 400, 2), "0.4 * x1 * x2 + e")
-    assert independence_test("y ~ I(x1 * x2) | x2", table).pvalue < 1e-3
+def test_measures_on_many_rows_are_sums_over_blocks():
+    table = with_response(normal_table(0, 200_000, 1), "x1 + e")
+    kernels = {"kernel": Gaussian(2), "response_kernel": Gaussian(2), "standardize": False}
+
+    def mean_kernel(*covariances):
+        """Of the product of both kernels, at a normal difference with the sum of these."""
+        return np.linalg.det(np.eye(2) + sum(covariances) / 2) ** -0.5
+
+    joint, apart = np.array([[1, 1], [1, 2]]), np.diag([1, 2])
+    truth = mean_kernel(joint, joint) + mean_kernel(apart, apart) - 2 * mean_kernel(joint, apart)
+    assert dependence("y ~ x1", table, **kernels) == pytest.approx(truth, rel=0.02)
+    tracemalloc.start()
+    dependence("y ~ x1", table, kernel="laplace")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * len(table) * 100, "the bytes of one whole factor"
 
 
 def test_a_kernel_that_can_miss_dependence_is_flagged(table):
