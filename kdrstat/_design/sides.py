@@ -1,7 +1,7 @@
 """One side of a dependence formula, as columns and as a Gram matrix."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,12 @@ import numpy as np
 from kdrstat._design.frame import ModelFrame, Side
 from kdrstat._design.matrix import column_names, model_matrix
 from kdrstat._design.screening import is_constant, warn_left_out, warn_of_wild_values
-from kdrstat._numerics.arrays import Floats, one_hot
+from kdrstat._numerics.anova import pairwise_interactions, with_main_effects
+from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.gram import Gram, product_of
 from kdrstat._numerics.kernels import Delta, Gaussian, Kernel, gram_of, is_automatic
+from kdrstat._sample.ordering import cells_of
+from kdrstat._sample.responses import KernelFactor, Response, observed_response
 from kdrstat.exceptions import KdrstatError
 
 
@@ -29,6 +32,10 @@ class Block:
     factors: list[np.ndarray]
     kernel: Any
     own_gram: Gram | None = None
+    is_whole: bool = False  # one column of whole numbers, which may be codes
+
+    def __len__(self) -> int:
+        return len(self.numbers)
 
     @property
     def is_default(self) -> bool:
@@ -36,13 +43,15 @@ class Block:
 
     def take(self, rows: np.ndarray) -> "Block":
         factors, own = [codes[rows] for codes in self.factors], self.own_gram
-        return Block(self.label, self.numbers[rows], factors, self.kernel, own and own.take(rows))
+        return replace(
+            self, numbers=self.numbers[rows], factors=factors, own_gram=own and own.take(rows)
+        )
 
     @cached_property
     def classes(self) -> np.ndarray | None:
         if not self.factors:
             return None
-        return np.unique(self.factors, axis=1, return_inverse=True)[1].ravel()
+        return reduce(cells_of, self.factors, np.zeros(len(self), dtype=np.intp))
 
     @cached_property
     def gram(self) -> Gram:
@@ -54,22 +63,23 @@ class Block:
             grams.insert(0, gram_of(self.numbers, Gaussian() if self.is_default else self.kernel))
         return product_of(grams)
 
-    @property
-    def test_gram(self) -> Gram:
-        """By default each column also gets a kernel of its own, or many would hide one."""
+    @cached_property
+    def test_grams(self) -> list[Gram]:
+        """By default each column also gets a kernel of its own, or many would hide one; and a
+        second kernel holds the interactions of every two columns."""
         if not self.is_default or self.numbers.shape[1] + len(self.factors) < 2:
-            return self.gram
-        joint, singles = self.gram, [gram_of(column, Gaussian()) for column in self.numbers.T]
-        singles += [gram_of(codes, Delta()) for codes in self.factors]
-        return Gram(
-            lambda i: (joint.column(i) + sum(g.column(i) for g in singles) / len(singles)) / 2,
-            joint.diagonal,
-            f"{joint.description}, averaged with a kernel on each of the {len(singles)} columns",
-            True,
-        )
+            return [self.gram]
+        columns = self.numbers, self.factors
+        return [with_main_effects(self.gram, *columns), pairwise_interactions(*columns)]
 
-    def as_predictors(self) -> Floats:
-        return np.hstack([self.numbers, *(one_hot(codes) for codes in self.factors)])
+    def as_response(self) -> Response:
+        if self.is_default:
+            return observed_response(self.numbers, self.classes)
+        return KernelFactor.of(self.gram.factor())
+
+
+def is_constant_side(side: Side) -> bool:
+    return all(is_constant(variable.values).all() for variable in side.variables)
 
 
 def _own_gram(side: Side, frame: ModelFrame, kernel: Any) -> Gram:
@@ -112,6 +122,10 @@ def read_block(side: Side, frame: ModelFrame, kernel: Any, standardize: bool) ->
     warn_left_out(names + [f.label for f in factors], np.append(flat, single), "constant")
     numbers = numbers[:, ~flat]
     warn_of_wild_values(numbers, [names[j] for j in np.flatnonzero(~flat)], frame.row_name)
+    is_whole = numbers.shape[1] == 1 and not factors and bool((numbers == numbers.round()).all())
+    is_whole = is_whole and variables[0].expression.tree[:2] != ("call", "as.numeric")
     if standardize:
         numbers = (numbers - numbers.mean(axis=0)) / numbers.std(axis=0, ddof=1)
-    return Block(label, numbers, [f.values for f in factors if f.values.max() > 0], kernel)
+    return Block(
+        label, numbers, [f.values for f in factors if f.values.max() > 0], kernel, None, is_whole
+    )
