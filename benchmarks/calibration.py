@@ -1,4 +1,4 @@
-"""Whether intervals, tests and the choice of d hold their levels, over 200 samples each.
+"""Whether intervals, tests and the choice of d hold their levels, over many samples.
 
 python benchmarks/calibration.py [radius] [intervals] [dimension] [criteria] [classical]
 """
@@ -11,7 +11,7 @@ from running import main, replicate, show
 
 from kdrstat import kdr, sdr, select_dimension, subspace_distance
 
-SAMPLES = 200
+SAMPLES, RESAMPLES = 200, 39
 MODELS = (
     STANDARD
     | FURTHER
@@ -39,19 +39,23 @@ def _fitted(model, seed, method="kdr"):
     return sample, sdr(sample.formula, sample.data, sample.basis.shape[1], method=method, rng=seed)
 
 
-def _coverage(intervals, fit, sample):
+def true_loadings(fit, sample):
     """Of the true subspace's basis whose scores are nearest the fit's, at the same variances."""
     x = sample.data[fit.directions.index]
     scores = (x - x.mean()).to_numpy() @ sample.basis
     mixing = np.linalg.lstsq(scores, fit.scores)[0]
     mixing *= fit.scores.to_numpy().std(axis=0) / (scores @ mixing).std(axis=0)
-    truth = (sample.basis @ mixing).T.ravel()
+    return (sample.basis @ mixing).T.ravel()
+
+
+def _coverage(intervals, fit, sample):
+    truth = true_loadings(fit, sample)
     return np.mean((intervals["lower"] <= truth) & (truth <= intervals["upper"]))
 
 
 def _radius(model, seed):
     sample, fit = _fitted(model, seed)
-    stability = fit.bootstrap()
+    stability = fit.bootstrap(RESAMPLES)
     return {
         "95% radius covers": subspace_distance(fit, sample.basis) <= stability.radius(),
         "95% bootstrap intervals cover": _coverage(stability.conf_int(), fit, sample),
@@ -59,7 +63,7 @@ def _radius(model, seed):
 
 
 def radius():
-    tabulate(_radius, [A, "B a=0.5", "ring"])
+    tabulate(_radius, [A, "B a=0.5", "ring"], 100)
 
 
 def _rejections(fit, sample):

@@ -128,6 +128,75 @@ FOUR_DIRECTIONS = _model(
 )
 
 
-def pure_noise(seed):
-    draws = np.random.default_rng(seed).normal(size=(200, 7))
-    return _sample(draws[:, 1:], draws[:, 0], np.empty((6, 0)))
+def pure_noise(seed, p=6):
+    draws = np.random.default_rng(seed).normal(size=(200, p + 1))
+    return _sample(draws[:, 1:], draws[:, 0], np.empty((p, 0)))
+
+
+def _sparse_model(n, p, rho, loadings, link, adjacent=False):
+    """`loadings` has a row for each direction, on a few predictors of an autoregression."""
+    active = np.transpose(loadings) / np.linalg.norm(loadings, axis=1)
+
+    def draw(seed, n=n, p=p):
+        rng = np.random.default_rng([seed, 11])
+        x, basis = rng.normal(size=(n, p)), np.zeros((p, active.shape[1]))
+        for j in range(1, p):
+            x[:, j] = rho * x[:, j - 1] + np.sqrt(1 - rho**2) * x[:, j]
+        run = rng.integers(p - len(active)) + np.arange(len(active))
+        basis[run if adjacent else rng.choice(p, len(active), replace=False)] = active
+        return _sample(x, link((x @ basis).T, rng.normal(size=n), rng), basis)
+
+    return draw
+
+
+def _three_classes(z, e, rng):
+    second = np.where(z[1] + 0.3 * rng.normal(size=len(e)) > 0, "b", "c")
+    return np.where(z[0] + 0.3 * e > 0.5, "a", second)
+
+
+_PAIRS = [[1, 1, 0, 0], [0, 0, 1, -1]]
+
+# The peers in sparse_peers.csv were run on seeds 0, 1, ... of exactly these draws.
+# "ten faint" and "scale" follow the designs M1 and M3 of Zeng, Mai and Zhang's paper on SEAS.
+SPARSE = {
+    "line": _sparse_model(200, 1000, 0.5, [[3, 1.5, 2, -2, 1.5]], lambda z, e, _: z[0] + e / 2),
+    "curve": _sparse_model(200, 500, 0.5, [[1, -1, 1, 1]], lambda z, e, _: np.exp(z[0]) + e / 2),
+    "bowl": _sparse_model(300, 200, 0.3, [[1, 1, 1]], lambda z, e, _: z[0] ** 2 + e / 2),
+    "ratio": _sparse_model(
+        300, 200, 0.3, _PAIRS, lambda z, e, _: z[0] / (0.5 + (z[1] + 1.5) ** 2) + 0.2 * e
+    ),
+    "product": _sparse_model(300, 100, 0, _PAIRS, lambda z, e, _: z[0] * (z[1] + 1) + 0.4 * e),
+    "spread": _sparse_model(
+        400, 100, 0.3, _PAIRS, lambda z, e, _: z[0] + np.exp(0.8 * z[1]) * e / 2
+    ),
+    "masked": _sparse_model(
+        200, 200, 0.8, [[1, -1.6, 1]], lambda z, e, _: np.tanh(2 * z[0]) + 0.15 * e, True
+    ),
+    "classes": _sparse_model(300, 500, 0.3, _PAIRS, _three_classes),
+    "ring": _sparse_model(
+        300,
+        100,
+        0,
+        np.eye(2),
+        lambda z, e, _: np.where(np.hypot(*z) + 0.15 * e > 1.18, "out", "in"),
+    ),
+    "ten faint": _sparse_model(
+        200,
+        1000,
+        0.5,
+        [[1, 3, 2, 4, 1.5, 3.5, 2.5, 2, 3, 1]],
+        lambda z, e, _: 0.85 * z[0] + e,
+        True,
+    ),
+    "scale": _sparse_model(
+        200,
+        1000,
+        0.5,
+        [[5, 4, 6, 3, 5, 4], [4, 5, 3, -6, -4, -5]],
+        lambda z, e, _: 1.1 * z[0] * np.exp(1.1 * z[1] + e / 2),
+        True,
+    ),
+    "twenty active": _sparse_model(
+        400, 200, 0.3, [[1, -1] * 10], lambda z, e, _: np.sin(z[0]) + z[0] + e / 2
+    ),
+}

@@ -63,12 +63,12 @@ def small():
     show(rows, "Work")
 
 
-def _peak_megabytes():
+def peak_megabytes():
     """Linux's high-water mark, which unlike getrusage is not inherited from the parent."""
     return f"{int(Path('/proc/self/status').read_text().split('VmHWM:')[1].split()[0]) / 1024:.0f}"
 
 
-def _in_new_process(work, *arguments):
+def in_new_process(work, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result()
 
@@ -81,13 +81,13 @@ def _large_fit(n):
         "seconds": took,
         "kernel passes": f"{took / floor:.1f}",
         "error": f"{subspace_distance(fits[0], sample.basis):.4f}",
-        "peak MB": _peak_megabytes(),
+        "peak MB": peak_megabytes(),
         "summary, seconds": seconds(fits[0].summary),
     }
 
 
 def large():
-    show({f"{n:,}": _in_new_process(_large_fit, n) for n in (100_000, 1_000_000)}, "Rows", 2)
+    show({f"{n:,}": in_new_process(_large_fit, n) for n in (100_000, 1_000_000)}, "Rows", 2)
 
 
 def startup():
@@ -108,7 +108,7 @@ def _large_test():
     table = CONDITIONAL["five linear"](0, 0, 100_000)
     return {
         "seconds": seconds(partial(independence_test, "y ~ x1 | .", table)),
-        "peak MB": _peak_megabytes(),
+        "peak MB": peak_megabytes(),
     }
 
 
@@ -126,7 +126,7 @@ def conditional():
             "KCI": peer,
             "times faster": f"{peer / own:.0f}",
         }
-    show(rows | {"five linear, n = 100,000": _in_new_process(_large_test)}, "Design", 2)
+    show(rows | {"five linear, n = 100,000": in_new_process(_large_test)}, "Design", 2)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def _is_numeric(table):
     return pd.api.types.is_numeric_dtype(table["y"])
 
 
-def _fold_sums(table, forecast, fold):
+def fold_sums(table, forecast, fold):
     """`forecast(train, test)` has a column "y", or a column of probabilities for each class."""
     held, start = table.index % N_FOLDS == fold, time.process_time()
     truth = table[["y"]] if _is_numeric(table) else pd.get_dummies(table["y"]).astype(float)
@@ -50,7 +50,7 @@ def _fold_sums(table, forecast, fold):
 
 
 def held_out(table, forecast):
-    return replicate(partial(_fold_sums, table, forecast), N_FOLDS).sum()
+    return replicate(partial(fold_sums, table, forecast), N_FOLDS).sum()
 
 
 def by_kdr(train, test, **options):

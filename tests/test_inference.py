@@ -67,11 +67,13 @@ def test_a_small_class_is_in_every_resample(table):
 
 def test_drop1_tests_a_factor_as_one_term_and_adjusts(sample):
     rng = np.random.default_rng(0)
-    table = sample.data.assign(f=rng.choice(list("abc"), 200), idle=rng.choice(list("abcd"), 200))
+    table = sample.data.assign(
+        f=rng.choice(list("abc"), 200), inactive=rng.choice(list("abcd"), 200)
+    )
     table["y"] = table["x1"] + (table["f"] == "b") + 0.3 * rng.normal(size=200)
     tests = kdr("y ~ .", table, 1).drop1()
-    assert tests.loc[["f", "idle"], "df"].tolist() == [2, 3]
-    assert tests.loc["f", "pvalue"] < 1e-6 < 0.05 < tests.loc["idle", "pvalue"]
+    assert tests.loc[["f", "inactive"], "df"].tolist() == [2, 3]
+    assert tests.loc["f", "pvalue"] < 1e-6 < 0.05 < tests.loc["inactive", "pvalue"]
     assert_allclose(tests["pvalue_adjusted"], multipletests(tests["pvalue"], method="holm")[1])
 
 
@@ -126,7 +128,7 @@ def test_a_large_summary_scales_from_a_subsample_and_says_so():
     fit = kdr("y ~ .", with_response(normal_table(0, 30_000, 4), "x1 + e"), 1)
     summary = fit.summary(bootstrap=60, dimension=False, compare=False)
     assert "subsample of 2,000 rows" in " ".join(summary.notes)
-    # Least squares errs by 1 / sqrt(n) in each of three idle loadings.
+    # Least squares errs by 1 / sqrt(n) in each of three inactive loadings.
     expected = np.degrees(1.54 / 30_000**0.5)
     assert summary.stability.loc["Dir1", "median_angle"] == pytest.approx(expected, rel=0.25)
     assert summary.directions.loc["x2", "Dir1_se"] == pytest.approx(30_000**-0.5, rel=0.1)

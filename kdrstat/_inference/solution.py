@@ -69,7 +69,7 @@ class Solution:
         return sandwich
 
     def _jackknife_errors(self) -> Floats:
-        """Of the determined directions, from whole refits that each leave out a tenth of the rows."""
+        """Of the determined directions, from whole refits without each tenth of the rows."""
         data, d = self.data, self.model.n_determined
         groups = data.design.folds(np.random.default_rng(0), _JACKKNIFE_GROUPS)
         refit, bases = self.estimator.refitter(data, self.model), []

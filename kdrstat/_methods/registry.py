@@ -185,6 +185,4 @@ class Estimator:
         return np.pad(basis, [(0, 0), (0, d - basis.shape[1])])
 
 
-# For a regression on many variables that no user chose a method for, as within a test.
-GENERAL_REDUCTION = Estimator("kdr")
 term_evidence = kdr.term_evidence
