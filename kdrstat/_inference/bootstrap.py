@@ -125,7 +125,9 @@ def bootstrap(
     """Beyond `max_rows`, the resamples of a subsample stand in for the table's."""
     solution.require_directions("resample")
     n_resamples = whole_number("n_resamples", n_resamples, 2)
-    part = solution.data.subsample(max_rows or len(solution.data))
+    part = solution.data
+    if max_rows and len(part) > max_rows:
+        part = part.drawn(part.design.subsample(max_rows, solution.model.misfits(part)))
     refit, design = solution.estimator.refitter(part, solution.model), part.design
     run = partial(resampled_bases, response=part.response, seed=seed, n_jobs=n_jobs)
     count = n_resamples if part is solution.data else min(n_resamples, _PROBING_RESAMPLES)

@@ -7,7 +7,7 @@ import numpy as np
 from kdrstat._inference.held_out import Candidate, CrossValidation
 from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.arrays import Floats
-from kdrstat._sample.design import N_FOLDS, SamplingDesign
+from kdrstat._sample.design import N_FOLDS
 from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
 
@@ -23,12 +23,14 @@ class Choice(NamedTuple):
     columns: dict[str, Floats]  # each with an entry for d = 0, 1, ...
 
 
-def _one_standard_error(losses: Floats, design: SamplingDesign) -> Choice:
+def _one_standard_error(losses: Floats, data: Observations) -> Choice:
+    design = data.design
     contrasts, errors = design.mean_and_error(losses)
     excess, excess_errors = design.mean_and_error(losses - losses[:, [contrasts.argmin()]])
     # When little is explained, a small gain that is beyond doubt is not negligible.
     best, doubt = contrasts.min(), np.maximum(2 * excess_errors, 6 / design.size)
-    negligible = np.minimum(_NEGLIGIBLE * best, doubt + _NEGLIGIBLE * (1 - best))
+    noise = max(best, data.response.noise_floor)
+    negligible = np.minimum(_NEGLIGIBLE * noise, doubt + _NEGLIGIBLE * (1 - best))
     d = int(np.argmax(excess <= excess_errors + negligible))
     return Choice(
         d, {"contrast": contrasts, "se": errors, "excess": excess, "excess_se": excess_errors}
@@ -37,9 +39,7 @@ def _one_standard_error(losses: Floats, design: SamplingDesign) -> Choice:
 
 def _choose(validation: CrossValidation) -> Choice:
     """The directions that the mean needs are among those that the distribution needs."""
-    whole, *means = (
-        _one_standard_error(each, validation.data.design) for each in validation.losses
-    )
+    whole, *means = (_one_standard_error(each, validation.data) for each in validation.losses)
     if not means:
         return whole
     columns = whole.columns | {"squared_error": means[0].columns["contrast"]}
@@ -77,7 +77,10 @@ def held_out_dimension(
 def best_alternative(
     estimator: Estimator, data: Observations, d: int | None, seed: int, n_jobs: Any
 ) -> Estimator:
-    """The estimator with its open options, such as `sparse`, settled by held-out rows."""
+    """The estimator with its open options, such as `sparse`, settled by held-out rows.
+
+    As with d, the simplest within one standard error of the best is taken.
+    """
     *others, default = estimator.alternatives(data)
     if not others:
         return default
@@ -89,4 +92,4 @@ def best_alternative(
     except KdrstatError:
         # The rows are too few for folds, and so for a choice.
         return default
-    return candidates[np.argmin(data.weights @ sum(validation.losses))].estimator
+    return candidates[_one_standard_error(np.mean(validation.losses, axis=0), data).d].estimator

@@ -98,6 +98,6 @@ class CrossValidation:
         """
         losses, weights = np.concatenate(self.found, axis=2), self.data.weights
         least = np.tensordot(weights, losses[:, :, :2], 1).min(axis=1, keepdims=True)
-        knees = _KNEES * least / weights.sum() + 1e-12
+        knees = _KNEES * (least / weights.sum() + self.data.response.noise_floor) + 1e-12
         tempered = (knees * np.log1p(losses / knees)).swapaxes(0, 1)
         return [each / (weights @ each[:, 0] / weights.sum()) for each in tempered if each.any()]

@@ -67,6 +67,10 @@ class Model:
         """Of each fitted row as if it were new, or as near to that as the method can tell."""
         return Affine(mean(data.x, data.weights), self.basis)(data.x)
 
+    def misfits(self, data: Observations) -> Floats | None:
+        """The size of each row's residual, where a few hard rows can decide the fit."""
+        return None
+
     def warm_refitter(self, data: Observations) -> Refitter | None:
         """For slightly reweighted rows: a descent from this fit, with its tuning held."""
         return None

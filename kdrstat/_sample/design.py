@@ -33,10 +33,10 @@ class SamplingDesign(ABC):
         """The design of these rows, each with the weight that it has here."""
 
     @abstractmethod
-    def subsample(self, n_rows: int) -> Draw | None:
+    def subsample(self, n_rows: int, misfits: Floats | None = None) -> Draw | None:
         """About `n_rows` rows and the rare ones, weighted to undo that top-up.
 
-        None if that would be most of them.
+        None if that would be most of them. Rows with much of a fit's `misfits` are rare too.
         """
 
     @abstractmethod

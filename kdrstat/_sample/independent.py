@@ -26,6 +26,8 @@ _LEAST_FOLDED_ROWS = 10
 _WORTHWHILE_RATIO, _SMALLEST_SUBSAMPLE = 1.5, 400
 # Of a rare level or class, a subsample keeps this many rows if it has the room.
 _RARE_ROWS = 100
+# So much of a subsample may be added for rows that a fit finds hard, as beside a rare class.
+_MISFIT_SHARE = 0.25
 # The usual mark of a high leverage, as a multiple of the mean one.
 _ORDINARY_LEVERAGE = 3.0
 # In a table of counts, at least this share of the rows repeat the predictors of another.
@@ -81,11 +83,14 @@ class Independent(SamplingDesign):
             share=self.share * share,
         )
 
-    def subsample(self, n_rows: int) -> Draw | None:
+    def subsample(self, n_rows: int, misfits: Floats | None = None) -> Draw | None:
         if len(self.counts) <= _WORTHWHILE_RATIO * n_rows:
             return None
         share = n_rows / len(self.counts)
         chances = self._chances(share, self.rarity, n_rows)
+        if misfits is not None:
+            misfits = self.weights * misfits + 1e-300
+            chances = np.clip(_MISFIT_SHARE * n_rows * misfits / misfits.sum(), chances, 1)
         rows = np.flatnonzero(_systematic(chances))
         return Draw(rows, self._thinned(rows, chances, share))
 

@@ -46,6 +46,10 @@ class KdrModel(Model):
     def n_determined(self) -> int:
         return max(self.kernels.supported, 1) if self.kernels.kernel.shrinkage else self.d
 
+    def misfits(self, data: Observations) -> Floats:
+        ridge = self.kernels.regression(data).ridge(self.kernels.kernel)
+        return np.linalg.norm(ridge.residualize(ridge.targets), axis=1)
+
     def warm_refitter(self, data: Observations) -> Refitter:
         return partial(_refit_nearby, self.kernels, self.kernels.regression(data))
 
