@@ -76,11 +76,10 @@ class Side:
         return (target - span.residualize(target))[:, 0]
 
     def choose_scale(self, span: Span) -> None:
-        """Take normal scores where they leave less noise, and with lighter tails."""
-        plain, ranked = (span.residualize(each) ** 2 for each in (self.numbers, self.scores))
-        ratio = self.weights @ ranked / (self.weights @ plain + 1e-100)
-        is_lighter = self.weights @ ranked**2 < ratio**2 * (self.weights @ plain**2)
-        self.numbers = np.where(is_lighter & (ratio < 1 - 1e-6), self.scores, self.numbers)
+        """Take normal scores where they leave less noise, by a measure that feels its tails."""
+        plain, ranked = (span.residualize(each) ** 4 for each in (self.numbers, self.scores))
+        is_smaller = self.weights @ ranked < (1 - 1e-6) * self.weights @ plain
+        self.numbers = np.where(is_smaller, self.scores, self.numbers)
 
     def features(self, span: Span) -> Features:
         """Functions of the residual, so that z has little effect on them.

@@ -17,9 +17,9 @@ Term = Callable[[Floats], Floats]
 
 # Calibrated on benchmarks/size_and_power.py: how often noise alone gets a member of a family
 # accepted, which is lax since a needless term costs a little power and a missing one the level;
-_FALSE_ENTRY = 0.05
+_FALSE_ENTRY = 0.01
 # the level at which a sandwich variance must confirm it;
-_SANDWICH_LEVEL = 0.005
+_SANDWICH_LEVEL = 0.002
 # and how many separate tests the overlapping breaks of one coordinate amount to.
 _SEPARATE_BREAKS = 60
 # This bounds the work.
