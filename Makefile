@@ -8,7 +8,7 @@ demo: .venv/has-package
 	@$(BIN)/python -c 'from kdrstat import datasets, kdr; print(kdr("Status ~ .", data=datasets.load("banknote"), d=2).summary())'
 
 test: .venv/has-tools
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --dist worksteal
 
 # pip cannot choose the lowest version that each bound allows, and uv can.
 test-lowest:
@@ -16,7 +16,7 @@ test-lowest:
 	$(LOWEST)/bin/python -m pip install --quiet uv
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python \
 		--resolution lowest-direct --editable ".[test]"
-	$(LOWEST)/bin/pytest
+	$(LOWEST)/bin/pytest --numprocesses auto --dist worksteal
 
 lint: .venv/has-tools
 	$(BIN)/ruff check .

@@ -94,7 +94,7 @@ def test_each_column_of_y_keeps_its_own_type(xy, convert):
 def test_no_dependence_still_gives_the_next_step_a_column(xy):
     x, noise = xy[0], np.random.default_rng(0).normal(size=60)
     pipeline = make_pipeline(KDR("auto"), KNeighborsRegressor())
-    with pytest.warns(KdrstatWarning, match="found no dependence of y on X"):
+    with pytest.warns(KdrstatWarning, match="No dependence of y on X was found"):
         assert pipeline.fit(x, noise).predict(x).shape == (60,)
     assert_allclose(pipeline[0].components_, KDR(1).fit(x, noise).components_)
 

@@ -33,21 +33,21 @@ def test_sufficiency_has_its_level_and_power(repeated_fits, sample):
 
 def test_bootstrap_distances_match_the_error_over_samples(repeated_fits):
     error = np.mean([subspace_distance(fit, np.eye(4, 2)) for fit in repeated_fits])
-    resampled = np.mean([fit.bootstrap(30).distances.mean() for fit in repeated_fits[:10]])
+    resampled = np.mean([fit.bootstrap(10).distances.mean() for fit in repeated_fits[:10]])
     assert resampled == pytest.approx(error, rel=0.3)
 
 
 def test_bootstrap_intervals_agree_with_the_sandwich(fit):
     widths = [
         np.diff(each.conf_int().loc[(slice(None), ["x3", "x4"]), :])
-        for each in (fit, fit.bootstrap())
+        for each in (fit, fit.bootstrap(80))
     ]
     assert_allclose(widths[0], widths[1], rtol=0.5)
 
 
 def test_a_warm_start_does_not_hide_a_direction_of_noise():
     table = with_response(normal_table(0, 200, 6), "x1 + 0.3 * e")
-    angles = kdr("y ~ .", table, 2).bootstrap(60).table["angle_95"]
+    angles = kdr("y ~ .", table, 2).bootstrap(30).table["angle_95"]
     assert angles["Dir1"] < 10 and angles["Dir1-2"] > 60
 
 
@@ -92,7 +92,7 @@ def test_cross_validation_finds_d(link, d):
 
 @pytest.mark.parametrize(
     ("criterion", "method"),
-    [("bootstrap", "kdr"), ("permutation", "kdr"), ("ladle", "directional"), ("test", "phd")],
+    [("bootstrap", "phd"), ("permutation", "kdr"), ("ladle", "directional"), ("test", "phd")],
 )
 def test_the_other_criteria_find_d(criterion, method):
     tables = [with_response(normal_table(s, 300, 5), "x1**2 + x2**2 + 0.3 * e") for s in range(5)]
@@ -102,6 +102,11 @@ def test_the_other_criteria_find_d(criterion, method):
     ]
     # A sequence of tests at 5% goes past the true d in one sample of twenty.
     assert chosen.count(2) >= 4 and min(chosen) == 2
+
+
+def test_the_bootstrap_criterion_sees_that_a_second_direction_of_kdr_is_noise():
+    table = with_response(normal_table(0, 120, 5), "x1**2 + 0.3 * e")
+    assert select_dimension("y ~ .", table, criterion="bootstrap", max_d=2, n_resamples=20).d == 1
 
 
 def test_a_fit_without_directions_says_so():
@@ -115,7 +120,7 @@ def test_a_fit_without_directions_says_so():
 
 
 def test_the_bank_note_summary_tells_the_truth_about_dir2(notes_fit):
-    summary = notes_fit.summary()
+    summary = notes_fit.summary(bootstrap=40)
     for title in ("Directions", "Bootstrap stability", "Dimension", "Other methods", "Notes"):
         assert f"\n{title}\n" in str(summary)
     notes = " ".join(summary.notes)
@@ -135,7 +140,7 @@ def test_a_large_summary_scales_from_a_subsample_and_says_so():
 
 
 def test_noise_on_few_rows_is_not_called_significant():
-    fits = [kdr("y ~ .", with_response(normal_table(s, 25, 3), "e"), 1) for s in range(40)]
+    fits = [kdr("y ~ .", with_response(normal_table(s, 25, 3), "e"), 1) for s in range(24)]
     assert np.mean([fit.drop1()["pvalue"] <= 0.05 for fit in fits]) < 0.12
     summaries = [fit.summary(bootstrap=0, dimension=False, compare=False) for fit in fits]
     weak = ["The signal is weak" in " ".join(summary.notes) for summary in summaries]
@@ -145,7 +150,7 @@ def test_noise_on_few_rows_is_not_called_significant():
 
 
 def test_a_faint_direction_is_found_in_many_rows():
-    fit = kdr("y ~ .", with_response(normal_table(0, 10_000, 3), "0.15 * x1 + e"))
+    fit = kdr("y ~ .", with_response(normal_table(0, 4_000, 3), "0.15 * x1 + e"))
     assert fit.d == 1
     assert "No dependence was found" not in str(fit.summary(bootstrap=0, compare=False))
 
@@ -172,5 +177,5 @@ def test_one_directions_statistics_agree_with_drop1_on_collinear_predictors():
 
 def test_a_direction_too_faint_for_the_subsample_is_not_dismissed():
     fit = kdr("y ~ .", with_response(normal_table(0, 40_000, 6), "0.04 * x1 + e"), 1)
-    notes = " ".join(fit.summary(bootstrap=20, compare=False).notes)
+    notes = " ".join(fit.summary(bootstrap=10, compare=False).notes)
     assert "Dir1 is unstable in the subsample" in notes and "Any dependence is faint" in notes

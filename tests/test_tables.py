@@ -121,7 +121,8 @@ def test_more_predictors_than_rows():
     table.iloc[:, 1:10] += 2 * table[["x1"]].to_numpy()
     table = with_response(table, "x1 + 0.2 * e")
     with pytest.warns(KdrstatWarning, match="60 predictors and only 40 rows"):
-        fit = kdr("y ~ .", table, 1)
+        fit = kdr("y ~ .", table, 1, sparse=False)
+    assert "x1" in kdr("y ~ .", table, 1).selected
     assert fit.summary(bootstrap=5).comparison.loc["kdr", "score"] > 0.2
     with pytest.raises(KdrstatError, match=r"needs the inverse covariance .* 40 distinct rows"):
         sdr("y ~ .", table, 1, method="sir")
