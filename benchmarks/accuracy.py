@@ -1,6 +1,6 @@
-"""Mean distance to the true projector, and held-out prediction on real tables.
+"""Mean distance to the true projector.
 
-python benchmarks/accuracy.py [peers] [further] [rate] [real] [mave]
+python benchmarks/accuracy.py [peers] [further] [rate] [mave]
 """
 
 from functools import partial
@@ -10,13 +10,8 @@ import numpy as np
 import pandas as pd
 from models import FURTHER, STANDARD
 from running import main, replicate, show
-from sklearn import datasets as public
-from sklearn.model_selection import RepeatedKFold, cross_val_score
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
 
-from kdrstat import datasets, sdr, subspace_distance
-from kdrstat.estimators import SDR
+from kdrstat import sdr, subspace_distance
 
 PEERS = pd.read_csv(Path(__file__).with_name("peers.csv"), index_col="model")
 
@@ -63,25 +58,6 @@ def rate():
     show(rows, "n", 4)
 
 
-def real():
-    notes = datasets.load("banknote")
-    tables = {
-        "wine": public.load_wine(return_X_y=True),
-        "bank notes": (notes.drop(columns="Status"), notes["Status"].to_numpy(str)),
-        "breast cancer": public.load_breast_cancer(return_X_y=True),
-        "diabetes (R^2)": public.load_diabetes(return_X_y=True),
-    }
-    folds, rows = RepeatedKFold(n_splits=5, n_repeats=4, random_state=0), {}
-    for name, (x, y) in tables.items():
-        judge = KNeighborsRegressor(10) if y.dtype == float else KNeighborsClassifier(5)
-        rows[name] = {}
-        for method in ("sir", "save", "phd", "kdr"):
-            d = min(2, len(set(y)) - 1) if method == "sir" else 2
-            pipeline = make_pipeline(SDR(d, method=method), judge)
-            rows[name][method] = cross_val_score(pipeline, x, y, cv=folds).mean()
-    show(rows, "Table")
-
-
 def mave():
     rows = {}
     for name, model in STANDARD.items():
@@ -94,4 +70,4 @@ def mave():
 
 
 if __name__ == "__main__":
-    main(peers, further, rate, real, mave)
+    main(peers, further, rate, mave)
