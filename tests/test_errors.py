@@ -213,9 +213,7 @@ CALLS = {
     "Every predictor is constant within each level of 'f'": lambda t: kdr(
         "y ~ k", labelled(t).assign(k=[0, 1] * 30), 1, group="f"
     ),
-    "group='cut(x1, 4)'. A conditional test takes it as a number: 'y ~ x | x1'": lambda t: sir(
-        t, group="x1"
-    ),
+    "group='cut(x1, 4)'. Or adjust for it as a number: 'y ~ x | x1'": lambda t: sir(t, group="x1"),
     "at least 0, and row 2 has -3": lambda t: sir(t, weights=[1, 1, -3] * 20),
     "one number for each row, and row 1 has '-'": lambda t: sir(t, weights=["1", "-"] * 30),
     "'x1' must hold numbers, and holds '-' in row 2": lambda t: sir(t).transform(
@@ -274,7 +272,7 @@ CALLS = {
     "'x1' must hold numbers, and holds 'a'": lambda t: sir(t).transform(t.assign(x1="a")),
     "depends on all the rows at once": lambda t: kdr("y ~ rank(x1) + x2", t, 1).transform(t),
     "np.cumsum(x1) depends on all": lambda t: kdr("y ~ np.cumsum(x1) + x2", t, 1).transform(t),
-    "'x1' is a tested variable": lambda t: independence_test("y ~ x1 | x1 + x2", t),
+    "'x1' is left of the bar": lambda t: independence_test("y ~ x1 | x1 + x2", t),
     "has no gamma null": lambda t: independence_test("y ~ x1 | x2", t, null="gamma"),
     "given_kernel needs a conditioning set": lambda t: independence_test(
         "y ~ x1", t, given_kernel="linear"

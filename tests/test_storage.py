@@ -80,7 +80,12 @@ def keys_of(state, prefix=""):
     """Every path to a value, without the names that depend on the fit."""
     found = set()
     for key, value in state.items():
-        is_record = isinstance(value, dict) and key not in ("options", "tuning", "columns")
+        is_record = isinstance(value, dict) and key not in (
+            "options",
+            "tuning",
+            "columns",
+            "sampling_labels",
+        )
         found |= keys_of(value, f"{prefix}{key}.") if is_record else {prefix + key}
     return found
 
@@ -88,7 +93,7 @@ def keys_of(state, prefix=""):
 def test_the_keys_of_the_stored_form_are_pinned(table):
     """A change here needs a new format and a migration, once this format is released."""
     table["f"] = np.where(table["x1"] > 0, "high", "low")
-    (state,) = kdr("y + f ~ x1 + x2 + x3", table).__reduce__()[1]
+    (state,) = kdr("y + f ~ x1 + x2 | x3", table, order_by="x4").__reduce__()[1]
     assert keys_of(state) == set((REFERENCE / "keys_format_2.txt").read_text().split())
 
 

@@ -82,7 +82,7 @@ def is_auto(d: Any) -> bool:
 
 
 def checked_d(d: Any, problem: Problem, auto: str = "") -> int:
-    n, p = problem.data.size, problem.data.x.shape[1]
+    n, p = problem.data.design.n_rows, problem.data.x.shape[1]
     most = min(p, int(n) - 3)
     if isinstance(d, bool) or not isinstance(d, Integral) or not 1 <= int(d) <= most:
         raise KdrstatError(
@@ -97,9 +97,9 @@ def fit_problem(problem: Problem, estimator: Estimator, d: Any, n_jobs: Any) -> 
     data, estimator = problem.data, suited(estimator, problem)
     solution, dimension = solve_by_choice(estimator, data, given, problem.seed, n_jobs)
     is_dense = estimator.method.takes_wide_tables and solution.model.kept is None
-    if is_dense and (p := data.x.shape[1]) >= data.size:
+    if is_dense and (p := data.x.shape[1]) >= (n := data.design.n_rows):
         _checks.warn(
-            f"There are {p} predictors and only {data.size:g} rows, so some directions fit "
+            f"There are {p} predictors and only {n:g} rows, so some directions fit "
             "any response. Trust only held-out figures."
         )
     if not solution.model.converged:

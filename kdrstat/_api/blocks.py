@@ -13,6 +13,7 @@ from kdrstat._numerics.kernels import is_automatic
 from kdrstat._sample.design import SamplingDesign
 from kdrstat._sample.independent import Independent
 from kdrstat._sample.ordering import cells_of, ranked_by_keys, row_keys
+from kdrstat._sample.study import Sampling, study_design
 from kdrstat.exceptions import KdrstatError
 
 
@@ -22,11 +23,8 @@ class Blocks(NamedTuple):
     is_mutual: bool
     n_dropped: int
     constant: str | None  # the conditioning set, if it was left out as constant
-
-    @property
-    def design(self) -> SamplingDesign:
-        ones = np.ones(len(self.tested[0]))
-        return Independent(ones, np.zeros(len(ones), dtype=np.intp), 0 * ones, False, ones)
+    design: SamplingDesign
+    sampling_labels: dict[str, str]
 
 
 def _each_term(frame: ModelFrame, kernels: tuple[Any, Any, Any]) -> list[tuple[Side, Any]]:
@@ -62,6 +60,17 @@ def _canonical_order(blocks: list[Block]) -> np.ndarray:
     return np.lexsort([*(ranked_by_keys(codes, marks) for codes in factors), keys])
 
 
+def _design(blocks: list[Block], sampling: Sampling) -> SamplingDesign:
+    rows = Independent.of(np.ones(len(blocks[0])))
+    if not (sampling := sampling.essential(rows.counts)).declared:
+        return rows
+    y, *others = (
+        np.column_stack([b.numbers, *b.factors]) if b.own_gram is None else b.gram.factor()[:, :2]
+        for b in blocks
+    )
+    return study_design(rows, sampling, np.hstack(others), y)
+
+
 def read_blocks(
     formula: str, data: Any, kernels: tuple[Any, Any, Any], standardize: Any, **rows: Any
 ) -> Blocks:
@@ -89,4 +98,7 @@ def read_blocks(
     order = _canonical_order(blocks)[np.random.default_rng(0).permutation(len(frame.weights))]
     blocks = [block.take(order) for block in blocks]
     given = blocks[count] if len(blocks) > count else None
-    return Blocks(blocks[:count], given, is_mutual, frame.n_dropped, constant)
+    design = _design(blocks, frame.sampling.take(order))
+    return Blocks(
+        blocks[:count], given, is_mutual, frame.n_dropped, constant, design, frame.sampling_labels
+    )

@@ -21,6 +21,9 @@ def compare(
     weights: Any = None,
     subset: Any = None,
     group: Any = None,
+    cluster: Any = None,
+    order_by: Any = None,
+    sampling_weights: Any = None,
     missing: str = "drop",
     rng: Any = 0,
     n_jobs: int | None = None,
@@ -50,9 +53,9 @@ def compare(
     'SIR with 2 classes has 1 direction, and is shown with d = 1.'
     """
     estimators = estimators_named(methods)
-    problem = read_problem(
-        formula, data, rng, weights=weights, subset=subset, group=group, missing=missing
-    )
+    rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
+    rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
+    problem = read_problem(formula, data, rng, **rows)
     d = checked_d(d, problem)
     results = compare_methods(
         problem.data,

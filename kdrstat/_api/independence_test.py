@@ -1,5 +1,7 @@
 from typing import Any
 
+import numpy as np
+
 from kdrstat._api.blocks import Blocks, read_blocks
 from kdrstat._checks import one_of, seed_from, warn, whole_number
 from kdrstat._design.sides import Block
@@ -9,9 +11,11 @@ from kdrstat._inference.conditional import (
     conditional_test,
     principal_coordinates,
 )
-from kdrstat._inference.independence import HsicTest, Resampling, hsic_test
+from kdrstat._inference.design_based import design_based_test
+from kdrstat._inference.independence import HsicTest, Resampling, hsic_test, kernel_pairs
 from kdrstat._inference.mutual import mutual_test
 from kdrstat._inference.parallel import checked_jobs
+from kdrstat._numerics.gram import product_of
 from kdrstat._numerics.threads import single_threaded
 from kdrstat._report.hypothesis import (
     Setting,
@@ -36,6 +40,9 @@ def independence_test(
     standardize: bool = True,
     n_resamples: int = 999,
     subset: Any = None,
+    cluster: Any = None,
+    order_by: Any = None,
+    sampling_weights: Any = None,
     missing: str = "drop",
     rng: Any = 0,
     n_jobs: int | None = None,
@@ -50,7 +57,8 @@ def independence_test(
     null : {"auto", "permutation", "gamma", "spectral"}
         The null distribution of HSIC. "auto" permutes up to 1,000 rows and wherever events are
         rare; otherwise it is "spectral", or "gamma" for mutual independence. The conditional
-        test chooses its own null, and takes only "auto".
+        test chooses its own null, and takes only "auto". With `cluster`, `order_by` or
+        `sampling_weights`, whole clusters, blocks or rows get random signs instead.
     kernel, response_kernel, given_kernel
         For x, y and z: "auto", a kernel of `kdrstat.operators` or its name, a function of two
         values of any type, or the n x n Gram matrix of the table's rows. In a mutual test,
@@ -76,27 +84,47 @@ def independence_test(
         whole_number("n_resamples", n_resamples, 1), seed_from(rng), checked_jobs(n_jobs)
     )
     kernels = response_kernel, kernel, given_kernel
-    blocks = read_blocks(
-        formula, data, kernels, standardize, one_sided=True, subset=subset, missing=missing
-    )
+    rows = {"subset": subset, "missing": missing}
+    rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
+    blocks = read_blocks(formula, data, kernels, standardize, one_sided=True, **rows)
     setting = Setting(
-        formula, blocks.tested, blocks.given, blocks.n_dropped, blocks.constant, rng, n_resamples
+        formula,
+        blocks.tested,
+        blocks.given,
+        blocks.n_dropped,
+        blocks.constant,
+        rng,
+        n_resamples,
+        blocks.design,
+        blocks.sampling_labels,
     )
     found: HsicTest | ConditionalTest
     if blocks.given is not None:
         found = _conditional(blocks, blocks.given, null, resampling)
         report = conditional_document(setting, found)
     elif blocks.is_mutual:
-        factors = [block.gram.factor() for block in blocks.tested]
-        found = mutual_test(factors, blocks.design, null, resampling)
+        found = _mutual(blocks, null, resampling)
         report = mutual_document(setting, found)
     else:
         y, x = ([gram.factor() for gram in block.test_grams] for block in blocks.tested)
-        found = hsic_test(x, y, blocks.design, null, resampling)
+        if blocks.design.is_exchangeable:
+            found = hsic_test(x, y, blocks.design, null, resampling)
+        else:
+            found = design_based_test(*kernel_pairs(x, y), blocks.design, null, resampling)
         report = independence_document(setting, found)
     for message in weaknesses(setting, found):
         warn(message)
     return TestResult(found.statistic, found.pvalue, len(blocks.tested[0]), found.null, report)
+
+
+def _mutual(blocks: Blocks, null: str, resampling: Resampling) -> HsicTest:
+    grams = [block.gram for block in blocks.tested]
+    if blocks.design.is_exchangeable:
+        return mutual_test([gram.factor() for gram in grams], blocks.design, null, resampling)
+    # The terms are mutually independent if each is independent of those before it together.
+    pairs = [(product_of(grams[:k]).factor(), grams[k].factor()) for k in range(1, len(grams))]
+    shares = np.full(len(pairs), 1 / len(pairs))
+    return design_based_test(pairs[::-1], shares, blocks.design, null, resampling)
 
 
 def _conditional(blocks: Blocks, z: Block, null: str, resampling: Resampling) -> ConditionalTest:

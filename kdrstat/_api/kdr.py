@@ -23,6 +23,9 @@ def kdr(
     weights: Any = None,
     subset: Any = None,
     group: Any = None,
+    cluster: Any = None,
+    order_by: Any = None,
+    sampling_weights: Any = None,
     missing: str = "drop",
     max_iter: int = 300,
     rng: Any = 0,
@@ -33,8 +36,9 @@ def kdr(
     Parameters
     ----------
     formula : str
-        As in R, such as ``"y ~ ."`` or ``"cbind(y1, y2) ~ log(x) + f"``. It can call your
-        functions, so do not take it from someone you do not trust.
+        As in R, such as ``"y ~ ."`` or ``"cbind(y1, y2) ~ log(x) + f"``. ``"y ~ a + b | age"``
+        reduces a and b, given age. A formula can call your functions, so do not take it from
+        someone you do not trust.
     data : pandas or polars DataFrame, or dict of columns
     d : int or "auto"
         The number of directions. "auto" chooses it by cross-validation, and may choose 0.
@@ -58,6 +62,9 @@ def kdr(
         A function takes two values of the response, of any type; an array is its Gram matrix.
     weights, subset, group : column name, expression or vector
         How many times each row counts; which rows to use; a factor that is conditioned on.
+    cluster, order_by, sampling_weights : column name, expression or vector
+        The cluster of each row; its time in a series; 1 over its chance of being sampled, on any
+        scale. Tuning, folds, resamples, standard errors and tests all follow the design.
     missing : {"drop", "raise"}
         What to do with a row that lacks a variable of the formula.
     max_iter : int
@@ -93,5 +100,6 @@ def kdr(
     }
     estimator = checked_estimator("kdr", options)
     rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
+    rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
     problem = read_problem(formula, data, rng, response_kernel, standardize, **rows)
     return fit_problem(problem, estimator, d, n_jobs)

@@ -21,6 +21,9 @@ def sdr(
     weights: Any = None,
     subset: Any = None,
     group: Any = None,
+    cluster: Any = None,
+    order_by: Any = None,
+    sampling_weights: Any = None,
     missing: str = "drop",
     rng: Any = 0,
     n_jobs: int | None = None,
@@ -54,7 +57,7 @@ def sdr(
     array([0.901, 0.805])
     """
     estimator = checked_estimator(method, {"n_slices": n_slices, **options})
-    problem = read_problem(
-        formula, data, rng, weights=weights, subset=subset, group=group, missing=missing
-    )
+    rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
+    rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
+    problem = read_problem(formula, data, rng, **rows)
     return fit_problem(problem, estimator, d, n_jobs)

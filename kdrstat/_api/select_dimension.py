@@ -21,6 +21,9 @@ def select_dimension(
     weights: Any = None,
     subset: Any = None,
     group: Any = None,
+    cluster: Any = None,
+    order_by: Any = None,
+    sampling_weights: Any = None,
     missing: str = "drop",
     rng: Any = 0,
     n_jobs: int | None = None,
@@ -54,6 +57,7 @@ def select_dimension(
     """
     estimator = checked_estimator(method, options)
     rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
+    rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
     problem = read_problem(
         formula, data, rng, response_kernel, options.get("standardize", True), **rows
     )

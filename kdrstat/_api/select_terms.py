@@ -19,6 +19,9 @@ def select_terms(
     weights: Any = None,
     subset: Any = None,
     group: Any = None,
+    cluster: Any = None,
+    order_by: Any = None,
+    sampling_weights: Any = None,
     missing: str = "drop",
     rng: Any = 0,
 ) -> TermSelection:
@@ -48,6 +51,7 @@ def select_terms(
     """
     fdr = proportion("fdr", fdr)
     rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
+    rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
     problem = read_problem(formula, data, rng, response_kernel, **rows)
     most = None if is_auto(d) else checked_d(d, problem, "'auto' or ")
     return TermSelection(problem, discover(problem.data, most, fdr))

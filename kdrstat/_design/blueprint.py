@@ -1,23 +1,43 @@
 """The predictors' matrix, and the recipe that builds it again from new rows."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from kdrstat._design.expressions import Expression
-from kdrstat._design.frame import ModelFrame
+from kdrstat._design.frame import ModelFrame, Side
 from kdrstat._design.matrix import Coding, column_names, model_matrix, widths
 from kdrstat._design.reading import Reading
 from kdrstat._design.screening import usable_columns, warn_of_wild_values
+from kdrstat._design.sides import is_constant_side
 from kdrstat._design.slips import warn_of_fractional_weights
 from kdrstat._design.table import Table, caller_scope
 from kdrstat._design.terms import margins
-from kdrstat._design.variables import replay_variable
+from kdrstat._design.variables import Variable, replay_variable
+from kdrstat._numerics.whitening import Affine
+from kdrstat._sample.observations import Given
+from kdrstat._sample.terms import Terms
 from kdrstat.exceptions import KdrstatError
 
 Recipe = tuple[Expression, list[Any] | None]
+
+
+class NewRows(NamedTuple):
+    labels: pd.Index
+    complete: np.ndarray
+    # Of the complete rows; the groups and covariates only if they were asked for.
+    x: np.ndarray
+    groups: np.ndarray | None
+    given: np.ndarray
+
+
+class Covariates(NamedTuple):
+    """The right of the bar."""
+
+    blueprint: "Blueprint"
+    scaling: Affine
 
 
 @dataclass(frozen=True)
@@ -29,6 +49,7 @@ class Blueprint:
     term_labels: list[str]
     term_of_column: np.ndarray
     group: Recipe | None
+    given: Covariates | None = None
 
     @property
     def used_names(self) -> list[str]:
@@ -46,35 +67,46 @@ class Blueprint:
         """For each term, the positions of those whose variables are a proper subset of its own."""
         return margins([frozenset(position for position, _ in coding) for coding in self.codings])
 
+    @property
+    def terms(self) -> Terms:
+        return Terms(self.term_columns, self.term_margins)
+
     def padded(self, rows: np.ndarray, fill: float = 0.0) -> np.ndarray:
         """A row for every column, with `fill` for those left out."""
         full = np.full((len(self.names), *rows.shape[1:]), fill)
         full[self.used] = rows
         return full
 
-    def replay(
-        self, data: Any, with_group: bool = False
-    ) -> tuple[pd.Index, np.ndarray, np.ndarray, np.ndarray | None]:
-        """The index, which rows are complete, and their used columns and group codes."""
-        table = Table(data, caller_scope())
-        recipes = self.recipes + ([self.group] if with_group and self.group else [])
-        readings = [_read_again(expression, table) for expression, _ in recipes]
-        rows = np.ones(len(table), dtype=bool)
-        for reading in readings:
-            rows &= ~reading.missing
-        if not rows.any():
-            return table.index, rows, np.empty((0, int(self.used.sum()))), None
-        variables = [
-            replay_variable(reading, levels, rows)
-            for reading, (_, levels) in zip(readings, recipes, strict=True)
-        ]
+    def _matrix(self, variables: list[Variable]) -> np.ndarray:
         x = model_matrix(self.codings, variables)
         if x.shape[1] != len(self.used):
             raise KdrstatError(
                 "The new data gives other columns than the fit had. Check its shape."
             )
-        groups = variables[-1].values if len(recipes) > len(self.recipes) else None
-        return table.index, rows, x if self.used.all() else x[:, self.used], groups
+        return x if self.used.all() else x[:, self.used]
+
+    def replay(self, data: Any, conditioned: bool = False) -> NewRows:
+        """With `conditioned`, the group and the covariates are read too."""
+        table, recipes = Table(data, caller_scope()), list(self.recipes)
+        given, group = (self.given, self.group) if conditioned else (None, None)
+        recipes += [*(given.blueprint.recipes if given else []), *([group] if group else [])]
+        readings = [_read_again(expression, table) for expression, _ in recipes]
+        rows = np.ones(len(table), dtype=bool)
+        for reading in readings:
+            rows &= ~reading.missing
+        if not rows.any():
+            widths = int(self.used.sum()), len(given.scaling.centre) if given else 0
+            groups = np.empty(0, dtype=int) if group else None
+            return NewRows(
+                table.index, rows, np.empty((0, widths[0])), groups, np.empty((0, widths[1]))
+            )
+        variables = [
+            replay_variable(reading, levels, rows)
+            for reading, (_, levels) in zip(readings, recipes, strict=True)
+        ]
+        x, rest = self._matrix(variables), variables[len(self.recipes) :]
+        z = given.scaling(given.blueprint._matrix(rest)) if given else x[:, :0]
+        return NewRows(table.index, rows, x, rest[-1].values if group else None, z)
 
 
 def _read_again(expression: Expression, table: Table) -> Reading:
@@ -90,13 +122,13 @@ def _read_again(expression: Expression, table: Table) -> Reading:
     return Reading(expression, table)
 
 
-def read_predictors(frame: ModelFrame) -> tuple[Blueprint, np.ndarray]:
+def _read_side(
+    side: Side, frame: ModelFrame, group: Variable | None, given: np.ndarray | None
+) -> tuple[Blueprint, np.ndarray]:
     """The blueprint, and the columns that vary and do not repeat earlier ones."""
-    side = frame.predictors
     x = model_matrix(side.codings, side.variables)
     names = column_names(side.codings, side.variables)
-    used = usable_columns(x, frame.weights, names, frame.group)
-    warn_of_fractional_weights(frame.weights, frame.row_name)
+    used = usable_columns(x, frame.weights, names, group, given)
     blueprint = Blueprint(
         recipes=[(variable.expression, variable.levels) for variable in side.variables],
         codings=side.codings,
@@ -104,8 +136,27 @@ def read_predictors(frame: ModelFrame) -> tuple[Blueprint, np.ndarray]:
         used=used,
         term_labels=side.term_labels,
         term_of_column=np.repeat(range(len(side.codings)), widths(side.codings, side.variables)),
-        group=(frame.group.expression, frame.group.levels) if frame.group else None,
+        group=(group.expression, group.levels) if group else None,
     )
     x = x if used.all() else x[:, used]
     warn_of_wild_values(x, blueprint.used_names, frame.row_name)
     return blueprint, x
+
+
+def read_predictors(frame: ModelFrame) -> tuple[Blueprint, np.ndarray, Given | None]:
+    warn_of_fractional_weights(frame.weights, frame.row_name)
+    if frame.given is None:
+        return *_read_side(frame.predictors, frame, frame.group, None), None
+    if is_constant_side(frame.given):
+        raise KdrstatError(
+            f"{' + '.join(frame.given.term_labels)!r} is constant, so there is nothing to adjust "
+            "for. Leave the bar out."
+        )
+    covariates, z = _read_side(frame.given, frame, None, None)
+    blueprint, x = _read_side(frame.predictors, frame, frame.group, z)
+    terms = covariates.terms
+    standardization = terms.standardization(z, frame.weights)
+    shares = np.diag(terms.sizes[terms.of_column] ** -0.5)
+    scaling = Affine(standardization.centre, standardization.loadings(shares))
+    given = Given(scaling(z), np.unique(terms.of_column, return_inverse=True)[1])
+    return replace(blueprint, given=Covariates(covariates, scaling)), x, given

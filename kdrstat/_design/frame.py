@@ -12,15 +12,21 @@ from kdrstat._design import slips
 from kdrstat._design.expressions import Expression
 from kdrstat._design.matrix import Coding, code_terms
 from kdrstat._design.reading import Reading
+from kdrstat._design.sampling import (
+    checked_weights,
+    cluster_codes,
+    require_complete,
+    sampling_weights,
+    time_ranks,
+)
 from kdrstat._design.syntax import Node, names_in, parse, walk
 from kdrstat._design.table import Table, caller_scope
 from kdrstat._design.terms import Terms, expand_terms, split_formula
-from kdrstat._design.text import stray_in
 from kdrstat._design.variables import Variable, read_variable
 from kdrstat._design.vectors import is_logical, truth
+from kdrstat._sample.study import Sampling
 from kdrstat.exceptions import KdrstatError
 
-_LARGEST_WEIGHT = 1e15
 _NOT_A_CONDITION = (
     "subset must be True or False for each row, or a condition such as 'age > 30'. "
     "To choose rows by number, pass data.iloc[rows]."
@@ -48,13 +54,15 @@ class ModelFrame:
     index: pd.Index
     n_table_rows: int
     n_dropped: int  # for missing values
+    sampling: Sampling
+    sampling_labels: dict[str, str]  # by argument
 
     def row_name(self, row: int) -> str:
         return str(self.index[row])
 
 
 def _option(name: str, value: Any, table: Table) -> Expression | None:
-    """`weights`, `subset` or `group`: a column, an expression as in a formula, or a vector."""
+    """Such as `weights` or `cluster`: a column, an expression as in a formula, or a vector."""
     if value is None:
         return None
     if not isinstance(value, str):
@@ -81,23 +89,6 @@ def _chosen_rows(given: Any, table: Table) -> np.ndarray:
         raise KdrstatError(_NOT_A_CONDITION)
     slips.warn_of_respelt_columns([subset], table, everywhere)
     return truth(chosen) == 1
-
-
-def _weights(reading: Reading | None, rows: np.ndarray) -> np.ndarray:
-    weights = rows.astype(float)
-    if reading is not None and rows.any():
-        given, rule = reading.values(rows), "weights must be finite counts of at least 0"
-        if given.dtype not in (float, bool) or given.ndim != 1:
-            stray = stray_in(given)
-            found = (
-                f", and row {reading.row_name(rows, stray[1])} has {stray[0]!r}" if stray else ""
-            )
-            raise KdrstatError(f"{rule}, one number for each row{found}.")
-        if len(bad := np.flatnonzero(~((given >= 0) & (given < _LARGEST_WEIGHT)))):
-            row = reading.row_name(rows, bad[0])
-            raise KdrstatError(f"{rule}, and row {row} has {given[bad[0]]:g}.")
-        weights[rows] = given
-    return weights
 
 
 def _refuse_overlap(own: list[Expression], others: list[Expression], role: str) -> None:
@@ -133,6 +124,25 @@ def _complete_rows(readings: list[Reading], chosen: np.ndarray, missing: str) ->
     return rows
 
 
+def _read_sampling(
+    declared: dict[str, Expression], table: Table, rows: np.ndarray
+) -> tuple[np.ndarray, Sampling]:
+    """The rows that have a sampling weight, and how those were drawn."""
+    readings = {name: Reading(each, table, learn=True) for name, each in declared.items()}
+    for name, reading in readings.items():
+        require_complete(name, reading, rows)
+    clusters = times = weights = None
+    if "sampling_weights" in readings:
+        weights = sampling_weights(readings["sampling_weights"], rows)
+        rows = weights > 0
+        weights = weights[rows]
+    if "cluster" in readings and rows.any():
+        clusters = cluster_codes(readings["cluster"], rows)
+    if "order_by" in readings and rows.any():
+        times = time_ranks(readings["order_by"], rows, clusters)
+    return rows, Sampling(clusters, times, weights)
+
+
 def model_frame(
     formula: str,
     data: Any,
@@ -143,10 +153,12 @@ def model_frame(
     group: Any = None,
     opaque: tuple[bool, bool, bool] = (False, False, False),
     one_sided: bool = False,
+    **design: Any,
 ) -> ModelFrame:
     """`opaque` marks the sides (response, predictors, given) that a user's kernel reads.
 
-    With `one_sided` the formula may lack a response, whose side is then empty.
+    With `one_sided` the formula may lack a response, whose side is then empty. `design` holds
+    cluster, order_by and sampling_weights.
     """
     one_of("missing", missing, ("drop", "raise"))
     sides, table = split_formula(formula, one_sided), Table(data, caller_scope())
@@ -167,7 +179,8 @@ def model_frame(
         return terms, [bound[node] for node in terms.mentioned if node in in_use]
 
     weighting, grouping = _option("weights", weights, table), _option("group", group, table)
-    options = [option for option in (weighting, grouping) if option]
+    declared = {k: each for k, v in design.items() if (each := _option(k, v, table))}
+    options = [*filter(None, (weighting, grouping)), *declared.values()]
     responses = bind(list(dict.fromkeys(sides.responses)))
     given_terms, given = None, list[Expression]()
     # The side with a '.' comes last, so that it can leave out what the other one uses.
@@ -177,7 +190,7 @@ def model_frame(
     if sides.given is not None and given_terms is None:
         given_terms, given = expand(sides.given)
     _refuse_overlap(responses, predictors + given, "the response")
-    _refuse_overlap(predictors, given, "a tested variable")
+    _refuse_overlap(predictors, given, "left of the bar")
     _refuse_overlap([grouping] if grouping else [], responses + predictors, "the group")
 
     chosen = _chosen_rows(subset, table)
@@ -186,8 +199,8 @@ def model_frame(
     by_group = Reading(grouping, table, learn=True) if grouping else None
     everything = [*readings.values(), *filter(None, (by_weight, by_group))]
     complete = _complete_rows(everything, chosen, missing)
-    counts = _weights(by_weight, complete)
-    kept = counts > 0
+    counts = checked_weights(by_weight, complete, "weights must be finite counts of at least 0")
+    kept, sampling = _read_sampling(declared, table, counts > 0)
     if not kept.any():
         raise KdrstatError("There are no rows to use. Check the data, subset and weights.")
     slips.warn_of_lost_rows(everything, chosen, complete)
@@ -209,6 +222,8 @@ def model_frame(
         index=table.index if kept.all() else table.index[kept],
         n_table_rows=len(table),
         n_dropped=int(chosen.sum() - complete.sum()),
+        sampling=sampling,
+        sampling_labels={name: each.label for name, each in declared.items()},
     )
     _warn_of_slips(frame, table, kept, terms.unnamed | (given_terms or terms).unnamed)
     return frame

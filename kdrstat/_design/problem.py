@@ -12,10 +12,10 @@ from kdrstat._design.response import ResponseNames, read_response
 from kdrstat._design.sides import read_block, reads_objects
 from kdrstat._numerics.arrays import Ints
 from kdrstat._numerics.kernels import is_automatic
-from kdrstat._sample.independent import distinct_rows
+from kdrstat._sample.arrangement import arranged
+from kdrstat._sample.independent import Independent
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.responses import KernelFactor
-from kdrstat._sample.terms import Terms
 from kdrstat.exceptions import KdrstatError
 
 LEAST_ROWS = 8
@@ -26,15 +26,12 @@ class Problem:
     formula: str
     blueprint: Blueprint
     response: ResponseNames
-    data: Observations  # the distinct rows
+    data: Observations  # in an order of their own
     positions: Ints  # where each of the table's used rows is in `data`
     index: pd.Index
     n_dropped: int
     seed: int
-
-
-def terms_of(blueprint: Blueprint) -> Terms:
-    return Terms(blueprint.term_columns, blueprint.term_margins)
+    sampling_labels: dict[str, str]  # of cluster, order_by and sampling_weights, where given
 
 
 def read_problem(
@@ -45,16 +42,11 @@ def read_problem(
     standardize: bool = True,
     **rows: Any,
 ) -> Problem:
-    """`rows` are the arguments that choose and weigh them: missing, weights, subset, group."""
+    """`rows` are the arguments that choose and weigh them, and say how they were sampled."""
     seed = seed_from(rng)
     frame = model_frame(
         formula, data, opaque=(reads_objects(response_kernel), False, False), **rows
     )
-    if frame.given is not None:
-        raise KdrstatError(
-            "'|' belongs to independence_test and dependence. To condition on a factor here, "
-            "pass it as group=."
-        )
     if (size := frame.weights.sum()) < LEAST_ROWS:
         counted = "" if size == len(frame.weights) else " (weights count copies of a row)"
         raise KdrstatError(
@@ -65,9 +57,18 @@ def read_problem(
     else:
         block = read_block(frame.response, frame, response_kernel, standardize)
         names, response = ResponseNames(block.label, [], None), KernelFactor.of(block.gram.factor())
-    blueprint, x = read_predictors(frame)
+    blueprint, x, given = read_predictors(frame)
     groups = frame.group.values if frame.group else None
-    distinct, positions = distinct_rows(x, response, frame.weights, groups, terms_of(blueprint))
+    rows_read = Observations(
+        x, response, Independent.of(frame.weights), blueprint.terms, groups, given
+    )
     return Problem(
-        formula.strip(), blueprint, names, distinct, positions, frame.index, frame.n_dropped, seed
+        formula.strip(),
+        blueprint,
+        names,
+        *arranged(rows_read, frame.sampling),
+        frame.index,
+        frame.n_dropped,
+        seed,
+        frame.sampling_labels,
     )

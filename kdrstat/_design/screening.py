@@ -65,7 +65,11 @@ def _is_constant_within(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 
 def usable_columns(
-    x: np.ndarray, weights: np.ndarray, names: list[str], group: Variable | None = None
+    x: np.ndarray,
+    weights: np.ndarray,
+    names: list[str],
+    group: Variable | None = None,
+    given: np.ndarray | None = None,
 ) -> np.ndarray:
     """Those that vary, within the groups if there are any, and do not repeat earlier ones."""
     constant = is_constant(x)
@@ -75,6 +79,14 @@ def usable_columns(
         fault = "constant" if constant.all() else within
         raise KdrstatError(f"Every predictor is {fault}: {names[0]!r} too. Add one that varies.")
     repeats = _repeats_earlier(x, weights, ~flat)
+    if given is not None and given.shape[1] + x.shape[1] < len(x):
+        varying = np.append(np.ones(given.shape[1], dtype=bool), ~flat & ~repeats)
+        fixed = _repeats_earlier(np.hstack([given, x]), weights, varying)[given.shape[1] :]
+        if fixed.any():
+            raise KdrstatError(
+                f"{names[fixed.argmax()]!r} is collinear with the covariates and earlier terms. "
+                "Remove it from the left of the bar."
+            )
     warn_left_out(names, constant, "constant")
     warn_left_out(names, flat & ~constant, within)
     warn_left_out(names, repeats, "collinear with earlier columns")

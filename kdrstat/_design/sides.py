@@ -10,7 +10,7 @@ from kdrstat._design.frame import ModelFrame, Side
 from kdrstat._design.matrix import column_names, model_matrix
 from kdrstat._design.screening import is_constant, warn_left_out, warn_of_wild_values
 from kdrstat._numerics.anova import pairwise_interactions, with_main_effects
-from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.gram import Gram, product_of
 from kdrstat._numerics.kernels import Delta, Gaussian, Kernel, gram_of, is_automatic
 from kdrstat._sample.ordering import cells_of
@@ -51,7 +51,8 @@ class Block:
     def classes(self) -> np.ndarray | None:
         if not self.factors:
             return None
-        return reduce(cells_of, self.factors, np.zeros(len(self), dtype=np.intp))
+        start: Ints = np.zeros(len(self), dtype=np.intp)
+        return reduce(cells_of, self.factors, start)
 
     @cached_property
     def gram(self) -> Gram:

@@ -175,6 +175,5 @@ def warn_of_fractional_weights(weights: np.ndarray, row_name: Callable[[int], st
             f"The weights are not whole numbers, such as {weights[row]:.6g} in row "
             f"{row_name(row)}. Weights count copies of a row, so standard errors and tests take "
             f"these {len(weights):,} rows as {weights.sum():,.0f}. Sampling weights are not "
-            "frequencies, and there is no sampling_weights argument yet: with them, use the "
-            "directions, and not the standard errors or tests."
+            "frequencies: pass them as sampling_weights=."
         )

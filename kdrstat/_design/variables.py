@@ -100,8 +100,8 @@ def _finite_numbers(reading: Reading, values: Any, rows: np.ndarray) -> np.ndarr
 
 def advice_for_a_numeric_group(written: str) -> str:
     return (
-        f"Cut a measurement into a few groups, as in group='cut({written}, 4)'. A conditional "
-        f"test takes it as a number: 'y ~ x | {written}'."
+        f"Cut a measurement into a few groups, as in group='cut({written}, 4)'. Or adjust "
+        f"for it as a number: 'y ~ x | {written}'."
     )
 
 

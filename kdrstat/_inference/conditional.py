@@ -1,5 +1,6 @@
 """A test that x and y are independent given z, from the products of their residuals."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from kdrstat._inference.adjustment.regression import MOST_LEVELS, Adjustment, Gi
 from kdrstat._inference.products import (
     N_RESAMPLES,
     Component,
+    Found,
     is_skewed,
     matched_permutation_test,
     permutation_test,
@@ -87,6 +89,30 @@ def _components(
     return [(name, each) for name, each in found if each.left.size and each.right.size]
 
 
+def _test_of_products(
+    components: list[Component],
+    sides: list[Side],
+    adjustment: Adjustment,
+    design: SamplingDesign,
+    n_resamples: int,
+    seed: int,
+) -> Found:
+    """By permutations where they are exact or signs fail. Under a design they only confirm."""
+    span, (left, right, _) = adjustment.span, components[0]
+    is_small_table = adjustment.is_exact and len(left) <= _MOST_PERMUTED_ROWS
+    signs = partial(sign_test, components, design, span.leverages, span.residualize)
+    counts = design.weights * (design.n_rows / design.size)
+    if not (is_small_table and design.is_exchangeable) and not is_skewed(left, right, counts):
+        return signs()
+    fit = components, design.rowwise, span.leverages
+    if span.strata.any():
+        found = permutation_test(*fit, span.strata, n_resamples, seed)
+    else:
+        predictions = [side.prediction(span) for side in sides]
+        found = matched_permutation_test(*fit, predictions, n_resamples, seed)
+    return found if design.is_exchangeable else max(signs(), found, key=lambda each: each.pvalue)
+
+
 def conditional_test(
     x: Response,
     y: Response,
@@ -109,16 +135,7 @@ def conditional_test(
         return ConditionalTest(0.0, 1.0, "location", n_terms, None, is_exact, unexplained)
     named = _components(on_x, on_y, _modulators(adjustment, given, weights), weights)
     components = [component for _, component in named]
-    is_small_table = is_exact and len(weights) <= _MOST_PERMUTED_ROWS
-    if not (is_small_table or is_skewed(on_x.location, on_y.location, weights)):
-        found = sign_test(components, design, span.leverages)
-    elif span.strata.any():
-        found = permutation_test(components, design, span.leverages, span.strata, n_resamples, seed)
-    else:
-        predictions = [side.prediction(span) for side in sides]
-        found = matched_permutation_test(
-            components, design, span.leverages, predictions, n_resamples, seed
-        )
+    found = _test_of_products(components, sides, adjustment, design, n_resamples, seed)
     name = named[found.component][0]
     return ConditionalTest(*found[:2], name, n_terms, found.n_strata, is_exact, unexplained)
 
@@ -130,8 +147,9 @@ def principal_coordinates(factor: Floats) -> Floats:
 
 
 def term_test(data: Observations, columns: Ints) -> TestRow:
-    """That the response is independent of these columns of x, given the others and any groups."""
+    """That the response is independent of these columns of x, given the rest and covariates."""
     data = data.validation_sample(_MOST_TERM_ROWS)
-    given = Given(np.delete(data.x, columns, axis=1), [] if data.groups is None else [data.groups])
+    others = np.hstack([np.delete(data.x, columns, axis=1), data.given_values])
+    given = Given(others, [] if data.groups is None else [data.groups])
     result = conditional_test(Numeric.of(data.x[:, columns]), data.response, given, data.design)
     return {"statistic": result.statistic, "pvalue": result.pvalue}

@@ -115,6 +115,11 @@ def tested_dimension(estimator: Estimator, data: Observations, max_d: int | None
             f"{estimator.method.label} has no large-sample dimension test. "
             "Use select_dimension() with criterion='cv' or 'permutation'."
         )
+    if not data.design.is_exchangeable:
+        raise KdrstatError(
+            f"{estimator.method.label}'s dimension test assumes independent rows of equal weight. "
+            "With this design, use criterion='cv' or 'permutation'."
+        )
     top = min(max_d or FIRST_MAX_D + 1, estimator.most_directions(data)[0])
     return _sequential([test(data, m, **estimator.options) for m in range(top)])
 
@@ -131,10 +136,13 @@ def permutation_dimension(
     rows: list[TestRow] = []
     for m in range(min(max_d or FIRST_MAX_D + 1, estimator.most_directions(data)[0])):
         check = Sufficiency(data, estimator.fit(data, m))
-        seeds = [(seed, m, i) for i in range(n_resamples)]
-        draws = np.array(run_tasks(check.shuffled_statistic, seeds, n_jobs, f"Test of d = {m}"))
-        statistic = check.test()[0]
-        rows.append({"statistic": statistic, "pvalue": monte_carlo_pvalue(statistic, draws)})
+        statistic, pvalue = check.test()
+        # Rows that cannot be shuffled keep the null of random signs on the sampled units.
+        if data.design.is_exchangeable:
+            seeds = [(seed, m, i) for i in range(n_resamples)]
+            draws = run_tasks(check.shuffled_statistic, seeds, n_jobs, f"Test of d = {m}")
+            pvalue = monte_carlo_pvalue(statistic, np.array(draws))
+        rows.append({"statistic": statistic, "pvalue": pvalue})
         if rows[-1]["pvalue"] > LEVEL:
             break
     return _sequential(rows)

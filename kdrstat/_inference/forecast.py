@@ -20,10 +20,10 @@ def in_row_order(by_fold: list[Floats], folds: Ints) -> Floats:
 
 
 def _neighbour_forecasts(
-    points: Floats, events: Floats, weights: Floats, held: np.ndarray
+    points: Floats, events: Floats, weights: Floats, held: np.ndarray, fitted: np.ndarray
 ) -> Floats:
     """With the number of neighbours that does best, leaving one out, on the training rows."""
-    train, norms = np.flatnonzero(~held), (points[~held] ** 2).sum(axis=1)
+    train, norms = np.flatnonzero(fitted), (points[fitted] ** 2).sum(axis=1)
     distances = norms - 2 * points @ points[train].T
     distances[train, np.arange(len(train))] = np.inf
     counts = _NEIGHBOUR_COUNTS[len(train) > _NEIGHBOUR_COUNTS]
@@ -38,12 +38,13 @@ def _neighbour_forecasts(
 
 def fold_losses(estimator: Estimator, data: Observations, d: int, folds: Ints, fold: int) -> Floats:
     held, events = folds == fold, data.response.events(data.weights)
-    basis = estimator.fit(data.take(~held), d, rough=True).basis
+    fitted = data.design.training(held)
+    basis = estimator.fit(data.take(fitted), d, rough=True).basis
     regression = regression_on_scores(data, basis)
-    points = np.hstack([regression.x, 2 * regression.covariates])
-    return ((events[held] - _neighbour_forecasts(points, events, data.weights, held)) ** 2).sum(
-        axis=1
-    )
+    # Groups lie two standard deviations apart, and a covariate counts as a score does.
+    points = 2 * regression.points(np.eye(basis.shape[1]) / 2)
+    forecasts = _neighbour_forecasts(points, events, data.weights, held, fitted)
+    return ((events[held] - forecasts) ** 2).sum(axis=1)
 
 
 def skill(data: Observations, losses: Floats) -> tuple[float, float]:

@@ -18,7 +18,7 @@ from kdrstat._sample.design import N_FOLDS
 from kdrstat._sample.features import ResponseKernel
 from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.predictor import fit_predictor, tuned_kernel, whitened_left_out
-from kdrstat._smoothing.regression import Regression, group_coordinates, with_noise_floor
+from kdrstat._smoothing.regression import Covariates, Regression, with_noise_floor
 from kdrstat.exceptions import KdrstatError
 
 # Losses grow logarithmically beyond these multiples of their mean, for the contrast and for the
@@ -33,20 +33,21 @@ class Candidate(NamedTuple):
 
 def _row_losses(model: Model, judge: ResponseKernel, data: Observations, held: Any) -> Floats:
     """(rows, 2): of a kernel regression of the judge's features, and of the predicted means."""
-    train, new = data.take(~held), data.take(held)
+    fitted = data.design.training(held)
+    train, new = data.take(fitted), data.take(held)
     scores, targets = model.left_out_scores(train), judge.targets(data.response, data.weights)
     targets /= np.sqrt(data.weights @ (targets**2).sum(axis=1) / data.size)
     whitened, left_out = whitened_left_out(train, model.basis, scores)
-    covariates = group_coordinates(data)
-    regression = Regression(left_out, targets[~held], train.design, covariates[~held])
+    covariates = Covariates.of(data)
+    regression = Regression(left_out, targets[fitted], train.design, covariates.take(fitted))
     kernel = tuned_kernel(with_noise_floor(regression, train))
-    points = replace(regression, x=whitened(new.x), covariates=covariates[held]).points(
-        kernel.matrix
+    points = replace(regression, x=whitened(new.x), covariates=covariates.take(held)).points(
+        kernel.matrix, kernel.covariate_widths
     )
     errors = [targets[held] - regression.ridge(kernel).predict(points), new.response.numbers]
     if new.response.numbers.size and (predictor := fit_predictor(train, model.basis, scores)):
         units = column_scales(data.response.numbers, data.weights)
-        errors[1] = (errors[1] - predictor(new.x, new.groups)[0]) / units
+        errors[1] = (errors[1] - predictor(new.x, new.groups, new.given_values)[0]) / units
     return np.column_stack([(each**2).sum(axis=1) for each in errors])
 
 
@@ -57,7 +58,7 @@ def _fold_losses(
     task: tuple[Any, ResponseKernel | None],
 ) -> tuple[Floats, ResponseKernel]:
     held, judge = task
-    train, fitted = data.take(~held), list(candidates)
+    train, fitted = data.take(data.design.training(held)), list(candidates)
     fitted += [] if judge or judging in candidates else [judging]
     try:
         models = [estimator.fit(train, d, rough=True) for estimator, d in fitted]

@@ -121,7 +121,7 @@ def permuted_statistics(draw: Callable[[Any, int], Floats], resampling: Resampli
     return np.concatenate(run_tasks(partial(_seeded, draw), tasks, n_jobs, "Permutations"))
 
 
-def _least_pvalue_test(statistics: Floats, shares: Floats) -> float:
+def least_pvalue_test(statistics: Floats, shares: Floats) -> float:
     """From a row of statistics for the sample, and then one for each permutation.
 
     A row counts by its least p-value over that p-value's share. These come from a normal law for
@@ -133,20 +133,28 @@ def _least_pvalue_test(statistics: Floats, shares: Floats) -> float:
     return float(np.mean(evidence >= evidence[0] - 1e-8))
 
 
+def kernel_pairs(x: list[Floats], y: list[Floats]) -> tuple[list[tuple[Floats, Floats]], Floats]:
+    """The pairs to test, and their shares of the level.
+
+    Each side gives the factor of its kernel, and perhaps that of an interaction kernel.
+    """
+    pairs = [(x[0], y[0]), *((more, y[0]) for more in x[1:]), *((x[0], more) for more in y[1:])]
+    shares = np.full(len(pairs), INTERACTION_SHARE / max(len(pairs) - 1, 1))
+    shares[0] = 1 - shares[1:].sum()
+    return pairs, shares
+
+
 def hsic_test(
     x: list[Floats], y: list[Floats], design: SamplingDesign, null: str, resampling: Resampling
 ) -> HsicTest:
-    """Each side gives the factor of its kernel, and perhaps that of an interaction kernel."""
-    sides = [(x[0], y[0]), *((more, y[0]) for more in x[1:]), *((x[0], more) for more in y[1:])]
-    shares = np.full(len(sides), INTERACTION_SHARE / max(len(sides) - 1, 1))
-    shares[0] = 1 - shares[1:].sum()
+    sides, shares = kernel_pairs(x, y)
     if null == "auto":
         null = "permutation" if any(needs_permutations(*each) for each in sides) else "spectral"
     if null == "permutation":
         pairs = [_Reordered(*each) for each in sides]
         observed = np.column_stack([pair(np.arange(len(x[0]))[None]) for pair in pairs])
         draws = permuted_statistics(partial(_draw, pairs, design), resampling)
-        pvalue = _least_pvalue_test(np.vstack([observed, draws]), shares)
+        pvalue = least_pvalue_test(np.vstack([observed, draws]), shares)
     else:
         tail = _gamma_pvalue if null == "gamma" else _spectral_pvalue
         pvalue = least_pvalue_tail(np.fmin.reduce([tail(*each) for each in sides] / shares), shares)

@@ -23,7 +23,7 @@ class LoadingTests(NamedTuple):
 
 def loading_errors(solution: Solution, seed: int) -> tuple[Floats, Any]:
     """Standard errors (p, d) and their degrees of freedom, by the sandwich or the bootstrap."""
-    errors, freedom = solution.basis, np.asarray(solution.data.design.effective_size - 1)
+    errors, freedom = solution.basis, np.asarray(solution.data.design.n_units - 1)
     if solution.sandwich:
         errors, freedom = solution.sandwich.loading_errors(solution.basis, solution.geometry)
     elif solution.d:

@@ -8,7 +8,7 @@ import scipy
 from kdrstat._numerics.arrays import Floats, Ints, row_products
 from kdrstat._numerics.chisquare import least_pvalue_tail, mean_zero_test
 from kdrstat._numerics.span import stratum_means
-from kdrstat._sample.design import SamplingDesign
+from kdrstat._sample.design import Residualizer, SamplingDesign
 from kdrstat._sample.ordering import cells_of
 
 N_RESAMPLES = 999
@@ -42,11 +42,26 @@ def _shares(components: list[Component]) -> Floats:
     return shares / shares.sum()
 
 
-def sign_test(components: list[Component], design: SamplingDesign, leverages: Floats) -> Found:
+def unit_products(
+    component: Component, design: SamplingDesign, leverages: Floats, residualize: Residualizer
+) -> tuple[Floats, Floats, Floats]:
+    """The sum of the products within each sampled unit, how often that occurs, and its leverage."""
+    left, right, _ = component
+    leading = left[:, (design.weights @ left**2).argmax()]
+    sums, counts = design.units(row_products(left, right))
+    return sums, counts, design.unit_leverages(leverages, leading, residualize)
+
+
+def sign_test(
+    components: list[Component],
+    design: SamplingDesign,
+    leverages: Floats,
+    residualize: Residualizer = None,
+) -> Found:
     """Each component under random signs on the sampled units, and the least of the p-values."""
-    leverages, shares = design.unit_leverages(leverages), _shares(components)
+    shares, fit = _shares(components), (design, leverages, residualize)
     statistics, pvalues = np.transpose(
-        [mean_zero_test(*design.units(row_products(a, b)), leverages) for a, b, _ in components]
+        [mean_zero_test(*unit_products(c, *fit)) for c in components]
     )
     best = int((pvalues / shares).argmin())
     return Found(statistics[best], least_pvalue_tail(pvalues[best] / shares[best], shares), best)
@@ -68,7 +83,7 @@ def similar_rows(*predictions: Floats) -> Ints:
     """
     points = np.column_stack(predictions).round(9)
     rows, ones = np.arange(len(points)), np.ones(len(points))
-    strata = np.zeros(len(points), dtype=np.intp)
+    strata: Ints = np.zeros(len(points), dtype=np.intp)
     for _ in range(int(np.log2(len(points) / _LEAST_STRATUM))):
         gaps = points - stratum_means(points, strata, ones)
         values = points[rows, stratum_means(gaps**2, strata, ones).round(15).argmax(axis=1)]

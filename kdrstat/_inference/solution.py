@@ -58,14 +58,15 @@ class Solution:
     @single_threaded
     def sandwich(self) -> Sandwich | None:
         """None for a method that does not know the influence of each row."""
-        part = self.data.subsample(MOST_SANDWICH_ROWS)
-        part = replace(part, design=part.design.as_whole_table())
+        part = self.data.drawn(self.data.design.variance_sample(MOST_SANDWICH_ROWS))
         local = self.model.linearization(part)
         if local is None:
             return None
         sandwich = Sandwich(local, self.model.smoother(part), part.design)
         if (sandwich.is_faint or sandwich.is_small) and len(self.data) >= _JACKKNIFE_GROUPS:
-            sandwich.widen_to(self._jackknife_errors(), self.basis, self.geometry)
+            # Very few clusters give no folds.
+            with suppress(KdrstatError):
+                sandwich.widen_to(self._jackknife_errors(), self.basis, self.geometry)
         return sandwich
 
     def _jackknife_errors(self) -> Floats:

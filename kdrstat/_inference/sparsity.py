@@ -3,6 +3,7 @@
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats
+from kdrstat._sample.observations import Observations
 from kdrstat._sample.responses import Response
 
 # Twice Cochran's count for a cell of a table, since tests are also read far in their tails.
@@ -22,8 +23,9 @@ def _fewest_events(response: Response, weights: Floats) -> float:
     return min(sizes[sizes > 0].min(), n_events(response.values, weights).min(initial=np.inf))
 
 
-def is_sparse(columns: Floats, response: Response, weights: Floats) -> bool:
+def is_sparse(data: Observations, columns: Floats) -> bool:
     """Whether the columns or the response have rare events, and few rows would have both."""
-    size = weights.sum()
+    size, response = data.design.n_rows, data.response
+    weights = data.weights * (size / data.size)
     events = n_events(columns, weights).min(initial=size), _fewest_events(response, weights)
     return bool(min(events) < _RARE_SHARE * size and np.prod(events) < _LEAST_EXPECTED * size)

@@ -21,10 +21,10 @@ from kdrstat._smoothing.regression import gauss_newton
 from kdrstat._smoothing.shrinkage import posterior
 
 MOST_SANDWICH_ROWS = 20_000
-# Wald's test wants this many rows for each loading.
+# Wald's test wants this many sampled units for each loading.
 _ROWS_PER_LOADING = 3
-# With fewer rows than this, or a chi-square for the signal under it, the tuning is too uncertain
-# to be taken as given. The signal is then weak if allowing for that doubles the variance.
+# With fewer sampled units than this, or a chi-square for the signal under it, the tuning is too
+# uncertain to be taken as given. The signal is then weak if allowing for it doubles the variance.
 _AMPLE, _WEAK_INFLATION = 100, 2.0
 
 
@@ -40,12 +40,12 @@ class Sandwich:
         self.axes = model.scaling.matrix @ kernel.axes
         self.outside = model.scaling.matrix @ local.outside
         self.supported = model.supported
-        shares = design.unit_leverages(np.ones(len(regression.x)))[:, None]
+        shares = design.row_leverages(np.ones(len(regression.x)))[:, None]
         shifts = shares * local.left_out_shifts(posterior(local, kernel.shrinkage).influence_root)
         scores = replace(regression, x=regression.x @ kernel.axes + shifts)
-        on_scores = kernel._replace(axes=np.eye(len(kernel.widths)))
+        on_scores = kernel.on_scores()
         ridge = scores.ridge(on_scores)
-        slopes, left = axis_slopes(ridge, on_scores), 1 - design.unit_leverages(ridge.leverages)
+        slopes, left = axis_slopes(ridge, on_scores), 1 - design.row_leverages(ridge.leverages)
         residuals = (
             ridge.residualize(ridge.targets) / left.clip(LEAST_RESIDUAL_SHARE)[:, None] ** 0.5
         )
@@ -60,12 +60,11 @@ class Sandwich:
         bias = (kernel.axes.T * precisions @ local.outside).ravel() @ inverse
         self.influence, self.weights = np.vstack([self.influence, bias]), np.append(self.weights, 1)
         self.n_rows = len(regression.x)
-        gain = regression.size * predictability(ridge, ridge.targets)
-        self.is_faint, self.is_small = gain < _AMPLE, design.effective_size < _AMPLE
+        gain, null = predictability(ridge, ridge.targets), scores.on_covariates(on_scores)
+        gain -= predictability(null, ridge.targets) if null else 0
+        self.is_faint, self.is_small = regression.size * gain < _AMPLE, design.n_units < _AMPLE
         self.inflation = 1.0
-        self.is_crowded = (
-            _ROWS_PER_LOADING * self.supported * len(kernel.axes) > design.effective_size
-        )
+        self.is_crowded = _ROWS_PER_LOADING * self.supported * len(kernel.axes) > design.n_units
 
     @property
     def is_weak(self) -> bool:

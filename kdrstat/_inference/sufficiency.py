@@ -54,7 +54,7 @@ class Sufficiency:
     def __init__(self, data: Observations, model: Model) -> None:
         self.design = data.design
         self.weights = weights = data.weights
-        self.is_sparse = is_sparse(data.x, data.response, weights)
+        self.is_sparse = is_sparse(data, data.x)
         (n, p), d = data.x.shape, model.basis.shape[1]
         if 3 * (d + 1) * (p - d) > 2 * n:
             raise KdrstatError(
@@ -122,7 +122,7 @@ class Sufficiency:
             blocks, leverages = self._untilted(self.rest)
             components = [Component(both[:, 1:], both[:, :1], 1.0) for both in blocks]
             found = matched_permutation_test(
-                components, self.design, leverages, [self.predicted], N_RESAMPLES, _SEED
+                components, self.design.rowwise, leverages, [self.predicted], N_RESAMPLES, _SEED
             )
             pvalue = max(pvalue, found.pvalue)
         return statistic, pvalue

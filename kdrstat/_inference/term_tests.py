@@ -27,10 +27,10 @@ def _term_row(solution: Solution, d: int | None, quick: bool, columns: Ints) -> 
     untested = {"statistic": np.nan, "pvalue": np.nan}
     if not len(columns):
         return untested
-    is_trusted, row = not is_sparse(data.x[:, columns], data.response, data.weights), untested
+    is_trusted, row = not is_sparse(data, data.x[:, columns]), untested
     if estimator.method.coordinate_test is not None:
         row = estimator.method.coordinate_test(data, columns, d, **estimator.options)
-        if is_trusted and np.isfinite(row["pvalue"]):
+        if is_trusted and data.design.is_exchangeable and np.isfinite(row["pvalue"]):
             return row
     elif is_trusted and sandwich is not None and sandwich.can_test(columns):
         return sandwich.wald_test(columns)

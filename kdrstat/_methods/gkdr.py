@@ -21,9 +21,9 @@ from kdrstat._smoothing.predictability import broad_targets, predictability
 from kdrstat._smoothing.regression import (
     PENALTY,
     WIDE,
+    Covariates,
     KernelParameters,
     Regression,
-    group_coordinates,
 )
 
 _TUNING_ROWS = 500
@@ -63,7 +63,7 @@ def _isotropic(regression: Regression, basis: Floats, width: float) -> KernelPar
 def _best_settings(data: Observations, d: int, choices: list[list]) -> tuple:
     """Those whose directions predict best when rows are left out of the smoother."""
     targets = broad_targets(data)
-    judge = Regression(data.x, targets, data.design, group_coordinates(data))
+    judge = Regression(data.x, targets, data.design, Covariates.of(data))
     factors = {width: _response_factor(data, width, 1e-4) for width in choices[1]}
 
     def merit(settings: tuple) -> float:

@@ -25,6 +25,7 @@ class Method:
     options: tuple[str, ...] = ()
     model_type: type[Model] = Model
     takes_groups: bool = False
+    takes_covariates: bool = False
     takes_response_kernel: bool = False
     takes_wide_tables: bool = False
     takes_working_dimension: bool = False  # in its coordinate test
@@ -60,6 +61,7 @@ METHODS = {
         (*_KERNELS, "shrinkage", "sparse", "standardize", "solver", "max_iter"),
         kdr.KdrModel,
         takes_groups=True,
+        takes_covariates=True,
         takes_response_kernel=True,
         takes_wide_tables=True,
         rough_options={"tolerance": 0.05, "max_iter": 30},
@@ -148,6 +150,9 @@ class Estimator:
         method = self.method
         if data.groups is not None and not method.takes_groups:
             raise KdrstatError(f"{method.label} cannot condition on a group. Use KDR or SIR.")
+        if data.given is not None and not method.takes_covariates:
+            remedy = ", or pass a factor as group=" if method.takes_groups else ""
+            raise KdrstatError(f"{method.label} cannot adjust for covariates. Use KDR{remedy}.")
         if not method.takes_response_kernel:
             data.response.require_values(method.label)
         most, reason = self.most_directions(data)

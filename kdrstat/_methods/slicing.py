@@ -15,7 +15,8 @@ def slice_response(data: Observations, n_slices: SliceCounts) -> Ints:
     """Within each group. By default max(8, p + 3) slices are asked for, as in R's dr."""
     # Codes may be held in a type too small to number the slices.
     cells = cells_of(data.response.codes, data.groups).astype(np.intp)
-    return data.response.slices(cells, data.weights, n_slices or max(8, data.x.shape[1] + 3))
+    counts = data.weights * (data.design.n_rows / data.size)
+    return data.response.slices(cells, counts, n_slices or max(8, data.x.shape[1] + 3))
 
 
 @dataclass(frozen=True)

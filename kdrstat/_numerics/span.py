@@ -1,5 +1,7 @@
 """Weighted least squares on a set of columns that grows."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy
 
@@ -20,10 +22,13 @@ class Span:
     """An intercept for each stratum, and an orthonormal basis of the columns added since.
 
     The basis lives among rows that are multiplied by `roots`, the square roots of the weights.
+    `unit_sums` adds up such rows within each independent unit.
     """
 
-    def __init__(self, weights: Floats, strata: Ints) -> None:
-        self.weights, self.strata = weights / weights.mean(), strata
+    def __init__(
+        self, weights: Floats, strata: Ints, unit_sums: Callable[[Floats], Floats] = np.asarray
+    ) -> None:
+        self.weights, self.strata, self.unit_sums = weights / weights.mean(), strata, unit_sums
         self.roots = np.sqrt(self.weights)[:, None]
         self.sizes = np.bincount(strata, self.weights)
         self.basis: Floats = np.empty((len(weights), 0))

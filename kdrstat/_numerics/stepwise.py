@@ -21,6 +21,9 @@ class GroupedRegression:
     y: Floats
     weights: Floats
     groups: Ints  # of each column
+    # Where rows are dependent: how much that inflates each group's gain, and the units less one.
+    design_effects: Floats | float = 1.0
+    most_freedom: float = np.inf
 
     @cached_property
     def sizes(self) -> Ints:
@@ -49,13 +52,15 @@ class GroupedRegression:
         """The degrees of freedom of `noise`: few, when a few rows make up most of it."""
         squares, k = self.weights**2 * (residuals**2).sum(axis=1), self.y.shape[1]
         rows = (1 + 2 / k) * squares.sum() ** 2 / (squares @ squares + 1e-300)
-        return k * max(min(rows, np.count_nonzero(self.weights)) - n_columns - 1, 3)
+        freedom = min(rows, np.count_nonzero(self.weights)) - n_columns - 1
+        return k * max(min(freedom, self.most_freedom), 3)
 
     def critical_values(self, level: float, freedom: float = 1e6) -> Floats:
         """For each group, the gain over the noise that `level` inactive groups pass on average."""
         degrees, position = np.unique(self.sizes.clip(1) * self.y.shape[1], return_inverse=True)
         share = min(level / np.count_nonzero(self.sizes), 0.5)
-        return (degrees * scipy.special.fdtri(degrees, freedom, 1 - share))[position]
+        values = degrees * scipy.special.fdtri(degrees, freedom, 1 - share)
+        return values[position] * self.design_effects
 
 
 def forward(regression: GroupedRegression, start: Ints, level: float) -> Ints:
@@ -129,7 +134,7 @@ def group_tests(regression: GroupedRegression, chosen: Ints) -> tuple[Floats, Fl
     gains = np.bincount(groups, ((partial.T * np.sqrt(weights) @ regression.y) ** 2).sum(axis=1))
     shares, counts = partial**2 * weights[:, None], ranks.clip(1)
     sandwich = np.bincount(groups, (residuals**2).mean(axis=1) @ shares) / counts
-    noise = np.maximum(
+    noise = regression.design_effects * np.maximum(
         regression.noise(residuals, n_columns), sandwich * n / max(n - n_columns - 1, 1)
     )
     rows = shares.sum(axis=0) ** 2 / ((shares**2).sum(axis=0) + 1e-300)

@@ -14,6 +14,8 @@ from kdrstat._inference.sparsity import n_events
 from kdrstat._inference.sufficiency import SufficiencyResult
 from kdrstat._numerics.gram import EXACT_ROWS
 from kdrstat._report.document import Document
+from kdrstat._report.sampling import design_words
+from kdrstat._sample.design import SamplingDesign
 
 _FEW_VALUES, _FEW_EVENTS, _LITTLE_VARIATION = 10, 5, 0.002
 _PRODUCTS = "statistic: the squared sum of the residuals' products over its null mean"
@@ -36,6 +38,8 @@ class Setting(NamedTuple):
     constant: str | None  # a conditioning set that was left out
     rng: Any
     n_resamples: int
+    design: SamplingDesign
+    sampling_labels: dict[str, str]
 
 
 def hypothesis_document(
@@ -83,6 +87,8 @@ def _notes(setting: Setting) -> list[str]:
     notes, first = [], setting.tested[0]
     if setting.n_dropped:
         notes.append(f"Rows dropped for missing values: {setting.n_dropped:,}.")
+    if words := design_words(setting.design, setting.sampling_labels):
+        notes.append(f"Design: {words}.")
     if setting.constant:
         notes.append(f"{setting.constant} is constant, so this is the unconditional test.")
     if first.is_whole and 2 < (count := len(np.unique(first.numbers))) <= _FEW_VALUES:
@@ -114,7 +120,10 @@ def _hsic_document(
         ranks = " and ".join(map(str, found.ranks))
         notes.append(f"The kernels are low-rank factors, of rank {ranks}.")
     resamples = f"{setting.n_resamples:,}" if found.null == "permutation" else None
-    details = [*details, _null_line(setting, found.null, resamples)]
+    null = found.null
+    if not setting.design.is_exchangeable:
+        null = "random signs on the sampled units" + ("" if resamples else f", as a {null}")
+    details = [*details, _null_line(setting, null, resamples)]
     return hypothesis_document(
         title, setting.formula, (name, found.statistic), n, found.pvalue, claim, details, notes
     )
@@ -137,9 +146,14 @@ def independence_document(setting: Setting, found: HsicTest) -> Document:
 
 def mutual_document(setting: Setting, found: HsicTest) -> Document:
     details = ["statistic: the biased estimator (V-statistic) of dHSIC"]
+    name = "dHSIC" if setting.design.is_exchangeable else "HSIC"
+    if not setting.design.is_exchangeable:
+        details = [
+            "statistic: HSIC of the last term with the rest; each is tested with those before"
+        ]
     details += [f"kernel on {each.label}: {each.gram.description}" for each in setting.tested]
     title, claim = "Kernel mutual independence test", "the terms are not mutually independent"
-    return _hsic_document(setting, found, title, "dHSIC", claim, details)
+    return _hsic_document(setting, found, title, name, claim, details)
 
 
 def _features(block: Block) -> str:

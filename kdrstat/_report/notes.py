@@ -6,6 +6,7 @@ from kdrstat._design.problem import Problem
 from kdrstat._design.variables import level_name
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.standard_errors import Sandwich
+from kdrstat._report.sampling import design_words
 from kdrstat._report.selection import selection_lines
 
 NO_DEPENDENCE = "No dependence was found: no direction predicts held-out rows better than none."
@@ -40,9 +41,13 @@ def fit_title(problem: Problem, solution: Solution) -> str:
 def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str]:
     model = solution.model
     rows = f"Rows: {len(problem.index):,} used, {problem.n_dropped:,} dropped for missing values"
-    if problem.data.size != len(problem.index):
-        rows += f"; total weight {problem.data.size:,.10g}"
+    if (design := problem.data.design).n_rows != len(problem.index):
+        rows += f"; total weight {design.n_rows:,.10g}"
     lines = [rows, f"Response: {_response(problem)}"]
+    if words := design_words(design, problem.sampling_labels):
+        lines.insert(1, f"Design: {words}")
+    if problem.blueprint.given is not None:
+        lines.append(f"Adjusted for: {_listed(problem.blueprint.given.blueprint.term_labels)}")
     if problem.blueprint.group is not None:
         expression, levels = problem.blueprint.group
         lines.append(f"Conditioned on: {expression.label}, {len(levels or ())} groups")
@@ -69,7 +74,7 @@ def fit_notes(problem: Problem, solution: Solution) -> list[str]:
     if not blueprint.used.all():
         names = [n for n, used in zip(blueprint.names, blueprint.used, strict=True) if not used]
         notes.append(f"Left out as constant or collinear: {_listed(names)}.")
-    if problem.data.x.shape[1] >= problem.data.size and solution.model.kept is None:
+    if problem.data.x.shape[1] >= problem.data.design.n_rows and solution.model.kept is None:
         notes.append("There are no more rows than predictors: trust only the held-out figures.")
     if response.few_values:
         notes.append(

@@ -6,17 +6,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kdrstat._design.blueprint import Covariates
 from kdrstat._design.problem import Problem
 from kdrstat._design.variables import level_name
 from kdrstat._inference.solution import Solution
 from kdrstat._methods.model import SearchPath
-from kdrstat._numerics.arrays import Floats
-from kdrstat._numerics.moments import mean
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.moments import mean, mid_ranks
 from kdrstat._report.curves import loadings_plot
 from kdrstat._report.scatter import Outcome, aligned_scores, side_by_side, summary_plot
+from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
 
 _PLOTTED_ROWS = 5000
+
+
+def _first_covariate(given: Covariates, rows: Observations) -> tuple[str, list[Any], Ints]:
+    """As a factor: itself if it is one, and otherwise its thirds."""
+    blueprint, scaling = given
+    values = np.linalg.lstsq(scaling.matrix.T, rows.given_values.T)[0].T + scaling.centre
+    term = int(blueprint.terms.of_column[0])
+    own, coding = blueprint.term_columns[term], blueprint.codings[term]
+    levels = blueprint.recipes[coding[0][0]][1]
+    if len(coding) == 1 and levels and len(own) == len(levels) - 1:
+        codes = values[:, own].round() @ np.arange(1, len(levels))
+        return blueprint.term_labels[term], levels, codes.astype(np.intp)
+    thirds, codes = np.unique(
+        (3 * mid_ranks(values[:, 0].round(9), rows.weights)).astype(int), return_inverse=True
+    )
+    return blueprint.used_names[0], [("low", "middle", "high")[k] for k in thirds], codes
 
 
 def _plotted(problem: Problem) -> tuple[Floats, Outcome]:
@@ -26,6 +44,8 @@ def _plotted(problem: Problem) -> tuple[Floats, Outcome]:
     if problem.blueprint.group is not None and rows.groups is not None and not levels:
         expression, levels = problem.blueprint.group
         title, codes = expression.label, rows.groups
+    elif problem.blueprint.given is not None and not levels:
+        title, levels, codes = _first_covariate(problem.blueprint.given, rows)
     labels = [level_name(level) for level in levels or ()]
     outcome = Outcome(
         title, rows.response.numbers, names.numeric_names, codes if labels else None, labels

@@ -20,7 +20,7 @@ def _spread(values: Floats, complete: np.ndarray, index: pd.Index, columns: Any)
 
 
 def new_scores(problem: Problem, solution: Solution, new: Any) -> pd.DataFrame:
-    index, complete, x, _ = problem.blueprint.replay(new)
+    index, complete, x, *_ = problem.blueprint.replay(new)
     return _spread(solution.scores(x), complete, index, direction_names(solution.d))
 
 
@@ -34,11 +34,11 @@ def _means_and_probabilities(
         )
     if new is None:
         index, complete = problem.index, np.ones(len(problem.index), dtype=bool)
-        distinct = predictor(problem.data.x, problem.data.groups)
+        distinct = predictor(problem.data.x, problem.data.groups, problem.data.given_values)
         means, shares = (values[problem.positions] for values in distinct)
     else:
-        index, complete, x, groups = problem.blueprint.replay(new, with_group=True)
-        means, shares = predictor(x, groups)
+        index, complete, x, groups, given = problem.blueprint.replay(new, conditioned=True)
+        means, shares = predictor(x, groups, given)
     return (
         _spread(means, complete, index, problem.response.numeric_names),
         _spread(shares, complete, index, problem.response.levels or []),

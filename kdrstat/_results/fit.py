@@ -186,7 +186,10 @@ class Fit(Printable):
     def bootstrap(
         self, n_resamples: int = 200, *, rng: Any = None, n_jobs: int | None = None
     ) -> Stability:
-        """Refit on rows drawn with replacement, within classes and groups."""
+        """Refit on rows drawn with replacement, within classes and groups.
+
+        Under a design, whole clusters or blocks of a series are drawn.
+        """
         found = bootstrap(self._solution, n_resamples, self._seed(rng), n_jobs)
         return Stability(self._problem, self._solution, found)
 

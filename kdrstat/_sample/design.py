@@ -1,13 +1,15 @@
 """How the rows were sampled: the one source of subsamples, folds, resamples and variances."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats, Ints
 
 N_FOLDS = 5
+Residualizer = Callable[[Floats], Floats] | None
 
 
 class Draw(NamedTuple):
@@ -18,6 +20,9 @@ class Draw(NamedTuple):
 
 
 class SamplingDesign(ABC):
+    # Whether every order of the rows is as likely, as permutations and classical tests assume.
+    is_exchangeable: ClassVar[bool] = True
+
     @property
     @abstractmethod
     def weights(self) -> Floats:
@@ -48,6 +53,10 @@ class SamplingDesign(ABC):
         """A validation sample whose weights sum to the rows that show how noisy the response is."""
 
     @abstractmethod
+    def variance_sample(self, n_rows: int) -> Draw | None:
+        """A subsample whose sums have the variances of the whole table's."""
+
+    @abstractmethod
     def as_whole_table(self) -> Self:
         """The design under which a subsample has the size and variances of the whole table."""
 
@@ -65,15 +74,44 @@ class SamplingDesign(ABC):
 
     @abstractmethod
     def permutation(self, rng: np.random.Generator) -> Ints:
-        """An order of the rows that is as likely as their own."""
+        """An order of the rows, which is as likely as their own if they are exchangeable."""
 
     @abstractmethod
     def units(self, values: Floats) -> tuple[Floats, Floats]:
         """`weights @ values` as independent terms (m, k), and how often each occurs (m,)."""
 
     @abstractmethod
-    def unit_leverages(self, leverages: Floats) -> Floats:
-        """From the leverage of each row with all its weight, that of one sampled unit."""
+    def row_leverages(self, leverages: Floats) -> Floats:
+        """From the leverage of each row with all its weight, that of one copy."""
+
+    def unit_leverages(
+        self, leverages: Floats, along: Floats | None = None, residualize: Residualizer = None
+    ) -> Floats:
+        """The share of each unit's variance that a fit takes from its residuals times `along`."""
+        return self.row_leverages(leverages)
+
+    def design_effects(self, influences: Floats) -> Floats:
+        """The variance of each column's sum, over what it would be if the rows were independent."""
+        return np.ones(influences.shape[1])
+
+    def training(self, held: np.ndarray) -> np.ndarray:
+        """The rows to fit when a fold is held out."""
+        return ~held
+
+    @property
+    def rowwise(self) -> "SamplingDesign":
+        """With the same weights, and the rows taken as independent."""
+        return self
+
+    @property
+    def n_rows(self) -> float:
+        """With their copies."""
+        return self.size
+
+    @property
+    def n_units(self) -> float:
+        """How many independent pieces a variance rests on."""
+        return self.effective_size
 
     @property
     def size(self) -> float:

@@ -10,13 +10,7 @@ from kdrstat._numerics.arrays import Floats, Ints, row_blocks
 from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.design import N_FOLDS, Draw, SamplingDesign
 from kdrstat._sample.observations import Observations
-from kdrstat._sample.ordering import (
-    cells_of,
-    inverse_permutation,
-    merged_rows,
-    rotation_free_keys,
-    row_keys,
-)
+from kdrstat._sample.ordering import cells_of, row_keys
 from kdrstat._sample.responses import Response
 from kdrstat._sample.terms import Terms
 from kdrstat.exceptions import KdrstatError
@@ -48,6 +42,12 @@ class Independent(SamplingDesign):
     corrections: Floats  # the factors that undo unequal chances of entering a subsample
     share: float = 1.0  # of the table's size
 
+    @classmethod
+    def of(cls, counts: Floats) -> Self:
+        """With no strata, and no row taken as rare."""
+        n = len(counts)
+        return cls(counts, np.zeros(n, dtype=np.intp), np.zeros(n), False, np.ones(n))
+
     @cached_property
     def weights(self) -> Floats:
         return self.counts * self.corrections
@@ -65,7 +65,7 @@ class Independent(SamplingDesign):
             corrections=self.corrections[rows],
         )
 
-    def _with_counts(self, counts: Floats) -> Draw:
+    def with_counts(self, counts: Floats) -> Draw:
         rows = np.flatnonzero(counts)
         return Draw(rows, replace(self.take(rows), counts=counts[rows]))
 
@@ -125,6 +125,10 @@ class Independent(SamplingDesign):
         )
         return Draw(rows, single)
 
+    def variance_sample(self, n_rows: int) -> Draw | None:
+        rows, part = self.subsample(n_rows) or (np.arange(len(self.counts)), self)
+        return Draw(rows, part.as_whole_table()) if part.is_subsample else None
+
     def as_whole_table(self) -> Self:
         ones = np.ones(len(self.counts))
         return replace(self, counts=self.weights / self.share, corrections=ones, share=1.0)
@@ -149,13 +153,13 @@ class Independent(SamplingDesign):
         return drawn
 
     def resample(self, rng: np.random.Generator) -> Draw:
-        return self._with_counts(self._drawn_counts(rng))
+        return self.with_counts(self._drawn_counts(rng))
 
     def table_resample(self, rng: np.random.Generator) -> Draw:
         """A row that stands for k of the table's moves 1 / sqrt(k) as far as in a resample."""
         whole = self.as_whole_table()
         moves = (self._drawn_counts(rng) / self.counts - 1) * np.sqrt(self.counts / whole.counts)
-        return whole._with_counts(whole.counts * np.where(moves > 1e-9 - 1, 1 + moves, 0))
+        return whole.with_counts(whole.counts * np.where(moves > 1e-9 - 1, 1 + moves, 0))
 
     def permutation(self, rng: np.random.Generator) -> Ints:
         return rng.permutation(len(self.counts))
@@ -163,7 +167,7 @@ class Independent(SamplingDesign):
     def units(self, values: Floats) -> tuple[Floats, Floats]:
         return values * self.corrections[:, None], self.counts
 
-    def unit_leverages(self, leverages: Floats) -> Floats:
+    def row_leverages(self, leverages: Floats) -> Floats:
         return leverages / np.maximum(self.counts, 1)
 
     def permutations_within(self, strata: Ints, count: int, rng: np.random.Generator) -> Ints:
@@ -193,42 +197,18 @@ def _rarity(x: Floats, response: Response, counts: Floats, strata: Ints) -> Floa
     return np.maximum.reduce([of_stratum, *of_values])
 
 
-def as_independent(
-    x: Floats,
-    response: Response,
-    counts: Floats | None = None,
-    groups: Ints | None = None,
-    terms: Terms | None = None,
-) -> Observations:
-    """The rows in the order given."""
-    counts = np.ones(len(x)) if counts is None else counts
+def independent_design(
+    x: Floats, response: Response, counts: Floats, groups: Ints | None
+) -> Independent:
     strata = cells_of(response.codes, groups)
     is_tabulated = (counts != 1).any() and (
         len(np.unique(row_keys(x))) < (1 - _TABULATED_SHARE) * len(x)
     )
     rarity = _rarity(x, response, counts, strata)
-    design = Independent(counts, strata, rarity, bool(is_tabulated), np.ones(len(x)))
-    return Observations(x, response, design, terms or Terms.single_columns(x.shape[1]), groups)
+    return Independent(counts, strata, rarity, bool(is_tabulated), np.ones(len(x)))
 
 
-def distinct_rows(
-    x: Floats, response: Response, counts: Floats, groups: Ints | None, terms: Terms
-) -> tuple[Observations, Ints]:
-    """The distinct rows in an order set by their values, and where each original row went.
-
-    Repeats become counts. Folds, subsamples and resamples are drawn from this order, so no
-    result depends on the order of the rows or columns in the user's table.
-    """
-    keys = response.row_keys()
-    rows: Ints = np.argsort(keys)
-    positions = inverse_permutation(rows)
-    if not np.diff(keys[rows]).all():
-        factors = [response.codes] if groups is None else [response.codes, groups]
-        rows, positions = merged_rows(keys + row_keys(x), [x, response.values], factors)
-        weights = np.bincount(positions, counts).astype(float)
-        standardized = terms.standardization(x[rows], weights)(x[rows])
-        order = np.lexsort([rotation_free_keys(standardized).round(9), keys[rows]])
-        rows, positions = rows[order], inverse_permutation(order)[positions]
-    merged = np.bincount(positions, counts).astype(float)
-    groups = None if groups is None else groups[rows]
-    return as_independent(x[rows], response.take(rows), merged, groups, terms), positions
+def as_independent(x: Floats, response: Response) -> Observations:
+    """The rows in the order given."""
+    design = independent_design(x, response, np.ones(len(x)), None)
+    return Observations(x, response, design, Terms.single_columns(x.shape[1]))

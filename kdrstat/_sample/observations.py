@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,13 @@ from kdrstat._numerics.whitening import column_scales, principal_axes
 from kdrstat._sample.design import Draw, SamplingDesign
 from kdrstat._sample.responses import Response
 from kdrstat._sample.terms import Terms
+
+
+class Given(NamedTuple):
+    """Covariates that enter a regression unreduced."""
+
+    values: Floats  # (n, g); each term's columns are uncorrelated, with a total variance of 1
+    terms: Ints  # of each column
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,7 @@ class Observations:
     design: SamplingDesign
     terms: Terms
     groups: Ints | None = None  # (n,) codes of a factor that is conditioned on
+    given: Given | None = None
 
     def __len__(self) -> int:
         return len(self.x)
@@ -32,8 +40,12 @@ class Observations:
 
     @cached_property
     def size(self) -> float:
-        """The number of rows, counting their copies."""
+        """The sum of the weights: the rows with their copies, or a design's effective size."""
         return self.design.size
+
+    @property
+    def given_values(self) -> Floats:
+        return self.x[:, :0] if self.given is None else self.given.values
 
     @property
     def rank(self) -> int:
@@ -45,8 +57,9 @@ class Observations:
             return self
         rows, design = draw
         groups = None if self.groups is None else self.groups[rows]
-        return replace(
-            self, x=self.x[rows], response=self.response.take(rows), design=design, groups=groups
+        given = self.given and Given(self.given.values[rows], self.given.terms)
+        return Observations(
+            self.x[rows], self.response.take(rows), design, self.terms, groups, given
         )
 
     def take(self, chosen: Any) -> "Observations":

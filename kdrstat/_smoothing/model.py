@@ -9,9 +9,9 @@ from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.linearization import Linearization
 from kdrstat._smoothing.regression import (
     GROUP_SPACING,
+    Covariates,
     KernelParameters,
     Regression,
-    group_coordinates,
 )
 from kdrstat._smoothing.shrinkage import posterior
 
@@ -28,12 +28,11 @@ class KernelModel:
 
     def regression(self, data: Observations, solver: str = "auto") -> Regression:
         targets = self.response.targets(data.response, data.weights, exact=solver == "exact")
-        groups = group_coordinates(data, self.group_spacing)
         return Regression(
             self.scaling(data.x),
             targets,
             data.design,
-            groups,
+            Covariates.of(data, self.group_spacing),
             solver,
             loading_lengths=self.loading_lengths,
             lasso=self.lasso,

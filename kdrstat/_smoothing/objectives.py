@@ -35,25 +35,31 @@ class Contrast:
         self.regression, self.start, self.d = regression, start, len(start.widths)
         self.rows, self.shrinkage = regression.size, start.shrinkage
         self.chart = self._chart()
-        self.landmarks = regression.landmarks(*self._sharpest_kernel())
-        self.origin = self.latest = regression.solve(
-            start.matrix, start.regularization, self.landmarks
-        )
+        points = regression.points(start.matrix, start.covariate_widths)
+        self.landmarks = regression.landmarks(*self._sharpest(points))
+        self.origin = self.latest = regression.solve(points, start.regularization, self.landmarks)
 
     def _chart(self) -> FixedWidths:
         return FixedWidths(self.start)
 
-    def _sharpest_kernel(self) -> tuple[Floats, float]:
-        return self.start.matrix, self.start.regularization
+    def _sharpest(self, points: Floats) -> tuple[Floats, float]:
+        return points, self.start.regularization
 
-    def _solve(self, point: Floats, matrix: Floats, regularization: float) -> Ridge:
+    def _regularization(self, point: Floats) -> float:
+        return self.start.regularization
+
+    def _covariate_widths(self, point: Floats) -> Floats | None:
+        return self.start.covariate_widths
+
+    def _solve(self, point: Floats, matrix: Floats) -> Ridge:
         if point.any():
-            self.latest = self.regression.solve(matrix, regularization, self.landmarks)
+            points = self.regression.points(matrix, self._covariate_widths(point))
+            self.latest = self.regression.solve(points, self._regularization(point), self.landmarks)
             return self.latest
         return self.origin
 
-    def _on_matrix(self, ridge: Ridge, complexity_weight: float = 0.0) -> Floats:
-        return self.regression.x.T @ ridge.gradient(complexity_weight)[:, : self.d]
+    def _on_matrix(self, on_points: Floats) -> Floats:
+        return self.regression.x.T @ on_points[:, : self.d]
 
     def _precisions(self) -> Floats:
         return self.shrinkage * self.regression.variation * self.regression.squared_lengths
@@ -64,19 +70,24 @@ class Contrast:
 
     def __call__(self, point: Floats) -> tuple[float, Callable[[], Floats]]:
         matrix, pullback = self.chart.matrix(point)
-        ridge = self._solve(point, matrix, self.start.regularization)
+        ridge = self._solve(point, matrix)
         axes, widths = matrix * self.start.widths, self.start.widths
         pull = self._precisions()[:, None] * axes
         value = ridge.value + float(np.vdot(axes, pull))
 
         def gradient() -> Floats:
-            return self.rows / (2 * value) * pullback(self._on_matrix(ridge) + 2 * pull * widths)
+            return (
+                self.rows
+                / (2 * value)
+                * pullback(self._on_matrix(ridge.gradient()) + 2 * pull * widths)
+            )
 
         return self.rows / 2 * np.log(value), gradient
 
     def kernel(self, point: Floats) -> KernelParameters:
-        return self.chart.kernel(point, self.start.regularization)._replace(
-            shrinkage=self.shrinkage
+        kernel = self.chart.kernel(point[: self.chart.size], self._regularization(point))
+        return kernel._replace(
+            shrinkage=self.shrinkage, covariate_widths=self._covariate_widths(point)
         )
 
     def curvature(self, stiffness: float = 0.3) -> Floats:
@@ -111,20 +122,26 @@ class Contrast:
 class MarginalLikelihood(Contrast):
     """Minus the log marginal likelihood of the targets as Gaussian processes, with its prior.
 
-    The last coordinate is the log of the regularization, unless that is held.
+    After the chart's coordinates come the logs of the covariates' widths, and last that of the
+    regularization, unless it is held.
     """
 
     def __init__(
         self, regression: Regression, start: KernelParameters, widths: bool, regularization: bool
     ) -> None:
         self.free_widths, self.free_regularization = widths, regularization
-        super().__init__(regression, start)
+        self.n_widths = regression.covariates.members.shape[1]
+        super().__init__(regression, start._replace(shrinkage=0.0))
 
     def _chart(self) -> FixedWidths:
         return FreeMetric(self.start) if self.free_widths else FixedWidths(self.start)
 
-    def _sharpest_kernel(self) -> tuple[Floats, float]:
-        return 1.2 * self.start.matrix, self.start.regularization / 3
+    def _sharpest(self, points: Floats) -> tuple[Floats, float]:
+        return 1.2 * points, self.start.regularization / 3
+
+    def _covariate_widths(self, point: Floats) -> Floats:
+        first = self.regression.covariates.widths(self.start.covariate_widths)
+        return first * np.exp(point[self.chart.size :][: self.n_widths])
 
     def _regularization(self, point: Floats) -> float:
         if not self.free_regularization:
@@ -133,29 +150,34 @@ class MarginalLikelihood(Contrast):
 
     def __call__(self, point: Floats) -> tuple[float, Callable[[], Floats]]:
         matrix, pullback = self.chart.matrix(point[: self.chart.size])
-        ridge = self._solve(point, matrix, self._regularization(point))
+        ridge = self._solve(point, matrix)
+        gaps = np.log(self._covariate_widths(point) / TYPICAL_WIDTH) / WIDTH_LOG_SD
         cost, on_matrix, on_penalty = kernel_prior(matrix, ridge.penalty)
         misfit = ridge.value + self.regression.noise_floor
         scale = self.rows / (2 * misfit)
 
         def gradient() -> Floats:
-            on_point = pullback(scale * self._on_matrix(ridge, 0.5 / scale) + on_matrix)
+            on_points = scale * ridge.gradient(0.5 / scale)
+            on_point = pullback(self._on_matrix(on_points) + on_matrix)
+            if self.n_widths:
+                stretches = (on_points * ridge.z)[:, self.d :].sum(axis=0)
+                on_widths = gaps / WIDTH_LOG_SD - stretches @ self.regression.covariates.members
+                on_point = np.append(on_point, on_widths)
             if not self.free_regularization:
                 return on_point
             slope = scale * ridge.penalty * ridge.roughness - ridge.degrees_of_freedom / 2
             at_floor = self._regularization(point) == LEAST_REGULARIZATION
             return np.append(on_point, 0.0 if at_floor else slope + on_penalty)
 
-        return (self.rows * np.log(misfit) + ridge.complexity) / 2 + cost, gradient
-
-    def kernel(self, point: Floats) -> KernelParameters:
-        return self.chart.kernel(point[: self.chart.size], self._regularization(point))
+        return (self.rows * np.log(misfit) + ridge.complexity + gaps @ gaps) / 2 + cost, gradient
 
     def curvature(self, stiffness: float = 0.7) -> Floats:
         size = self.chart.size
-        matrix = np.eye(size + self.free_regularization) * (self.origin.degrees_of_freedom + 2) / 4
-        matrix[:size, :size] = super().curvature(stiffness)
+        others = [stiffness] * self.n_widths + [0.25] * self.free_regularization
+        matrix = np.diag([0] * size + others) * (self.origin.degrees_of_freedom + 2)
+        if size:
+            matrix[:size, :size] = super().curvature(stiffness)
         return matrix
 
     def reach(self) -> Floats:
-        return np.append(super().reach(), [2.0] * self.free_regularization)
+        return np.append(super().reach(), [0.7] * self.n_widths + [2.0] * self.free_regularization)

@@ -19,9 +19,9 @@ from kdrstat._smoothing.regression import (
     GROUP_SPACING,
     PENALTY,
     WIDE,
+    Covariates,
     KernelParameters,
     Regression,
-    group_coordinates,
 )
 from kdrstat._smoothing.tuning import TUNING_ROWS
 
@@ -51,16 +51,16 @@ class Predictor(NamedTuple):
     matrix: Floats  # from the centred predictors to the scores
     low: Floats
     high: Floats
-    group_points: Floats  # a row for each group, whose coordinates follow the scores
+    group_points: Floats  # a row for each group, whose coordinates precede the covariates
     means: Surface | None
     classes: Surface | None
     least_share: float | None = None  # if `classes` gives probabilities, and not their logarithms
 
-    def __call__(self, x: Floats, groups: Ints | None) -> tuple[Floats, Floats]:
+    def __call__(self, x: Floats, groups: Ints | None, given: Floats) -> tuple[Floats, Floats]:
         """The mean of each numeric response, and the probability of each class."""
         scores = Affine(self.centre, self.matrix)(x).clip(self.low, self.high)
         points = np.hstack(
-            [scores, self.group_points[np.zeros(len(x), int) if groups is None else groups]]
+            [scores, self.group_points[np.zeros(len(x), int) if groups is None else groups], given]
         )
         means, shares = (f(points) if f else points[:, :0] for f in (self.means, self.classes))
         if self.least_share is not None:
@@ -84,14 +84,14 @@ def whitened_left_out(data: Observations, basis: Floats, left_out: Floats) -> tu
 def regression_on_scores(data: Observations, basis: Floats) -> Regression:
     """The whitened scores as a regression whose targets are still to be set."""
     scores, empty = whitened_scores(data, basis)(data.x), np.empty((len(data), 0))
-    return Regression(scores, empty, data.design, group_coordinates(data))
+    return Regression(scores, empty, data.design, Covariates.of(data))
 
 
 def tuned_kernel(regression: Regression) -> KernelParameters:
     """The metric and the regularization that suit the targets, on all of the regression's x."""
     d = regression.x.shape[1]
     kernel = KernelParameters(np.eye(d), np.full(d, WIDE), PENALTY / regression.size)
-    for _ in range(2 if d else 0):
+    for _ in range(2 if d or regression.covariates.members.size else 0):
         kernel = maximize_likelihood(regression, kernel).kernel
     return kernel
 
@@ -103,11 +103,12 @@ def _kernel_with_floor(regression: Regression, floor: float) -> KernelParameters
 
 
 def _linear_features(regression: Regression) -> Floats:
-    return np.column_stack([np.ones(len(regression.x)), regression.x, regression.covariates])
+    return np.column_stack([np.ones(len(regression.x)), regression.x, regression.covariates.values])
 
 
 def _point_matrix(regression: Regression, kernel: KernelParameters) -> Floats:
-    return scipy.linalg.block_diag(kernel.matrix, np.eye(regression.covariates.shape[1]))
+    scales = regression.covariates.scales(kernel.covariate_widths)
+    return scipy.linalg.block_diag(kernel.matrix, np.diag(scales))
 
 
 def _mean_surface(regression: Regression, y: Floats) -> Surface:
@@ -133,7 +134,8 @@ def _class_surface(regression: Regression, indicators: Floats) -> Surface:
     shares = mean(indicators, regression.weights)
     regression = replace(regression, targets=indicators - shares).subsample(_LOGISTIC_ROWS)
     kernel = _kernel_with_floor(regression, _CLASS_FLOOR * float(shares @ (1 - shares)))
-    points, linear = regression.points(kernel.matrix), _linear_features(regression)
+    points = regression.points(kernel.matrix, kernel.covariate_widths)
+    linear = _linear_features(regression)
     centres = points[choose_landmarks(points, 0.02, _LOGISTIC_LANDMARKS)]
     root = inverse_root(gaussian_gram(centres, centres) + 1e-6 * np.eye(len(centres))).T
     features = np.hstack([linear, gaussian_gram(points, centres) @ root])
@@ -152,11 +154,9 @@ def fit_predictor(data: Observations, basis: Floats, left_out: Floats) -> Predic
     if not response.n_classes + response.numbers.size:
         return None
     whitened, scores = whitened_left_out(data, basis, left_out)
-    regression = Regression(scores, scores[:, :0], data.design, group_coordinates(data))
-    n_groups, indicators = (
-        regression.covariates.shape[1],
-        one_hot(response.codes, response.n_classes),
-    )
+    regression = Regression(scores, scores[:, :0], data.design, Covariates.of(data))
+    n_groups = regression.covariates.values.shape[1] - data.given_values.shape[1]
+    indicators = one_hot(response.codes, response.n_classes)
     return Predictor(
         *whitened,
         scores.min(axis=0) - SCORE_MARGIN,

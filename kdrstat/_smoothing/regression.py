@@ -25,6 +25,7 @@ class KernelParameters(NamedTuple):
     widths: Floats
     regularization: float
     shrinkage: float = 0.0  # times the loadings' squared length, relative to the null value
+    covariate_widths: Floats | None = None  # of each term right of the bar; None until tuned
 
     @property
     def matrix(self) -> Floats:
@@ -41,11 +42,32 @@ class KernelParameters(NamedTuple):
     def without_last_axis(self) -> "KernelParameters":
         return self._replace(axes=self.axes[:, :-1], widths=self.widths[:-1])
 
+    def on_scores(self) -> "KernelParameters":
+        """The same kernel, for a regression whose x holds the scores on its axes."""
+        return self._replace(axes=np.eye(len(self.widths)), shrinkage=0.0)
 
-def group_coordinates(data: Observations, spacing: float | None = None) -> Floats:
-    if data.groups is None:
-        return np.empty((len(data), 0))
-    return one_hot(data.groups) * (spacing or GROUP_SPACING)
+
+class Covariates(NamedTuple):
+    """Coordinates that the kernel sees unreduced: of the groups, and then right of the bar."""
+
+    values: Floats  # (n, g)
+    members: Floats  # (g, t) marks the columns that share each tuned width
+
+    @classmethod
+    def of(cls, data: Observations, spacing: float = GROUP_SPACING) -> "Covariates":
+        groups = data.x[:, :0] if data.groups is None else one_hot(data.groups) * spacing
+        members = one_hot(data.given.terms) if data.given else np.empty((0, 0))
+        members = np.vstack([np.zeros((groups.shape[1], members.shape[1])), members])
+        return cls(np.hstack([groups, data.given_values]), members)
+
+    def take(self, rows: Ints | np.ndarray) -> "Covariates":
+        return Covariates(self.values[rows], self.members)
+
+    def widths(self, tuned: Floats | None) -> Floats:
+        return np.full(self.members.shape[1], WIDE) if tuned is None else tuned
+
+    def scales(self, widths: Floats | None) -> Floats:
+        return np.exp(-self.members @ np.log(self.widths(widths)))
 
 
 @dataclass(frozen=True)
@@ -53,7 +75,7 @@ class Regression:
     x: Floats  # (n, p) centred, in the space where the axes are orthonormal
     targets: Floats  # (n, r) centred; their Gram matrix is the response kernel
     design: SamplingDesign
-    covariates: Floats  # (n, g) coordinates that the kernel sees unreduced
+    covariates: Covariates
     solver: str = "auto"
     precision: float = 1e-2  # the largest kernel residual that the landmarks may leave
     noise_floor: float = 0.0  # added to the residual sum of squares when kernels are tuned
@@ -90,7 +112,7 @@ class Regression:
             x=self.x[rows],
             targets=self.targets[rows],
             design=design,
-            covariates=self.covariates[rows],
+            covariates=self.covariates.take(rows),
         )
 
     def take(self, rows: Ints) -> "Regression":
@@ -99,28 +121,37 @@ class Regression:
     def subsample(self, n_rows: int) -> "Regression":
         return self.drawn(self.design.subsample(n_rows))
 
-    def points(self, matrix: Floats) -> Floats:
-        z = self.x @ matrix
-        return np.hstack([z, self.covariates]) if self.covariates.size else z
+    def points(self, matrix: Floats, covariate_widths: Floats | None = None) -> Floats:
+        z, given = self.x @ matrix, self.covariates
+        if not given.values.size:
+            return z
+        return np.hstack([z, given.values * given.scales(covariate_widths)])
 
-    def landmarks(self, matrix: Floats, regularization: float) -> Ints | None:
+    def landmarks(self, points: Floats, regularization: float) -> Ints | None:
         """The rows that carry the low-rank factor, or None where the exact solver is used."""
         if self.solver == "exact":
             return None
         # What the factor leaves out must be small beside the ridge.
         tolerance = min(self.precision, max(1e-7, 5 * self.precision * self.size * regularization))
-        rows = choose_landmarks(self.points(matrix), tolerance)
+        rows = choose_landmarks(points, tolerance)
         return None if self.solver == "auto" and len(rows) > 0.55 * len(self.x) else rows
 
-    def solve(self, matrix: Floats, regularization: float, landmarks: Ints | None) -> Ridge:
-        z, penalty = self.points(matrix), self.size * regularization
+    def solve(self, points: Floats, regularization: float, landmarks: Ints | None) -> Ridge:
+        penalty = self.size * regularization
         if landmarks is None:
-            return ExactRidge(z, self.targets, self.weights, penalty)
-        return LandmarkRidge(z, self.targets, self.weights, penalty, landmarks)
+            return ExactRidge(points, self.targets, self.weights, penalty)
+        return LandmarkRidge(points, self.targets, self.weights, penalty, landmarks)
 
     def ridge(self, kernel: KernelParameters) -> Ridge:
-        settings = kernel.matrix, kernel.regularization
+        settings = self.points(kernel.matrix, kernel.covariate_widths), kernel.regularization
         return self.solve(*settings, self.landmarks(*settings))
+
+    def on_covariates(self, kernel: KernelParameters | None = None) -> Ridge | None:
+        """The regression without x, if anything is left to regress on."""
+        if not self.covariates.values.size:
+            return None
+        none = KernelParameters(self.x[:0].T, np.empty(0), PENALTY / self.size)
+        return self.ridge(kernel._replace(axes=none.axes, widths=none.widths) if kernel else none)
 
 
 def with_noise_floor(regression: Regression, data: Observations) -> Regression:

@@ -21,9 +21,9 @@ from kdrstat._smoothing.predictability import predictability, predictable_mixing
 from kdrstat._smoothing.regression import (
     PENALTY,
     WIDE,
+    Covariates,
     KernelParameters,
     Regression,
-    group_coordinates,
     with_noise_floor,
 )
 from kdrstat.exceptions import KdrstatError
@@ -81,8 +81,9 @@ class Tuner:
 
     def on_scores(self) -> tuple[Regression, KernelParameters]:
         """The regression on the leave-one-out scores, and the present kernel in their terms."""
-        kernel = KernelParameters(np.eye(self.scores.shape[1]), *self.kernel[1:3])
-        return replace(self.regression, x=self.scores, loading_lengths=None), kernel
+        return replace(
+            self.regression, x=self.scores, loading_lengths=None
+        ), self.kernel.on_scores()
 
     def turn_axes(self, max_steps: int = _STEPS_PER_ROUND, tolerance: float = 0.05) -> float:
         """Choose the shrinkage and descend the penalised contrast. Gives the gain."""
@@ -152,6 +153,8 @@ class Tuner:
                 value, complexity = smaller.ridge.value, smaller.ridge.complexity
             else:
                 smaller, value, complexity = best, self.regression.variation, 0.0
+                if null := self.on_scores()[0].on_covariates(best.kernel):
+                    value, complexity = null.value, null.complexity
                 needed += GAIN_OF_LEARNING if self.response.is_learned else 0
             fit = self.regression.size * np.log(value / best.ridge.value)
             if (fit + complexity - best.ridge.complexity) / 2 >= needed:
@@ -218,7 +221,7 @@ def first_tuner(part: Observations, d: int, solver: str, fixed: Fixed) -> tuple[
         scaling(part.x),
         targets,
         part.design,
-        group_coordinates(part),
+        Covariates.of(part),
         solver,
         loading_lengths=1 / variances,
         lasso=0.0 if fixed.precisions is None else float(typical),

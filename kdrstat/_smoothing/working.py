@@ -1,6 +1,6 @@
 """A kernel regression as least squares in the loadings, for terms in the fit or outside it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ from kdrstat._numerics.stepwise import GroupedRegression
 from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.linearization import along_slopes
 from kdrstat._smoothing.predictability import broad_targets
+from kdrstat._smoothing.predictor import tuned_kernel
+from kdrstat._smoothing.regression import Covariates, Regression
 
 _PROBED_FEATURES, _MOST_PARTNERS = 3, 10
 # Soft bounds on a row's weight, beside a mean of 1, lest a few steep rows decide everything.
@@ -75,14 +77,36 @@ class Candidates:
     def _sizes(self) -> Floats:
         return _bounded(np.abs(self.x), self.data.weights)
 
-    def _regression(self, y: Floats, weights: Floats) -> GroupedRegression:
-        x, y = centred(self.x, weights), centred(y, weights)
-        return GroupedRegression(x, y, weights, self.data.terms.of_column)
+    @cached_property
+    def null(self) -> Ridge | None:
+        """The regression of the features on any covariates."""
+        data = self.data
+        regression = Regression(data.x[:, :0], self.features, data.design, Covariates.of(data))
+        if not regression.covariates.values.size:
+            return None
+        return regression.ridge(tuned_kernel(regression))
+
+    @cached_property
+    def _unexplained(self) -> Floats:
+        return self.null.residualize(self.features) if self.null else self.features
+
+    def _regression(self, y: Floats, residuals: Floats, weights: Floats) -> GroupedRegression:
+        design, groups = self.data.design, self.data.terms.of_column
+        regression = GroupedRegression(
+            centred(self.x, weights), centred(y, weights), weights, groups
+        )
+        if design.is_exchangeable:
+            return regression
+        pulls = (residuals * (weights / design.weights)[:, None]).T
+        functions = (centred(regression.x * each[:, None], design.weights) for each in pulls)
+        effects = np.mean([design.design_effects(each) for each in functions], axis=0)
+        effects = np.bincount(groups, effects) / regression.sizes.clip(1)
+        return replace(regression, design_effects=effects.clip(1), most_freedom=design.n_units - 1)
 
     def linear_regression(self, d: int) -> GroupedRegression:
         """With no fit to start from, the link is the identity."""
-        leading = self.features[:, : d if self.data.response.n_classes else 1]
-        return self._regression(leading, self.data.weights)
+        leading = self._unexplained[:, : d if self.data.response.n_classes else 1]
+        return self._regression(leading, leading, self.data.weights)
 
     def working_regression(
         self, ridge: Ridge, d: int, straightened: bool = False
@@ -100,7 +124,7 @@ class Candidates:
         steepness = (slopes**2).sum(axis=(1, 2)) / d + _LEAST_STEEPNESS
         moves = along_slopes(slopes, residuals) / steepness[:, None]
         y = np.linalg.solve(root.T, ridge.z[:, :d].T).T + moves
-        return self._regression(y, weights / (1 / steepness + 1 / _MOST_STEEPNESS)), root
+        return self._regression(y, moves, weights / (1 / steepness + 1 / _MOST_STEEPNESS)), root
 
     def promise(self, ridge: Ridge | None, kept: Ints) -> Floats:
         """For each term, the log of a Bayes factor that it opens a new direction.
@@ -108,10 +132,10 @@ class Candidates:
         It may shift the residuals or their size, alone or times a score or a kept column, or
         shift them by its own size.
         """
-        weights, residuals = self.data.weights, self.features[:, :_PROBED_FEATURES]
+        weights, residuals = self.data.weights, self._unexplained[:, :_PROBED_FEATURES]
         partners = self.x[:, self.data.terms.columns_of(kept)[:_MOST_PARTNERS]]
         if ridge is not None:
-            residuals = ridge.held_out_residuals(residuals)
+            residuals = ridge.held_out_residuals(self.features[:, :_PROBED_FEATURES])
             sizes = ridge.residualize(np.abs(residuals[:, :1]))
             residuals, partners = np.hstack([residuals, sizes]), np.hstack([ridge.z, partners])
         residuals = _bounded(residuals, weights)

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from kdrstat._design.blueprint import Blueprint, Recipe
+from kdrstat._design.blueprint import Blueprint, Covariates, Recipe
 from kdrstat._design.expressions import Expression
+from kdrstat._numerics.whitening import Affine
 from kdrstat._storage.format_1_rules import Format1Expression, memory_from_format_1
 
 State = dict[str, Any]
@@ -39,10 +40,20 @@ def _read_variable(state: State) -> Recipe:
     return expression, state["levels"]
 
 
+def _write_covariates(given: Covariates) -> State:
+    blueprint, (centre, matrix) = given
+    return {"blueprint": write_blueprint(blueprint), "centre": centre, "matrix": matrix}
+
+
+def _read_covariates(state: State) -> Covariates:
+    return Covariates(read_blueprint(state["blueprint"]), Affine(state["centre"], state["matrix"]))
+
+
 def write_blueprint(blueprint: Blueprint) -> State:
     return {
         "variables": [_write_variable(recipe) for recipe in blueprint.recipes],
         "group": blueprint.group and _write_variable(blueprint.group),
+        "given": blueprint.given and _write_covariates(blueprint.given),
         "codings": blueprint.codings,
         "names": blueprint.names,
         "used": blueprint.used,
@@ -55,6 +66,7 @@ def read_blueprint(state: State) -> Blueprint:
     return Blueprint(
         recipes=[_read_variable(variable) for variable in state["variables"]],
         group=state["group"] and _read_variable(state["group"]),
+        given=state["given"] and _read_covariates(state["given"]),
         codings=state["codings"],
         names=state["names"],
         used=state["used"],
@@ -80,5 +92,6 @@ def blueprint_from_format_1(state: State) -> State:
     return {
         "variables": [_variable_from_format_1(*recipe) for recipe in state["recipes"]],
         "group": state["group"] and _variable_from_format_1(*state["group"]),
+        "given": None,
         **{key: state[key] for key in unchanged},
     }

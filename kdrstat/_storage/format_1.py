@@ -24,6 +24,7 @@ def _rows(data: State) -> State:
         "values": values,
         "codes": np.zeros(len(values), dtype=np.int8) if codes is None else codes,
         "groups": data["groups"],
+        "given": None,
         "design": {"kind": "independent", "counts": data["weights"]},
     }
 
@@ -36,6 +37,7 @@ def _problem(old: State) -> State:
         "response_label": response["label"],
         "blueprint": blueprint_from_format_1(old["blueprint"]),
         "rows": _rows(old["data"]),
+        "sampling_labels": {},
     }
 
 
@@ -64,6 +66,7 @@ def _kernels(model: State) -> State:
         "shrinkage": 0.0,
         "loading_lengths": np.ones(len(model["projection"]["axes"])),
         "lasso": 0.0,
+        "covariate_widths": None,
         "response": _response_kernel(model),
         "supported": model["supported"],
         "group_spacing": _GROUP_SPACING,

@@ -55,6 +55,7 @@ def write_kernels(model: KernelModel) -> State:
         "widths": model.kernel.widths,
         "regularization": model.kernel.regularization,
         "shrinkage": model.kernel.shrinkage,
+        "covariate_widths": model.kernel.covariate_widths,
         "loading_lengths": model.loading_lengths,
         "lasso": model.lasso,
         "response": _write_response(model.response),
@@ -67,7 +68,11 @@ def read_kernels(state: State) -> KernelModel:
     return KernelModel(
         Affine(state["centre"], state["scaling"]),
         KernelParameters(
-            state["axes"], state["widths"], state["regularization"], state["shrinkage"]
+            state["axes"],
+            state["widths"],
+            state["regularization"],
+            state["shrinkage"],
+            state["covariate_widths"],
         ),
         _read_response(state["response"]),
         state["supported"],

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kdrstat._design.blueprint import Blueprint
-from kdrstat._design.problem import Problem, terms_of
+from kdrstat._design.problem import Problem
 from kdrstat._design.response import ResponseNames
 from kdrstat._inference.criteria import DimensionChoice
 from kdrstat._inference.geometry import Geometry
@@ -16,10 +16,11 @@ from kdrstat._inference.solution import Solution
 from kdrstat._methods.model import Model, SearchPath
 from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.arrays import Floats, Ints
-from kdrstat._sample.independent import as_independent
-from kdrstat._sample.observations import Observations
+from kdrstat._sample.independent import independent_design
+from kdrstat._sample.observations import Given, Observations
 from kdrstat._sample.responses import Classes, KernelFactor, Mixed, Numeric, Response
 from kdrstat._storage.blueprint import read_blueprint, write_blueprint
+from kdrstat._storage.design import read_design, write_design
 from kdrstat._storage.index import read_index, write_index
 from kdrstat._storage.kernels import read_kernels, read_predictor, write_kernels, write_predictor
 
@@ -41,15 +42,20 @@ def _write_rows(data: Observations) -> State:
         "values": response.values,
         "codes": response.codes,
         "groups": data.groups,
-        "design": {"kind": "independent", "counts": data.weights},
+        "given": data.given and {"values": data.given.values, "terms": data.given.terms},
+        "design": write_design(data.design),
     }
 
 
 def _read_rows(state: State, blueprint: Blueprint) -> Observations:
     response = _RESPONSE_KINDS[state["response_kind"]](state["values"], state["codes"])
-    return as_independent(
-        state["x"], response, state["design"]["counts"], state["groups"], terms_of(blueprint)
+    x, groups, given = state["x"], state["groups"], state["given"]
+    rows = independent_design(x, response, state["design"]["counts"], groups)
+    design, given = (
+        read_design(state["design"], rows),
+        given and Given(given["values"], given["terms"]),
     )
+    return Observations(x, response, design, blueprint.terms, groups, given)
 
 
 def _write_problem(problem: Problem) -> State:
@@ -65,6 +71,7 @@ def _write_problem(problem: Problem) -> State:
         "index": write_index(problem.index),
         "n_dropped": problem.n_dropped,
         "seed": problem.seed,
+        "sampling_labels": problem.sampling_labels,
     }
 
 
@@ -81,6 +88,7 @@ def _read_problem(state: State) -> Problem:
         read_index(state["index"]),
         state["n_dropped"],
         state["seed"],
+        state["sampling_labels"],
     )
 
 

@@ -98,7 +98,7 @@ class Nested(Family):
         found = surpluses(gains, df, len(self.sizes), self.span.residual_df)
         if not found.max(initial=0) > 0:
             return None
-        size, term = self.sizes[min(found.argmax() + 1, len(found) - 1)], self.term
+        size, term = self.sizes[min(int(found.argmax()) + 1, len(found) - 1)], self.term
         return Offer(found.max(), lambda z: term(z)[:, :size])
 
 
@@ -180,7 +180,7 @@ class Breaks(Family):
                 break
             terms.append(self._break(j, row))
             axes, some = trial.new_axes(terms[-1](self.z)), slice(j, j + 1)
-            if surplus > 0 and is_supported(axes, residuals):
+            if surplus > 0 and is_supported(trial, axes, residuals):
                 evidence.append(float(surplus))
             if len(terms) == 1 and not (is_kink or self.region):
                 region = self._below(j, row)
@@ -190,7 +190,7 @@ class Breaks(Family):
         return Offer(sum(evidence), joined(terms), region) if evidence else None
 
 
-def is_supported(axes: Floats, residuals: Floats) -> bool:
+def is_supported(span: Span, axes: Floats, residuals: Floats) -> bool:
     """Whether these orthonormal columns fit more than a few large residuals, such as rare events.
 
     This is the score test with a sandwich variance: the noise is taken where the columns act.
@@ -198,5 +198,7 @@ def is_supported(axes: Floats, residuals: Floats) -> bool:
     if not axes.size:
         return False
     neediest = residuals[:, [((axes.T @ residuals) ** 2).sum(axis=0).argmax()]]
-    ones = np.ones(len(axes))
-    return mean_zero_test(axes * neediest, ones, 0 * ones)[1] < _SANDWICH_LEVEL
+    sums = span.unit_sums(axes * neediest)
+    ones = np.ones(len(sums))
+    # Random signs on a few clusters cannot reach a very small level.
+    return mean_zero_test(sums, ones, 0 * ones)[1] < max(_SANDWICH_LEVEL, len(sums) ** -2.0)

@@ -33,7 +33,7 @@ class Given(NamedTuple):
     def regressors(self, weights: Floats) -> tuple[Floats, Ints]:
         """Standardised columns, and the strata of a factor with too many levels for indicators."""
         factors = sorted(map(cells_of, self.factors), key=lambda codes: int(codes.max()))
-        strata = np.zeros(len(weights), dtype=np.intp)
+        strata: Ints = np.zeros(len(weights), dtype=np.intp)
         if factors and factors[-1].max() >= min(MOST_LEVELS, len(weights) / (2 * _ROWS_PER_CELL)):
             strata = factors.pop()
         levels = sum(int(codes.max()) + 1 for codes in factors)
@@ -51,6 +51,12 @@ def _targets(sides: list[Side]) -> Floats:
     return np.hstack([side.targets for side in sides])
 
 
+def _span(design: SamplingDesign, strata: Ints) -> Span:
+    if design.is_exchangeable:
+        return Span(design.weights, strata)
+    return Span(design.weights, strata, lambda v: design.units(v / design.weights[:, None])[0])
+
+
 class Adjustment:
     """The regression of the sides on standardised columns z and an intercept for each stratum.
 
@@ -58,7 +64,7 @@ class Adjustment:
     """
 
     def __init__(self, z: Floats, strata: Ints, design: SamplingDesign, sides: list[Side]) -> None:
-        self.z, self.span = z, Span(design.weights, strata)
+        self.z, self.span = z, _span(design, strata)
         self._search: Search | None = None
         self._rows: Ints | slice = slice(None)
         self._applied = 0
@@ -66,8 +72,9 @@ class Adjustment:
             span = self.span
             # A subsample would break up the strata.
             if not strata.any() and (draw := design.subsample(_SEARCHED_ROWS)):
-                self._rows, span = draw.rows, Span(draw.design.weights, strata[draw.rows])
-            self._search = Search(z[self._rows], span, _targets(sides)[self._rows])
+                self._rows, span = draw.rows, _span(draw.design, strata[draw.rows])
+            efficiency = design.size / design.n_rows
+            self._search = Search(z[self._rows], span, _targets(sides)[self._rows], efficiency)
             self._apply(self._search)
         for side in sides:
             side.choose_scale(self.span)
@@ -113,8 +120,12 @@ def adjust(sides: list[Side], given: Given, design: SamplingDesign) -> Adjustmen
     """By the cells' means if z is one factor, if cells are large, or if a search lacks fit."""
     cells = given.cells()
     is_one_factor = len(given.factors) == 1 and not given.numbers.size
-    if not is_one_factor and _ROWS_PER_CELL * (cells.max() + 1) > len(cells):
+    n_units = len(design.unit_leverages(np.zeros(len(cells))))
+    if not is_one_factor and _ROWS_PER_CELL * (cells.max() + 1) > n_units:
         found = Adjustment(*given.regressors(design.weights), design, sides)
-        if not _lacks_fit(found.span, Span(design.weights, cells), _targets(sides)):
+        # Among clustered rows, a lack of fit may be no more than the clusters' own effects.
+        if n_units < len(cells) or not _lacks_fit(
+            found.span, _span(design, cells), _targets(sides)
+        ):
             return found
     return Adjustment(given.numbers[:, :0], cells, design, sides)

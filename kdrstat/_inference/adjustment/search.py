@@ -55,16 +55,19 @@ def _most_telling(z: Floats, targets: Floats, span: Span) -> Ints:
 
 
 class Search:
-    """It starts the span with the terms that need no test. `terms` records all that has entered."""
+    """It starts the span with the terms that need no test. `terms` records all that has entered.
 
-    def __init__(self, z: Floats, span: Span, targets: Floats) -> None:
+    `efficiency` is the effective size over the number of rows.
+    """
+
+    def __init__(self, z: Floats, span: Span, targets: Floats, efficiency: float) -> None:
         self.z, self.span, self.terms = z, span, list[Term]()
         df = span.residual_df
         self.columns = _most_telling(z, targets, span)
         self.axes = (np.arange(z.shape[1])[:, None] == self.columns).astype(float)
         self.curved = self.axes[:, [len(np.unique(z[:, j])) > 2 for j in self.columns]]
         self.finest = min(3 + len(z) // _ROWS_PER_KNOT, _SPLINE_SIZES[-1])
-        self._start(df)
+        self._start(int(efficiency * df))
         self.most = min(int(_TOTAL_SHARE * df), span.basis.shape[1] + _MOST_TERMS)
         self.families, self.pursuit = list[Family](), Pursuit(z, span.weights, self.axes)
         self.pairs, self.regions = set[tuple[int, int]](), set[bytes]()
@@ -173,7 +176,7 @@ class Search:
                 if offer.region:
                     waiting += self._open_regions(offer.region)
         for offer in sorted(offers, key=lambda offer: -round(offer.surplus, 6)):
-            if is_supported(axes := self.span.new_axes(offer.term(self.z)), residuals):
+            if is_supported(self.span, axes := self.span.new_axes(offer.term(self.z)), residuals):
                 self.terms.append(offer.term)
                 self.span.add(axes)
                 return True

@@ -74,7 +74,9 @@ def _beats(net: NetFit, losses: Floats, design: SamplingDesign, margin: float) -
 class TermSearch:
     def __init__(self, data: Observations, d: int) -> None:
         self.data, self.d, self.candidates = data, d, Candidates(data)
-        self.empty = _State(_NONE, 0, 0.0, None, np.empty(0))
+        null = self.candidates.null
+        merit = data.size * predictability(null, null.targets) if null else 0.0
+        self.empty = _State(_NONE, 0, merit, None, np.empty(0))
 
     def _fitted(self, terms: Ints) -> _State:
         if not len(terms):

@@ -52,7 +52,8 @@ def gradient_basis(
     landmarks, matrix = evenly_spaced(n, n_landmarks), np.eye(p)
     for _ in range(rounds):
         matrix = matrix / (np.linalg.norm(matrix) * width)
-        slopes = regression.solve(matrix, penalty / regression.size, landmarks).slopes()
+        points = regression.points(matrix)
+        slopes = regression.solve(points, penalty / regression.size, landmarks).slopes()
         flat = (slopes[:, :, :p] * np.sqrt(regression.weights)[:, None, None]).reshape(-1, p)
         strengths, axes = np.linalg.eigh(matrix @ (flat.T @ flat) @ matrix.T)
         matrix = axes * (strengths.clip(0) / (strengths[-1] + 1e-100) + 1e-4) ** focus
@@ -99,7 +100,9 @@ class Search:
         white, d = self.white, self.d
         if d == white.x.shape[1]:
             return [self.tuner.started_at(self._start(np.eye(d), WIDE))]
-        bases = moment_bases(white.x, white.targets, white.weights, d)
+        null = white.on_covariates()
+        targets = null.residualize(white.targets) if null else white.targets
+        bases = moment_bases(white.x, targets, white.weights, d)
         bases.append(gradient_basis(self._thinned(500), d, 1.5, 0.3, 0.5, 80, rounds=3))
         guesses = _distinct([self._start(basis, WIDE) for basis in bases], 0.2)
         guesses.sort(key=lambda guess: self.regression.ridge(guess).value)

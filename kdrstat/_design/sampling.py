@@ -1,0 +1,111 @@
+"""The arguments that say how the rows were sampled: cluster, order_by and sampling_weights."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kdrstat._checks import warn
+from kdrstat._design.reading import Reading
+from kdrstat._design.text import stray_in
+from kdrstat._design.vectors import plain_level
+from kdrstat.exceptions import KdrstatError
+
+_LARGEST_WEIGHT = 1e15
+FEW_CLUSTERS = 12
+
+
+def checked_weights(reading: Reading | None, rows: np.ndarray, rule: str) -> np.ndarray:
+    """For every row of the table, and 0 outside `rows`."""
+    weights = rows.astype(float)
+    if reading is not None and rows.any():
+        given = reading.values(rows)
+        if given.dtype not in (float, bool) or given.ndim != 1:
+            stray = stray_in(given)
+            found = (
+                f", and row {reading.row_name(rows, stray[1])} has {stray[0]!r}" if stray else ""
+            )
+            raise KdrstatError(f"{rule}, one number for each row{found}.")
+        if len(bad := np.flatnonzero(~((given >= 0) & (given < _LARGEST_WEIGHT)))):
+            row = reading.row_name(rows, bad[0])
+            raise KdrstatError(f"{rule}, and row {row} has {given[bad[0]]:g}.")
+        weights[rows] = given
+    return weights
+
+
+def require_complete(name: str, reading: Reading, rows: np.ndarray) -> None:
+    """Dropping such rows would change the design without a word."""
+    if (lacking := reading.missing & rows).any():
+        raise KdrstatError(
+            f"{name} is missing in {lacking.sum():,} of {rows.sum():,} rows, first in row "
+            f"{reading.table.row_name(int(lacking.argmax()))}. Fill it in, or leave those rows "
+            "out with subset."
+        )
+
+
+def sampling_weights(reading: Reading, rows: np.ndarray) -> np.ndarray:
+    weights = checked_weights(reading, rows, "sampling_weights must be finite and at least 0")
+    if rows.any() and not weights.any():
+        raise KdrstatError("sampling_weights are all 0. Give each row 1 over its chance.")
+    return weights
+
+
+def _one_column(name: str, reading: Reading, rows: np.ndarray) -> Any:
+    tree, columns = reading.expression.tree, reading.expression.columns
+    # As arithmetic, 'a + b' would be another variable than the two clusterings that it means in R.
+    is_sum = name == "cluster" and tree[0] in ("sum", "binary") and len(columns) > 1
+    if is_sum or (values := reading.defined_values(rows)).ndim != 1:
+        raise KdrstatError(
+            f"{name} takes one variable, not {reading.label!r}. For nested clusters give the "
+            "largest, and for their cells write 'interaction(a, b)'."
+        )
+    return values
+
+
+def cluster_codes(reading: Reading, rows: np.ndarray) -> np.ndarray:
+    codes, levels = pd.factorize(_one_column("cluster", reading, rows))
+    if len(levels) < 2:
+        raise KdrstatError(
+            f"There is only one cluster, {plain_level(levels[0])!r}, so nothing shows how "
+            "clusters vary. Leave cluster out, or give a finer one."
+        )
+    if len(levels) < min(FEW_CLUSTERS, len(codes)):
+        warn(
+            f"There are only {len(levels)} clusters, so standard errors are rough and tests have "
+            "little power. To condition on a few large groups, pass them as group= instead."
+        )
+    return codes
+
+
+def _comparable(values: Any) -> Any:
+    """Text sorts by its letters, which is the order in time only by chance."""
+    if isinstance(values, pd.Categorical):
+        if values.ordered:
+            return values
+        values = np.asarray(values)
+    if values.dtype != object or not any(isinstance(value, str) for value in values):
+        return values
+    dates = pd.to_datetime(values, format="ISO8601", errors="coerce", utc=True)
+    if dates.isna().any():
+        raise KdrstatError(
+            f"order_by holds text, such as {values[dates.isna().argmax()]!r}, which has no order "
+            "in time. Convert it with pandas.to_datetime or pandas.to_numeric."
+        )
+    return dates
+
+
+def time_ranks(reading: Reading, rows: np.ndarray, clusters: np.ndarray | None) -> np.ndarray:
+    values = _one_column("order_by", reading, rows)
+    ranks = pd.factorize(_comparable(values), sort=True)[0]
+    tied = pd.DataFrame(
+        {"time": ranks, "cluster": 0 if clusters is None else clusters}
+    ).duplicated()
+    if tied.any():
+        row = int(tied.argmax())
+        remedy = "If there are several series, name them with cluster=."
+        raise KdrstatError(
+            f"order_by has tied times: {plain_level(values[row])} occurs again in row "
+            f"{reading.row_name(rows, row)}. "
+            f"{remedy if clusters is None else 'Each cluster needs distinct times.'}"
+        )
+    return ranks

@@ -1,0 +1,53 @@
+"""The user's rows in an order set by their values.
+
+Folds, subsamples and resamples are drawn from this order, so no result depends on the order of
+the rows or columns in the table.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._sample.design import Draw
+from kdrstat._sample.independent import independent_design
+from kdrstat._sample.observations import Observations
+from kdrstat._sample.ordering import inverse_permutation, merged_rows, rotation_free_keys, row_keys
+from kdrstat._sample.study import Sampling, study_design
+
+
+def _coding_free_keys(data: Observations, rows: Ints, weights: Floats) -> Floats:
+    x = data.x[rows]
+    columns = [data.terms.standardization(x, weights)(x), data.given_values[rows]]
+    return rotation_free_keys(np.hstack(columns)).round(9)
+
+
+def _distinct(data: Observations) -> tuple[Ints, Ints]:
+    """One of each distinct row, and each row's place among those."""
+    keys = data.response.row_keys()
+    rows: Ints = np.argsort(keys)
+    if np.diff(keys[rows]).all():
+        return rows, inverse_permutation(rows)
+    factors = [codes for codes in (data.response.codes, data.groups) if codes is not None]
+    numbers = [data.x, data.given_values]
+    rows, positions = merged_rows(
+        keys + row_keys(*numbers), [*numbers, data.response.values], factors
+    )
+    weights = np.bincount(positions, data.weights).astype(float)
+    order = np.lexsort([_coding_free_keys(data, rows, weights), keys[rows]])
+    return rows[order], inverse_permutation(order)[positions]
+
+
+def arranged(data: Observations, sampling: Sampling) -> tuple[Observations, Ints]:
+    """With their design, and where each row went. Independent repeats become counts."""
+    sampling, (rows, positions) = sampling.essential(data.weights), _distinct(data)
+    if sampling.declared:
+        rows = np.lexsort([*sampling.declared, positions])
+        positions = inverse_permutation(rows)
+    counts = np.bincount(positions, data.weights).astype(float)
+    data = data.drawn(Draw(rows, data.design))
+    design = independent_design(data.x, data.response, counts, data.groups)
+    if not sampling.declared:
+        return replace(data, design=design), positions
+    x, y = np.hstack([data.x, data.given_values]), data.response.columns(counts)
+    return replace(data, design=study_design(design, sampling.take(rows), x, y)), positions

@@ -1,0 +1,90 @@
+"""From what the user declares about the sampling to a design, with its size set from the data."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats, Ints, evenly_spaced, row_products
+from kdrstat._numerics.moments import centred
+from kdrstat._numerics.whitening import column_scales
+from kdrstat._sample.dependent import Clustered, Series, Weighted
+from kdrstat._sample.independent import Independent
+from kdrstat._sample.ordering import ranked_by_keys
+
+_PROBED_COLUMNS, _PROBED_RESPONSES = 20, 2
+# Fewer blocks than this would leave a variance too few degrees of freedom.
+_LEAST_BLOCKS = 8
+
+
+class Sampling(NamedTuple):
+    """For each row, or None."""
+
+    clusters: Ints | None = None
+    times: Ints | None = None  # ranks
+    weights: Floats | None = None
+
+    def take(self, rows: Ints) -> "Sampling":
+        return Sampling(*(None if each is None else each[rows] for each in self))  # type: ignore[arg-type]
+
+    def essential(self, counts: Floats) -> "Sampling":
+        """Without what changes nothing: equal weights, clusters of one row, times within any."""
+        clusters, times, weights = self
+        if clusters is not None:
+            times, clusters = None, clusters if np.bincount(clusters, counts).max() > 1 else None
+        return Sampling(
+            clusters, times, weights if weights is not None and np.ptp(weights) else None
+        )
+
+    @property
+    def declared(self) -> list[np.ndarray]:
+        return [each for each in self if each is not None]
+
+
+def _estimating_functions(x: Floats, y: Floats, weights: Floats) -> Floats:
+    """Of a linear regression on a few bounded columns, which stand for those of any fit."""
+    x, y = x[:, evenly_spaced(x.shape[1], _PROBED_COLUMNS)], y[:, :_PROBED_RESPONSES]
+    x, y = (np.tanh(centred(each, weights) / column_scales(each, weights) / 3) for each in (x, y))
+    x, y, roots = centred(x, weights), centred(y, weights), np.sqrt(weights)[:, None]
+    if len(x) > 2 * x.shape[1]:
+        y = y - x @ np.linalg.lstsq(x * roots, y * roots)[0]
+    products = centred(row_products(x, y), weights)
+    return products[:, products.any(axis=0)]
+
+
+def _with_design_effect(design: Clustered, functions: Floats) -> Clustered:
+    effect = design.design_effects(functions).mean() if functions.size else 1
+    return replace(design, design_effect=max(float(effect), 1.0))
+
+
+def _series(rows: Independent, scales: Floats, times: Ints, functions: Floats) -> Clustered:
+    """Blocks of length L miss a share b / L of the variance, with b = 2r / (1 - r^2) for an
+    autocorrelation r. L = sqrt(n b) balances that against the L / n of having few blocks."""
+    n = len(times)
+
+    def in_blocks(length: float) -> Clustered:
+        count = int(np.clip(n / length, min(_LEAST_BLOCKS, n), n))
+        series = Series(rows, scales, 1.0, times * count // n, times, round(n / count))
+        return _with_design_effect(series, functions)
+
+    ordered = functions[np.argsort(times)]
+    lagged = (ordered[1:] * ordered[:-1]).sum(axis=0) / (ordered**2).sum(axis=0)
+    # A faint, slow component shows in long blocks, and not at lag 1.
+    effect = in_blocks(n**0.5).design_effect
+    r = np.clip(max(lagged.max(initial=0), (effect - 1) / (effect + 1)), 1e-3, 0.999)
+    return in_blocks(np.sqrt(n * 2 * r / (1 - r**2)))
+
+
+def study_design(rows: Independent, sampling: Sampling, x: Floats, y: Floats) -> Weighted:
+    """The rows come in an order set by their values, which also numbers the clusters."""
+    clusters, times, scales = sampling
+    scales = np.ones(len(x)) if scales is None else scales / scales.max()
+    scales = scales * (rows.counts @ scales) / (rows.counts @ scales**2)
+    if clusters is None and times is None:
+        return Weighted(rows, scales, 1.0)
+    functions = _estimating_functions(x, y, rows.counts * scales)
+    if times is not None:
+        return _series(rows, scales, times, functions)
+    assert clusters is not None
+    clusters = ranked_by_keys(clusters, np.sqrt(np.arange(len(x))))
+    return _with_design_effect(Clustered(rows, scales, 1.0, clusters), functions)

@@ -1,0 +1,31 @@
+"""The stored form of a sampling design."""
+
+from typing import Any
+
+from kdrstat._sample.dependent import Clustered, Series, Weighted
+from kdrstat._sample.design import SamplingDesign
+from kdrstat._sample.independent import Independent
+
+State = dict[str, Any]
+
+# For each kind beyond independent rows: its type, and the keys of its further fields in order.
+_KINDS: dict[str, tuple[type[Weighted], tuple[str, ...]]] = {
+    "weighted": (Weighted, ("scales", "design_effect")),
+    "clustered": (Clustered, ("scales", "design_effect", "clusters")),
+    "series": (Series, ("scales", "design_effect", "clusters", "times", "block_length")),
+}
+
+
+def write_design(design: SamplingDesign) -> State:
+    if not isinstance(design, Weighted):
+        return {"kind": "independent", "counts": design.weights}
+    kind = next(name for name, (each, _) in _KINDS.items() if type(design) is each)
+    further = {key: getattr(design, key) for key in _KINDS[kind][1]}
+    return {"kind": kind, "counts": design.rows.counts} | further
+
+
+def read_design(state: State, rows: Independent) -> SamplingDesign:
+    if state["kind"] == "independent":
+        return rows
+    kind, keys = _KINDS[state["kind"]]
+    return kind(rows, **{key: state[key] for key in keys})
