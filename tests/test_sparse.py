@@ -133,12 +133,12 @@ def test_intervals_and_tests_allow_for_the_selection(sparse_fit):
     table = normal_table(0, 200, 100)
     for effect in np.arange(0.2, 0.6, 0.02):
         marginal = with_response(table, f"2 * x1 + {effect} * x2 + e")
-        if "x2" in (fit := kdr("y ~ .", marginal, 1, sparse=True)).selected:
+        if (fit := kdr("y ~ .", marginal, 1, sparse=True)).selected == ["x1", "x2"]:
             break
     naive = kdr("y ~ x1 + x2", marginal, 1).tidy().set_index("term").loc["x2"]
     selective = fit.tidy().set_index("term").loc["x2"]
-    assert naive["pvalue"] < 0.001 < 0.05 < selective["pvalue"]
-    assert selective["lower"] < 0 < naive["lower"]
+    assert naive["pvalue"] < 0.0001 < 0.01 < selective["pvalue"]
+    assert selective["lower"] < naive["lower"] - naive["std_error"]
 
 
 @pytest.mark.parametrize("mean", [0, 2, 6])

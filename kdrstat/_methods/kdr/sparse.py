@@ -25,6 +25,8 @@ ENTERING, STAYING, BEYOND_DOUBT = 1.0, 0.02, 1e-10
 PROPOSALS, PATIENCE, MOST_ROUNDS = 4, 2, 10
 # Twice the information that a direction must bring beyond its terms' critical values.
 COST_OF_DIRECTION = 8.0
+# And that any selection must bring, since a link fitted to noise makes its own term look clear.
+COST_OF_OPENING = 6.0
 # In paired standard errors, how much better the elastic net must predict: than some terms, or none.
 MARGIN, MARGIN_OVER_NONE = 1.0, 2.0
 NEGLIGIBLE_GAIN = 0.02
@@ -125,7 +127,8 @@ class TermSearch:
                 best, tried = found, _NONE
             else:
                 tried, failures = np.append(tried, proposals), failures + 1
-        return best
+        is_signal = best.supported and best.merit > self.empty.merit + COST_OF_OPENING
+        return best if is_signal else self.empty
 
     def _working(
         self, state: _State, straightened: bool = False
