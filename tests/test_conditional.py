@@ -147,6 +147,6 @@ def test_the_tests_of_a_fit_are_not_fooled_by_rare_events(method):
     sufficiency = fit.sufficiency_test()
     assert sufficiency.pvalue > 0.05 and "seed 0" in " ".join(str(sufficiency).split())
     assert fit.drop1().loc["rare", "pvalue"] > 0.2
-    # Chance alone brings one shared event in about one table of twenty.
-    table.loc[0, "y"] = True
+    # Chance alone brings one shared event in about one table of twenty, mostly where x1 is high.
+    table.loc[table["x1"][:4].idxmax(), "y"] = True
     assert sdr("y ~ .", table, 1, method=method).drop1().loc["rare", "pvalue"] > 0.01

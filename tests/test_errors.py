@@ -172,7 +172,6 @@ CALLS = {
         "y ~ .", large(1000, 600), 1, method="mave"
     ),
     "'f' is the group": lambda t: kdr("y ~ x1 + f", labelled(t), 1, group="f"),
-    "pass it as group=": lambda t: kdr("y ~ x1 | x2", t, 1),
     "bandwidth must be a positive number, not -1": lambda t: kdr("y ~ .", t, 1, bandwidth=-1),
     "regularization must be 'auto' or a positive": lambda t: kdr(
         "y ~ .", t, 1, regularization="cv"

@@ -15,7 +15,7 @@ from kdrstat._design.response import read_response
 
 
 def matrix(formula, data):
-    blueprint, x = read_predictors(model_frame(formula, data))
+    blueprint, x, _ = read_predictors(model_frame(formula, data))
     return pd.DataFrame(x, columns=blueprint.used_names)
 
 
@@ -193,7 +193,7 @@ def test_a_wide_table_is_read_without_a_square_matrix():
     wide.iloc[:, 8:p] = 1.0
     tracemalloc.start()
     with pytest.warns(UserWarning, match=r"Left out as constant: 'x9', .* \(2,992 columns\)"):
-        blueprint, x = read_predictors(model_frame("e ~ .", wide))
+        blueprint, x, _ = read_predictors(model_frame("e ~ .", wide))
     assert blueprint.term_margins == [[]] * p
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -202,7 +202,7 @@ def test_a_basis_is_that_of_formulaic(table, term):
 
 
 def test_a_natural_spline_continues_as_a_line(table):
-    blueprint, x = read_predictors(model_frame("y ~ ns(x1, knots = c(1, 0))", table))
+    blueprint, x, _ = read_predictors(model_frame("y ~ ns(x1, knots = c(1, 0))", table))
     knots = [table["x1"].min(), 0, 1, table["x1"].max()]
     curve = CubicSpline(knots, [0, 2, -1, 3], bc_type="natural")
     slopes = np.linalg.lstsq(x, curve(table["x1"]))[0]
