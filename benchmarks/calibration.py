@@ -112,7 +112,7 @@ def _choices(options, model, seed):
 
 def dimension():
     names = [A, "B a=0.5", "notched cube", "ring", "pure noise", "product", "mean and spread"]
-    tabulate(partial(_choices, {"d is right": {}}), names)
+    tabulate(partial(_choices, {"d is right": {}}), names, 100)
 
 
 def criteria():
