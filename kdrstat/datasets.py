@@ -1,4 +1,4 @@
-"""Three classic tables. `describe` gives the source, credit and licence of each."""
+"""Four classic tables. `describe` gives the source, credit and licence of each."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from kdrstat._checks import one_of
 
 __all__ = ["describe", "load"]
 
-_FACTORS = {"ais": ["Sex", "Sport"], "banknote": ["Status"], "wine": ["Cultivar"]}
+_FACTORS = {"ais": ["Sex", "Sport"], "banknote": ["Status"], "gbsg": [], "wine": ["Cultivar"]}
 
 
 def _folder() -> Path:
@@ -18,7 +18,7 @@ def _folder() -> Path:
 
 
 def load(name: str) -> pd.DataFrame:
-    """A fresh copy of "banknote", "wine" or "ais".
+    """A fresh copy of "banknote", "wine", "ais" or "gbsg".
 
     Examples
     --------

@@ -36,7 +36,8 @@ def compare(
     Parameters
     ----------
     methods : list of str
-        Any of `sdr`'s, each with its default options.
+        Any of `sdr`'s, each with its default options. For a censored response the default is
+        KDR, Cox and SIR, and the score is the concordance.
     n_resamples : int
         For each method's bootstrap stability; 0 leaves it out.
 
@@ -52,11 +53,10 @@ def compare(
     >>> result.table.loc["sir", "note"]
     'SIR with 2 classes has 1 direction, and is shown with d = 1.'
     """
-    estimators = estimators_named(methods)
     rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
     rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
     problem = read_problem(formula, data, rng, **rows)
-    d = checked_d(d, problem)
+    estimators, d = estimators_named(methods, problem.data), checked_d(d, problem)
     results = compare_methods(
         problem.data,
         [suited(each, problem) for each in estimators],

@@ -54,6 +54,8 @@ def dependence(
     regularization = positive_number("regularization", regularization)
     kernels = response_kernel, kernel, given_kernel
     blocks = read_blocks(formula, data, kernels, standardize, subset=subset, missing=missing)
+    if blocks.tested[0].is_censored:
+        raise KdrstatError("These measures cannot take censoring. Use independence_test().")
     y, x = (block.gram for block in blocks.tested)
     given = [] if blocks.given is None else [blocks.given.gram]
     if measure == "auto":

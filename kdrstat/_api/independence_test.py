@@ -9,6 +9,7 @@ from kdrstat._inference.adjustment.regression import Given
 from kdrstat._inference.conditional import (
     ConditionalTest,
     conditional_test,
+    hazard_test,
     principal_coordinates,
 )
 from kdrstat._inference.design_based import design_based_test
@@ -99,7 +100,7 @@ def independence_test(
         blocks.sampling_labels,
     )
     found: HsicTest | ConditionalTest
-    if blocks.given is not None:
+    if blocks.given is not None or blocks.tested[0].is_censored:
         found = _conditional(blocks, blocks.given, null, resampling)
         report = conditional_document(setting, found)
     elif blocks.is_mutual:
@@ -127,11 +128,14 @@ def _mutual(blocks: Blocks, null: str, resampling: Resampling) -> HsicTest:
     return design_based_test(pairs[::-1], shares, blocks.design, null, resampling)
 
 
-def _conditional(blocks: Blocks, z: Block, null: str, resampling: Resampling) -> ConditionalTest:
+def _conditional(
+    blocks: Blocks, z: Block | None, null: str, resampling: Resampling
+) -> ConditionalTest:
     if null != "auto":
         raise KdrstatError(f"The conditional test has no {null} null. Leave null at 'auto'.")
-    given = Given(z.numbers, z.factors)
-    if not z.is_default:
+    given = Given(z.numbers, z.factors) if z else Given(blocks.tested[0].numbers[:, :0], [])
+    if z and not z.is_default:
         given = Given(principal_coordinates(z.gram.factor()), [])
     y, x = (block.as_response() for block in blocks.tested)
-    return conditional_test(x, y, given, blocks.design, resampling.n_resamples, resampling.seed)
+    test = hazard_test if y.is_censored else conditional_test
+    return test(x, y, given, blocks.design, resampling.n_resamples, resampling.seed)

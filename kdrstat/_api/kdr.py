@@ -37,8 +37,8 @@ def kdr(
     ----------
     formula : str
         As in R, such as ``"y ~ ."`` or ``"cbind(y1, y2) ~ log(x) + f"``. ``"y ~ a + b | age"``
-        reduces a and b, given age. A formula can call your functions, so do not take it from
-        someone you do not trust.
+        reduces a and b, given age, and ``"Surv(time, event) ~ ."`` has a censored response. A
+        formula can call your functions, so do not take it from someone you do not trust.
     data : pandas or polars DataFrame, or dict of columns
     d : int or "auto"
         The number of directions. "auto" chooses it by cross-validation, and may choose 0.

@@ -35,7 +35,7 @@ def sdr(
     ----------
     method : str
         "sir", "save", "phd" (from residuals), "phdy", "directional", "contour", "mave",
-        "csmave", "gkdr", "lasso_sir" or "kdr".
+        "csmave", "gkdr", "lasso_sir" or "kdr"; and "cox" for a censored response.
     n_slices : int, or one for each numeric response
         For "sir", "save" and "directional"; by default max(8, p + 3), as in R's dr. Ties stay in
         one slice, and classes are slices of their own.

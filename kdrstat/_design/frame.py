@@ -1,5 +1,6 @@
 """The model frame: a formula's variables on the rows that it can use."""
 
+import inspect
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,8 @@ from kdrstat._design.sampling import (
     sampling_weights,
     time_ranks,
 )
-from kdrstat._design.syntax import Node, names_in, parse, walk
+from kdrstat._design.survival import surv_arguments
+from kdrstat._design.syntax import Node, label, names_in, parse, walk
 from kdrstat._design.table import Table, caller_scope
 from kdrstat._design.terms import Terms, expand_terms, split_formula
 from kdrstat._design.variables import Variable, read_variable
@@ -56,6 +58,7 @@ class ModelFrame:
     n_dropped: int  # for missing values
     sampling: Sampling
     sampling_labels: dict[str, str]  # by argument
+    surv_label: str | None  # if the response's variables are the arguments of Surv
 
     def row_name(self, row: int) -> str:
         return str(self.index[row])
@@ -143,6 +146,16 @@ def _read_sampling(
     return rows, Sampling(clusters, times, weights)
 
 
+def _surv_call(responses: list[Node], table: Table) -> Node | None:
+    """The caller's own function of that name comes first, as always."""
+    calls = [node for node in responses if node[:2] == ("call", "Surv")]
+    if not calls or inspect.isfunction(table.scope.get("Surv")):
+        return None
+    if len(responses) > 1:
+        raise KdrstatError("Surv must be the whole response. Fit the other responses apart.")
+    return calls[0]
+
+
 def model_frame(
     formula: str,
     data: Any,
@@ -181,7 +194,8 @@ def model_frame(
     weighting, grouping = _option("weights", weights, table), _option("group", group, table)
     declared = {k: each for k, v in design.items() if (each := _option(k, v, table))}
     options = [*filter(None, (weighting, grouping)), *declared.values()]
-    responses = bind(list(dict.fromkeys(sides.responses)))
+    surv = _surv_call(sides.responses, table)
+    responses = bind(surv_arguments(surv) if surv else list(dict.fromkeys(sides.responses)))
     given_terms, given = None, list[Expression]()
     # The side with a '.' comes last, so that it can leave out what the other one uses.
     if sides.given is not None and ("symbol", ".") not in walk(sides.given):
@@ -201,6 +215,8 @@ def model_frame(
     complete = _complete_rows(everything, chosen, missing)
     counts = checked_weights(by_weight, complete, "weights must be finite counts of at least 0")
     kept, sampling = _read_sampling(declared, table, counts > 0)
+    if surv and opaque[0]:
+        raise KdrstatError("A censored response has no response kernel. Leave response_kernel out.")
     if not kept.any():
         raise KdrstatError("There are no rows to use. Check the data, subset and weights.")
     slips.warn_of_lost_rows(everything, chosen, complete)
@@ -224,6 +240,7 @@ def model_frame(
         n_dropped=int(chosen.sum() - complete.sum()),
         sampling=sampling,
         sampling_labels={name: each.label for name, each in declared.items()},
+        surv_label=label(surv) if surv else None,
     )
     _warn_of_slips(frame, table, kept, terms.unnamed | (given_terms or terms).unnamed)
     return frame

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from kdrstat._checks import seed_from
@@ -10,12 +11,15 @@ from kdrstat._design.blueprint import Blueprint, read_predictors
 from kdrstat._design.frame import model_frame
 from kdrstat._design.response import ResponseNames, read_response
 from kdrstat._design.sides import read_block, reads_objects
+from kdrstat._design.survival import joined_rows
 from kdrstat._numerics.arrays import Ints
 from kdrstat._numerics.kernels import is_automatic
 from kdrstat._sample.arrangement import arranged
 from kdrstat._sample.independent import Independent
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.responses import KernelFactor
+from kdrstat._sample.study import Sampling
+from kdrstat._sample.survival import Censored
 from kdrstat.exceptions import KdrstatError
 
 LEAST_ROWS = 8
@@ -32,6 +36,24 @@ class Problem:
     n_dropped: int
     seed: int
     sampling_labels: dict[str, str]  # of cluster, order_by and sampling_weights, where given
+
+
+def _in_own_order(data: Observations, sampling: Sampling) -> tuple[Observations, Ints]:
+    """Rows that merely carry on a follow-up are joined first, so splitting one changes nothing."""
+    response = data.response
+    if not (isinstance(response, Censored) and response.enters_late):
+        return arranged(data, sampling)
+    others = [data.weights, *sampling.essential(data.weights).declared]
+    alike = np.column_stack(
+        [data.x, data.given_values, *others, *([] if data.groups is None else [data.groups])]
+    )
+    rows, places = np.unique(
+        joined_rows(response.values, response.codes, alike), return_inverse=True
+    )
+    joined = data.take(rows)
+    np.minimum.at(joined.response.values[:, 0], places, response.start)
+    joined, positions = arranged(joined, sampling.take(rows))
+    return joined, positions[places]
 
 
 def read_problem(
@@ -66,7 +88,7 @@ def read_problem(
         formula.strip(),
         blueprint,
         names,
-        *arranged(rows_read, frame.sampling),
+        *_in_own_order(rows_read, frame.sampling),
         frame.index,
         frame.n_dropped,
         seed,

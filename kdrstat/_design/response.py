@@ -7,8 +7,10 @@ import numpy as np
 
 from kdrstat._design.frame import ModelFrame
 from kdrstat._design.screening import is_constant, warn_of_wild_values
+from kdrstat._design.survival import read_times
 from kdrstat._design.variables import Variable, factorize, level_name
 from kdrstat._sample.responses import Response, observed_response
+from kdrstat._sample.survival import Censored
 from kdrstat.exceptions import KdrstatError
 
 _FEW_VALUES = 10
@@ -44,6 +46,9 @@ def _values_if_few(column: np.ndarray) -> np.ndarray | None:
 
 
 def read_response(frame: ModelFrame) -> tuple[ResponseNames, Response]:
+    if frame.surv_label:
+        times = read_times(frame.response.variables, frame.index)
+        return ResponseNames(frame.surv_label, [], None), Censored(*times)
     variables, few_values = list(frame.response.variables), 0
     for variable in variables:
         if variable.levels is not None and len(variable.levels) < 2:

@@ -9,12 +9,14 @@ import numpy as np
 from kdrstat._design.frame import ModelFrame, Side
 from kdrstat._design.matrix import column_names, model_matrix
 from kdrstat._design.screening import is_constant, warn_left_out, warn_of_wild_values
+from kdrstat._design.survival import read_times
 from kdrstat._numerics.anova import pairwise_interactions, with_main_effects
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.gram import Gram, product_of
 from kdrstat._numerics.kernels import Delta, Gaussian, Kernel, gram_of, is_automatic
 from kdrstat._sample.ordering import cells_of
 from kdrstat._sample.responses import KernelFactor, Response, observed_response
+from kdrstat._sample.survival import Censored
 from kdrstat.exceptions import KdrstatError
 
 
@@ -33,6 +35,7 @@ class Block:
     kernel: Any
     own_gram: Gram | None = None
     is_whole: bool = False  # one column of whole numbers, which may be codes
+    is_censored: bool = False  # the numbers are starts and stops, and the factor marks events
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -74,6 +77,8 @@ class Block:
         return [with_main_effects(self.gram, *columns), pairwise_interactions(*columns)]
 
     def as_response(self) -> Response:
+        if self.is_censored:
+            return Censored(self.numbers, self.factors[0])
         if self.is_default:
             return observed_response(self.numbers, self.classes)
         return KernelFactor.of(self.gram.factor())
@@ -99,6 +104,11 @@ def _own_gram(side: Side, frame: ModelFrame, kernel: Any) -> Gram:
 
 
 def read_block(side: Side, frame: ModelFrame, kernel: Any, standardize: bool) -> Block:
+    if side is frame.response and frame.surv_label:
+        if not is_automatic(kernel):
+            raise KdrstatError("A censored response has no kernel. Leave response_kernel out.")
+        times, events = read_times(side.variables, frame.index)
+        return Block(frame.surv_label, times, [events], kernel, is_censored=True)
     label, variables = " + ".join(side.term_labels), side.variables
     numbers = np.empty((len(frame.weights), 0))
     if reads_objects(kernel):

@@ -87,7 +87,7 @@ def analyse(
             found.sufficiency = sufficiency_test(data, solution.model, QUICK_ROWS)
     if solution.d and compare:
         with found.attempting("comparison"):
-            estimators = estimators_named(DEFAULT_METHODS, solution.estimator)
+            estimators = estimators_named(DEFAULT_METHODS, data, solution.estimator)
             found.comparison = compare_methods(
                 data, estimators, solution.d, 0, seed, n_jobs, solution
             )

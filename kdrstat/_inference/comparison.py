@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,10 @@ import numpy as np
 from kdrstat._checks import one_of, whole_number
 from kdrstat._inference.bootstrap import DEGENERATE, bootstrap
 from kdrstat._inference.criteria import solve_by_choice
-from kdrstat._inference.forecast import fold_losses, in_row_order, skill
-from kdrstat._inference.parallel import checked_jobs, run_tasks
+from kdrstat._inference.forecast import held_out_score
+from kdrstat._inference.parallel import checked_jobs
 from kdrstat._inference.solution import Solution
-from kdrstat._methods.registry import METHODS, Estimator
-from kdrstat._sample.design import N_FOLDS
+from kdrstat._methods.registry import DEFAULT_CENSORED_METHODS, DEFAULT_METHODS, METHODS, Estimator
 from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
 
@@ -37,8 +35,12 @@ class MethodResult:
     median_angle: float = np.nan
 
 
-def estimators_named(methods: Any, own: Estimator | None = None) -> list[Estimator]:
+def estimators_named(
+    methods: Any, data: Observations, own: Estimator | None = None
+) -> list[Estimator]:
     """With their default options; a fit's own method comes first and keeps its options."""
+    if methods is DEFAULT_METHODS and data.response.is_censored:
+        methods = DEFAULT_CENSORED_METHODS
     if isinstance(methods, str) or not isinstance(methods, Sequence) or not methods:
         raise KdrstatError("methods must be a list of names, such as ['kdr', 'sir', 'save'].")
     names = dict.fromkeys(one_of("Each method", name, METHODS) for name in methods)
@@ -79,9 +81,9 @@ def compare_methods(
             solution = result.solution = result.solution or _fit_timed(
                 result, data, d, seed, n_jobs
             )
-            work = partial(fold_losses, solution.estimator, part, solution.d, folds)
-            losses = run_tasks(work, range(N_FOLDS), n_jobs, result.estimator.method.label)
-            result.score, result.se = skill(part, in_row_order(losses, folds))
+            result.score, result.se = held_out_score(
+                solution.estimator, part, solution.d, folds, n_jobs
+            )
             if n_resamples:
                 moved = bootstrap(solution, n_resamples, seed, n_jobs, QUICK_ROWS).movements[-1]
                 result.median_angle = float(np.degrees(np.median(moved.angles[:, 0])))

@@ -115,10 +115,10 @@ def tested_dimension(estimator: Estimator, data: Observations, max_d: int | None
             f"{estimator.method.label} has no large-sample dimension test. "
             "Use select_dimension() with criterion='cv' or 'permutation'."
         )
-    if not data.design.is_exchangeable:
+    if data.response.is_censored or not data.design.is_exchangeable:
         raise KdrstatError(
-            f"{estimator.method.label}'s dimension test assumes independent rows of equal weight. "
-            "With this design, use criterion='cv' or 'permutation'."
+            f"{estimator.method.label}'s dimension test assumes independent rows of equal weight, "
+            "and no censoring. Use criterion='cv' or 'permutation'."
         )
     top = min(max_d or FIRST_MAX_D + 1, estimator.most_directions(data)[0])
     return _sequential([test(data, m, **estimator.options) for m in range(top)])
@@ -138,7 +138,7 @@ def permutation_dimension(
         check = Sufficiency(data, estimator.fit(data, m))
         statistic, pvalue = check.test()
         # Rows that cannot be shuffled keep the null of random signs on the sampled units.
-        if data.design.is_exchangeable:
+        if check.design.is_exchangeable:
             seeds = [(seed, m, i) for i in range(n_resamples)]
             draws = run_tasks(check.shuffled_statistic, seeds, n_jobs, f"Test of d = {m}")
             pvalue = monte_carlo_pvalue(statistic, np.array(draws))

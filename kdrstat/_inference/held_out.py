@@ -17,6 +17,7 @@ from kdrstat._numerics.whitening import column_scales
 from kdrstat._sample.design import N_FOLDS
 from kdrstat._sample.features import ResponseKernel
 from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.hazard import SurvivalPredictor
 from kdrstat._smoothing.predictor import fit_predictor, tuned_kernel, whitened_left_out
 from kdrstat._smoothing.regression import Covariates, Regression, with_noise_floor
 from kdrstat.exceptions import KdrstatError
@@ -51,16 +52,30 @@ def _row_losses(model: Model, judge: ResponseKernel, data: Observations, held: A
     return np.column_stack([(each**2).sum(axis=1) for each in errors])
 
 
+def _hazard_losses(
+    data: Observations, train: Observations, candidates: Sequence[Candidate]
+) -> Floats:
+    """(rows, 2, candidates): the partial likelihood's losses, and no squared errors."""
+    losses = np.zeros((len(data), 2, len(candidates)))
+    for k, (estimator, d) in enumerate(candidates):
+        predictor = estimator.fit(train, d, rough=True).predictor(train)
+        assert isinstance(predictor, SurvivalPredictor)
+        losses[:, 0, k] = predictor.losses(data)
+    return losses
+
+
 def _fold_losses(
     data: Observations,
     candidates: Sequence[Candidate],
     judging: Candidate,
     task: tuple[Any, ResponseKernel | None],
-) -> tuple[Floats, ResponseKernel]:
+) -> tuple[Floats, ResponseKernel | None]:
     held, judge = task
     train, fitted = data.take(data.design.training(held)), list(candidates)
     fitted += [] if judge or judging in candidates else [judging]
     try:
+        if data.response.is_censored:
+            return _hazard_losses(data, train, candidates)[held], None
         models = [estimator.fit(train, d, rough=True) for estimator, d in fitted]
         if judge is None:
             model, broad = models[fitted.index(judging)], train.response.broad_features
@@ -100,5 +115,7 @@ class CrossValidation:
         losses, weights = np.concatenate(self.found, axis=2), self.data.weights
         least = np.tensordot(weights, losses[:, :, :2], 1).min(axis=1, keepdims=True)
         knees = _KNEES * (least / weights.sum() + self.data.response.noise_floor) + 1e-12
-        tempered = (knees * np.log1p(losses / knees)).swapaxes(0, 1)
-        return [each / (weights @ each[:, 0] / weights.sum()) for each in tempered if each.any()]
+        # A log likelihood is on that scale already.
+        tempered = losses if self.data.response.is_censored else knees * np.log1p(losses / knees)
+        found = (each for each in tempered.swapaxes(0, 1) if each.any())
+        return [each / abs(weights @ each[:, 0] / weights.sum()) for each in found]

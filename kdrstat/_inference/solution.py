@@ -9,7 +9,7 @@ import numpy as np
 
 from kdrstat._checks import positive_number
 from kdrstat._inference.geometry import Geometry
-from kdrstat._inference.standard_errors import MOST_SANDWICH_ROWS, Sandwich
+from kdrstat._inference.standard_errors import AMPLE, MOST_SANDWICH_ROWS, Sandwich
 from kdrstat._methods.model import Model, TermEvidence
 from kdrstat._methods.registry import Estimator, term_evidence
 from kdrstat._numerics.arrays import Floats
@@ -18,7 +18,8 @@ from kdrstat._numerics.threads import single_threaded
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.design import Draw
 from kdrstat._sample.observations import Observations
-from kdrstat._smoothing.predictor import Predictor, fit_predictor
+from kdrstat._smoothing.hazard import SurvivalPredictor
+from kdrstat._smoothing.predictor import Predictor
 from kdrstat.exceptions import KdrstatError
 
 _JACKKNIFE_GROUPS = 10
@@ -30,7 +31,7 @@ class Solution:
     estimator: Estimator
     model: Model  # its basis is the directions as they are presented
     geometry: Geometry
-    stored_predictor: Predictor | None = None
+    stored_predictor: Predictor | SurvivalPredictor | None = None
 
     @property
     def d(self) -> int:
@@ -49,21 +50,22 @@ class Solution:
 
     @cached_property
     @single_threaded
-    def predictor(self) -> Predictor | None:
-        return self.stored_predictor or fit_predictor(
-            self.data, self.basis, self.model.left_out_scores(self.data)
-        )
+    def predictor(self) -> Predictor | SurvivalPredictor | None:
+        return self.stored_predictor or self.model.predictor(self.data)
 
     @cached_property
     @single_threaded
     def sandwich(self) -> Sandwich | None:
         """None for a method that does not know the influence of each row."""
-        part = self.data.drawn(self.data.design.variance_sample(MOST_SANDWICH_ROWS))
+        part = self.model.regression_rows(self.data) if self.model.kernels else self.data
+        part = part.drawn(part.design.variance_sample(MOST_SANDWICH_ROWS))
         local = self.model.linearization(part)
         if local is None:
             return None
         sandwich = Sandwich(local, self.model.smoother(part), part.design)
-        if (sandwich.is_faint or sandwich.is_small) and len(self.data) >= _JACKKNIFE_GROUPS:
+        if (sandwich.is_faint or self.data.design.n_units < AMPLE) and len(
+            self.data
+        ) >= _JACKKNIFE_GROUPS:
             # Very few clusters give no folds.
             with suppress(KdrstatError):
                 sandwich.widen_to(self._jackknife_errors(), self.basis, self.geometry)

@@ -20,7 +20,10 @@ def n_events(columns: Floats, weights: Floats) -> Floats:
 
 def _fewest_events(response: Response, weights: Floats) -> float:
     sizes = np.bincount(response.codes, weights)
-    return min(sizes[sizes > 0].min(), n_events(response.values, weights).min(initial=np.inf))
+    return min(
+        sizes[sizes > 0].min(),
+        n_events(response.values[:, int(response.is_censored) :], weights).min(initial=np.inf),
+    )
 
 
 def is_sparse(data: Observations, columns: Floats) -> bool:

@@ -25,7 +25,7 @@ MOST_SANDWICH_ROWS = 20_000
 _ROWS_PER_LOADING = 3
 # With fewer sampled units than this, or a chi-square for the signal under it, the tuning is too
 # uncertain to be taken as given. The signal is then weak if allowing for it doubles the variance.
-_AMPLE, _WEAK_INFLATION = 100, 2.0
+AMPLE, _WEAK_INFLATION = 100, 2.0
 
 
 class Sandwich:
@@ -62,7 +62,7 @@ class Sandwich:
         self.n_rows = len(regression.x)
         gain, null = predictability(ridge, ridge.targets), scores.on_covariates(on_scores)
         gain -= predictability(null, ridge.targets) if null else 0
-        self.is_faint, self.is_small = regression.size * gain < _AMPLE, design.n_units < _AMPLE
+        self.is_faint = regression.size * gain < AMPLE
         self.inflation = 1.0
         self.is_crowded = _ROWS_PER_LOADING * self.supported * len(kernel.axes) > design.n_units
 

@@ -52,9 +52,9 @@ class Sufficiency:
     """
 
     def __init__(self, data: Observations, model: Model) -> None:
+        self.is_sparse, data = is_sparse(data, data.x), model.regression_rows(data)
         self.design = data.design
         self.weights = weights = data.weights
-        self.is_sparse = is_sparse(data, data.x)
         (n, p), d = data.x.shape, model.basis.shape[1]
         if 3 * (d + 1) * (p - d) > 2 * n:
             raise KdrstatError(

@@ -30,7 +30,12 @@ def _term_row(solution: Solution, d: int | None, quick: bool, columns: Ints) -> 
     is_trusted, row = not is_sparse(data, data.x[:, columns]), untested
     if estimator.method.coordinate_test is not None:
         row = estimator.method.coordinate_test(data, columns, d, **estimator.options)
-        if is_trusted and data.design.is_exchangeable and np.isfinite(row["pvalue"]):
+        if (
+            is_trusted
+            and data.design.is_exchangeable
+            and not data.response.is_censored
+            and np.isfinite(row["pvalue"])
+        ):
             return row
     elif is_trusted and sandwich is not None and sandwich.can_test(columns):
         return sandwich.wald_test(columns)

@@ -9,8 +9,11 @@ from kdrstat._numerics.moments import mean
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.design import Draw
 from kdrstat._sample.observations import Observations
+from kdrstat._sample.survival import RiskSets
+from kdrstat._smoothing.hazard import SurvivalPredictor, fit_survival_predictor, tuned_log_hazards
 from kdrstat._smoothing.linearization import Linearization
 from kdrstat._smoothing.model import KernelModel
+from kdrstat._smoothing.predictor import Predictor, fit_predictor, whitened_scores
 from kdrstat._smoothing.tuning import smoother_on_scores
 
 # A row of a table of tests: "statistic", "pvalue", and whatever else the test has.
@@ -67,6 +70,18 @@ class Model:
         """Of each fitted row as if it were new, or as near to that as the method can tell."""
         return Affine(mean(data.x, data.weights), self.basis)(data.x)
 
+    def predictor(self, data: Observations) -> Predictor | SurvivalPredictor | None:
+        scores = self.left_out_scores(data)
+        if risk := RiskSets.of(data):
+            return fit_survival_predictor(data, risk, self.basis, scores)
+        return fit_predictor(data, self.basis, scores)
+
+    def regression_rows(self, data: Observations) -> Observations:
+        """Those that least squares fits: for a censored response, its working rows at this fit."""
+        if not (risk := RiskSets.of(data)):
+            return data
+        return risk.working(tuned_log_hazards(risk, whitened_scores(data, self.basis)(data.x))[0])
+
     def misfits(self, data: Observations) -> Floats | None:
         """The size of each row's residual, where a few hard rows can decide the fit."""
         return None
@@ -76,5 +91,5 @@ class Model:
         return None
 
     def linearization(self, data: Observations) -> Linearization | None:
-        """The influence of each row on the subspace."""
+        """The influence of each of the `regression_rows` on the subspace."""
         return None

@@ -7,7 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from kdrstat._methods import candidate, contour, directional, gkdr, lasso_sir, mave, phd, save, sir
+from kdrstat._methods import (
+    candidate,
+    contour,
+    cox,
+    directional,
+    gkdr,
+    lasso_sir,
+    mave,
+    phd,
+    save,
+    sir,
+)
 from kdrstat._methods.kdr import estimator as kdr
 from kdrstat._methods.model import Model, Refitter, TestRow
 from kdrstat._numerics.arrays import Floats
@@ -26,6 +37,7 @@ class Method:
     model_type: type[Model] = Model
     takes_groups: bool = False
     takes_covariates: bool = False
+    takes_censoring: bool = False
     takes_response_kernel: bool = False
     takes_wide_tables: bool = False
     takes_working_dimension: bool = False  # in its coordinate test
@@ -62,6 +74,7 @@ METHODS = {
         kdr.KdrModel,
         takes_groups=True,
         takes_covariates=True,
+        takes_censoring=True,
         takes_response_kernel=True,
         takes_wide_tables=True,
         rough_options={"tolerance": 0.05, "max_iter": 30},
@@ -74,6 +87,7 @@ METHODS = {
         sir.fit,
         _SLICES,
         takes_groups=True,
+        takes_censoring=True,
         takes_working_dimension=True,
         most_directions=sir.most_directions,
         dimension_test=sir.dimension_test,
@@ -115,8 +129,18 @@ METHODS = {
         most_directions=lasso_sir.most_directions,
     ),
     "directional": Method("Directional", "Directional regression", directional.fit, _SLICES),
+    "cox": Method(
+        "Cox",
+        "Cox's proportional hazards",
+        cox.fit,
+        takes_covariates=True,
+        takes_censoring=True,
+        check_request=cox.check_request,
+        most_directions=cox.most_directions,
+    ),
 }
 DEFAULT_METHODS = ("kdr", "sir", "save", "phd")
+DEFAULT_CENSORED_METHODS = ("kdr", "cox", "sir")
 
 
 @dataclass(frozen=True)
@@ -153,6 +177,8 @@ class Estimator:
         if data.given is not None and not method.takes_covariates:
             remedy = ", or pass a factor as group=" if method.takes_groups else ""
             raise KdrstatError(f"{method.label} cannot adjust for covariates. Use KDR{remedy}.")
+        if data.response.is_censored and not method.takes_censoring:
+            raise KdrstatError(f"{method.label} cannot take censoring. Use KDR, Cox or SIR.")
         if not method.takes_response_kernel:
             data.response.require_values(method.label)
         most, reason = self.most_directions(data)

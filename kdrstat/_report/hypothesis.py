@@ -157,6 +157,8 @@ def mutual_document(setting: Setting, found: HsicTest) -> Document:
 
 
 def _features(block: Block) -> str:
+    if block.is_censored:
+        return "linear in the martingale residual of each period"
     if not block.is_default:
         return block.gram.description
     parts = ["linear in the residual's location, spread and shape"] if block.numbers.size else []
@@ -165,7 +167,7 @@ def _features(block: Block) -> str:
 
 def conditional_document(setting: Setting, found: ConditionalTest) -> Document:
     (y, x), given = setting.tested, setting.given
-    assert given is not None
+    names = [*(["the period"] if y.is_censored else []), *([given.label] if given else [])]
     regression = f"least squares on {found.n_terms:,} terms, chosen stepwise"
     if found.is_exact:
         regression = f"the means of {found.n_terms:,} cells"
@@ -178,17 +180,17 @@ def conditional_document(setting: Setting, found: ConditionalTest) -> Document:
         f"strongest component: {_COMPONENTS[found.component]}",
         f"response kernel: {_features(y)}",
         f"predictor kernel: {_features(x)}",
-        *([] if given.is_default else [f"given kernel: {given.gram.description}"]),
-        f"regression on {given.label}: {regression}",
+        *([f"given kernel: {given.gram.description}"] if given and not given.is_default else []),
+        f"regression on {' and '.join(names)}: {regression}",
         null,
     ]
     return hypothesis_document(
-        "Kernel conditional independence test",
+        "Kernel conditional independence test" if given else "Kernel log-rank test",
         setting.formula,
         ("T", found.statistic),
         len(y),
         found.pvalue,
-        f"the two sides are dependent given {given.label}",
+        "the two sides are dependent" + (f" given {given.label}" if given else ""),
         details,
         _notes(setting),
     )
@@ -200,6 +202,7 @@ def weaknesses(setting: Setting, found: HsicTest | ConditionalTest) -> list[str]
     for block in setting.tested:
         columns = np.column_stack([block.numbers, *block.factors])
         events = n_events(columns, np.ones(len(block))).sum()
+        events = block.factors[0].sum() if block.is_censored else events
         if columns.size and events <= min(_FEW_EVENTS, len(block) / 5):
             messages.append(
                 f"Too few events: {block.label!r} differs from its usual value in only "

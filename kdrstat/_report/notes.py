@@ -8,6 +8,7 @@ from kdrstat._inference.solution import Solution
 from kdrstat._inference.standard_errors import Sandwich
 from kdrstat._report.sampling import design_words
 from kdrstat._report.selection import selection_lines
+from kdrstat._smoothing.hazard import horizon_of
 
 NO_DEPENDENCE = "No dependence was found: no direction predicts held-out rows better than none."
 NO_TERM = "No term was selected: none stands out from noise."
@@ -27,6 +28,10 @@ def _listed(names: list[str]) -> str:
 
 def _response(problem: Problem) -> str:
     response = problem.response
+    if (data := problem.data).response.is_censored:
+        share = data.weights @ data.response.codes / data.size
+        events = data.design.copies @ data.response.codes
+        return f"{response.label}, {events:,.0f} events, {1 - share:.0%} censored"
     kinds = ["numeric"] if response.numeric_names else []
     if response.levels:
         names = [level_name(level) for level in response.levels]
@@ -41,7 +46,8 @@ def fit_title(problem: Problem, solution: Solution) -> str:
 def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str]:
     model = solution.model
     rows = f"Rows: {len(problem.index):,} used, {problem.n_dropped:,} dropped for missing values"
-    if (design := problem.data.design).n_rows != len(problem.index):
+    design = problem.data.design
+    if design.n_rows != len(problem.index) and not problem.data.response.is_censored:
         rows += f"; total weight {design.n_rows:,.10g}"
     lines = [rows, f"Response: {_response(problem)}"]
     if words := design_words(design, problem.sampling_labels):
@@ -76,6 +82,8 @@ def fit_notes(problem: Problem, solution: Solution) -> list[str]:
         notes.append(f"Left out as constant or collinear: {_listed(names)}.")
     if problem.data.x.shape[1] >= problem.data.design.n_rows and solution.model.kept is None:
         notes.append("There are no more rows than predictors: trust only the held-out figures.")
+    if problem.data.response.is_censored:
+        notes.append(f"predict() gives the mean time up to {horizon_of(problem.data):g}.")
     if response.few_values:
         notes.append(
             f"{response.label} takes only {response.few_values} whole values and is treated as a "

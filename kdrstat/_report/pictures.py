@@ -15,6 +15,7 @@ from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import mean, mid_ranks
 from kdrstat._report.curves import loadings_plot
 from kdrstat._report.scatter import Outcome, aligned_scores, side_by_side, summary_plot
+from kdrstat._report.survival import survival_plot
 from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
 
@@ -41,7 +42,9 @@ def _plotted(problem: Problem) -> tuple[Floats, Outcome]:
     """The centred predictors and the response of the rows that a plot shows."""
     rows, names = problem.data.subsample(_PLOTTED_ROWS), problem.response
     title, levels, codes = names.label, names.levels, rows.response.codes
-    if problem.blueprint.group is not None and rows.groups is not None and not levels:
+    if rows.response.is_censored:
+        title, levels = "", ["censored", "event"]
+    elif problem.blueprint.group is not None and rows.groups is not None and not levels:
         expression, levels = problem.blueprint.group
         title, codes = expression.label, rows.groups
     elif problem.blueprint.given is not None and not levels:
@@ -54,6 +57,9 @@ def _plotted(problem: Problem) -> tuple[Floats, Outcome]:
 
 
 def plot_scores(problem: Problem, solution: Solution, ax: Any) -> Any:
+    if problem.data.response.is_censored:
+        rows = problem.data.subsample(_PLOTTED_ROWS)
+        return survival_plot(solution.scores(rows.x), rows, ax)
     x, outcome = _plotted(problem)
     return summary_plot(x @ solution.basis, outcome, ax)
 

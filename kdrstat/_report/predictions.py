@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kdrstat._checks import warn
 from kdrstat._design.problem import Problem
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats
 from kdrstat._report.loadings import direction_names
+from kdrstat._smoothing.hazard import SurvivalPredictor
 from kdrstat._smoothing.predictor import Predictor
 from kdrstat.exceptions import KdrstatError
 
@@ -25,7 +27,7 @@ def new_scores(problem: Problem, solution: Solution, new: Any) -> pd.DataFrame:
 
 
 def _means_and_probabilities(
-    problem: Problem, predictor: Predictor | None, new: Any
+    problem: Problem, predictor: Predictor | SurvivalPredictor | None, new: Any
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     if predictor is None:
         raise KdrstatError(
@@ -39,8 +41,11 @@ def _means_and_probabilities(
     else:
         index, complete, x, groups, given = problem.blueprint.replay(new, conditioned=True)
         means, shares = predictor(x, groups, given)
+    names = problem.response.numeric_names
+    if isinstance(predictor, SurvivalPredictor):
+        names = [f"mean time up to {predictor.horizon:g}"]
     return (
-        _spread(means, complete, index, problem.response.numeric_names),
+        _spread(means, complete, index, names),
         _spread(shares, complete, index, problem.response.levels or []),
     )
 
@@ -61,3 +66,17 @@ def predictions(problem: Problem, solution: Solution, new: Any) -> pd.Series | p
         labels = pd.Series(shares.columns[shares.fillna(0).to_numpy().argmax(axis=1)], means.index)
         means["class" if means.shape[1] else problem.response.label] = labels.where(known).array
     return means.iloc[:, 0] if means.shape[1] == 1 else means
+
+
+def survival_curves(problem: Problem, solution: Solution, new: Any, times: Any) -> pd.DataFrame:
+    if not isinstance(predictor := solution.predictor, SurvivalPredictor):
+        raise KdrstatError(
+            f"{problem.response.label!r} is not a censored time. Fit 'Surv(time, event) ~ .'."
+        )
+    at = np.atleast_1d(np.asarray(times))
+    if at.ndim != 1 or at.dtype.kind not in "fiu" or not (at >= 0).all():
+        raise KdrstatError(f"times must be a list of numbers of at least 0, not {times!r}.")
+    if (at > (last := problem.data.response.values[:, 1].max())).any():
+        warn(f"No row was followed beyond {last:g}, so the curves stay level from there on.")
+    index, complete, x, groups, given = problem.blueprint.replay(new, conditioned=True)
+    return _spread(predictor.survival(x, groups, given, at), complete, index, at)

@@ -42,7 +42,7 @@ from kdrstat._report.loadings import (
     term_test_table,
 )
 from kdrstat._report.notes import WEAK_SIGNAL
-from kdrstat._report.predictions import new_scores, predictions, probabilities
+from kdrstat._report.predictions import new_scores, predictions, probabilities, survival_curves
 from kdrstat._report.selection import kept_terms
 from kdrstat._report.summary import fit_document, summary_document, summary_tables
 from kdrstat._results.comparison import Comparison
@@ -142,7 +142,8 @@ class Fit(Printable):
     def predict(self, new: Any = None) -> pd.Series | pd.DataFrame:
         """The mean or the most probable class, by kernel regression on the scores.
 
-        Without `new`, of the fitted rows. Several responses give a DataFrame.
+        Without `new`, of the fitted rows. Several responses give a DataFrame. A censored response
+        gives the mean time up to a horizon, which the result's name states.
         """
         return predictions(self._problem, self._solution, new)
 
@@ -150,6 +151,11 @@ class Fit(Printable):
     def predict_proba(self, new: Any = None) -> pd.DataFrame:
         """A column of probabilities for each class, from the same regression as `predict`."""
         return probabilities(self._problem, self._solution, new)
+
+    @usage("Write fit.predict_survival(table, times=[1, 2, 5]).")
+    def predict_survival(self, new: Any, times: Any) -> pd.DataFrame:
+        """For a censored response, a column for each time: the probability of outlasting it."""
+        return survival_curves(self._problem, self._solution, new, times)
 
     @single_threaded
     def summary(
@@ -228,7 +234,8 @@ class Fit(Printable):
     ) -> Comparison:
         """As `kdrstat.compare`, with this fit's method first and at its d."""
         self._solution.require_directions("compare")
-        estimators, seed = estimators_named(methods, self._solution.estimator), self._seed(rng)
+        estimators = estimators_named(methods, self._problem.data, self._solution.estimator)
+        seed = self._seed(rng)
         results = compare_methods(self._problem.data, estimators, self.d, n_resamples, seed, n_jobs)
         return comparison_of(self._problem, results)
 

@@ -39,6 +39,10 @@ class Weighted(SamplingDesign):
         return self.rows.weights * self._factors
 
     @property
+    def copies(self) -> Floats:
+        return self.rows.counts
+
+    @property
     def is_subsample(self) -> bool:
         return self.rows.is_subsample
 
@@ -182,3 +186,10 @@ class Series(Clustered):
         """A gap of half a block keeps the held rows' neighbours out."""
         gap, times = self.block_length // 2, self.times[held]
         return (self.times < times.min() - gap) | (self.times > times.max() + gap)
+
+
+def weighted(design: SamplingDesign, factors: Floats) -> Weighted:
+    if isinstance(design, Weighted):
+        return replace(design, scales=design.scales * factors)
+    assert isinstance(design, Independent)
+    return Weighted(design, factors, 1.0)

@@ -30,6 +30,11 @@ class SamplingDesign(ABC):
 
     @property
     @abstractmethod
+    def copies(self) -> Floats:
+        """How often each row was observed."""
+
+    @property
+    @abstractmethod
     def is_subsample(self) -> bool:
         """Whether rows of the table were left out for speed."""
 

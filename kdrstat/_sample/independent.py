@@ -53,6 +53,10 @@ class Independent(SamplingDesign):
         return self.counts * self.corrections
 
     @property
+    def copies(self) -> Floats:
+        return self.counts
+
+    @property
     def is_subsample(self) -> bool:
         return self.share < 1
 

@@ -33,6 +33,8 @@ class Response(ABC):
     # separation reward an ever sharper one.
     noise_floor: ClassVar[float] = 0.0
     slice_noun: ClassVar[str] = "slices"
+    # Whether regressions must go through its risk sets, since a row does not show its whole value.
+    is_censored: ClassVar[bool] = False
 
     def take(self, rows: Any) -> Self:
         return replace(self, values=self.values[rows], codes=self.codes[rows])

@@ -96,7 +96,7 @@ def tuned_kernel(regression: Regression) -> KernelParameters:
     return kernel
 
 
-def _kernel_with_floor(regression: Regression, floor: float) -> KernelParameters:
+def kernel_with_floor(regression: Regression, floor: float) -> KernelParameters:
     part = regression.drawn(regression.design.tuning_sample(TUNING_ROWS))
     kernel = tuned_kernel(replace(part, noise_floor=floor * part.size))
     return kernel._replace(regularization=kernel.regularization * part.size / regression.size)
@@ -106,7 +106,7 @@ def _linear_features(regression: Regression) -> Floats:
     return np.column_stack([np.ones(len(regression.x)), regression.x, regression.covariates.values])
 
 
-def _point_matrix(regression: Regression, kernel: KernelParameters) -> Floats:
+def point_matrix(regression: Regression, kernel: KernelParameters) -> Floats:
     scales = regression.covariates.scales(kernel.covariate_widths)
     return scipy.linalg.block_diag(kernel.matrix, np.diag(scales))
 
@@ -118,10 +118,10 @@ def _mean_surface(regression: Regression, y: Floats) -> Surface:
     scaled, roots = (y - centre) / units, np.sqrt(weights)[:, None]
     trend = np.linalg.lstsq(linear * roots, scaled * roots, rcond=1e-9)[0]
     regression = replace(regression, targets=scaled - linear @ trend, precision=1e-3)
-    kernel = _kernel_with_floor(regression, _MEAN_FLOOR)
+    kernel = kernel_with_floor(regression, _MEAN_FLOOR)
     ridge, units = regression.ridge(kernel), np.where(np.isfinite(units), units, 0)
     return Surface(
-        _point_matrix(regression, kernel),
+        point_matrix(regression, kernel),
         ridge.centres,
         ridge.coefficients * units,
         trend[1:] * units,
@@ -133,7 +133,7 @@ def _class_surface(regression: Regression, indicators: Floats) -> Surface:
     """A logistic regression on the scores and on the kernel that suits the classes' indicators."""
     shares = mean(indicators, regression.weights)
     regression = replace(regression, targets=indicators - shares).subsample(_LOGISTIC_ROWS)
-    kernel = _kernel_with_floor(regression, _CLASS_FLOOR * float(shares @ (1 - shares)))
+    kernel = kernel_with_floor(regression, _CLASS_FLOOR * float(shares @ (1 - shares)))
     points = regression.points(kernel.matrix, kernel.covariate_widths)
     linear = _linear_features(regression)
     centres = points[choose_landmarks(points, 0.02, _LOGISTIC_LANDMARKS)]
@@ -141,8 +141,16 @@ def _class_surface(regression: Regression, indicators: Floats) -> Surface:
     features = np.hstack([linear, gaussian_gram(points, centres) @ root])
     kinds = np.repeat([0, 1, 2], [1, linear.shape[1] - 1, len(centres)])
     found = fit_multinomial(features, kinds, regression.targets + shares, regression.weights)
-    matrix = _point_matrix(regression, kernel)
+    matrix = point_matrix(regression, kernel)
     return Surface(matrix, centres, root @ found[kinds == 2], found[kinds == 1], found[0])
+
+
+def bare_predictor(data: Observations, whitened: Affine, scores: Floats) -> Predictor:
+    """It places new rows, and has nothing to predict yet."""
+    n_groups = 0 if data.groups is None else len(np.unique(data.groups))
+    low, high = scores.min(axis=0) - SCORE_MARGIN, scores.max(axis=0) + SCORE_MARGIN
+    group_points = GROUP_SPACING * np.eye(max(n_groups, 1), n_groups)
+    return Predictor(*whitened, low, high, group_points, None, None)
 
 
 def fit_predictor(data: Observations, basis: Floats, left_out: Floats) -> Predictor | None:
@@ -155,13 +163,8 @@ def fit_predictor(data: Observations, basis: Floats, left_out: Floats) -> Predic
         return None
     whitened, scores = whitened_left_out(data, basis, left_out)
     regression = Regression(scores, scores[:, :0], data.design, Covariates.of(data))
-    n_groups = regression.covariates.values.shape[1] - data.given_values.shape[1]
     indicators = one_hot(response.codes, response.n_classes)
-    return Predictor(
-        *whitened,
-        scores.min(axis=0) - SCORE_MARGIN,
-        scores.max(axis=0) + SCORE_MARGIN,
-        GROUP_SPACING * np.eye(max(n_groups, 1), n_groups),
-        _mean_surface(regression, response.numbers) if response.numbers.size else None,
-        _class_surface(regression, indicators) if indicators.size else None,
+    return bare_predictor(data, whitened, scores)._replace(
+        means=_mean_surface(regression, response.numbers) if response.numbers.size else None,
+        classes=_class_surface(regression, indicators) if indicators.size else None,
     )

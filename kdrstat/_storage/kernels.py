@@ -12,6 +12,7 @@ from kdrstat._sample.features import (
     Values,
     ValuesAndRanks,
 )
+from kdrstat._smoothing.hazard import SurvivalPredictor
 from kdrstat._smoothing.model import KernelModel
 from kdrstat._smoothing.predictor import Predictor, Surface
 from kdrstat._smoothing.regression import KernelParameters
@@ -27,6 +28,7 @@ _BASES: dict[str, tuple[type[Basis], tuple[str, ...]]] = {
         ("centre", "scale", "tail", "knots", "n_classes", "widths", "centres"),
     ),
 }
+_BASELINE = "positions", "cuts", "times", "increments", "horizon"
 _SURFACE = "matrix", "centres", "coefficients", "slopes", "intercept"
 _PREDICTOR = "centre", "matrix", "low", "high", "group_points", "least_share"
 
@@ -82,7 +84,10 @@ def read_kernels(state: State) -> KernelModel:
     )
 
 
-def write_predictor(predictor: Predictor) -> State:
+def write_predictor(predictor: Predictor | SurvivalPredictor) -> State:
+    if isinstance(predictor, SurvivalPredictor):
+        baseline = {key: getattr(predictor, key) for key in _BASELINE}
+        return write_predictor(predictor.log_hazards) | {"baseline": baseline}
     surfaces = {"means": predictor.means, "classes": predictor.classes}
     return {key: getattr(predictor, key) for key in _PREDICTOR} | {
         name: surface and {key: getattr(surface, key) for key in _SURFACE}
@@ -90,9 +95,12 @@ def write_predictor(predictor: Predictor) -> State:
     }
 
 
-def read_predictor(state: State) -> Predictor:
+def read_predictor(state: State) -> Predictor | SurvivalPredictor:
     means, classes = (
         state[name] and Surface(**{key: state[name][key] for key in _SURFACE})
         for name in ("means", "classes")
     )
-    return Predictor(means=means, classes=classes, **{key: state[key] for key in _PREDICTOR})
+    found = Predictor(means=means, classes=classes, **{key: state[key] for key in _PREDICTOR})
+    if "baseline" not in state:
+        return found
+    return SurvivalPredictor(found, **{key: state["baseline"][key] for key in _BASELINE})

@@ -19,6 +19,7 @@ from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._sample.independent import independent_design
 from kdrstat._sample.observations import Given, Observations
 from kdrstat._sample.responses import Classes, KernelFactor, Mixed, Numeric, Response
+from kdrstat._sample.survival import Censored
 from kdrstat._storage.blueprint import read_blueprint, write_blueprint
 from kdrstat._storage.design import read_design, write_design
 from kdrstat._storage.index import read_index, write_index
@@ -31,6 +32,7 @@ _RESPONSE_KINDS: dict[str, Callable[[Floats, Ints], Response]] = {
     "classes": Classes,
     "mixed": Mixed,
     "kernel": KernelFactor,
+    "censored": Censored,
 }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kdrstat._checks import refuse_beyond_memory
+from kdrstat._methods.kdr.hazards import fit_hazards
 from kdrstat._methods.kdr.selection import (
     MOST_TUNING_ROWS,
     Selection,
@@ -23,6 +24,8 @@ from kdrstat._numerics.subspace import largest_angle
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.design import Draw
 from kdrstat._sample.observations import Observations
+from kdrstat._sample.survival import RiskSets, uncensored
+from kdrstat._smoothing.hazard import fit_log_hazards
 from kdrstat._smoothing.linearization import Linearization
 from kdrstat._smoothing.minimize import Minimum, minimize_contrast
 from kdrstat._smoothing.model import KernelModel
@@ -46,11 +49,21 @@ class KdrModel(Model):
     def n_determined(self) -> int:
         return max(self.kernels.supported, 1) if self.kernels.kernel.shrinkage else self.d
 
-    def misfits(self, data: Observations) -> Floats:
+    def regression_rows(self, data: Observations) -> Observations:
+        if not (risk := RiskSets.of(data)):
+            return data
+        regression, start = self.kernels.regression(risk.at_null), risk.no_effect
+        return risk.working(fit_log_hazards(risk, regression, self.kernels.kernel, start)[0])
+
+    def misfits(self, data: Observations) -> Floats | None:
+        if data.response.is_censored:
+            return None
         ridge = self.kernels.regression(data).ridge(self.kernels.kernel)
         return np.linalg.norm(ridge.residualize(ridge.targets), axis=1)
 
-    def warm_refitter(self, data: Observations) -> Refitter:
+    def warm_refitter(self, data: Observations) -> Refitter | None:
+        if data.response.is_censored:
+            return None
         return partial(_refit_nearby, self.kernels, self.kernels.regression(data))
 
     def left_out_scores(self, data: Observations) -> Floats:
@@ -59,7 +72,12 @@ class KdrModel(Model):
             return scores
         on_axes = model.scaling(data.x) @ model.kernel.axes
         turn = np.linalg.lstsq(centred(on_axes, data.weights), scores)[0]
-        return scores + model.left_out_shifts(data) @ turn
+        shifts = model.left_out_shifts(self.regression_rows(data)) @ turn
+        if not (risk := RiskSets.of(data)):
+            return scores + shifts
+        # A subject's rows share its scores, so their shifts add.
+        np.add.at(scores, risk.subjects, shifts)
+        return scores
 
     def linearization(self, data: Observations) -> Linearization:
         return Linearization.at(self.kernels.regression(data), self.kernels.kernel)
@@ -97,7 +115,7 @@ def check_request(data: Observations, d: int, **options: Any) -> None:
     if settings.solver == "exact":
         refuse_beyond_memory(
             f"solver='exact' on {n:,} rows",
-            _DENSE_MATRICES * n**2,
+            _DENSE_MATRICES * len(uncensored(data)) ** 2,
             "Use solver='lowrank', whose memory grows only linearly with the rows.",
         )
     loadings = d * (p if settings.bandwidth else min(n, p))
@@ -154,6 +172,9 @@ def _tuning(settings: Settings, kernel: KernelParameters) -> dict[str, float]:
 def _fit_dense(
     data: Observations, d: int, settings: Settings, tolerance: float, precisions: Floats | None
 ) -> KdrModel:
+    if risk := RiskSets.of(data):
+        chosen, end, data = fit_hazards(risk, d, settings, tolerance, precisions)
+        return _as_model(data, settings, chosen, chosen.model.regression(data), end)
     chosen = select_kernels(data, d, settings, precisions)
     regression = chosen.model.regression(data, settings.solver)
     start = chosen.model.kernel
@@ -165,6 +186,12 @@ def _fit_dense(
     else:
         regression = replace(regression, precision=1e-3)
     end = minimize_contrast(regression, start, tolerance, settings.max_iter)
+    return _as_model(data, settings, chosen, regression, end)
+
+
+def _as_model(
+    data: Observations, settings: Settings, chosen: Selection, regression: Regression, end: Minimum
+) -> KdrModel:
     model = replace(chosen.model, kernel=end.kernel)
     return KdrModel(
         basis=_by_importance(model, regression, end),
@@ -183,7 +210,7 @@ def _selection_rows(data: Observations) -> int:
 
 def _fit_sparse(data: Observations, d: int, settings: Settings, tolerance: float) -> Model:
     """KDR on the terms that are kept, with fewer than d directions if they span fewer."""
-    part = data.tuning_sample(_selection_rows(data))
+    part = uncensored(data.tuning_sample(_selection_rows(data)))
     may_shrink = (
         len(data) <= tuning_rows(data) and not settings.bandwidth and settings.shrinkage is None
     )
@@ -218,7 +245,7 @@ def fit(data: Observations, d: int, *, tolerance: float = 1e-4, **options: Any) 
 
 
 def term_evidence(data: Observations, d: int) -> TermEvidence:
-    return TermSearch(data.tuning_sample(_selection_rows(data)), d).evidence()
+    return TermSearch(uncensored(data.tuning_sample(_selection_rows(data))), d).evidence()
 
 
 def alternatives(data: Observations, **options: Any) -> list[dict[str, Any]]:
