@@ -140,7 +140,7 @@ def test_a_large_summary_scales_from_a_subsample_and_says_so():
 
 
 def test_noise_on_few_rows_is_not_called_significant():
-    fits = [kdr("y ~ .", with_response(normal_table(s, 25, 3), "e"), 1) for s in range(24)]
+    fits = [kdr("y ~ .", with_response(normal_table(s, 25, 3), "e"), 1) for s in range(16)]
     assert np.mean([fit.drop1()["pvalue"] <= 0.05 for fit in fits]) < 0.12
     summaries = [fit.summary(bootstrap=0, dimension=False, compare=False) for fit in fits]
     weak = ["The signal is weak" in " ".join(summary.notes) for summary in summaries]

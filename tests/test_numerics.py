@@ -8,10 +8,9 @@ from kdrstat import KdrstatError, subspace_distance
 from kdrstat._numerics.chisquare import mean_zero_test, weighted_tail
 from kdrstat._numerics.landmarks import choose_landmarks
 from kdrstat._numerics.ridge import ExactRidge, LandmarkRidge
-from kdrstat._sample.independent import as_independent
-from kdrstat._sample.responses import Numeric
+from kdrstat._sample.independent import Independent
 from kdrstat._smoothing.objectives import Contrast, MarginalLikelihood
-from kdrstat._smoothing.regression import KernelParameters, Regression
+from kdrstat._smoothing.regression import Covariates, KernelParameters, Regression
 
 
 @pytest.fixture
@@ -34,8 +33,8 @@ def test_derivatives_match_finite_differences(rng, solver, free):
     regression = Regression(
         x,
         targets,
-        as_independent(x, Numeric.of(targets), weights).design,
-        rng.integers(2, size=(80, 1)),
+        Independent.of(weights),
+        Covariates(rng.integers(2, size=(80, 1)), np.eye(2, 0)),
         solver,
         noise_floor=3,
     )

@@ -58,7 +58,7 @@ def stored_blueprint(term):
 
 def test_the_keys_of_a_stored_blueprint():
     state = stored_blueprint("I(-(x + 1) * pi > np.cos(z) | o == 'lo')")
-    assert " ".join(state) == "variables group codings names used term_labels term_of_column"
+    assert " ".join(state) == "variables group given codings names used term_labels term_of_column"
     product = ("unary", "-", ("group", ("sum", (("+", ("name", "x")), ("+", ("number", "1"))))))
     product = ("binary", "*", product, ("name", "pi"))
     above = ("binary", ">", product, ("call", "np.cos", (("", ("name", "z")),)))

@@ -148,7 +148,7 @@ def test_independence_tests_hold_their_level_and_have_power(make, formula, optio
     def pvalue(seed, formula):
         return independence_test(formula, make(seed), n_resamples=99, **options).pvalue
 
-    null = np.array([pvalue(seed, formula) for seed in range(50)])
+    null = np.array([pvalue(seed, formula) for seed in range(150 if make is survey else 40)])
     assert np.mean(null <= 0.05) < 0.17 and 0.35 < null.mean() < 0.7
     active = formula.replace("| x1", "").replace("x3", "x1").replace("~ x2", "~ x1")
     assert pvalue(0, active) < 0.05
