@@ -118,10 +118,10 @@ def dimension():
 def criteria():
     options = {
         "permutation": {"criterion": "permutation", "n_resamples": 99},
-        "bootstrap": {"criterion": "bootstrap", "n_resamples": 20},
+        "bootstrap": {"criterion": "bootstrap", "n_resamples": 20, "max_d": 3},
         "ladle (directional)": {"criterion": "ladle", "method": "directional", "n_resamples": 50},
     }
-    tabulate(partial(_choices, options), [A, "ring", "pure noise"], 100)
+    tabulate(partial(_choices, options), [A, "ring", "pure noise"], 20)
 
 
 def _classical(method, model, seed):

@@ -103,7 +103,7 @@ def _dimension(make, given, options, seed):
 
 
 def dimension():
-    tabulate(_dimension, 100)
+    tabulate(_dimension, 50)
 
 
 if __name__ == "__main__":

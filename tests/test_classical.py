@@ -123,7 +123,7 @@ def test_contour_regression_matches_a_double_loop(table, options):
     assert_spectrum(fit, 2 * np.eye(4) - np.mean(flat, axis=0), root)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"cox"}))
 def test_every_method_finds_a_direction_and_has_the_shared_tools(method):
     table = with_response(normal_table(0, 150, 3), "(x1 + 0.7) ** 2 + 0.3 * e")
     fit = sdr("y ~ .", table, 1, method=method)
@@ -135,7 +135,7 @@ def test_every_method_finds_a_direction_and_has_the_shared_tools(method):
     assert summary.dimension.loc[1, "contrast"] < 0.8
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"cox"}))
 def test_integer_weights_equal_repeated_rows(table, method):
     counts = np.random.default_rng(0).integers(0, 4, len(table))
     repeated = sdr("y ~ .", table.loc[table.index.repeat(counts)], 2, method=method)

@@ -8,12 +8,11 @@ from kdrstat._design.sides import Block
 from kdrstat._inference.adjustment.regression import Given
 from kdrstat._inference.conditional import (
     ConditionalTest,
-    conditional_test,
-    hazard_test,
     principal_coordinates,
 )
 from kdrstat._inference.design_based import design_based_test
 from kdrstat._inference.independence import HsicTest, Resampling, hsic_test, kernel_pairs
+from kdrstat._inference.log_rank import independent_given
 from kdrstat._inference.mutual import mutual_test
 from kdrstat._inference.parallel import checked_jobs
 from kdrstat._numerics.gram import product_of
@@ -137,5 +136,4 @@ def _conditional(
     if z and not z.is_default:
         given = Given(principal_coordinates(z.gram.factor()), [])
     y, x = (block.as_response() for block in blocks.tested)
-    test = hazard_test if y.is_censored else conditional_test
-    return test(x, y, given, blocks.design, resampling.n_resamples, resampling.seed)
+    return independent_given(x, y, given, blocks.design, resampling.n_resamples, resampling.seed)

@@ -215,8 +215,6 @@ def model_frame(
     complete = _complete_rows(everything, chosen, missing)
     counts = checked_weights(by_weight, complete, "weights must be finite counts of at least 0")
     kept, sampling = _read_sampling(declared, table, counts > 0)
-    if surv and opaque[0]:
-        raise KdrstatError("A censored response has no response kernel. Leave response_kernel out.")
     if not kept.any():
         raise KdrstatError("There are no rows to use. Check the data, subset and weights.")
     slips.warn_of_lost_rows(everything, chosen, complete)

@@ -106,7 +106,7 @@ def _own_gram(side: Side, frame: ModelFrame, kernel: Any) -> Gram:
 def read_block(side: Side, frame: ModelFrame, kernel: Any, standardize: bool) -> Block:
     if side is frame.response and frame.surv_label:
         if not is_automatic(kernel):
-            raise KdrstatError("A censored response has no kernel. Leave response_kernel out.")
+            raise KdrstatError("A censored response has no response kernel. Leave that out.")
         times, events = read_times(side.variables, frame.index)
         return Block(frame.surv_label, times, [events], kernel, is_censored=True)
     label, variables = " + ".join(side.term_labels), side.variables

@@ -22,15 +22,11 @@ from kdrstat._inference.residual_features import (
     leading_components,
     standardized,
 )
-from kdrstat._methods.model import TestRow
-from kdrstat._numerics.arrays import Floats, Ints, one_hot, row_products
+from kdrstat._numerics.arrays import Floats, one_hot, row_products
 from kdrstat._numerics.moments import centred, mid_ranks
 from kdrstat._numerics.whitening import principal_axes
 from kdrstat._sample.design import SamplingDesign
-from kdrstat._sample.observations import Observations
-from kdrstat._sample.responses import Numeric, Response
-from kdrstat._sample.survival import RiskSets, uncensored
-from kdrstat._sample.terms import Terms
+from kdrstat._sample.responses import Response
 
 # Each kind of dependence's share of the level. Calibrated on benchmarks/size_and_power.py.
 _SHARES = {
@@ -42,7 +38,7 @@ _SHARES = {
 }
 # These bound the work.
 _MOST_MODULATED, _N_WAVES = 2, 8
-_MOST_TERM_ROWS, _MOST_PERMUTED_ROWS = 20_000, 5_000
+_MOST_PERMUTED_ROWS = 5_000
 
 
 class ConditionalTest(NamedTuple):
@@ -142,29 +138,7 @@ def conditional_test(
     return ConditionalTest(*found[:2], name, n_terms, found.n_strata, is_exact, unexplained)
 
 
-def hazard_test(
-    x: Response, times: Response, given: Given, design: SamplingDesign, n_resamples: int, seed: int
-) -> ConditionalTest:
-    """That the hazard does not depend on x, given z: the same test, on the risk sets."""
-    risk = RiskSets.of(Observations(given.numbers, times, design, Terms.single_columns(0)))
-    assert risk is not None
-    rows, factors = risk.at_null, [codes[risk.subjects] for codes in given.factors]
-    given = Given(np.hstack([rows.x, rows.given_values]), factors)
-    return conditional_test(
-        x.take(risk.subjects), rows.response, given, rows.design, n_resamples, seed
-    )
-
-
 def principal_coordinates(factor: Floats) -> Floats:
     """A kernel's leading principal components, as predictors that stand for its objects."""
     variances, axes = principal_axes(factor, np.ones(len(factor)), np.ones(factor.shape[1]))
     return factor @ axes[:, variances > 1e-4 * variances.max()][:, -MOST_FEATURES:]
-
-
-def term_test(data: Observations, columns: Ints) -> TestRow:
-    """That the response is independent of these columns of x, given the rest and covariates."""
-    data = uncensored(data.validation_sample(_MOST_TERM_ROWS))
-    others = np.hstack([np.delete(data.x, columns, axis=1), data.given_values])
-    given = Given(others, [] if data.groups is None else [data.groups])
-    result = conditional_test(Numeric.of(data.x[:, columns]), data.response, given, data.design)
-    return {"statistic": result.statistic, "pvalue": result.pvalue}

@@ -6,13 +6,19 @@ from typing import Any
 import numpy as np
 
 from kdrstat._checks import whole_number
-from kdrstat._inference.conditional import term_test
+from kdrstat._inference.adjustment.regression import Given
+from kdrstat._inference.log_rank import independent_given
 from kdrstat._inference.parallel import run_tasks
+from kdrstat._inference.products import N_RESAMPLES
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.sparsity import is_sparse
 from kdrstat._methods.model import TestRow
 from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._sample.observations import Observations
+from kdrstat._sample.responses import Numeric
 from kdrstat.exceptions import KdrstatError
+
+_MOST_ROWS = 20_000
 
 
 def holm(pvalues: Floats) -> Floats:
@@ -20,6 +26,16 @@ def holm(pvalues: Floats) -> Floats:
     adjusted = np.full(len(pvalues), np.nan)
     adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))
     return np.minimum(adjusted, 1)
+
+
+def term_test(data: Observations, columns: Ints) -> TestRow:
+    """That the response is independent of these columns of x, given the rest and covariates."""
+    data = data.validation_sample(_MOST_ROWS)
+    others = np.hstack([np.delete(data.x, columns, axis=1), data.given_values])
+    given = Given(others, [] if data.groups is None else [data.groups])
+    x = Numeric.of(data.x[:, columns])
+    result = independent_given(x, data.response, given, data.design, N_RESAMPLES, 0)
+    return {"statistic": result.statistic, "pvalue": result.pvalue}
 
 
 def _term_row(solution: Solution, d: int | None, quick: bool, columns: Ints) -> TestRow:

@@ -24,7 +24,7 @@ _COMPONENTS = {
     "shape of x": "the predictor's shape and the response's location",
     "shape of y": "the predictor's location and the response's shape",
     "spreads": "the spreads of both sides",
-    "varying": "the locations, with a sign that varies with what is given",
+    "varying": "the locations, with a sign that varies with what is regressed on",
 }
 
 
@@ -169,7 +169,9 @@ def conditional_document(setting: Setting, found: ConditionalTest) -> Document:
     (y, x), given = setting.tested, setting.given
     names = [*(["the period"] if y.is_censored else []), *([given.label] if given else [])]
     regression = f"least squares on {found.n_terms:,} terms, chosen stepwise"
-    if found.is_exact:
+    if y.is_censored:
+        regression = f"Cox's model with {found.n_terms:,} terms"
+    elif found.is_exact:
         regression = f"the means of {found.n_terms:,} cells"
     null = _null_line(setting, found.null, None)
     if found.n_strata is not None:

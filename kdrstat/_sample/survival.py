@@ -170,9 +170,11 @@ class RiskSets:
         )
         blend = _TYPICAL_EXPOSURE_SHARE * self.events * (typical[self.periods] - exposures)
         variances = risks * (exposures + blend) + 1e-12
-        response = log_hazards + (self.events - risks * exposures) / variances
-        # With weights of mean 1, the likelihoods count each row as one observation.
-        design = weighted(self.rows.design, variances * (weights.sum() / (weights @ variances)))
+        residuals = (self.events - risks * exposures) / variances
+        # Weights that sum to Pearson's statistic give the normal likelihoods a dispersion of 1.
+        pearson = max(weights @ (variances * residuals**2), weights.sum())
+        design = weighted(self.rows.design, variances * (pearson / (weights @ variances)))
+        response = log_hazards + residuals
         return replace(self.rows, response=WorkingResponse.of(response[:, None]), design=design)
 
     @property

@@ -1,0 +1,76 @@
+"""A test that the hazard does not depend on x, given z: a score test on the risk sets.
+
+Features of x meet the martingale residuals of a Cox model on functions of z. The censoring may
+depend on x and z in any way.
+"""
+
+import numpy as np
+
+from kdrstat._inference.adjustment.regression import Given, adjust
+from kdrstat._inference.conditional import ConditionalTest, conditional_test
+from kdrstat._inference.products import Component, is_skewed, permutation_test, sign_test
+from kdrstat._inference.residual_features import Side
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.span import NEGLIGIBLE, Span
+from kdrstat._sample.design import SamplingDesign
+from kdrstat._sample.observations import Observations
+from kdrstat._sample.ordering import cells_of
+from kdrstat._sample.responses import KernelFactor, Response
+from kdrstat._sample.survival import RiskSets
+from kdrstat._sample.terms import Terms
+
+# Each kind of dependence's share of the level.
+_SHARES = {"location": 0.6, "shape of x": 0.25, "varying": 0.15}
+_STEPS, _LONGEST_STEP = 4, 1.5
+
+
+def _cox_fit(risk: RiskSets, terms: Floats, strata: Ints) -> tuple[Observations, Span]:
+    """The working rows near the partial likelihood's maximum, and their regression."""
+    log_hazards = risk.no_effect
+    for _ in range(_STEPS):
+        rows = risk.working(log_hazards)
+        span = Span(rows.weights, strata)
+        span.add(span.new_axes(terms))
+        step = (rows.response.values - span.residualize(rows.response.values))[:, 0] - log_hazards
+        log_hazards = log_hazards + step.clip(-_LONGEST_STEP, _LONGEST_STEP)
+    return rows, span
+
+
+def hazard_test(
+    x: Response, times: Response, given: Given, design: SamplingDesign, n_resamples: int, seed: int
+) -> ConditionalTest:
+    weights = design.weights
+    sides = [Side(x, weights), Side(KernelFactor.of(times.columns(weights)), weights)]
+    adjustment = adjust(sides, given, design)
+    features, on_z = sides[0].features(adjustment.span), adjustment.span
+    risk = RiskSets.of(Observations(adjustment.z, times, design, Terms.single_columns(0)))
+    assert risk is not None
+    period, subjects = risk.rows.given_values, risk.subjects
+    terms = np.hstack([(on_z.basis / on_z.roots)[subjects], adjustment.columns[subjects] * period])
+    rows, span = _cox_fit(risk, terms, cells_of(risk.periods, on_z.strata[subjects]))
+    location, shape = features.location[subjects], features.shape[subjects]
+    blocks = map(span.residualize, (location, shape, span.residualize(location) * period))
+    residuals = span.residualize(rows.response.values)
+    components = {
+        name: Component(block, residuals, share)
+        for (name, share), block in zip(_SHARES.items(), blocks, strict=True)
+        if (block**2).sum() > NEGLIGIBLE * len(block)
+    }
+    size = len(rows) - span.residual_df
+    unexplained = sides[0].unexplained(on_z), sides[1].unexplained(on_z)
+    if "location" not in components:
+        return ConditionalTest(0.0, 1.0, "location", size, None, False, unexplained)
+    listed = list(components.values())
+    found = sign_test(listed, rows.design, span.leverages, span.residualize)
+    if is_skewed(listed[0].left, residuals, rows.weights * (rows.design.n_rows / rows.size)):
+        fit = listed, rows.design.rowwise, span.leverages, span.strata
+        found = max(found, permutation_test(*fit, n_resamples, seed), key=lambda each: each.pvalue)
+    name = list(components)[found.component]
+    return ConditionalTest(*found[:2], name, size, found.n_strata, False, unexplained)
+
+
+def independent_given(
+    x: Response, y: Response, given: Given, design: SamplingDesign, n_resamples: int, seed: int
+) -> ConditionalTest:
+    test = hazard_test if y.is_censored else conditional_test
+    return test(x, y, given, design, n_resamples, seed)
