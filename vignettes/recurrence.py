@@ -1,21 +1,21 @@
 # %% [markdown]
 # # Recurrence of breast cancer
 #
-# Of 686 patients in a German trial, 299 had a recurrence or died while they were followed. The other
-# times are censored. `datasets.describe("gbsg")` has the columns and the credit.
+# Of 686 patients in a German trial, 299 had a recurrence or died while they were followed. The
+# other times are censored. `datasets.describe("gbsg")` has the columns and the credit.
 
 # %%
 from kdrstat import datasets, independence_test, kdr
 
 gbsg = datasets.load("gbsg")
-formula = "Surv(rfstime, status) ~ age + meno + size + grade + log(nodes) + log1p(pgr) + log1p(er) + hormon"
-fit = kdr(formula, gbsg, d=1)
+terms = "age + meno + size + grade + log(nodes) + log1p(pgr) + log1p(er) + hormon"
+fit = kdr(f"Surv(rfstime, status) ~ {terms}", gbsg, d=1)
 print(fit.summary(bootstrap=50, dimension=False))
 fit.plot()
 
 # %% [markdown]
-# Positive nodes raise the risk, and progesterone receptors and hormonal therapy lower it. With these
-# logarithms Cox's model finds nearly the same direction, and ranks held-out patients as well.
+# Positive nodes raise the risk, and progesterone receptors and hormonal therapy lower it. With
+# these logarithms Cox's model finds nearly the same direction, and ranks held-out patients as well.
 #
 # ## Survival curves
 #
@@ -28,7 +28,7 @@ print(fit.predict_survival(patient, [365, 1095, 1825]).round(2))
 # %% [markdown]
 # ## What a direction can hide
 #
-# Age has almost no loading. The independence test asks about any effect of it, and not only a trend.
+# Age has almost no loading. The independence test asks about any effect, and not only a trend.
 
 # %%
 print(independence_test("Surv(rfstime, status) ~ age", gbsg))
