@@ -22,7 +22,7 @@ from kdrstat import (
     select_terms,
     subspace_distance,
 )
-from kdrstat._inference.forecast import concordance
+from kdrstat._inference.concordance import concordance
 from kdrstat._report.survival import kaplan_meier
 
 FORMULA, NAMES = "Surv(time, event) ~ x1 + x2 + x3", ["x1", "x2", "x3"]

@@ -12,7 +12,7 @@ from kdrstat._inference.conditional import (
 )
 from kdrstat._inference.design_based import design_based_test
 from kdrstat._inference.independence import HsicTest, Resampling, hsic_test, kernel_pairs
-from kdrstat._inference.log_rank import independent_given
+from kdrstat._inference.judging import judging_for
 from kdrstat._inference.mutual import mutual_test
 from kdrstat._inference.parallel import checked_jobs
 from kdrstat._numerics.gram import product_of
@@ -136,4 +136,5 @@ def _conditional(
     if z and not z.is_default:
         given = Given(principal_coordinates(z.gram.factor()), [])
     y, x = (block.as_response() for block in blocks.tested)
-    return independent_given(x, y, given, blocks.design, resampling.n_resamples, resampling.seed)
+    test = judging_for(y).conditional_test
+    return test(x, y, given, blocks.design, resampling.n_resamples, resampling.seed)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ import numpy as np
 from kdrstat._checks import one_of, whole_number
 from kdrstat._inference.bootstrap import DEGENERATE, bootstrap
 from kdrstat._inference.criteria import solve_by_choice
-from kdrstat._inference.forecast import held_out_score
-from kdrstat._inference.parallel import checked_jobs
+from kdrstat._inference.forecast import in_row_order
+from kdrstat._inference.judging import judging_for
+from kdrstat._inference.parallel import checked_jobs, run_tasks
 from kdrstat._inference.solution import Solution
-from kdrstat._methods.registry import DEFAULT_CENSORED_METHODS, DEFAULT_METHODS, METHODS, Estimator
+from kdrstat._methods.registry import DEFAULT_METHODS, METHODS, Estimator
+from kdrstat._sample.design import N_FOLDS
 from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
 
@@ -39,8 +42,8 @@ def estimators_named(
     methods: Any, data: Observations, own: Estimator | None = None
 ) -> list[Estimator]:
     """With their default options; a fit's own method comes first and keeps its options."""
-    if methods is DEFAULT_METHODS and data.response.is_censored:
-        methods = DEFAULT_CENSORED_METHODS
+    if methods is DEFAULT_METHODS:
+        methods = judging_for(data.response).methods
     if isinstance(methods, str) or not isinstance(methods, Sequence) or not methods:
         raise KdrstatError("methods must be a list of names, such as ['kdr', 'sir', 'save'].")
     names = dict.fromkeys(one_of("Each method", name, METHODS) for name in methods)
@@ -75,15 +78,15 @@ def compare_methods(
     part = data.validation_sample(QUICK_ROWS)
     folds = part.design.folds(np.random.default_rng(seed))
     results = [MethodResult(estimator) for estimator in estimators]
-    results[0].solution = known
+    results[0].solution, judging = known, judging_for(data.response)
     for result in results:
         try:
             solution = result.solution = result.solution or _fit_timed(
                 result, data, d, seed, n_jobs
             )
-            result.score, result.se = held_out_score(
-                solution.estimator, part, solution.d, folds, n_jobs
-            )
+            work = partial(judging.forecasts, solution.estimator, part, solution.d, folds)
+            by_fold = run_tasks(work, range(N_FOLDS), n_jobs, result.estimator.method.label)
+            result.score, result.se = judging.score(part, in_row_order(by_fold, folds))
             if n_resamples:
                 moved = bootstrap(solution, n_resamples, seed, n_jobs, QUICK_ROWS).movements[-1]
                 result.median_angle = float(np.degrees(np.median(moved.angles[:, 0])))

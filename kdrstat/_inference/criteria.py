@@ -115,7 +115,7 @@ def tested_dimension(estimator: Estimator, data: Observations, max_d: int | None
             f"{estimator.method.label} has no large-sample dimension test. "
             "Use select_dimension() with criterion='cv' or 'permutation'."
         )
-    if data.response.is_censored or not data.design.is_exchangeable:
+    if not data.suits_classical_tests:
         raise KdrstatError(
             f"{estimator.method.label}'s dimension test assumes independent rows of equal weight, "
             "and no censoring. Use criterion='cv' or 'permutation'."

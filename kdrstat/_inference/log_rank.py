@@ -7,7 +7,7 @@ depend on x and z in any way.
 import numpy as np
 
 from kdrstat._inference.adjustment.regression import Given, adjust
-from kdrstat._inference.conditional import ConditionalTest, conditional_test
+from kdrstat._inference.conditional import ConditionalTest
 from kdrstat._inference.products import Component, is_skewed, permutation_test, sign_test
 from kdrstat._inference.residual_features import Side
 from kdrstat._numerics.arrays import Floats, Ints
@@ -67,10 +67,3 @@ def hazard_test(
         found = max(found, permutation_test(*fit, n_resamples, seed), key=lambda each: each.pvalue)
     name = list(components)[found.component]
     return ConditionalTest(*found[:2], name, size, found.n_strata, False, unexplained)
-
-
-def independent_given(
-    x: Response, y: Response, given: Given, design: SamplingDesign, n_resamples: int, seed: int
-) -> ConditionalTest:
-    test = hazard_test if y.is_censored else conditional_test
-    return test(x, y, given, design, n_resamples, seed)

@@ -7,7 +7,7 @@ import numpy as np
 
 from kdrstat._checks import whole_number
 from kdrstat._inference.adjustment.regression import Given
-from kdrstat._inference.log_rank import independent_given
+from kdrstat._inference.judging import judging_for
 from kdrstat._inference.parallel import run_tasks
 from kdrstat._inference.products import N_RESAMPLES
 from kdrstat._inference.solution import Solution
@@ -34,7 +34,8 @@ def term_test(data: Observations, columns: Ints) -> TestRow:
     others = np.hstack([np.delete(data.x, columns, axis=1), data.given_values])
     given = Given(others, [] if data.groups is None else [data.groups])
     x = Numeric.of(data.x[:, columns])
-    result = independent_given(x, data.response, given, data.design, N_RESAMPLES, 0)
+    test = judging_for(data.response).conditional_test
+    result = test(x, data.response, given, data.design, N_RESAMPLES, 0)
     return {"statistic": result.statistic, "pvalue": result.pvalue}
 
 
@@ -46,12 +47,7 @@ def _term_row(solution: Solution, d: int | None, quick: bool, columns: Ints) -> 
     is_trusted, row = not is_sparse(data, data.x[:, columns]), untested
     if estimator.method.coordinate_test is not None:
         row = estimator.method.coordinate_test(data, columns, d, **estimator.options)
-        if (
-            is_trusted
-            and data.design.is_exchangeable
-            and not data.response.is_censored
-            and np.isfinite(row["pvalue"])
-        ):
+        if is_trusted and data.suits_classical_tests and np.isfinite(row["pvalue"]):
             return row
     elif is_trusted and sandwich is not None and sandwich.can_test(columns):
         return sandwich.wald_test(columns)

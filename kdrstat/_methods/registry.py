@@ -140,7 +140,6 @@ METHODS = {
     ),
 }
 DEFAULT_METHODS = ("kdr", "sir", "save", "phd")
-DEFAULT_CENSORED_METHODS = ("kdr", "cox", "sir")
 
 
 @dataclass(frozen=True)

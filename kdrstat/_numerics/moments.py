@@ -34,3 +34,9 @@ def mid_ranks(values: Floats, weights: Floats) -> Floats:
     _, position = np.unique(values, return_inverse=True)
     mass = np.bincount(position, weights)
     return ((np.cumsum(mass) - mass / 2) / mass.sum())[position]
+
+
+def n_events(columns: Floats, weights: Floats) -> Floats:
+    """For each column, the rows that differ from its commonest value."""
+    positions = (np.unique(column, return_inverse=True)[1] for column in columns.T)
+    return np.array([weights.sum() - np.bincount(each, weights).max() for each in positions])

@@ -10,9 +10,9 @@ from kdrstat._design.problem import Problem
 from kdrstat._design.sides import Block
 from kdrstat._inference.conditional import ConditionalTest
 from kdrstat._inference.independence import INTERACTION_SHARE, HsicTest
-from kdrstat._inference.sparsity import n_events
 from kdrstat._inference.sufficiency import SufficiencyResult
 from kdrstat._numerics.gram import EXACT_ROWS
+from kdrstat._numerics.moments import n_events
 from kdrstat._report.document import Document
 from kdrstat._report.sampling import design_words
 from kdrstat._sample.design import SamplingDesign

@@ -44,6 +44,10 @@ class Observations:
         return self.design.size
 
     @property
+    def suits_classical_tests(self) -> bool:
+        return self.design.is_exchangeable and not self.response.is_censored
+
+    @property
     def given_values(self) -> Floats:
         return self.x[:, :0] if self.given is None else self.given.values
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from kdrstat._checks import refuse_beyond_memory, warn
 from kdrstat._numerics.arrays import Floats, Ints, one_hot
-from kdrstat._numerics.moments import centred, mid_ranks, standard_deviations
+from kdrstat._numerics.moments import centred, mid_ranks, n_events, standard_deviations
 from kdrstat._numerics.quantiles import slice_values
 from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.features import FeatureMap, Indicators, Values
@@ -55,6 +55,11 @@ class Response(ABC):
     @property
     def varies(self) -> bool:
         return bool(np.ptp(self.codes) or np.ptp(self.values, axis=0).any())
+
+    def fewest_events(self, weights: Floats) -> float:
+        """The rows of the smallest class, or that depart from a column's usual value."""
+        sizes = np.bincount(self.codes, weights)
+        return min(sizes[sizes > 0].min(), n_events(self.values, weights).min(initial=np.inf))
 
     def row_keys(self) -> Floats:
         """A number for each row that is the same in any units."""

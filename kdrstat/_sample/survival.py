@@ -50,6 +50,9 @@ class Censored(Response):
     def enters_late(self) -> bool:
         return bool(self.start.max() >= self.stop.min())
 
+    def fewest_events(self, weights: Floats) -> float:
+        return float(weights @ self.codes)
+
     def row_keys(self) -> Floats:
         return row_keys(np.column_stack([self.stop, self.codes]), used=1000)
 

@@ -1,0 +1,42 @@
+"""Held-out measures of a censored response: the partial likelihood, and concordance."""
+
+from typing import Any
+
+import numpy as np
+
+from kdrstat._methods.model import Model
+from kdrstat._methods.registry import Estimator
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.hazard import SurvivalPredictor, horizon_of
+
+
+def likelihood_losses(model: Model, judge: Any, data: Observations, held: Any) -> Floats:
+    """(rows, 1)."""
+    predictor = model.predictor(data.take(data.design.training(held)))
+    assert isinstance(predictor, SurvivalPredictor)
+    return predictor.losses(data)[held, None]
+
+
+def fold_means(estimator: Estimator, data: Observations, d: int, folds: Ints, fold: int) -> Floats:
+    train, new = data.take(data.design.training(folds == fold)), data.take(folds == fold)
+    predictor = estimator.fit(train, d, rough=True).predictor(train)
+    assert isinstance(predictor, SurvivalPredictor)
+    # Every fold has the same horizon, or their means could not be compared.
+    return predictor._replace(horizon=horizon_of(data))(new.x, new.groups, new.given_values)[0][
+        :, 0
+    ]
+
+
+def concordance(data: Observations, means: Floats) -> tuple[float, float]:
+    """Harrell's: how often a row that outlasts an event had the longer mean. And its error."""
+    (start, stop), events, weights = data.response.values.T, data.response.codes > 0, data.weights
+    time = stop[events, None]
+    pairs = (start < time) & ((stop > time) | ((stop == time) & ~events))
+    agreements = (1 + np.sign(means - means[events, None])) / 2
+    total = weights[events] @ pairs @ weights + 1e-300
+    value = weights[events] @ (pairs * agreements) @ weights / total
+    departures = pairs * (agreements - value) / total
+    influences = weights[events] @ departures
+    influences[events] += departures @ weights
+    return float(value), float(np.sqrt(data.design.variances(influences[:, None])[0]))
