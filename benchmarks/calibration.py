@@ -63,7 +63,7 @@ def _radius(model, seed):
 
 
 def radius():
-    tabulate(_radius, [A, "B a=0.5", "ring"], 100)
+    tabulate(_radius, [A, "B a=0.5", "ring"], 70)
 
 
 def _rejections(fit, sample):

@@ -28,7 +28,7 @@ class Table(NamedTuple):
         x = pd.get_dummies(raw, drop_first=True).astype(float)
         x = x.loc[:, x.nunique() > 1]
         x.columns = [f"x{j + 1}" for j in range(x.shape[1])]
-        return x.assign(y=np.log(y) if self.log else y)
+        return x.copy().assign(y=np.log(y) if self.log else y)
 
 
 # The defaults were developed on these.

@@ -43,7 +43,9 @@ def _choose(validation: CrossValidation) -> Choice:
     if not means:
         return whole
     columns = whole.columns | {"squared_error": means[0].columns["contrast"]}
-    return Choice(whole.d and max(whole.d, means[0].d), columns)
+    # Where the mean is flat, its choice is noise.
+    is_explained = means[0].columns["excess"][0] > 2 * means[0].columns["excess_se"][0]
+    return Choice(max(whole.d, means[0].d) if whole.d and is_explained else whole.d, columns)
 
 
 def held_out_dimension(
