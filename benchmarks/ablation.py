@@ -29,7 +29,7 @@ DENSE_HEURISTICS = {
     "evened features in the starts": (STARTS + "_EVENING", 1e6),
     "damped components in the starts": (STARTS + "_ROWS_PER_COMPONENT", 0),
     "kernels on the ranks": (RANKS + "_RANK_WEIGHT", 0.0),
-    "tails drawn in": (RANKS + "TAIL_START", 1e6),
+    "logarithmic tails of y": (RANKS + "TAIL_START", 1e6),
     "the learned response kernel": (TUNING + "predictable_mixing", lambda _, f: np.eye(f.shape[1])),
     "the linear response kernel": (TUNING + "LINEAR_ALLOWANCE", 0.0),
     "widened axes": (TUNING + "LEAST_GAIN", -np.inf),

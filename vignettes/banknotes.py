@@ -47,7 +47,7 @@ narrow.plot("path")
 print(narrow.bootstrap())
 
 # %% [markdown]
-# At this width the resamples keep the plane with the two clusters. They are a real feature of the
+# At this width most resamples keep the plane with the two clusters. They are a real feature of the
 # counterfeits' measurements, though not one that is needed to recognise a counterfeit.
 #
 # ## Stability and the number of directions

@@ -28,7 +28,8 @@ print(fit.predict_survival(patient, [365, 1095, 1825]).round(2))
 # %% [markdown]
 # ## What a direction can hide
 #
-# Age has almost no loading. The independence test asks about any effect, and not only a trend.
+# Age's loading is within a standard error of 0. The independence test looks beyond a trend, and
+# finds a hint of a curved effect.
 
 # %%
 print(independence_test("Surv(rfstime, status) ~ age", gbsg))

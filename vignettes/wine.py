@@ -22,7 +22,7 @@ print(fit.select_dimension())
 fit.plot()
 
 # %% [markdown]
-# Two directions predict clearly better than one, a third adds nothing, and in their plane the
+# Two directions predict clearly better than one, a third adds little, and in their plane the
 # cultivars do not overlap.
 #
 # ## Which measurements matter?
@@ -32,7 +32,7 @@ fit.plot("loadings")
 print(fit.bootstrap())
 
 # %% [markdown]
-# The plane of the scores is stable to about 12 degrees, but single loadings are not: the
+# The plane of the scores is stable to about 11 degrees, but single loadings are not: the
 # measurements are correlated and the classes are far apart, so many combinations would do. Proline,
 # alcohol and ash load on the first direction, and flavanoids on the second. Most other intervals
 # include 0.

@@ -123,13 +123,17 @@ def tuning_rows(data: Observations) -> int:
 
 
 def select_kernels(
-    data: Observations, d: int, settings: Settings, precisions: Floats | None = None
+    data: Observations,
+    d: int,
+    settings: Settings,
+    precisions: Floats | None = None,
+    may_enlarge: bool = True,
 ) -> Selection:
     """Tune on a subsample, and on a larger one if a direction is too faint to show in it."""
     n_rows = tuning_rows(data)
     part = data.tuning_sample(n_rows)
     selection = _select_on(part, data, d, settings, precisions)
-    if selection.model.supported < d and len(part) >= n_rows:
+    if may_enlarge and selection.model.supported < d and len(part) >= n_rows:
         larger = data.tuning_sample(MOST_TUNING_ROWS)
         if len(larger) > len(part):
             return _select_on(larger, data, d, settings, precisions)
