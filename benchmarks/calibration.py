@@ -118,10 +118,14 @@ def dimension():
 def criteria():
     options = {
         "permutation": {"criterion": "permutation", "n_resamples": 99},
-        "bootstrap": {"criterion": "bootstrap", "n_resamples": 20, "max_d": 3},
+        "bootstrap (directional)": {
+            "criterion": "bootstrap",
+            "method": "directional",
+            "n_resamples": 50,
+        },
         "ladle (directional)": {"criterion": "ladle", "method": "directional", "n_resamples": 50},
     }
-    tabulate(partial(_choices, options), [A, "ring", "pure noise"], 20)
+    tabulate(partial(_choices, options), [A, "ring", "pure noise"], 100)
 
 
 def _classical(method, model, seed):

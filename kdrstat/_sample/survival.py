@@ -171,9 +171,10 @@ class RiskSets:
         typical = np.bincount(self.periods, counted * exposures) / (
             np.bincount(self.periods, counted) + 1e-300
         )
-        blend = _TYPICAL_EXPOSURE_SHARE * self.events * (typical[self.periods] - exposures)
-        variances = risks * (exposures + blend) + 1e-12
-        residuals = (self.events - risks * exposures) / variances
+        # However high the risk, an event ends the exposure when about one is expected.
+        expected, usual = risks * exposures, np.minimum(risks * typical[self.periods], 1)
+        variances = expected + _TYPICAL_EXPOSURE_SHARE * self.events * (usual - expected) + 1e-12
+        residuals = (self.events - expected) / variances
         # Weights that sum to Pearson's statistic give the normal likelihoods a dispersion of 1.
         pearson = max(weights @ (variances * residuals**2), weights.sum())
         design = weighted(self.rows.design, variances * (pearson / (weights @ variances)))
