@@ -159,12 +159,11 @@ def _concordances(table, name, fold):
     table, times, events = (each.loc[x.index] for each in (table, times, table.eval(event) > 0))
     held = np.arange(len(x)) % 5 == fold
     cox = PHReg(times[~held].to_numpy(), x[~held].to_numpy(float), events[~held].to_numpy()).fit()
-    fit = kdr(f"Surv({time}, {event}) ~ {right}", table[~held])
+    fit = kdr(f"Surv({time}, {event}) ~ {right}", table[~held], 1)
     judge = partial(_concordance, times[held].to_numpy(), events[held].to_numpy())
     return {
         "Cox": judge(-x[held].to_numpy(float) @ cox.params),
         "kdrstat": judge(fit.predict(table[held]).to_numpy()),
-        "mean d": fit.d,
     }
 
 
