@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .venv/lowest
 
+# The workers fill the cores, so BLAS threads would only wait on each other.
+PYTEST := pytest --numprocesses auto --dist worksteal
+test test-lowest: export OPENBLAS_NUM_THREADS = 1
+
 .PHONY: demo test test-lowest lint vignettes
 
 demo: .venv/has-package
 	@$(BIN)/python -c 'from kdrstat import datasets, kdr; print(kdr("Status ~ .", data=datasets.load("banknote"), d=2).summary())'
 
 test: .venv/has-tools
-	$(BIN)/pytest --numprocesses auto --dist worksteal
+	$(BIN)/$(PYTEST)
 
 # pip cannot choose the lowest version that each bound allows, and uv can.
 test-lowest:
@@ -16,7 +20,7 @@ test-lowest:
 	$(LOWEST)/bin/python -m pip install --quiet uv
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python \
 		--resolution lowest-direct --editable ".[test]"
-	$(LOWEST)/bin/pytest --numprocesses auto --dist worksteal
+	$(LOWEST)/bin/$(PYTEST)
 
 lint: .venv/has-tools
 	$(BIN)/ruff check .

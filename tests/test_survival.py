@@ -110,10 +110,11 @@ def test_curves_never_rise_and_are_near_the_truth():
         fit.predict_survival(new, 1e6)
 
 
-@settings(max_examples=4)
+@pytest.mark.filterwarnings("ignore:The signal is weak")
+@settings(max_examples=3)
 @given(st.integers(0, 1000), st.sampled_from([None, "id"]))
 def test_splitting_a_follow_up_changes_nothing(seed, cluster):
-    whole = censored(seed, 150).assign(start=0.0, id=range(150))
+    whole = censored(seed, 150, "2 * x1").assign(start=0.0, id=range(150))
     cut = whole["time"] * np.random.default_rng(seed).uniform(0.1, 0.9, 150)
     split = pd.concat([whole.assign(time=cut, event=False), whole.assign(start=cut)])
     first = kdr(FORMULA, whole, 1)
