@@ -242,7 +242,7 @@ CALLS = {
         "y ~ .", t, 1, method="contour", tube_radius=1
     ),
     "at least 10 distinct rows, and there are 9": lambda t: kdr("y ~ x1 + x2", t[:9]),
-    "a fit without one fold failed": lambda t: sir(t.assign(rare=t.index == 0), "auto"),
+    "a trial fit failed": lambda t: sir(t.assign(rare=t.index == 0), "auto"),
     "The ladle needs a candidate matrix": lambda t: select_dimension("y ~ .", t, criterion="ladle"),
     "KDR has no large-sample dimension test": lambda t: select_dimension(
         "y ~ .", t, criterion="test"

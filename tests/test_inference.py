@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ from statsmodels.stats.multitest import multipletests
 from support import normal_table, with_response
 
 from kdrstat import KdrstatWarning, kdr, sdr, select_dimension, simulate, subspace_distance
+from kdrstat._methods.registry import METHODS
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +91,26 @@ def test_drop1_tests_a_factor_as_one_term_and_adjusts(sample):
 )
 def test_cross_validation_finds_d(link, d):
     assert kdr("y ~ .", with_response(normal_table(1, 300, 5), link)).d == d
+
+
+def test_leaving_one_out_scores_the_dimensions_as_refits_in_folds_do(monkeypatch):
+    table = with_response(normal_table(1, 300, 5), "x1 * x2 + 0.3 * e")
+    quick = select_dimension("y ~ .", table)
+    monkeypatch.setitem(METHODS, "kdr", replace(METHODS["kdr"], can_leave_out=None))
+    refitted = select_dimension("y ~ .", table)
+    assert "leave-one-out" in str(quick) and "5 folds" in str(refitted)
+    assert quick.d == refitted.d == 2
+    for column in ("contrast", "squared_error"):
+        assert_allclose(quick.table[column][2:], refitted.table[column][2:], rtol=0.2)
+
+
+@pytest.mark.parametrize(
+    ("link", "n", "design"),
+    [("e", 200, {}), ("x1 + 0.3 * e", 24, {}), ("x1 + 0.3 * e", 200, {"order_by": "x5"})],
+)
+def test_folds_choose_d_where_leaving_one_out_would_flatter(link, n, design):
+    table = with_response(normal_table(1, n, 5), link)
+    assert "5 folds" in str(select_dimension("y ~ x1 + x2 + x3 + x4 + x5", table, **design))
 
 
 @pytest.mark.parametrize(

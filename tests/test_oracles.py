@@ -9,11 +9,13 @@ from scipy import stats
 from support import centred, gaussian, normal_table, with_response
 
 from kdrstat import compare, kdr, sdr, subspace_distance
+from kdrstat._inference import contrast_losses
 from kdrstat._numerics.descent import descend
 from kdrstat._numerics.ridge import ExactRidge
 from kdrstat._smoothing.minimize import minimize_contrast
 from kdrstat._smoothing.objectives import MarginalLikelihood, kernel_prior
 from kdrstat._smoothing.predictability import predictability
+from kdrstat._smoothing.regression import KernelParameters
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +27,27 @@ def solution():
 def hat_matrix(points, penalty):
     gram = centred(gaussian(points, 1))
     return gram @ np.linalg.inv(gram + penalty * np.eye(len(gram))) + 1 / len(gram)
+
+
+def test_the_losses_that_choose_d_match_refits_without_each_row(solution, monkeypatch):
+    model, data = solution.model, solution.data
+    kernel, penalty = KernelParameters(np.eye(1), np.ones(1), 0.002), 120 * 0.002
+    monkeypatch.setattr(contrast_losses, "kernel_with_floor", lambda *_: kernel)
+    judge = contrast_losses.response_kernel(model, data)
+    targets = judge.targets(data.response, data.weights)
+    scores = model.left_out_scores(data)
+    gram = gaussian(scores[:, 0] / scores.std(), 1) + 1e6  # the constant is a free intercept
+
+    def loss(row):
+        rest = np.arange(120) != row
+        system = gram[rest][:, rest] + penalty * np.eye(119)
+        return (
+            (targets[row] - gram[row, rest] @ np.linalg.solve(system, targets[rest])) ** 2
+        ).sum()
+
+    expected = np.array([loss(row) for row in range(120)]) / (targets**2).sum(axis=1).mean()
+    found = contrast_losses.left_out_losses(model, judge, data)[:, 0]
+    assert_allclose(found, expected, rtol=0.02, atol=0.002)
 
 
 def test_the_sandwich_matches_a_dense_formula(solution):

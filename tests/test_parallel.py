@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from kdrstat import KdrstatWarning, kdr, sdr, simulate
 from kdrstat._inference.parallel import run_tasks
 from kdrstat._methods.registry import Estimator
+from kdrstat._numerics import ridge
 
 
 @pytest.fixture(scope="module")
@@ -171,6 +172,24 @@ def test_fits_in_threads_hold_blas_to_one_thread_and_restore_it(table, two_blas_
     assert overlapping(call, blas_threads) == ({1}, {1}, {2})
     with threadpool_limits(2, "blas"):
         assert (call(lambda: None), blas_threads()) == ({1}, {2})
+
+
+def test_one_large_fit_uses_the_threads_and_does_not_depend_on_their_number(monkeypatch):
+    table, threads, gram = simulate.model_a(40_000).data, set(), ridge.gaussian_gram
+
+    def watched(*points):
+        threads.add(threading.get_ident())
+        return gram(*points)
+
+    def fitted(count):
+        threads.clear()
+        with threadpool_limits(count, "blas"):
+            return kdr("y ~ .", table, 2).directions, len(threads - {threading.get_ident()})
+
+    monkeypatch.setattr(ridge, "gaussian_gram", watched)
+    (alone, none), (shared, helpers) = fitted(1), fitted(3)
+    assert (none, helpers) == (0, 3)
+    pd.testing.assert_frame_equal(alone, shared, check_exact=True)
 
 
 def test_studies_in_threads_are_quiet_and_leave_the_filters_alone(table, monkeypatch):

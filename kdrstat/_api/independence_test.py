@@ -16,7 +16,7 @@ from kdrstat._inference.judging import judging_for
 from kdrstat._inference.mutual import mutual_test
 from kdrstat._inference.parallel import checked_jobs
 from kdrstat._numerics.gram import product_of
-from kdrstat._numerics.threads import single_threaded
+from kdrstat._numerics.threads import with_block_threads
 from kdrstat._report.hypothesis import (
     Setting,
     conditional_document,
@@ -28,7 +28,7 @@ from kdrstat._results.hypothesis import TestResult
 from kdrstat.exceptions import KdrstatError
 
 
-@single_threaded
+@with_block_threads
 def independence_test(
     formula: str,
     data: Any,

@@ -2,11 +2,11 @@ from typing import Any
 
 from kdrstat._api.arguments import checked_estimator, fit_problem
 from kdrstat._design.problem import read_problem
-from kdrstat._numerics.threads import single_threaded
+from kdrstat._numerics.threads import with_block_threads
 from kdrstat._results.fit import Fit
 
 
-@single_threaded
+@with_block_threads
 def kdr(
     formula: str,
     data: Any,

@@ -5,12 +5,12 @@ from kdrstat._api.arguments import checked_estimator, fit_problem
 from kdrstat._checks import usage
 from kdrstat._design.problem import read_problem
 from kdrstat._methods.registry import METHODS
-from kdrstat._numerics.threads import single_threaded
+from kdrstat._numerics.threads import with_block_threads
 from kdrstat._results.fit import Fit
 
 
 @usage(f"Write sdr(formula, data, d, method='sir'). The methods are {', '.join(METHODS)}.")
-@single_threaded
+@with_block_threads
 def sdr(
     formula: str,
     data: Any,

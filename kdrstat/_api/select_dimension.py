@@ -3,11 +3,11 @@ from typing import Any
 from kdrstat._api.arguments import checked_estimator, suited
 from kdrstat._design.problem import read_problem
 from kdrstat._inference.criteria import MAX_ROWS, choose_dimension
-from kdrstat._numerics.threads import single_threaded
+from kdrstat._numerics.threads import with_block_threads
 from kdrstat._results.dimension import Dimension
 
 
-@single_threaded
+@with_block_threads
 def select_dimension(
     formula: str,
     data: Any,

@@ -8,10 +8,19 @@ from kdrstat._methods.model import Model
 from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._sample.observations import Observations
-from kdrstat._smoothing.hazard import SurvivalPredictor, horizon_of
+from kdrstat._sample.survival import RiskSets
+from kdrstat._smoothing.hazard import SurvivalPredictor, horizon_of, tuned_log_hazards
+from kdrstat._smoothing.predictor import whitened_left_out
 
 
-def likelihood_losses(model: Model, judge: Any, data: Observations, held: Any) -> Floats:
+def left_out_losses(model: Model, judge: Any, data: Observations) -> Floats:
+    risk = RiskSets.of(data)
+    assert risk is not None
+    scores = whitened_left_out(data, model.basis, model.left_out_scores(data))[1]
+    return risk.losses(tuned_log_hazards(risk, scores).left_out, len(data))[:, None]
+
+
+def fold_losses(model: Model, judge: Any, data: Observations, held: Any) -> Floats:
     """(rows, 1)."""
     predictor = model.predictor(data.take(data.design.training(held)))
     assert isinstance(predictor, SurvivalPredictor)

@@ -10,7 +10,13 @@ from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.whitening import column_scales
 from kdrstat._sample.features import ResponseKernel
 from kdrstat._sample.observations import Observations
-from kdrstat._smoothing.predictor import fit_predictor, tuned_kernel, whitened_left_out
+from kdrstat._smoothing.predictor import (
+    fit_predictor,
+    kernel_with_floor,
+    left_out_errors,
+    tuned_kernel,
+    whitened_left_out,
+)
 from kdrstat._smoothing.regression import Covariates, Regression, with_noise_floor
 
 # Losses grow logarithmically beyond these multiples of their mean, for the contrast and for the
@@ -22,12 +28,28 @@ def response_kernel(model: Model, data: Observations) -> ResponseKernel:
     return model.smoother(data).response if model.d else data.response.broad_features(data.weights)
 
 
-def row_losses(model: Model, judge: Any, data: Observations, held: Any) -> Floats:
+def _targets(judge: Any, data: Observations) -> Floats:
+    targets = judge.targets(data.response, data.weights)
+    return targets / np.sqrt(data.weights @ (targets**2).sum(axis=1) / data.size)
+
+
+def left_out_losses(model: Model, judge: Any, data: Observations) -> Floats:
+    """As `fold_losses`, with each row left out of the scores and of the regressions."""
+    scores = whitened_left_out(data, model.basis, model.left_out_scores(data))[1]
+    regression = Regression(scores, _targets(judge, data), data.design, Covariates.of(data))
+    regression = with_noise_floor(regression, data)
+    ridge = regression.ridge(kernel_with_floor(regression, regression.noise_floor / data.size))
+    errors = [ridge.held_out_residuals(ridge.targets), data.response.numbers]
+    if data.response.numbers.size:
+        errors[1] = left_out_errors(regression, data.response.numbers)
+    return np.column_stack([(each**2).sum(axis=1) for each in errors])
+
+
+def fold_losses(model: Model, judge: Any, data: Observations, held: Any) -> Floats:
     """(rows, 2): of a kernel regression of the judge's features, and of the predicted means."""
     fitted = data.design.training(held)
     train, new = data.take(fitted), data.take(held)
-    scores, targets = model.left_out_scores(train), judge.targets(data.response, data.weights)
-    targets /= np.sqrt(data.weights @ (targets**2).sum(axis=1) / data.size)
+    scores, targets = model.left_out_scores(train), _targets(judge, data)
     whitened, left_out = whitened_left_out(train, model.basis, scores)
     covariates = Covariates.of(data)
     regression = Regression(left_out, targets[fitted], train.design, covariates.take(fitted))

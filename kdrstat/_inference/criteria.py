@@ -11,6 +11,7 @@ from kdrstat._checks import one_of, whole_number
 from kdrstat._inference.bootstrap import bootstrap, resampled_bases
 from kdrstat._inference.dimension import FIRST_MAX_D, Choice, best_alternative, held_out_dimension
 from kdrstat._inference.geometry import Geometry
+from kdrstat._inference.held_out import Candidate, CrossValidation
 from kdrstat._inference.parallel import run_tasks
 from kdrstat._inference.solution import Solution, solve
 from kdrstat._inference.sufficiency import Sufficiency
@@ -35,6 +36,7 @@ class DimensionChoice(NamedTuple):
     criterion: str
     columns: dict[str, Floats]  # each with an entry for d = 0, 1, ...
     subsample: int | None  # how many rows were used, if not all
+    in_folds: bool = True  # or else each row was left out in turn, without refits
 
 
 def _variability(geometry: Geometry, bases: Floats, basis: Floats) -> float:
@@ -165,7 +167,7 @@ def choose_dimension(
     n_resamples: int = 200,
     max_rows: int = MAX_ROWS,
     n_jobs: Any = None,
-    at_least: int = 0,
+    at_least: int = FIRST_MAX_D,
 ) -> DimensionChoice:
     """`at_least` asks the held-out table to reach that d, where it can."""
     one_of("criterion", criterion, ("cv", *_RESAMPLING_CRITERIA, "test"))
@@ -173,17 +175,33 @@ def choose_dimension(
     n_resamples = whole_number("n_resamples", n_resamples, 20)
     if criterion == "test":
         estimator.check(data, 1)
-        d, columns = tested_dimension(estimator, data, max_d)
-        return DimensionChoice(d, criterion, columns, None)
-    part = data.validation_sample(whole_number("max_rows", max_rows, 50))
-    estimator = best_alternative(estimator, data, None, seed, n_jobs)
-    estimator.check(part.take(np.arange(len(part)) % N_FOLDS > 0) if criterion == "cv" else part, 1)
+        return _named(tested_dimension(estimator, data, max_d), criterion, None)
+    max_rows = whole_number("max_rows", max_rows, 50)
+    estimator, tried = best_alternative(estimator, data, None, seed, n_jobs)
     if criterion == "cv":
-        d, columns = held_out_dimension(estimator, part, max_d, seed, n_jobs, at_least)
-    else:
-        choose = _RESAMPLING_CRITERIA[criterion]
-        d, columns = choose(estimator, part, max_d, n_resamples, seed, n_jobs)
-    return DimensionChoice(d, criterion, columns, len(part) if part.design.is_subsample else None)
+        tried = _validation(estimator, data, max_rows, tried, seed, n_jobs)
+        return _named(held_out_dimension(estimator, tried, max_d, at_least), criterion, tried.data)
+    part, choose = data.validation_sample(max_rows), _RESAMPLING_CRITERIA[criterion]
+    estimator.check(part, 1)
+    return _named(choose(estimator, part, max_d, n_resamples, seed, n_jobs), criterion, part)
+
+
+def _named(choice: Choice, criterion: str, part: Observations | None) -> DimensionChoice:
+    subsample = len(part) if part and part.design.is_subsample else None
+    return DimensionChoice(choice.d, criterion, choice.columns, subsample, choice.in_folds)
+
+
+def _validation(
+    estimator: Estimator,
+    data: Observations,
+    max_rows: int,
+    tried: CrossValidation | None,
+    seed: int,
+    n_jobs: Any,
+) -> CrossValidation:
+    part = data.validation_sample(max_rows)
+    estimator.check(part.take(np.arange(len(part)) % N_FOLDS > 0), 1)
+    return tried if tried and part is data else CrossValidation.of(estimator, part, seed, n_jobs)
 
 
 def solve_by_choice(
@@ -191,11 +209,15 @@ def solve_by_choice(
 ) -> tuple[Solution, DimensionChoice | None]:
     """With d, unless it is given, and the estimator's open options chosen by held-out rows."""
     estimator.check(data, d or 1)
-    best, chosen = best_alternative(estimator, data, d, seed, n_jobs), None
+    (best, tried), chosen = best_alternative(estimator, data, d, seed, n_jobs), None
     if d is None:
-        chosen = choose_dimension(best, data, seed, n_jobs=n_jobs)
+        tried = _validation(best, data, MAX_ROWS, tried, seed, n_jobs)
+        chosen = _named(held_out_dimension(best, tried, None, 0), "cv", tried.data)
         d = chosen.d
-    solution, default = solve(best, data, d), estimator.alternatives(data)[-1]
-    if solution.d < d and best != default:
-        solution = solve(default, data, d)
+    default = estimator.alternatives(data)[-1]
+    for each in best, default:
+        known = tried.known_model(Candidate(each, d), data) if tried else None
+        solution = solve(each, data, d, known)
+        if solution.d == d or best == default:
+            break
     return solution, chosen

@@ -15,7 +15,8 @@ from kdrstat._sample.responses import Response
 class Judging(NamedTuple):
     # For the choice of d: the kernel that a fit sets for all, if one is needed, and the losses.
     response_kernel: Callable[..., ResponseKernel] | None
-    row_losses: Callable[..., Floats]
+    fold_losses: Callable[..., Floats]
+    left_out_losses: Callable[..., Floats]
     tempered: Callable[..., Floats]
     # For a comparison: what each held-out row gives, the score from that, and the usual methods.
     forecasts: Callable[..., Floats]
@@ -26,7 +27,8 @@ class Judging(NamedTuple):
 
 _OBSERVED = Judging(
     contrast_losses.response_kernel,
-    contrast_losses.row_losses,
+    contrast_losses.fold_losses,
+    contrast_losses.left_out_losses,
     contrast_losses.tempered,
     forecast.fold_losses,
     forecast.skill,
@@ -35,7 +37,8 @@ _OBSERVED = Judging(
 )
 _CENSORED = Judging(
     None,
-    concordance.likelihood_losses,
+    concordance.fold_losses,
+    concordance.left_out_losses,
     lambda losses, data: losses,
     concordance.fold_means,
     concordance.concordance,

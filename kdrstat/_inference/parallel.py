@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 from kdrstat._numerics.progress import advance, progress, reporting_to
-from kdrstat._numerics.threads import one_blas_thread
+from kdrstat._numerics.threads import block_threads, one_thread
 from kdrstat.exceptions import KdrstatError
 
 Task = TypeVar("Task")
@@ -15,10 +15,10 @@ Result = TypeVar("Result")
 _nested = ContextVar("nested", default=False)
 
 
-def _run(task: Task, work: Callable[[Task], Result]) -> Result:
+def _run(task: Task, work: Callable[[Task], Result], threads: Any = one_thread) -> Result:
     token = _nested.set(True)
     try:
-        with one_blas_thread(), reporting_to(None):
+        with threads(), reporting_to(None):
             return work(task)
     finally:
         _nested.reset(token)
@@ -44,7 +44,7 @@ def _results(
     backend, configured_jobs = get_active_backend()
     # The Dask backend takes no notice of n_jobs.
     if _nested.get() or (n_jobs or configured_jobs) == 1:
-        return (_run(task, work) for task in tasks)
+        return (_run(task, work, block_threads) for task in tasks)
     shared = _on_cluster(backend.client, work) if hasattr(backend, "client") else work
     pool = Parallel(n_jobs, return_as="generator" if backend.supports_return_generator else "list")
     # Within the partial, a large task is not scattered either.
@@ -62,7 +62,7 @@ def run_tasks(
 ) -> list[Result]:
     """Each task carries its own seed. Tasks within a task stay in their worker."""
     results = []
-    with one_blas_thread(), progress(description, len(tasks)):
+    with block_threads(), progress(description, len(tasks)):
         for result in _results(work, tasks, checked_jobs(n_jobs)):
             results.append(result)
             advance()

@@ -14,7 +14,7 @@ from kdrstat._methods.model import Model, TermEvidence
 from kdrstat._methods.registry import Estimator, term_evidence
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.subspace import unit_columns
-from kdrstat._numerics.threads import single_threaded
+from kdrstat._numerics.threads import with_block_threads
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.design import Draw
 from kdrstat._sample.observations import Observations
@@ -49,12 +49,12 @@ class Solution:
         return Affine(self.geometry.centre, self.basis)(x)
 
     @cached_property
-    @single_threaded
+    @with_block_threads
     def predictor(self) -> Predictor | SurvivalPredictor | None:
         return self.stored_predictor or self.model.predictor(self.data)
 
     @cached_property
-    @single_threaded
+    @with_block_threads
     def sandwich(self) -> Sandwich | None:
         """None for a method that does not know the influence of each row."""
         part = self.model.regression_rows(self.data) if self.model.kernels else self.data
@@ -106,8 +106,8 @@ class Solution:
             )
 
 
-def solve(estimator: Estimator, data: Observations, d: int) -> Solution:
-    model, geometry = estimator.fit(data, d), Geometry(data)
+def solve(estimator: Estimator, data: Observations, d: int, known: Model | None = None) -> Solution:
+    model, geometry = known or estimator.fit(data, d), Geometry(data)
     return Solution(
         data, estimator, replace(model, basis=geometry.presented(model.basis)), geometry
     )

@@ -62,6 +62,11 @@ class Model:
         """How many leading directions the rows decide. A penalty alone may set the others."""
         return self.d
 
+    @property
+    def n_supported(self) -> int:
+        """How many leading directions gain more than noise would, as far as the method can tell."""
+        return self.kernels.supported if self.kernels else self.d
+
     def smoother(self, data: Observations) -> KernelModel:
         """Kernels for a regression of the response on the scores."""
         return self.kernels or smoother_on_scores(data, self.basis)
@@ -80,7 +85,9 @@ class Model:
         """Those that least squares fits: for a censored response, its working rows at this fit."""
         if not (risk := RiskSets.of(data)):
             return data
-        return risk.working(tuned_log_hazards(risk, whitened_scores(data, self.basis)(data.x))[0])
+        return risk.working(
+            tuned_log_hazards(risk, whitened_scores(data, self.basis)(data.x)).fitted
+        )
 
     def misfits(self, data: Observations) -> Floats | None:
         """The size of each row's residual, where a few hard rows can decide the fit."""

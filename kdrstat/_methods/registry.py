@@ -45,6 +45,7 @@ class Method:
     rough_options: Mapping[str, Any] = field(default_factory=dict)  # a quicker fit, for a fold
     check_request: Callable[..., None] = candidate.check_request  # its options and its limits
     alternatives: Callable[..., list[dict[str, Any]]] | None = None  # for held-out rows to judge
+    can_leave_out: Callable[..., bool] | None = None  # a row, without a refit
     most_directions: Callable[..., tuple[int, str]] | None = None
     dimension_test: Callable[..., TestRow] | None = None
     coordinate_test: Callable[..., TestRow] | None = None
@@ -80,6 +81,7 @@ METHODS = {
         rough_options={"tolerance": 0.05, "max_iter": 30},
         check_request=kdr.check_request,
         alternatives=kdr.alternatives,
+        can_leave_out=kdr.can_leave_out,
     ),
     "sir": Method(
         "SIR",

@@ -1,10 +1,12 @@
 """Array types, and row blocks that fit in cache."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from kdrstat._numerics.threads import block_map
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
@@ -29,3 +31,34 @@ def one_hot(codes: Ints, n_levels: int | None = None) -> Floats:
 def row_products(a: Floats, b: Floats) -> Floats:
     """Every column of a times every column of b; those of b vary fastest."""
     return (a[:, :, None] * b[:, None, :]).reshape(len(a), -1)
+
+
+def blocks_of(x: Floats) -> Iterator[slice]:
+    """Each long enough that threads do not queue for the interpreter between operations."""
+    return row_blocks(len(x), max(2048, 2**17 // max(x.shape[1], 1)))
+
+
+def by_blocks(work: Callable[[slice], Floats], x: Floats, *shape: int) -> Floats:
+    """An array with a row for each of x's, filled block by block."""
+    result = np.empty((len(x), *shape))
+
+    def fill(rows: slice) -> None:
+        result[rows] = work(rows)
+
+    block_map(fill, blocks_of(x))
+    return result
+
+
+def taken(x: Floats, rows: Ints) -> Floats:
+    """x[rows]. If x is long and lies column by column, it is quicker to gather it that way."""
+    if len(rows) < 2**16 or not x.flags.f_contiguous:
+        return x[rows]
+    columns = np.empty((x.shape[1], len(rows)))
+    block_map(lambda j: np.take(x[:, j], rows, out=columns[j], mode="wrap"), range(len(columns)))
+    return columns.T
+
+
+def with_ones(x: Floats) -> Floats:
+    padded = np.ones((len(x), x.shape[1] + 1))
+    padded[:, :-1] = x
+    return padded

@@ -7,23 +7,33 @@ from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.gaussian import gaussian_gram
 
 MAX_LANDMARKS = 300
+_CELLS_PER_ROW = 10
+
+
+def _one_in_each_cell(cells: Floats) -> Ints:
+    """From the (d, n) positions on a grid. Marking the grid is quicker than sorting the rows."""
+    shape = cells.max(axis=1) + 1
+    keys = np.cumprod(shape) / shape @ cells
+    if shape.prod() > _CELLS_PER_ROW * len(keys):
+        return np.unique(keys, return_index=True)[1]
+    rows = np.full(int(shape.prod()), -1)
+    rows[keys[::-1].astype(np.intp)] = np.arange(len(keys) - 1, -1, -1)
+    return rows[rows >= 0]
 
 
 def _cell_representatives(z: Floats, at_most: int) -> Ints:
     """One row from each occupied cell of a grid, so that sparse regions keep their rows."""
     # The sign of an axis is arbitrary, so the rows fix it.
-    z = z * np.where(z[0] < z[-1], -1, 1)
-    low = z.min(axis=0)
-    sides = np.maximum(z.max(axis=0) - low, 1e-12)
-    cell = np.minimum(sides / (2.5 * at_most) ** (1 / z.shape[1]), 0.35)
-    multipliers = np.pi ** np.arange(z.shape[1])
+    axes, d = np.multiply(z.T, np.where(z[0] < z[-1], -1.0, 1.0)[:, None], order="C"), z.shape[1]
+    axes -= axes.min(axis=1, keepdims=True)
+    sides = np.maximum(axes.max(axis=1, keepdims=True), 1e-12)
+    cell = np.minimum(sides / (2.5 * at_most) ** (1 / d), 0.35)
     while True:
         # The offset keeps gridded data off the cell walls, where rounding would decide.
-        keys = (np.floor((z - low) / cell + 0.318) * multipliers).sum(axis=1)
-        rows = np.unique(keys, return_index=True)[1]
+        rows = _one_in_each_cell(np.floor(axes / cell + 0.318))
         if len(rows) <= at_most:
             return rows
-        cell = cell * max(1.1, (len(rows) / at_most) ** (1 / z.shape[1]))
+        cell = cell * max(1.1, (len(rows) / at_most) ** (1 / d))
 
 
 def choose_landmarks(z: Floats, tolerance: float, at_most: int = MAX_LANDMARKS) -> Ints:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from kdrstat._numerics.arrays import Floats, row_blocks
+from kdrstat._numerics.arrays import Floats, blocks_of
+from kdrstat._numerics.threads import block_sums
 
 
 def mean(x: Floats, weights: Floats) -> Floats:
@@ -15,17 +16,19 @@ def centred(x: Floats, weights: Floats) -> Floats:
 
 def covariance(x: Floats, weights: Floats) -> Floats:
     """The (p, p) covariance, with the total weight as its divisor."""
-    centre, total = mean(x, weights), np.zeros((x.shape[1], x.shape[1]))
-    for rows in row_blocks(len(x)):
+    centre = mean(x, weights)
+
+    def products(rows: slice) -> list[Floats]:
         block = (x[rows] - centre) * np.sqrt(weights[rows, None])
-        total += block.T @ block
-    return total / weights.sum()
+        return [block.T @ block]
+
+    return block_sums(products, blocks_of(x))[0] / weights.sum()
 
 
 def standard_deviations(x: Floats, weights: Floats) -> Floats:
     """Of each column, with the total weight as the divisor."""
     centre = mean(x, weights)
-    squares = sum(weights[rows] @ (x[rows] - centre) ** 2 for rows in row_blocks(len(x)))
+    squares = block_sums(lambda rows: [weights[rows] @ (x[rows] - centre) ** 2], blocks_of(x))[0]
     return np.sqrt(squares / weights.sum())
 
 

@@ -5,14 +5,15 @@ the regression is `penalty * Tr[L' (G + penalty I)^-1 L]`: KDR's contrast times 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
-from kdrstat._numerics.arrays import Floats, Ints, row_blocks, row_products
+from kdrstat._numerics.arrays import Floats, Ints, row_blocks, row_products, with_ones
 from kdrstat._numerics.gaussian import gaussian_gram
+from kdrstat._numerics.threads import block_map, block_sums
 
 # Keeps the landmarks' Gram matrix invertible when two of them meet as the projection turns.
 # Times a small penalty it must still outweigh rounding, or the log determinant is noisy.
@@ -28,21 +29,29 @@ def inverse_root(matrix: Floats) -> Floats:
     return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
 
 
-def _block_rows(centres: Floats) -> int:
+def kernel_blocks(n_rows: int, centres: Floats) -> list[slice]:
     """A block of kernel values, and the few of its size made from it, stay in the L2 cache."""
-    return max(512, 2**16 // len(centres))
+    return list(row_blocks(n_rows, max(512, 2**16 // len(centres))))
 
 
 def kernel_expansion(z: Floats, centres: Floats, coefficients: Floats) -> Floats:
-    values = np.empty((len(z), coefficients.shape[1]))
-    for rows in row_blocks(len(z), _block_rows(centres)):
-        values[rows] = gaussian_gram(z[rows], centres) @ coefficients
-    return values
+    def on_block(rows: slice) -> Floats:
+        return gaussian_gram(z[rows], centres) @ coefficients
+
+    return np.vstack([coefficients[:0], *block_map(on_block, kernel_blocks(len(z), centres))])
+
+
+def expansion_slopes(kernel: Floats, z: Floats, centres: Floats, coefficients: Floats) -> Floats:
+    """The derivatives (n, r, d) of `kernel @ coefficients`, where that is the kernel at z."""
+    r, d = coefficients.shape[1], z.shape[1]
+    moments = row_products(coefficients, with_ones(centres))
+    sums = (kernel @ moments).reshape(-1, r, d + 1)
+    return 2 * (sums[:, :, :d] - sums[:, :, d:] * z[:, None, :])
 
 
 def _pull(strength: Floats, a: Floats, b: Floats) -> Floats:
     """Gradient in the rows of a of sum(c * K(a, b)), where strength is c * K."""
-    sums = strength @ np.column_stack([b, np.ones(len(b))])
+    sums = strength @ with_ones(b)
     return 2 * (sums[:, :-1] - sums[:, -1:] * a)
 
 
@@ -85,9 +94,16 @@ class Ridge(ABC):
     def residualize(self, columns: Floats) -> Floats:
         """The residuals of other columns under the same smoother."""
 
-    def _kernel_blocks(self) -> Iterator[tuple[slice, Floats]]:
-        for rows in row_blocks(len(self.z), _block_rows(self.centres)):
-            yield rows, gaussian_gram(self.z[rows], self.centres)
+    def _kernel(self, rows: slice) -> Floats:
+        return gaussian_gram(self.z[rows], self.centres)
+
+    def _stacked(self, work: Callable[[slice, Floats], Floats]) -> Floats:
+        blocks = kernel_blocks(len(self.z), self.centres)
+        return np.concatenate(block_map(lambda rows: work(rows, self._kernel(rows)), blocks))
+
+    def _summed(self, work: Callable[[slice, Floats], Sequence[Floats]]) -> Sequence[Floats]:
+        blocks = kernel_blocks(len(self.z), self.centres)
+        return block_sums(lambda rows: work(rows, self._kernel(rows)), blocks)
 
     def predict(self, z: Floats) -> Floats:
         return kernel_expansion(z, self.centres, self.coefficients) + self.intercept
@@ -98,11 +114,8 @@ class Ridge(ABC):
 
     def slopes(self) -> Floats:
         """The derivative of each fitted function at each row; (n, r, d)."""
-        (m, r), d = self.coefficients.shape, self.z.shape[1]
-        padded = np.column_stack([self.centres, np.ones(m)])
-        moments = row_products(self.coefficients, padded)
-        sums = np.vstack([k @ moments for _, k in self._kernel_blocks()]).reshape(-1, r, d + 1)
-        return 2 * (sums[:, :, :d] - sums[:, :, d:] * self.z[:, None, :])
+        fitted = self.centres, self.coefficients
+        return self._stacked(lambda rows, k: expansion_slopes(k, self.z[rows], *fitted))
 
 
 class ExactRidge(Ridge):
@@ -157,20 +170,19 @@ class LandmarkRidge(Ridge):
     ) -> None:
         super().__init__(z, targets, weights, penalty)
         self.landmarks, self.centres, m = landmarks, z[landmarks], len(landmarks)
-        self._blocks = None
-        if len(z) * m <= self._CACHED_ENTRIES:
-            self._blocks = list(self._kernel_blocks())
-        self._total, target_mean = weights.sum(), weights @ targets / weights.sum()
-        weighted = weights[:, None] * (targets - target_mean)
+        self._cached: dict[int, Floats] = {}
+        self._total, weighted = weights.sum(), weights[:, None] * targets
+        target_mean = weights @ targets / self._total
         roots = None if (weights == 1).all() else np.sqrt(weights)[:, None]
-        products, cross, sums = np.zeros((m, m)), np.zeros((m, targets.shape[1])), np.zeros(m)
-        for rows, k in self._kernel_blocks():
+
+        def moments(rows: slice, k: Floats) -> tuple[Floats, ...]:
             scaled = k if roots is None else k * roots[rows]
-            products += scaled.T @ scaled
-            cross += k.T @ weighted[rows]
-            sums += weights[rows] @ k
+            return scaled.T @ scaled, k.T @ weighted[rows], weights[rows] @ k
+
+        products, cross, sums = self._summed(moments)
         self._mean = sums / self._total
         products -= sums[:, None] * self._mean
+        cross -= sums[:, None] * target_mean
         self._inner = gaussian_gram(self.centres, self.centres)
         self._inner.flat[:: m + 1] += _JITTER
         system = products + penalty * self._inner
@@ -180,10 +192,15 @@ class LandmarkRidge(Ridge):
         projected = self._root @ cross
         self.coefficients = self._root.T @ projected
         self.intercept = target_mean - self._mean @ self.coefficients
-        self.value = float(np.vdot(weighted, targets) - np.vdot(projected, projected))
+        variation = np.vdot(weighted, targets) - self._total * target_mean @ target_mean
+        self.value = float(variation - np.vdot(projected, projected))
 
-    def _kernel_blocks(self) -> Iterator[tuple[slice, Floats]]:
-        return super()._kernel_blocks() if self._blocks is None else iter(self._blocks)
+    def _kernel(self, rows: slice) -> Floats:
+        if len(self.z) * len(self.centres) > self._CACHED_ENTRIES:
+            return super()._kernel(rows)
+        if rows.start not in self._cached:
+            self._cached[rows.start] = super()._kernel(rows)
+        return self._cached[rows.start]
 
     @cached_property
     def _inverse(self) -> Floats:
@@ -199,16 +216,18 @@ class LandmarkRidge(Ridge):
         if complexity_weight:
             inner_inverse = self._inner_root.T @ self._inner_root
             among += complexity_weight * (self.penalty * self._inverse - inner_inverse)
-        on_centres = 2 * _pull(among * self._inner, centres, centres)
         on_rows = np.empty_like(self.z)
-        for rows, k in self._kernel_blocks():
+
+        def pulls(rows: slice, k: Floats) -> tuple[Floats]:
             twice = 2 * self.weights[rows, None]
             strength = (twice * (k @ alpha + self.intercept - self.targets[rows])) @ alpha.T
             if complexity_weight:
                 strength += ((k - self._mean) @ self._inverse) * (complexity_weight * twice)
             strength *= k
             on_rows[rows] = _pull(strength, self.z[rows], centres)
-            on_centres += _pull(strength.T, centres, self.z[rows])
+            return (_pull(strength.T, centres, self.z[rows]),)
+
+        on_centres = self._summed(pulls)[0] + 2 * _pull(among * self._inner, centres, centres)
         on_rows[self.landmarks] += on_centres
         return on_rows
 
@@ -227,15 +246,16 @@ class LandmarkRidge(Ridge):
 
     @cached_property
     def leverages(self) -> Floats:
-        whitened = ((k - self._mean) @ self._root.T for _, k in self._kernel_blocks())
-        norms = np.concatenate([np.einsum("ij,ij->i", block, block) for block in whitened])
-        return self.weights * (norms + 1 / self._total)
+        def norms(rows: slice, k: Floats) -> Floats:
+            whitened = (k - self._mean) @ self._root.T
+            return np.einsum("ij,ij->i", whitened, whitened)
+
+        return self.weights * (self._stacked(norms) + 1 / self._total)
 
     def residualize(self, columns: Floats) -> Floats:
         residuals = columns - self.weights @ columns / self._total
         weighted = self.weights[:, None] * residuals
-        cross = sum(k.T @ weighted[rows] for rows, k in self._kernel_blocks())
+        cross = self._summed(lambda rows, k: [k.T @ weighted[rows]])[0]
         coefficients = self._root.T @ (self._root @ cross)
-        for rows, k in self._kernel_blocks():
-            residuals[rows] -= k @ coefficients
+        residuals -= self._stacked(lambda rows, k: k @ coefficients)
         return residuals + self._mean @ coefficients

@@ -1,17 +1,22 @@
-"""BLAS held to one thread: our matrices are small, and sums must not depend on the workers."""
+"""BLAS held to one thread, and its threads lent to blocks of rows, whose sums keep one order."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import cache, wraps
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache, reduce, wraps
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
 import scipy.linalg  # noqa: F401 (its BLAS has to be loaded before the controller looks for it)
 from threadpoolctl import ThreadpoolController
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Block = TypeVar("Block")
+_MOST_SPANS = 32
+_pool = ContextVar[ThreadPoolExecutor | None]("pool", default=None)
 _controller = cache(ThreadpoolController)
 
 
@@ -50,15 +55,76 @@ class _SharedLimit:
                     _in_a_passing_thread(self.of_process.close)
 
 
-one_blas_thread = _SharedLimit().held
+_blas = _SharedLimit()
 
 
-def single_threaded(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+@contextmanager
+def _sharing(pool: ThreadPoolExecutor | None) -> Iterator[None]:
+    token = _pool.set(pool)
+    try:
+        with _blas.held():
+            yield
+    finally:
+        _pool.reset(token)
+
+
+def one_thread() -> AbstractContextManager[None]:
+    """For a task that has other workers beside it."""
+    return _sharing(None)
+
+
+@contextmanager
+def block_threads() -> Iterator[None]:
+    """As many as BLAS would have used, so that the usual ways to limit it hold for these too."""
+    blas = _controller().select(user_api="blas").lib_controllers
+    count = min((each.num_threads or 1 for each in blas), default=1)
+    if count == 1:
+        with _blas.held():
+            yield
+        return
+    with ThreadPoolExecutor(count, initializer=_limit) as pool, _sharing(pool):
+        yield
+
+
+def with_block_threads(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """contextlib's own decorator would put its frame where a formula looks for the caller's."""
 
     @wraps(function)
     def held(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        with one_blas_thread():
+        with block_threads():
             return function(*args, **kwargs)
 
     return held
+
+
+def _over_spans(work: Callable[[Sequence[Block]], Result], blocks: Sequence[Block]) -> list[Result]:
+    """The spans depend on the blocks alone, and not on the number of threads."""
+    if len(blocks) < 2:
+        return [work(blocks)]
+    count, pool = min(len(blocks), _MOST_SPANS), _pool.get()
+    spans = [
+        blocks[i * len(blocks) // count : (i + 1) * len(blocks) // count] for i in range(count)
+    ]
+    if pool is None:
+        return list(map(work, spans))
+    errors = np.geterr()
+
+    def in_thread(span: Sequence[Block]) -> Result:
+        with np.errstate(**errors):
+            return work(span)
+
+    return list(pool.map(in_thread, spans))
+
+
+def block_map(work: Callable[[Block], Result], blocks: Iterable[Block]) -> list[Result]:
+    spans = _over_spans(lambda span: list(map(work, span)), list(blocks))
+    return [result for span in spans for result in span]
+
+
+def added(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+    return [a + b for a, b in zip(first, second, strict=True)]
+
+
+def block_sums(work: Callable[[Block], Sequence[Any]], blocks: Iterable[Block]) -> Sequence[Any]:
+    """The sum over the blocks of each of the work's results."""
+    return reduce(added, _over_spans(lambda span: reduce(added, map(work, span)), list(blocks)))

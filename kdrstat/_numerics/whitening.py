@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdrstat._numerics.arrays import Floats, row_blocks
+from kdrstat._numerics.arrays import Floats, by_blocks
 from kdrstat._numerics.moments import centred, covariance, mean, standard_deviations
 
 _NEGLIGIBLE_VARIANCE = 1e-13
@@ -15,10 +15,9 @@ class Affine(NamedTuple):
     matrix: Floats
 
     def __call__(self, x: Floats) -> Floats:
-        mapped = np.empty((len(x), self.matrix.shape[1]))
-        for rows in row_blocks(len(x)):
-            mapped[rows] = (x[rows] - self.centre) @ self.matrix
-        return mapped
+        return by_blocks(
+            lambda rows: (x[rows] - self.centre) @ self.matrix, x, self.matrix.shape[1]
+        )
 
 
 def principal_axes(x: Floats, weights: Floats, scales: Floats) -> tuple[Floats, Floats]:

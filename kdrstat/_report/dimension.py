@@ -16,7 +16,7 @@ _CRITERIA = {
     "cv": (
         "contrast",
         "Held-out contrast, relative to d = 0",
-        "Held-out contrast relative to d = 0, refitted in 5 folds. The smallest d whose excess "
+        "Held-out contrast relative to d = 0, {how}. The smallest {kind} whose excess "
         "over the best is within its standard error, or negligible, is chosen; or a larger one, if "
         "the squared error of a numeric response needs it by the same rule.",
     ),
@@ -38,6 +38,13 @@ _CRITERIA = {
         "Large-sample tests of d against more. The first d not rejected at 5% is chosen, by the "
         "general p-value where there is one.",
     ),
+}
+_HELD_OUT = {
+    True: {"how": "refitted in 5 folds", "kind": "d"},
+    False: {
+        "how": "by approximate leave-one-out",
+        "kind": "d whose directions all stand out from noise, and",
+    },
 }
 _COLUMNS = {
     "contrast": ("contrast", ".3f"),
@@ -71,7 +78,8 @@ def dimension_section(choice: DimensionChoice) -> Section:
     table = dimension_table(choice)
     marked = table.assign(chosen=np.where(table["chosen"], "chosen", ""))
     rows = f" Computed on a subsample of {choice.subsample:,} rows." if choice.subsample else ""
-    return section("Dimension", _CRITERIA[choice.criterion][2] + rows, marked, _COLUMNS)
+    rule = _CRITERIA[choice.criterion][2].format(**_HELD_OUT[choice.in_folds])
+    return section("Dimension", rule + rows, marked, _COLUMNS)
 
 
 def dimension_document(formula: str, choice: DimensionChoice) -> Document:

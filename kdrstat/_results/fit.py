@@ -28,7 +28,7 @@ from kdrstat._inference.sufficiency import sufficiency_test
 from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.subspace import projector
-from kdrstat._numerics.threads import single_threaded
+from kdrstat._numerics.threads import with_block_threads
 from kdrstat._report import pictures
 from kdrstat._report.comparison import solutions_of
 from kdrstat._report.curves import path_plot
@@ -157,7 +157,7 @@ class Fit(Printable):
         """For a censored response, a column for each time: the probability of outlasting it."""
         return survival_curves(self._problem, self._solution, new, times)
 
-    @single_threaded
+    @with_block_threads
     def summary(
         self,
         *,
@@ -188,7 +188,7 @@ class Fit(Printable):
         report = summary_document(problem, solution, found, tables, self._chosen is not None)
         return Summary(report, tables)
 
-    @single_threaded
+    @with_block_threads
     def bootstrap(
         self, n_resamples: int = 200, *, rng: Any = None, n_jobs: int | None = None
     ) -> Stability:
@@ -199,7 +199,7 @@ class Fit(Printable):
         found = bootstrap(self._solution, n_resamples, self._seed(rng), n_jobs)
         return Stability(self._problem, self._solution, found)
 
-    @single_threaded
+    @with_block_threads
     def select_dimension(
         self,
         *,
@@ -223,7 +223,7 @@ class Fit(Printable):
         )
         return Dimension(choice, self._problem.formula)
 
-    @single_threaded
+    @with_block_threads
     def compare(
         self,
         *,
@@ -239,7 +239,7 @@ class Fit(Printable):
         results = compare_methods(self._problem.data, estimators, self.d, n_resamples, seed, n_jobs)
         return comparison_of(self._problem, results)
 
-    @single_threaded
+    @with_block_threads
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each direction and term: estimate, std_error, statistic, pvalue, lower, upper.
 
@@ -258,7 +258,7 @@ class Fit(Printable):
         """The `lower` and `upper` ends of `tidy`'s intervals, by direction and term."""
         return interval_table(self.tidy(level))
 
-    @single_threaded
+    @with_block_threads
     def drop1(self, *, d: int | None = None, n_jobs: int | None = None) -> pd.DataFrame:
         """For each term, a test that it can be left out, with Holm's `pvalue_adjusted`.
 
@@ -271,7 +271,7 @@ class Fit(Printable):
         """
         return term_test_table(self._problem.blueprint, tests_of_terms(self._solution, d, n_jobs))
 
-    @single_threaded
+    @with_block_threads
     def sufficiency_test(self) -> TestResult:
         """Test that the response is independent of the predictors, given the directions."""
         found = sufficiency_test(self._problem.data, self._solution.model)
@@ -279,7 +279,7 @@ class Fit(Printable):
         report = sufficiency_document(self._problem, self.d, found, n_obs)
         return TestResult(found.statistic, found.pvalue, n_obs, found.null, report)
 
-    @single_threaded
+    @with_block_threads
     def plot(
         self, kind: str = "summary", *, ax: Any = None, bandwidths: Sequence[float] = (1, 2, 4, 8)
     ) -> Any:

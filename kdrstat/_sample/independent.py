@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from kdrstat._numerics.arrays import Floats, Ints, row_blocks
+from kdrstat._numerics.arrays import Floats, Ints, by_blocks
 from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.design import N_FOLDS, Draw, SamplingDesign
 from kdrstat._sample.observations import Observations
@@ -185,10 +185,13 @@ def _excess_leverages(columns: Floats, counts: Floats) -> Floats:
     n, p = columns.shape
     if not 0 < 2 * p < n:
         return np.zeros(n)
-    sphering, squares = whitening(columns, counts), np.ones(n)
-    for rows in row_blocks(n):
-        white = sphering(columns[rows])
-        squares[rows] += np.einsum("ij,ij->i", white, white)
+    centre, matrix = whitening(columns, counts)
+
+    def distances(rows: slice) -> Floats:
+        white = (columns[rows] - centre) @ matrix
+        return np.einsum("ij,ij->i", white, white)
+
+    squares = 1 + by_blocks(distances, columns)
     leverages = squares * (counts / counts.sum())
     return np.maximum(leverages - _ORDINARY_LEVERAGE * leverages.mean(), 0)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.arrays import Floats, Ints, taken
 from kdrstat._numerics.whitening import column_scales, principal_axes
 from kdrstat._sample.design import Draw, SamplingDesign
 from kdrstat._sample.responses import Response
@@ -63,7 +63,7 @@ class Observations:
         groups = None if self.groups is None else self.groups[rows]
         given = self.given and Given(self.given.values[rows], self.given.terms)
         return Observations(
-            self.x[rows], self.response.take(rows), design, self.terms, groups, given
+            taken(self.x, rows), self.response.take(rows), design, self.terms, groups, given
         )
 
     def take(self, chosen: Any) -> "Observations":

@@ -163,6 +163,14 @@ class RiskSets:
     def increments(self, log_hazards: Floats) -> Floats:
         return self.follow_up.increments(self.rows.weights, np.exp(log_hazards), self.events)
 
+    def losses(self, log_hazards: Floats, n_subjects: int) -> Floats:
+        """Subjects' minus log likelihoods, with a refitted baseline, in the pooled one's time."""
+        increments = self.increments(log_hazards)
+        gains = np.log(increments / self.increments(self.no_effect))[self.follow_up.end - 1]
+        expected = np.exp(log_hazards) * self.follow_up.over_rows(increments)
+        losses = expected - self.events * (log_hazards + gains)
+        return np.bincount(self.subjects, losses, n_subjects).astype(float)
+
     def working(self, log_hazards: Floats) -> Observations:
         """The weighted regression whose fit is a Newton step from these log hazard ratios."""
         weights, risks = self.rows.weights, np.exp(log_hazards)

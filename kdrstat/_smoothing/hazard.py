@@ -46,18 +46,26 @@ def fit_log_hazards(
     return log_hazards, ridge
 
 
-def tuned_log_hazards(risk: RiskSets, scores: Floats) -> tuple[Floats, Surface]:
+class LogHazards(NamedTuple):
+    fitted: Floats
+    left_out: Floats  # of each risk-set row, as fitted without it
+    surface: Surface
+
+
+def tuned_log_hazards(risk: RiskSets, scores: Floats) -> LogHazards:
     """From each subject's whitened scores."""
     rows, log_hazards = risk.at_null, risk.no_effect
     regression = Regression(scores[risk.subjects], scores[:0], rows.design, Covariates.of(rows))
     if not scores.size and regression.covariates.values.shape[1] == 1:
         zeros = np.zeros((1, 1))
-        return log_hazards, Surface(zeros, zeros, zeros, zeros, zeros[0])
+        return LogHazards(log_hazards, log_hazards, Surface(zeros, zeros, zeros, zeros, zeros[0]))
     for _ in range(_TUNING_ROUNDS):
         kernel = kernel_with_floor(reweighted(regression, risk.working(log_hazards)), 0)
         log_hazards, ridge = fit_log_hazards(risk, regression, kernel, log_hazards)
     matrix, slopes = point_matrix(regression, kernel), np.zeros((ridge.z.shape[1], 1))
-    return log_hazards, Surface(matrix, ridge.centres, ridge.coefficients, slopes, ridge.intercept)
+    surface = Surface(matrix, ridge.centres, ridge.coefficients, slopes, ridge.intercept)
+    pulls = ridge.leverages * ridge.held_out_residuals(ridge.targets)[:, 0]
+    return LogHazards(log_hazards, log_hazards - pulls.clip(-_LONGEST_STEP, _LONGEST_STEP), surface)
 
 
 class SurvivalPredictor(NamedTuple):
@@ -95,16 +103,12 @@ class SurvivalPredictor(NamedTuple):
         return means, means[:, :0]
 
     def losses(self, data: Observations) -> Floats:
-        """Each row's minus log likelihood, with a refitted baseline, in the pooled one's time."""
         risk = RiskSets.of(data, self.cuts)
         assert risk is not None
-        rows, follow_up = risk.rows, risk.follow_up
-        log_hazards = self.log_hazards(rows.x, rows.groups, rows.given_values)[0][:, 0]
-        increments = risk.increments(log_hazards)
-        gains = np.log(increments / risk.increments(0 * log_hazards))[follow_up.end - 1]
-        expected = np.exp(log_hazards) * follow_up.over_rows(increments)
-        losses = expected - risk.events * (log_hazards + gains)
-        return np.bincount(risk.subjects, losses, len(data)).astype(float)
+        rows = risk.rows
+        return risk.losses(
+            self.log_hazards(rows.x, rows.groups, rows.given_values)[0][:, 0], len(data)
+        )
 
 
 def horizon_of(data: Observations) -> float:
@@ -116,7 +120,7 @@ def fit_survival_predictor(
     data: Observations, risk: RiskSets, basis: Floats, left_out: Floats
 ) -> SurvivalPredictor:
     whitened, scores = whitened_left_out(data, basis, left_out)
-    surface = tuned_log_hazards(risk, scores)[1]
+    surface = tuned_log_hazards(risk, scores).surface
     predictor = bare_predictor(data, whitened, scores)._replace(means=surface)
     fitted = surface(np.hstack([scores[risk.subjects], Covariates.of(risk.rows).values]))[:, 0]
     return SurvivalPredictor(

@@ -9,9 +9,9 @@ import scipy
 from kdrstat._numerics.arrays import Floats, Ints, one_hot
 from kdrstat._numerics.gaussian import gaussian_gram
 from kdrstat._numerics.landmarks import choose_landmarks
-from kdrstat._numerics.moments import mean
+from kdrstat._numerics.moments import centred, mean
 from kdrstat._numerics.multinomial import fit_multinomial, softmax
-from kdrstat._numerics.ridge import inverse_root, kernel_expansion
+from kdrstat._numerics.ridge import Ridge, inverse_root, kernel_expansion
 from kdrstat._numerics.whitening import Affine, column_scales, whitening
 from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.minimize import maximize_likelihood
@@ -111,15 +111,30 @@ def point_matrix(regression: Regression, kernel: KernelParameters) -> Floats:
     return scipy.linalg.block_diag(kernel.matrix, np.diag(scales))
 
 
-def _mean_surface(regression: Regression, y: Floats) -> Surface:
-    """Least squares, and a kernel regression of what it leaves."""
+def _mean_regression(regression: Regression, y: Floats) -> tuple[Floats, KernelParameters, Ridge]:
+    """Of the standardised y: least squares, and a kernel regression of what it leaves."""
     weights, linear = regression.weights, _linear_features(regression)
-    centre, units = mean(y, weights), column_scales(y, weights)
-    scaled, roots = (y - centre) / units, np.sqrt(weights)[:, None]
+    scaled, roots = centred(y, weights) / column_scales(y, weights), np.sqrt(weights)[:, None]
     trend = np.linalg.lstsq(linear * roots, scaled * roots, rcond=1e-9)[0]
     regression = replace(regression, targets=scaled - linear @ trend, precision=1e-3)
     kernel = kernel_with_floor(regression, _MEAN_FLOOR)
-    ridge, units = regression.ridge(kernel), np.where(np.isfinite(units), units, 0)
+    return trend, kernel, regression.ridge(kernel)
+
+
+def left_out_errors(regression: Regression, y: Floats) -> Floats:
+    """Of the predicted means, in standard deviations of y."""
+    ridge = _mean_regression(regression, y)[2]
+    roots, linear = np.sqrt(regression.weights)[:, None], _linear_features(regression)
+    # The trend moves a row's fit only as far as the kernel regression does not undo it.
+    pulls = np.linalg.pinv(linear * roots, rcond=1e-9).T * roots
+    room = 1 - ridge.leverages - (ridge.residualize(linear) * pulls).sum(axis=1)
+    return ridge.residualize(ridge.targets) / room.clip(1e-8)[:, None]
+
+
+def _mean_surface(regression: Regression, y: Floats) -> Surface:
+    trend, kernel, ridge = _mean_regression(regression, y)
+    centre, units = mean(y, regression.weights), column_scales(y, regression.weights)
+    units = np.where(np.isfinite(units), units, 0)
     return Surface(
         point_matrix(regression, kernel),
         ridge.centres,

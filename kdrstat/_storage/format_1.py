@@ -134,7 +134,8 @@ def to_format_2(old: State) -> State:
         "method": old["method"],
         "options": old["options"],
         "model": _model(old["estimate"], old["options"]),
-        "dimension": chosen and {key: chosen[key] for key in chosen if key != "formula"},
+        "dimension": chosen
+        and {key: chosen[key] for key in chosen if key != "formula"} | {"in_folds": True},
         "predictor": old["predictor"]
         and _predictor(old["predictor"], len(problem["numeric_names"])),
     }

@@ -130,6 +130,7 @@ def _write_dimension(choice: DimensionChoice) -> State:
         "criterion": choice.criterion,
         "columns": choice.columns,
         "subsample": choice.subsample,
+        "in_folds": choice.in_folds,
     }
 
 
@@ -155,5 +156,5 @@ def read_fit(state: State) -> tuple[Problem, Solution, DimensionChoice | None]:
         Geometry(problem.data),
         state["predictor"] and read_predictor(state["predictor"]),
     )
-    keys = "d", "criterion", "columns", "subsample"
+    keys = "d", "criterion", "columns", "subsample", "in_folds"
     return problem, solution, chosen and DimensionChoice(*(chosen[key] for key in keys))

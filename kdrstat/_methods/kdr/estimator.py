@@ -34,9 +34,11 @@ from kdrstat._smoothing.tuning import TUNING_ROWS
 from kdrstat.exceptions import KdrstatError
 
 MAX_LOADINGS = 5000
-STAGING_ROWS = 30_000
+STAGING_ROWS, _STAGING_RATIO, _TOLERANCE_PER_LOADING = 30_000, 5, 0.005
 # With more rows than this for each loading, leaving one out does not move its scores.
 _ROWS_PER_LOADING = 100
+# With fewer, a dense fit nearly interpolates, and flatters itself more than a linear step shows.
+_ROWS_PER_LINEARISED_COLUMN = 5
 _DENSE_MATRICES = 7
 # With so few columns, or so many rows for each, selection is not tried unless it is asked for.
 _FEW_COLUMNS, _ROWS_PER_DENSE_COLUMN = 10, 10
@@ -178,11 +180,12 @@ def _fit_dense(
     chosen = select_kernels(data, d, settings, precisions)
     regression = chosen.model.regression(data, settings.solver)
     start = chosen.model.kernel
-    if (stage := regression.subsample(STAGING_ROWS)) is not regression:
-        start = minimize_contrast(stage, start, 0.1, settings.max_iter).kernel
     if len(data) > STAGING_ROWS:
-        # Steps are dear here, and this is still a small fraction of a standard error.
-        tolerance = 0.05
+        # Steps are dear here. Noise alone is worth 1/2 for each loading, so this much of that is
+        # still a small fraction of a standard error.
+        tolerance = _TOLERANCE_PER_LOADING * start.axes.size
+        stage = regression.subsample(min(STAGING_ROWS, len(data) // _STAGING_RATIO))
+        start = minimize_contrast(stage, start, 5 * tolerance, settings.max_iter).kernel
     else:
         regression = replace(regression, precision=1e-3)
     end = minimize_contrast(regression, start, tolerance, settings.max_iter)
@@ -256,3 +259,9 @@ def alternatives(data: Observations, **options: Any) -> list[dict[str, Any]]:
     if settings.sparse is not None or is_tall or any(fixed) or settings.shrinkage is not None:
         return []
     return [{"sparse": True}, {"sparse": False}]
+
+
+def can_leave_out(data: Observations, **options: Any) -> bool:
+    """Whether the linearised fit tells what leaving a row out would do, and which axes count."""
+    is_tall = len(data) >= _ROWS_PER_LINEARISED_COLUMN * data.x.shape[1]
+    return is_tall and data.design.is_exchangeable and Settings(**options).bandwidth is None
