@@ -13,7 +13,6 @@ from kdrstat._inference.comparison import (
     estimators_named,
 )
 from kdrstat._inference.criteria import DimensionChoice, choose_dimension
-from kdrstat._inference.dimension import FIRST_MAX_D
 from kdrstat._inference.loadings import loading_errors
 from kdrstat._inference.parallel import checked_jobs
 from kdrstat._inference.selection import selective_tests
@@ -82,7 +81,7 @@ def analyse(
                 seed,
                 max_rows=QUICK_ROWS,
                 n_jobs=n_jobs,
-                at_least=max(solution.d + 1, FIRST_MAX_D),
+                at_least=solution.d + 1,
             )
         with suppress(KdrstatError):
             found.sufficiency = sufficiency_test(data, solution.model, QUICK_ROWS)

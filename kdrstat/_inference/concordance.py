@@ -17,7 +17,7 @@ def left_out_losses(model: Model, judge: Any, data: Observations) -> Floats:
     risk = RiskSets.of(data)
     assert risk is not None
     scores = whitened_left_out(data, model.basis, model.left_out_scores(data))[1]
-    return risk.losses(tuned_log_hazards(risk, scores).left_out, len(data))[:, None]
+    return risk.losses(tuned_log_hazards(risk, scores).left_out(), len(data))[:, None]
 
 
 def fold_losses(model: Model, judge: Any, data: Observations, held: Any) -> Floats:

@@ -167,7 +167,7 @@ def choose_dimension(
     n_resamples: int = 200,
     max_rows: int = MAX_ROWS,
     n_jobs: Any = None,
-    at_least: int = FIRST_MAX_D,
+    at_least: int = 0,
 ) -> DimensionChoice:
     """`at_least` asks the held-out table to reach that d, where it can."""
     one_of("criterion", criterion, ("cv", *_RESAMPLING_CRITERIA, "test"))
@@ -212,7 +212,7 @@ def solve_by_choice(
     (best, tried), chosen = best_alternative(estimator, data, d, seed, n_jobs), None
     if d is None:
         tried = _validation(best, data, MAX_ROWS, tried, seed, n_jobs)
-        chosen = _named(held_out_dimension(best, tried, None, 0), "cv", tried.data)
+        chosen = _named(held_out_dimension(best, tried, may_stop=True), "cv", tried.data)
         d = chosen.d
     default = estimator.alternatives(data)[-1]
     for each in best, default:

@@ -71,11 +71,16 @@ def _judged(validation: CrossValidation, candidates: list[Candidate], judging: C
 
 
 def held_out_dimension(
-    estimator: Estimator, validation: CrossValidation, max_d: int | None, at_least: int
+    estimator: Estimator,
+    validation: CrossValidation,
+    max_d: int | None = None,
+    at_least: int = 0,
+    may_stop: bool = False,
 ) -> Choice:
     """The smallest d within one paired standard error of the best.
 
     Without `max_d`, one more direction is tried whenever the largest so far is chosen.
+    `may_stop` takes d = 1 without a look at d = 3, if it does as well as d = 2.
     """
     data = validation.data
     most = min(estimator.most_directions(each.training(data))[0] for each in validation.folds)
@@ -87,8 +92,7 @@ def held_out_dimension(
         candidates = [Candidate(estimator, d) for d in range(top + 1)]
         return _judged(validation, candidates, Candidate(estimator, judging))
 
-    may_stop = not max_d and at_least <= _TRIAL_D < most
-    if may_stop and (choice := choice_up_to(_TRIAL_D, _TRIAL_D)).d == 1:
+    if may_stop and most > _TRIAL_D and (choice := choice_up_to(_TRIAL_D, _TRIAL_D)).d == 1:
         return choice
     last = min(most, max_d or max(LAST_MAX_D, at_least))
     for top in range(min(last, max_d or max(FIRST_MAX_D, at_least)), last + 1):

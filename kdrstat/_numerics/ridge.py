@@ -29,7 +29,7 @@ def inverse_root(matrix: Floats) -> Floats:
     return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
 
 
-def kernel_blocks(n_rows: int, centres: Floats) -> list[slice]:
+def _kernel_blocks(n_rows: int, centres: Floats) -> list[slice]:
     """A block of kernel values, and the few of its size made from it, stay in the L2 cache."""
     return list(row_blocks(n_rows, max(512, 2**16 // len(centres))))
 
@@ -38,15 +38,7 @@ def kernel_expansion(z: Floats, centres: Floats, coefficients: Floats) -> Floats
     def on_block(rows: slice) -> Floats:
         return gaussian_gram(z[rows], centres) @ coefficients
 
-    return np.vstack([coefficients[:0], *block_map(on_block, kernel_blocks(len(z), centres))])
-
-
-def expansion_slopes(kernel: Floats, z: Floats, centres: Floats, coefficients: Floats) -> Floats:
-    """The derivatives (n, r, d) of `kernel @ coefficients`, where that is the kernel at z."""
-    r, d = coefficients.shape[1], z.shape[1]
-    moments = row_products(coefficients, with_ones(centres))
-    sums = (kernel @ moments).reshape(-1, r, d + 1)
-    return 2 * (sums[:, :, :d] - sums[:, :, d:] * z[:, None, :])
+    return np.vstack([coefficients[:0], *block_map(on_block, _kernel_blocks(len(z), centres))])
 
 
 def _pull(strength: Floats, a: Floats, b: Floats) -> Floats:
@@ -98,11 +90,11 @@ class Ridge(ABC):
         return gaussian_gram(self.z[rows], self.centres)
 
     def _stacked(self, work: Callable[[slice, Floats], Floats]) -> Floats:
-        blocks = kernel_blocks(len(self.z), self.centres)
+        blocks = _kernel_blocks(len(self.z), self.centres)
         return np.concatenate(block_map(lambda rows: work(rows, self._kernel(rows)), blocks))
 
     def _summed(self, work: Callable[[slice, Floats], Sequence[Floats]]) -> Sequence[Floats]:
-        blocks = kernel_blocks(len(self.z), self.centres)
+        blocks = _kernel_blocks(len(self.z), self.centres)
         return block_sums(lambda rows: work(rows, self._kernel(rows)), blocks)
 
     def predict(self, z: Floats) -> Floats:
@@ -114,8 +106,14 @@ class Ridge(ABC):
 
     def slopes(self) -> Floats:
         """The derivative of each fitted function at each row; (n, r, d)."""
-        fitted = self.centres, self.coefficients
-        return self._stacked(lambda rows, k: expansion_slopes(k, self.z[rows], *fitted))
+        r, d = self.coefficients.shape[1], self.z.shape[1]
+        moments = row_products(self.coefficients, with_ones(self.centres))
+
+        def on_block(rows: slice, k: Floats) -> Floats:
+            sums = (k @ moments).reshape(-1, r, d + 1)
+            return 2 * (sums[:, :, :d] - sums[:, :, d:] * self.z[rows, None, :])
+
+        return self._stacked(on_block)
 
 
 class ExactRidge(Ridge):

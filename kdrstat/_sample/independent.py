@@ -185,10 +185,10 @@ def _excess_leverages(columns: Floats, counts: Floats) -> Floats:
     n, p = columns.shape
     if not 0 < 2 * p < n:
         return np.zeros(n)
-    centre, matrix = whitening(columns, counts)
+    sphering = whitening(columns, counts)
 
     def distances(rows: slice) -> Floats:
-        white = (columns[rows] - centre) @ matrix
+        white = sphering(columns[rows])
         return np.einsum("ij,ij->i", white, white)
 
     squares = 1 + by_blocks(distances, columns)

@@ -48,8 +48,15 @@ def fit_log_hazards(
 
 class LogHazards(NamedTuple):
     fitted: Floats
-    left_out: Floats  # of each risk-set row, as fitted without it
     surface: Surface
+    ridge: Ridge | None = None  # of the last Newton step, if there was anything to fit
+
+    def left_out(self) -> Floats:
+        """Of each risk-set row, as fitted without it."""
+        if (ridge := self.ridge) is None:
+            return self.fitted
+        pulls = ridge.leverages * ridge.held_out_residuals(ridge.targets)[:, 0]
+        return self.fitted - pulls.clip(-_LONGEST_STEP, _LONGEST_STEP)
 
 
 def tuned_log_hazards(risk: RiskSets, scores: Floats) -> LogHazards:
@@ -58,14 +65,13 @@ def tuned_log_hazards(risk: RiskSets, scores: Floats) -> LogHazards:
     regression = Regression(scores[risk.subjects], scores[:0], rows.design, Covariates.of(rows))
     if not scores.size and regression.covariates.values.shape[1] == 1:
         zeros = np.zeros((1, 1))
-        return LogHazards(log_hazards, log_hazards, Surface(zeros, zeros, zeros, zeros, zeros[0]))
+        return LogHazards(log_hazards, Surface(zeros, zeros, zeros, zeros, zeros[0]))
     for _ in range(_TUNING_ROUNDS):
         kernel = kernel_with_floor(reweighted(regression, risk.working(log_hazards)), 0)
         log_hazards, ridge = fit_log_hazards(risk, regression, kernel, log_hazards)
     matrix, slopes = point_matrix(regression, kernel), np.zeros((ridge.z.shape[1], 1))
     surface = Surface(matrix, ridge.centres, ridge.coefficients, slopes, ridge.intercept)
-    pulls = ridge.leverages * ridge.held_out_residuals(ridge.targets)[:, 0]
-    return LogHazards(log_hazards, log_hazards - pulls.clip(-_LONGEST_STEP, _LONGEST_STEP), surface)
+    return LogHazards(log_hazards, surface, ridge)
 
 
 class SurvivalPredictor(NamedTuple):
