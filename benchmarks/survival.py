@@ -127,7 +127,7 @@ def _dimension(model, seed):
 
 
 def dimension():
-    _tabulate(_dimension, 20)
+    _tabulate(_dimension, 200)
 
 
 # From R's survival package: the time, the event and the predictors.
@@ -159,11 +159,12 @@ def _concordances(table, name, fold):
     table, times, events = (each.loc[x.index] for each in (table, times, table.eval(event) > 0))
     held = np.arange(len(x)) % 5 == fold
     cox = PHReg(times[~held].to_numpy(), x[~held].to_numpy(float), events[~held].to_numpy()).fit()
-    fit = kdr(f"Surv({time}, {event}) ~ {right}", table[~held], 1)
+    fit = partial(kdr, f"Surv({time}, {event}) ~ {right}", table[~held])
     judge = partial(_concordance, times[held].to_numpy(), events[held].to_numpy())
     return {
         "Cox": judge(-x[held].to_numpy(float) @ cox.params),
-        "kdrstat": judge(fit.predict(table[held]).to_numpy()),
+        "kdrstat, d = 1": judge(fit(1).predict(table[held]).to_numpy()),
+        "kdrstat, d chosen": judge(fit().predict(table[held]).to_numpy()),
     }
 
 

@@ -1,5 +1,6 @@
 import matplotlib
 import pytest
+from dask.distributed import Client, LocalCluster
 from hypothesis import settings
 
 from kdrstat import datasets, kdr, simulate
@@ -37,3 +38,15 @@ def fit(sample):
 @pytest.fixture
 def table():
     return simulate.model_a(60, rng=2).data
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with LocalCluster(**options) as local, Client(local) as client:
+        yield client

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import tqdm
-from distributed import Client, LocalCluster
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from kdrstat import KdrstatWarning, kdr, sdr, simulate
@@ -58,18 +57,6 @@ def test_another_seed_gives_other_resamples(fit):
         fit.bootstrap(5, rng=np.random.default_rng(1)).distances,
     )
     assert (fit.bootstrap(5).distances == same).all() and (same != other).all()
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    options = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-    }
-    with LocalCluster(**options) as local, Client(local) as client:
-        yield client
 
 
 def test_a_dask_cluster_gives_what_one_worker_does(cluster, fit, from_one_worker):

@@ -10,9 +10,7 @@ import numpy as np
 
 from kdrstat import _checks
 from kdrstat._design.problem import Problem
-from kdrstat._inference.criteria import solve_by_choice
 from kdrstat._methods.registry import METHODS, Estimator
-from kdrstat._results.fit import Fit
 from kdrstat.exceptions import KdrstatError
 
 _NAMES_IN_R = {"numdir": "d", "nslices": "n_slices"}
@@ -90,21 +88,3 @@ def checked_d(d: Any, problem: Problem, auto: str = "") -> int:
             f"{n:g} rows, not {d!r}."
         )
     return int(d)
-
-
-def fit_problem(problem: Problem, estimator: Estimator, d: Any, n_jobs: Any) -> Fit:
-    given = None if is_auto(d) else checked_d(d, problem, "'auto' or ")
-    data, estimator = problem.data, suited(estimator, problem)
-    solution, dimension = solve_by_choice(estimator, data, given, problem.seed, n_jobs)
-    is_dense = estimator.method.takes_wide_tables and solution.model.kept is None
-    if is_dense and (p := data.x.shape[1]) >= (n := data.design.n_rows):
-        _checks.warn(
-            f"There are {p} predictors and only {n:g} rows, so some directions fit "
-            "any response. Trust only held-out figures."
-        )
-    if not solution.model.converged:
-        remedy = (
-            "Raise max_iter, or lower d." if "max_iter" in estimator.method.options else "Lower d."
-        )
-        _checks.warn(f"{estimator.method.label} did not converge. {remedy}")
-    return Fit(problem, solution, dimension)

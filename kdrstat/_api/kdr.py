@@ -1,7 +1,7 @@
 from typing import Any
 
-from kdrstat._api.arguments import checked_estimator, fit_problem
-from kdrstat._design.problem import read_problem
+from kdrstat._api.arguments import checked_estimator
+from kdrstat._api.fitting import fit_problem, problem_for
 from kdrstat._numerics.threads import with_block_threads
 from kdrstat._results.fit import Fit
 
@@ -39,7 +39,8 @@ def kdr(
         As in R, such as ``"y ~ ."`` or ``"cbind(y1, y2) ~ log(x) + f"``. ``"y ~ a + b | age"``
         reduces a and b, given age, and ``"Surv(time, event) ~ ."`` has a censored response. A
         formula can call your functions, so do not take it from someone you do not trust.
-    data : pandas or polars DataFrame, or dict of columns
+    data : pandas, polars or Dask DataFrame, or dict of columns
+        A Dask table need not fit in memory.
     d : int or "auto"
         The number of directions. "auto" chooses it by cross-validation, and may choose 0.
     bandwidth, response_bandwidth : float or "auto"
@@ -101,5 +102,5 @@ def kdr(
     estimator = checked_estimator("kdr", options)
     rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
     rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
-    problem = read_problem(formula, data, rng, response_kernel, standardize, **rows)
+    problem = problem_for(estimator, formula, data, rng, response_kernel, standardize, **rows)
     return fit_problem(problem, estimator, d, n_jobs)

@@ -1,9 +1,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kdrstat._api.arguments import checked_estimator, fit_problem
+from kdrstat._api.arguments import checked_estimator
+from kdrstat._api.fitting import fit_problem, problem_for
 from kdrstat._checks import usage
-from kdrstat._design.problem import read_problem
 from kdrstat._methods.registry import METHODS
 from kdrstat._numerics.threads import with_block_threads
 from kdrstat._results.fit import Fit
@@ -59,5 +59,5 @@ def sdr(
     estimator = checked_estimator(method, {"n_slices": n_slices, **options})
     rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
     rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
-    problem = read_problem(formula, data, rng, **rows)
+    problem = problem_for(estimator, formula, data, rng, **rows)
     return fit_problem(problem, estimator, d, n_jobs)

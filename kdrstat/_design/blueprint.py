@@ -39,6 +39,11 @@ class Covariates(NamedTuple):
     blueprint: "Blueprint"
     scaling: Affine
 
+    @property
+    def terms(self) -> np.ndarray:
+        """Of each column, numbered without gaps."""
+        return np.unique(self.blueprint.terms.of_column, return_inverse=True)[1]
+
 
 @dataclass(frozen=True)
 class Blueprint:
@@ -85,12 +90,17 @@ class Blueprint:
             )
         return x if self.used.all() else x[:, self.used]
 
+    @property
+    def all_recipes(self) -> list[Recipe]:
+        given = self.given.blueprint.recipes if self.given else []
+        return [*self.recipes, *given, *([self.group] if self.group else [])]
+
     def replay(self, data: Any, conditioned: bool = False) -> NewRows:
         """With `conditioned`, the group and the covariates are read too."""
-        table, recipes = Table(data, caller_scope()), list(self.recipes)
+        table = Table(data, caller_scope())
+        recipes = self.all_recipes if conditioned else self.recipes
         given, group = (self.given, self.group) if conditioned else (None, None)
-        recipes += [*(given.blueprint.recipes if given else []), *([group] if group else [])]
-        readings = [_read_again(expression, table) for expression, _ in recipes]
+        readings = [read_again(expression, table) for expression, _ in recipes]
         rows = np.ones(len(table), dtype=bool)
         for reading in readings:
             rows &= ~reading.missing
@@ -109,7 +119,7 @@ class Blueprint:
         return NewRows(table.index, rows, x, rest[-1].values if group else None, z)
 
 
-def _read_again(expression: Expression, table: Table) -> Reading:
+def read_again(expression: Expression, table: Table) -> Reading:
     for name in expression.columns:
         # The caller's vectors belong to the fitted rows, even if their length fits.
         if not table.owns(name):
@@ -158,5 +168,5 @@ def read_predictors(frame: ModelFrame) -> tuple[Blueprint, np.ndarray, Given | N
     standardization = terms.standardization(z, frame.weights)
     shares = np.diag(terms.sizes[terms.of_column] ** -0.5)
     scaling = Affine(standardization.centre, standardization.loadings(shares))
-    given = Given(scaling(z), np.unique(terms.of_column, return_inverse=True)[1])
-    return replace(blueprint, given=Covariates(covariates, scaling)), x, given
+    given = Covariates(covariates, scaling)
+    return replace(blueprint, given=given), x, Given(scaling(z), given.terms)

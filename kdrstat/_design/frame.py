@@ -1,7 +1,5 @@
 """The model frame: a formula's variables on the rows that it can use."""
 
-import inspect
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,20 +8,20 @@ import pandas as pd
 
 from kdrstat._checks import one_of
 from kdrstat._design import slips
+from kdrstat._design.binding import Binding, bind_formula, bind_option
 from kdrstat._design.expressions import Expression
 from kdrstat._design.matrix import Coding, code_terms
 from kdrstat._design.reading import Reading
 from kdrstat._design.sampling import (
-    checked_weights,
     cluster_codes,
+    frequencies,
     require_complete,
     sampling_weights,
     time_ranks,
 )
-from kdrstat._design.survival import surv_arguments
-from kdrstat._design.syntax import Node, label, names_in, parse, walk
+from kdrstat._design.syntax import Node, label, names_in, parse
 from kdrstat._design.table import Table, caller_scope
-from kdrstat._design.terms import Terms, expand_terms, split_formula
+from kdrstat._design.terms import Terms
 from kdrstat._design.variables import Variable, read_variable
 from kdrstat._design.vectors import is_logical, truth
 from kdrstat._sample.study import Sampling
@@ -59,19 +57,10 @@ class ModelFrame:
     sampling: Sampling
     sampling_labels: dict[str, str]  # by argument
     surv_label: str | None  # if the response's variables are the arguments of Surv
+    binding: Binding
 
     def row_name(self, row: int) -> str:
         return str(self.index[row])
-
-
-def _option(name: str, value: Any, table: Table) -> Expression | None:
-    """Such as `weights` or `cluster`: a column, an expression as in a formula, or a vector."""
-    if value is None:
-        return None
-    if not isinstance(value, str):
-        table.add_vector(name := f"{name}=", value)
-        return Expression.bind(("name", name), table)
-    return Expression.bind(("name", value) if table.has(value) else parse(value.lstrip("~")), table)
 
 
 def _is_condition(subset: Any, table: Table) -> bool:
@@ -84,7 +73,7 @@ def _is_condition(subset: Any, table: Table) -> bool:
 def _chosen_rows(given: Any, table: Table) -> np.ndarray:
     if given is not None and not _is_condition(given, table):
         raise KdrstatError(_NOT_A_CONDITION)
-    if (subset := _option("subset", given, table)) is None:
+    if (subset := bind_option("subset", given, table)) is None:
         return np.ones(len(table), dtype=bool)
     everywhere = np.ones(len(table), dtype=bool)
     chosen, missing, _ = subset.evaluate(table, everywhere)
@@ -94,22 +83,7 @@ def _chosen_rows(given: Any, table: Table) -> np.ndarray:
     return truth(chosen) == 1
 
 
-def _refuse_overlap(own: list[Expression], others: list[Expression], role: str) -> None:
-    users = defaultdict(list)
-    for other in others:
-        for name in other.columns:
-            users[name].append(other)
-    for first in own:
-        for second in users.get(first.columns[0], ()):
-            if set(first.columns) <= set(second.columns):
-                place = "" if first.label == second.label else f" in {second.label!r}"
-                raise KdrstatError(
-                    f"{first.label!r} is {role}, and the formula uses it again{place}. "
-                    "Remove one of the two."
-                )
-
-
-def _complete_rows(readings: list[Reading], chosen: np.ndarray, missing: str) -> np.ndarray:
+def complete_rows(readings: list[Reading], chosen: np.ndarray, missing: str) -> np.ndarray:
     rows = chosen.copy()
     for reading in readings:
         rows &= ~reading.missing
@@ -146,16 +120,6 @@ def _read_sampling(
     return rows, Sampling(clusters, times, weights)
 
 
-def _surv_call(responses: list[Node], table: Table) -> Node | None:
-    """The caller's own function of that name comes first, as always."""
-    calls = [node for node in responses if node[:2] == ("call", "Surv")]
-    if not calls or inspect.isfunction(table.scope.get("Surv")):
-        return None
-    if len(responses) > 1:
-        raise KdrstatError("Surv must be the whole response. Fit the other responses apart.")
-    return calls[0]
-
-
 def model_frame(
     formula: str,
     data: Any,
@@ -174,47 +138,16 @@ def model_frame(
     cluster, order_by and sampling_weights.
     """
     one_of("missing", missing, ("drop", "raise"))
-    sides, table = split_formula(formula, one_sided), Table(data, caller_scope())
-    bound: dict[Node, Expression] = {}
-
-    def bind(nodes: list[Node]) -> list[Expression]:
-        bound.update({node: Expression.bind(node, table) for node in nodes if node not in bound})
-        return [bound[node] for node in nodes]
-
-    def unused() -> list[str]:
-        used = {name for each in [*bound.values(), *options] for name in each.columns}
-        return [name for name in table.names if name not in used]
-
-    def expand(side: Node) -> tuple[Terms, list[Expression]]:
-        terms = expand_terms(side, unused())
-        bind(terms.mentioned)
-        in_use = {node for term in terms.terms for node in term}
-        return terms, [bound[node] for node in terms.mentioned if node in in_use]
-
-    weighting, grouping = _option("weights", weights, table), _option("group", group, table)
-    declared = {k: each for k, v in design.items() if (each := _option(k, v, table))}
-    options = [*filter(None, (weighting, grouping)), *declared.values()]
-    surv = _surv_call(sides.responses, table)
-    responses = bind(surv_arguments(surv) if surv else list(dict.fromkeys(sides.responses)))
-    given_terms, given = None, list[Expression]()
-    # The side with a '.' comes last, so that it can leave out what the other one uses.
-    if sides.given is not None and ("symbol", ".") not in walk(sides.given):
-        given_terms, given = expand(sides.given)
-    terms, predictors = expand(sides.right)
-    if sides.given is not None and given_terms is None:
-        given_terms, given = expand(sides.given)
-    _refuse_overlap(responses, predictors + given, "the response")
-    _refuse_overlap(predictors, given, "left of the bar")
-    _refuse_overlap([grouping] if grouping else [], responses + predictors, "the group")
-
+    table = Table(data, caller_scope())
+    bound = bind_formula(formula, table, weights, group, one_sided, **design)
     chosen = _chosen_rows(subset, table)
-    readings = {each.tree: Reading(each, table, learn=True) for each in bound.values()}
-    by_weight = Reading(weighting, table, learn=True) if weighting else None
-    by_group = Reading(grouping, table, learn=True) if grouping else None
+    readings = {each.tree: Reading(each, table, learn=True) for each in bound.mentioned}
+    by_weight = Reading(bound.weighting, table, learn=True) if bound.weighting else None
+    by_group = Reading(bound.grouping, table, learn=True) if bound.grouping else None
     everything = [*readings.values(), *filter(None, (by_weight, by_group))]
-    complete = _complete_rows(everything, chosen, missing)
-    counts = checked_weights(by_weight, complete, "weights must be finite counts of at least 0")
-    kept, sampling = _read_sampling(declared, table, counts > 0)
+    complete = complete_rows(everything, chosen, missing)
+    counts = frequencies(by_weight, complete)
+    kept, sampling = _read_sampling(bound.declared, table, counts > 0)
     if not kept.any():
         raise KdrstatError("There are no rows to use. Check the data, subset and weights.")
     slips.warn_of_lost_rows(everything, chosen, complete)
@@ -227,9 +160,9 @@ def model_frame(
         return Side(variables, code_terms([tuple(where[n] for n in t) for t in listed], variables))
 
     frame = ModelFrame(
-        response=read(responses, None, "response", opaque[0]),
-        predictors=read(predictors, terms, "predictor", opaque[1]),
-        given=read(given, given_terms, "predictor", opaque[2]) if given else None,
+        response=read(bound.responses, None, "response", opaque[0]),
+        predictors=read(bound.predictors, bound.terms, "predictor", opaque[1]),
+        given=read(bound.given, bound.given_terms, "predictor", opaque[2]) if bound.given else None,
         group=read_variable(by_group, kept, "group") if by_group else None,
         weights=counts[kept],
         positions=np.flatnonzero(kept),
@@ -237,10 +170,12 @@ def model_frame(
         n_table_rows=len(table),
         n_dropped=int(chosen.sum() - complete.sum()),
         sampling=sampling,
-        sampling_labels={name: each.label for name, each in declared.items()},
-        surv_label=label(surv) if surv else None,
+        sampling_labels={name: each.label for name, each in bound.declared.items()},
+        surv_label=label(bound.surv) if bound.surv else None,
+        binding=bound,
     )
-    _warn_of_slips(frame, table, kept, terms.unnamed | (given_terms or terms).unnamed)
+    unnamed = bound.terms.unnamed | (bound.given_terms or bound.terms).unnamed
+    _warn_of_slips(frame, table, kept, unnamed)
     return frame
 
 

@@ -8,7 +8,8 @@ import pandas as pd
 
 from kdrstat._checks import seed_from
 from kdrstat._design.blueprint import Blueprint, read_predictors
-from kdrstat._design.frame import model_frame
+from kdrstat._design.dask_table import DaskTable
+from kdrstat._design.frame import ModelFrame, model_frame
 from kdrstat._design.response import ResponseNames, read_response
 from kdrstat._design.sides import read_block, reads_objects
 from kdrstat._design.survival import joined_rows
@@ -17,6 +18,7 @@ from kdrstat._numerics.kernels import is_automatic
 from kdrstat._sample.arrangement import arranged
 from kdrstat._sample.independent import Independent
 from kdrstat._sample.observations import Observations
+from kdrstat._sample.partitions import Census
 from kdrstat._sample.responses import KernelFactor
 from kdrstat._sample.study import Sampling
 from kdrstat._sample.survival import Censored
@@ -36,6 +38,12 @@ class Problem:
     n_dropped: int
     seed: int
     sampling_labels: dict[str, str]  # of cluster, order_by and sampling_weights, where given
+    census: Census | None = None  # of a table in partitions, if `data` is only a sample of it
+    table: DaskTable | None = None  # never stored
+
+    @property
+    def n_obs(self) -> int:
+        return self.census.n_used if self.census else len(self.index)
 
 
 def _in_own_order(data: Observations, sampling: Sampling) -> tuple[Observations, Ints]:
@@ -69,6 +77,12 @@ def read_problem(
     frame = model_frame(
         formula, data, opaque=(reads_objects(response_kernel), False, False), **rows
     )
+    return problem_of(formula, frame, seed, response_kernel, standardize)
+
+
+def problem_of(
+    formula: str, frame: ModelFrame, seed: int, response_kernel: Any, standardize: bool
+) -> Problem:
     if (size := frame.weights.sum()) < LEAST_ROWS:
         counted = "" if size == len(frame.weights) else " (weights count copies of a row)"
         raise KdrstatError(

@@ -33,6 +33,10 @@ def checked_weights(reading: Reading | None, rows: np.ndarray, rule: str) -> np.
     return weights
 
 
+def frequencies(reading: Reading | None, rows: np.ndarray) -> np.ndarray:
+    return checked_weights(reading, rows, "weights must be finite counts of at least 0")
+
+
 def require_complete(name: str, reading: Reading, rows: np.ndarray) -> None:
     """Dropping such rows would change the design without a word."""
     if (lacking := reading.missing & rows).any():

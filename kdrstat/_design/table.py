@@ -8,6 +8,7 @@ from typing import Any
 import narwhals.stable.v2 as narwhals
 import numpy as np
 import pandas as pd
+from narwhals.dependencies import is_dask_dataframe
 
 from kdrstat._checks import calling_frame
 from kdrstat.exceptions import KdrstatError
@@ -32,6 +33,11 @@ def _as_frame(data: Any) -> Any:
     """A pandas table, or a narwhals view of another kind, whose columns are not yet read."""
     if isinstance(data, pd.DataFrame):
         return data
+    if is_dask_dataframe(data):
+        raise KdrstatError(
+            "Only kdr(), sdr() and a fit's predictions take a Dask table. Pass a sample of it, "
+            "such as table.sample(frac=0.01).compute()."
+        )
     try:
         if isinstance(data, Mapping):
             return pd.DataFrame(dict(data))

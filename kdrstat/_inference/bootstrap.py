@@ -130,7 +130,7 @@ def bootstrap(
         part = part.drawn(part.design.subsample(max_rows, solution.model.misfits(part)))
     refit, design = solution.estimator.refitter(part, solution.model), part.design
     run = partial(resampled_bases, response=part.response, seed=seed, n_jobs=n_jobs)
-    count = n_resamples if part is solution.data else min(n_resamples, _PROBING_RESAMPLES)
+    count = min(n_resamples, _PROBING_RESAMPLES) if design.is_subsample else n_resamples
     bases = run(refit, draw=design.resample, n_resamples=count)
     filled, frequencies = _filled(bases, solution, seed), _frequencies(bases, part.terms)
     found = Bootstrap(solution.geometry, solution.basis, filled, count - len(bases), frequencies)
@@ -139,7 +139,7 @@ def bootstrap(
             f"{found.n_degenerate} of {count} resamples were degenerate and are left "
             "out, so the stability is overstated. Look for rare levels or too few rows."
         )
-    if part is solution.data:
+    if not design.is_subsample:
         return found
     refit = solution.model.warm_refitter(part) or refit
     own = solution.geometry.presented(refit(Draw(np.arange(len(part)), design.as_whole_table())))

@@ -120,7 +120,7 @@ def tested_dimension(estimator: Estimator, data: Observations, max_d: int | None
     if not data.suits_classical_tests:
         raise KdrstatError(
             f"{estimator.method.label}'s dimension test assumes independent rows of equal weight, "
-            "and no censoring. Use criterion='cv' or 'permutation'."
+            "in memory and with no censoring. Use criterion='cv' or 'permutation'."
         )
     top = min(max_d or FIRST_MAX_D + 1, estimator.most_directions(data)[0])
     return _sequential([test(data, m, **estimator.options) for m in range(top)])

@@ -7,25 +7,32 @@ import numpy as np
 
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import centred, mean, standard_deviations
-from kdrstat._numerics.subspace import largest_angle, orthonormal, unit_columns
+from kdrstat._numerics.subspace import largest_angle, orthonormal, symmetric_root, unit_columns
 from kdrstat._numerics.whitening import Affine, principal_axes
 from kdrstat._sample.observations import Observations
+from kdrstat._sample.partitions import Census
 
 
 @dataclass(frozen=True)
 class Geometry:
     data: Observations
+    census: Census | None = None  # if the rows are only a sample
 
     @cached_property
     def centre(self) -> Floats:
-        return mean(self.data.x, self.data.weights)
+        return self.census.centre if self.census else mean(self.data.x, self.data.weights)
 
     @cached_property
     def scales(self) -> Floats:
+        if self.census:
+            return np.sqrt(self.census.covariance.diagonal())[:, None]
         return standard_deviations(self.data.x, self.data.weights)[:, None]
 
     @cached_property
     def _root(self) -> Floats:
+        if self.census:
+            correlations = self.census.covariance / self.scales / self.scales.T
+            return symmetric_root(correlations) * self.scales.T
         rows = self.data.subsample(100_000)
         variances, axes = principal_axes(rows.x, rows.weights, self.scales[:, 0])
         return (axes * np.sqrt(variances) * self.scales).T
@@ -41,9 +48,12 @@ class Geometry:
         """The same nested subspaces: uncorrelated scores, length 1, largest loading positive."""
         if not basis.size:
             return basis
-        weights = self.data.weights
-        scores = centred(Affine(self.centre, basis)(self.data.x), weights)
-        triangle = np.asarray(np.linalg.qr(scores * np.sqrt(weights)[:, None], mode="r"))
+        if self.census:
+            scores = self.as_scores(basis)
+        else:
+            scores = Affine(self.centre, basis)(self.data.x)
+            scores = centred(scores, self.data.weights) * np.sqrt(self.data.weights)[:, None]
+        triangle = np.asarray(np.linalg.qr(scores, mode="r"))
         directions = unit_columns(np.linalg.solve(triangle.T, basis.T).T)
         loadings = directions * self.scales
         largest = np.take_along_axis(loadings, np.abs(loadings).argmax(axis=0)[None], axis=0)

@@ -46,7 +46,10 @@ def _results(
     if _nested.get() or (n_jobs or configured_jobs) == 1:
         return (_run(task, work, block_threads) for task in tasks)
     shared = _on_cluster(backend.client, work) if hasattr(backend, "client") else work
-    pool = Parallel(n_jobs, return_as="generator" if backend.supports_return_generator else "list")
+    # Dask drops a worker's copy of the data unless it sees tasks that still need it.
+    ahead = "2 * n_jobs" if shared is work else "all"
+    return_as = "generator" if backend.supports_return_generator else "list"
+    pool = Parallel(n_jobs, return_as=return_as, pre_dispatch=ahead)
     # Within the partial, a large task is not scattered either.
     return pool(delayed(partial(_run, task))(shared) for task in tasks)
 

@@ -18,6 +18,7 @@ from kdrstat._numerics.threads import with_block_threads
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.design import Draw
 from kdrstat._sample.observations import Observations
+from kdrstat._sample.partitions import Census, Partitions
 from kdrstat._smoothing.hazard import SurvivalPredictor
 from kdrstat._smoothing.predictor import Predictor
 from kdrstat.exceptions import KdrstatError
@@ -45,8 +46,9 @@ class Solution:
     def standardized(self) -> Floats:
         return unit_columns(self.basis * self.geometry.scales)
 
-    def scores(self, x: Floats) -> Floats:
-        return Affine(self.geometry.centre, self.basis)(x)
+    @property
+    def scores(self) -> Affine:
+        return Affine(self.geometry.centre, self.basis)
 
     @cached_property
     @with_block_threads
@@ -110,6 +112,18 @@ def solve(estimator: Estimator, data: Observations, d: int, known: Model | None 
     model, geometry = known or estimator.fit(data, d), Geometry(data)
     return Solution(
         data, estimator, replace(model, basis=geometry.presented(model.basis)), geometry
+    )
+
+
+def on_whole_table(
+    solution: Solution, held: Observations, table: Partitions, census: Census
+) -> Solution:
+    """From the solution for a sample. Only the `held` rows stay in memory."""
+    estimator, model, geometry = solution.estimator, solution.model, Geometry(held, census)
+    if model.d and estimator.method.on_table:
+        model = estimator.method.on_table(model, solution.data, table, **estimator.options)
+    return Solution(
+        held, estimator, replace(model, basis=geometry.presented(model.basis)), geometry
     )
 
 

@@ -8,6 +8,7 @@ import scipy
 from kdrstat._inference.geometry import Geometry
 from kdrstat._methods.model import TestRow
 from kdrstat._numerics.arrays import Floats, Ints, row_products
+from kdrstat._numerics.subspace import floored_inverse, symmetric_root
 from kdrstat._sample.design import SamplingDesign
 from kdrstat._smoothing.linearization import (
     LEAST_RESIDUAL_SHARE,
@@ -49,12 +50,11 @@ class Sandwich:
         residuals = (
             ridge.residualize(ridge.targets) / left.clip(LEAST_RESIDUAL_SHARE)[:, None] ** 0.5
         )
-        curvature = gauss_newton(slopes, local.remainder, regression.weights)
-        # An axis without slope, or more predictors than rows, leaves the curvature singular.
-        floor = 1e-10 * curvature.diagonal().max(initial=0) + 1e-100
-        inverse = np.linalg.inv(curvature + floor * np.eye(len(curvature)))
+        inverse = floored_inverse(gauss_newton(slopes, local.remainder, regression.weights))
         influence = row_products(along_slopes(slopes, residuals), local.remainder) @ inverse
         self.influence, self.weights = design.units(influence)
+        if model.covariance is not None:
+            self._match(model.covariance, np.kron(np.eye(len(kernel.widths)), local.outside))
         # The step that would undo the shrinkage counts as one more unit's influence.
         precisions = kernel.shrinkage * regression.variation * regression.squared_lengths
         bias = (kernel.axes.T * precisions @ local.outside).ravel() @ inverse
@@ -65,6 +65,12 @@ class Sandwich:
         self.is_faint = regression.size * gain < AMPLE
         self.inflation = 1.0
         self.is_crowded = _ROWS_PER_LOADING * self.supported * len(kernel.axes) > design.n_units
+
+    def _match(self, covariance: Floats, frame: Floats) -> None:
+        """Give a sample's influences the covariance that all of the table's rows have."""
+        own = symmetric_root(self.influence.T @ (self.weights[:, None] * self.influence))
+        whole = symmetric_root(frame.T @ covariance @ frame)
+        self.influence = self.influence @ np.linalg.pinv(own) @ whole
 
     @property
     def is_weak(self) -> bool:

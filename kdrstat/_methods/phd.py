@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import scipy
 
 from kdrstat._methods.candidate import (
     check_cost,
@@ -13,11 +14,14 @@ from kdrstat._methods.candidate import (
     sphere,
 )
 from kdrstat._methods.model import Model, TestRow
-from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.arrays import Floats, one_hot
 from kdrstat._numerics.chisquare import chi_square_tail, two_moment_tail
+from kdrstat._numerics.moments import mean
 from kdrstat._numerics.progress import advance
+from kdrstat._numerics.ridge import inverse_root
 from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.observations import Observations
+from kdrstat._sample.partitions import Partitions, moment_sums, moments_from
 from kdrstat.exceptions import KdrstatError
 
 
@@ -38,13 +42,16 @@ def _hessians(z: Floats, signals: Floats, weights: Floats) -> Iterator[Floats]:
 
 
 def _spectrum(z: Floats, signals: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    hessians = _hessians(z, signals, weights)
-    if signals.shape[1] == 1:
+    return _joint_spectrum(_hessians(z, signals, weights), signals.shape[1])
+
+
+def _joint_spectrum(hessians: Iterator[Floats], count: int) -> tuple[Floats, Floats]:
+    if count == 1:
         return ordered_eigen(next(hessians))
-    total = np.zeros((z.shape[1], z.shape[1]))
+    total = np.zeros(())
     for hessian in hessians:
-        total += hessian @ hessian
-        advance(of=signals.shape[1])
+        total = total + hessian @ hessian
+        advance(of=count)
     squares, vectors = ordered_eigen(total)
     return np.sqrt(np.abs(squares)), vectors
 
@@ -65,6 +72,37 @@ def fit(data: Observations, d: int, *, residuals: bool) -> Model:
     values, vectors = _spectrum(z, _signals(z, data, residuals), data.weights)
     source = "least-squares residuals" if residuals else "response"
     return from_spectrum(values, vectors, matrix, d, f"Hessian: from the {source}")
+
+
+def on_table(model: Model, sample: Observations, table: Partitions, *, residuals: bool) -> Model:
+    """One pass for the covariance of x and the response, and one for the Hessians."""
+    p, n_classes = sample.x.shape[1], sample.response.n_classes
+
+    def columns(rows: Observations) -> Floats:
+        indicators = one_hot(rows.response.codes, n_classes)[:, 1:]
+        return np.hstack([rows.x, rows.response.values, indicators])
+
+    near = whitening(sample.x, sample.weights).matrix
+    origin = mean(columns(sample), sample.weights)
+    rough = scipy.linalg.block_diag(near, np.eye(len(origin) - p))
+    [sums] = table.summed(
+        lambda rows: [moment_sums((columns(rows) - origin) @ rough, rows.weights)]
+    )
+    size, shift, covariance = moments_from(sums)
+    root = inverse_root(covariance[:p, :p]).T
+    to_signals = np.vstack(
+        [-root @ root.T @ covariance[:p, p:] * residuals, np.eye(len(origin) - p)]
+    )
+    if (count := to_signals.shape[1]) > 1:
+        to_signals = to_signals @ inverse_root(to_signals.T @ covariance @ to_signals).T
+
+    def hessians(rows: Observations) -> list[Floats]:
+        both = (columns(rows) - origin) @ rough - shift
+        found = _hessians(both[:, :p] @ root, both @ to_signals, rows.weights)
+        return [each * (rows.size / size) for each in found]
+
+    spectrum = _joint_spectrum(iter(table.summed(hessians)), count)
+    return from_spectrum(*spectrum, near @ root, model.d, model.description)
 
 
 def dimension_test(data: Observations, m: int, *, residuals: bool) -> TestRow:

@@ -9,6 +9,7 @@ import numpy as np
 
 from kdrstat._methods import (
     candidate,
+    condensing,
     contour,
     cox,
     directional,
@@ -46,6 +47,7 @@ class Method:
     check_request: Callable[..., None] = candidate.check_request  # its options and its limits
     alternatives: Callable[..., list[dict[str, Any]]] | None = None  # for held-out rows to judge
     can_leave_out: Callable[..., bool] | None = None  # a row, without a refit
+    on_table: Callable[..., Model] | None = None  # from a sample's fit to all the partitions'
     most_directions: Callable[..., tuple[int, str]] | None = None
     dimension_test: Callable[..., TestRow] | None = None
     coordinate_test: Callable[..., TestRow] | None = None
@@ -55,7 +57,10 @@ def _phd(label: str, residuals: bool) -> Method:
     fit = partial(phd.fit, residuals=residuals)
     test = partial(phd.dimension_test, residuals=residuals)
     title = "Principal Hessian directions"
-    return Method(label, title, fit, check_request=phd.check_request, dimension_test=test)
+    on_table = partial(phd.on_table, residuals=residuals)
+    return Method(
+        label, title, fit, check_request=phd.check_request, on_table=on_table, dimension_test=test
+    )
 
 
 def _mave(label: str, title: str, whole_distribution: bool) -> Method:
@@ -82,6 +87,7 @@ METHODS = {
         check_request=kdr.check_request,
         alternatives=kdr.alternatives,
         can_leave_out=kdr.can_leave_out,
+        on_table=kdr.on_table,
     ),
     "sir": Method(
         "SIR",
@@ -91,6 +97,7 @@ METHODS = {
         takes_groups=True,
         takes_censoring=True,
         takes_working_dimension=True,
+        on_table=partial(condensing.on_table, sir.fit),
         most_directions=sir.most_directions,
         dimension_test=sir.dimension_test,
         coordinate_test=sir.coordinate_test,
@@ -100,6 +107,7 @@ METHODS = {
         "Sliced average variance estimation",
         save.fit,
         _SLICES,
+        on_table=partial(condensing.on_table, save.fit),
         dimension_test=save.dimension_test,
         coordinate_test=save.coordinate_test,
     ),

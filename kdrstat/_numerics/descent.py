@@ -18,6 +18,18 @@ class Descent(NamedTuple):
     converged: bool
 
 
+def updated_inverse(inverse: Floats, step: Floats, change: Floats, gradient: Floats) -> Floats:
+    """By BFGS, after a step that changed this gradient by so much."""
+    bend, slope = step @ change, gradient @ step
+    if bend <= 0.05 * -slope:
+        # Flat or concave along this step: trust it further next time.
+        return inverse + step[:, None] * (2 * step / -slope)
+    image = inverse @ change / bend
+    inverse = inverse + step[:, None] * ((1 / bend + change @ image / bend) * step - image)
+    inverse -= image[:, None] * step
+    return inverse
+
+
 def descend(
     objective: Objective,
     inverse_curvature: Floats,
@@ -29,7 +41,7 @@ def descend(
 
     No step is longer than 1 when its coordinates are divided by `reach`.
     """
-    inverse, point = inverse_curvature.copy(), np.zeros(len(reach))
+    inverse, point = inverse_curvature, np.zeros(len(reach))
     value, differentiate = objective(point)
     gradient = differentiate()
     for _ in range(max_steps):
@@ -48,13 +60,6 @@ def descend(
             # No step gains what the gradient promises, so nothing shows that this is a minimum.
             return Descent(point, value, False)
         change = differentiate() - gradient
+        inverse = updated_inverse(inverse, step, change, gradient)
         point, value, gradient = point + step, trial, gradient + change
-        bend = step @ change
-        if bend > 0.05 * -slope:
-            image = inverse @ change / bend
-            inverse += step[:, None] * ((1 / bend + change @ image / bend) * step - image)
-            inverse -= image[:, None] * step
-        else:
-            # Flat or concave along this step: trust it further next time.
-            inverse += step[:, None] * (2 * step / -slope)
     return Descent(point, value, False)

@@ -41,6 +41,19 @@ def kernel_expansion(z: Floats, centres: Floats, coefficients: Floats) -> Floats
     return np.vstack([coefficients[:0], *block_map(on_block, _kernel_blocks(len(z), centres))])
 
 
+def expansion_slopes(k: Floats, z: Floats, centres: Floats, coefficients: Floats) -> Floats:
+    """The derivatives (n, r, d) of `k @ coefficients`, with k the kernel at z and centres."""
+    sums = k @ row_products(coefficients, with_ones(centres))
+    sums = sums.reshape(len(z), coefficients.shape[1], z.shape[1] + 1)
+    return 2 * (sums[:, :, :-1] - sums[:, :, -1:] * z[:, None, :])
+
+
+def landmark_gram(centres: Floats) -> Floats:
+    gram = gaussian_gram(centres, centres)
+    gram.flat[:: len(gram) + 1] += _JITTER
+    return gram
+
+
 def _pull(strength: Floats, a: Floats, b: Floats) -> Floats:
     """Gradient in the rows of a of sum(c * K(a, b)), where strength is c * K."""
     sums = strength @ with_ones(b)
@@ -106,14 +119,9 @@ class Ridge(ABC):
 
     def slopes(self) -> Floats:
         """The derivative of each fitted function at each row; (n, r, d)."""
-        r, d = self.coefficients.shape[1], self.z.shape[1]
-        moments = row_products(self.coefficients, with_ones(self.centres))
-
-        def on_block(rows: slice, k: Floats) -> Floats:
-            sums = (k @ moments).reshape(-1, r, d + 1)
-            return 2 * (sums[:, :, :d] - sums[:, :, d:] * self.z[rows, None, :])
-
-        return self._stacked(on_block)
+        return self._stacked(
+            lambda rows, k: expansion_slopes(k, self.z[rows], self.centres, self.coefficients)
+        )
 
 
 class ExactRidge(Ridge):
@@ -181,8 +189,7 @@ class LandmarkRidge(Ridge):
         self._mean = sums / self._total
         products -= sums[:, None] * self._mean
         cross -= sums[:, None] * target_mean
-        self._inner = gaussian_gram(self.centres, self.centres)
-        self._inner.flat[:: m + 1] += _JITTER
+        self._inner = landmark_gram(self.centres)
         system = products + penalty * self._inner
         # Rounding in the products would otherwise outweigh a very small penalty.
         system.flat[:: m + 1] += 1e-14 * self._total

@@ -54,3 +54,14 @@ def vector_correlation(a: Floats, b: Floats) -> Floats:
 def trace_correlation(a: Floats, b: Floats) -> Floats:
     """The root mean square of the principal cosines."""
     return np.sqrt((np.cos(principal_angles(a, b)) ** 2).mean(axis=-1))
+
+
+def floored_inverse(curvature: Floats) -> Floats:
+    """An axis without slope, or more predictors than rows, leaves a curvature singular."""
+    floor = 1e-10 * curvature.diagonal().max(initial=0) + 1e-100
+    return np.linalg.inv(curvature + floor * np.eye(len(curvature)))
+
+
+def symmetric_root(matrix: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.sqrt(values.clip(0)) @ vectors.T

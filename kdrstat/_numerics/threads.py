@@ -121,10 +121,10 @@ def block_map(work: Callable[[Block], Result], blocks: Iterable[Block]) -> list[
     return [result for span in spans for result in span]
 
 
-def _added(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+def added(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
     return [a + b for a, b in zip(first, second, strict=True)]
 
 
 def block_sums(work: Callable[[Block], Sequence[Any]], blocks: Iterable[Block]) -> Sequence[Any]:
     """The sum over the blocks of each of the work's results."""
-    return reduce(_added, _over_spans(lambda span: reduce(_added, map(work, span)), list(blocks)))
+    return reduce(added, _over_spans(lambda span: reduce(added, map(work, span)), list(blocks)))

@@ -45,10 +45,11 @@ def fit_title(problem: Problem, solution: Solution) -> str:
 
 def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str]:
     model = solution.model
-    rows = f"Rows: {len(problem.index):,} used, {problem.n_dropped:,} dropped for missing values"
+    rows = f"Rows: {problem.n_obs:,} used, {problem.n_dropped:,} dropped for missing values"
     design = problem.data.design
-    if design.n_rows != len(problem.index) and not problem.data.response.is_censored:
-        rows += f"; total weight {design.n_rows:,.10g}"
+    total = problem.census.size if problem.census else design.n_rows
+    if total != problem.n_obs and not problem.data.response.is_censored:
+        rows += f"; total weight {total:,.10g}"
     lines = [rows, f"Response: {_response(problem)}"]
     if words := design_words(design, problem.sampling_labels):
         lines.insert(1, f"Design: {words}")
@@ -84,6 +85,12 @@ def fit_notes(problem: Problem, solution: Solution) -> list[str]:
         notes.append("There are no more rows than predictors: trust only the held-out figures.")
     if problem.data.response.is_censored:
         notes.append(f"predict() gives the mean time up to {horizon_of(problem.data):g}.")
+    if problem.census:
+        errors = " and their standard errors" if solution.model.kernels else ""
+        notes.append(
+            f"The directions{errors} use all the rows. All else, with the tuning and the curve "
+            f"that predict() follows, comes from a sample of {len(problem.data):,}."
+        )
     if response.few_values:
         notes.append(
             f"{response.label} takes only {response.few_values} whole values and is treated as a "

@@ -1,71 +1,112 @@
-"""Scores and predictions as tables: a row out for every row in."""
+"""Scores and predictions as tables: a row out for every row in, and lazily for a Dask table."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from narwhals.dependencies import is_dask_dataframe
 
 from kdrstat._checks import warn
+from kdrstat._design.blueprint import Blueprint, NewRows
+from kdrstat._design.dask_table import lazily, with_columns_of
 from kdrstat._design.problem import Problem
+from kdrstat._design.response import ResponseNames
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.whitening import Affine
 from kdrstat._report.loadings import direction_names
 from kdrstat._smoothing.hazard import SurvivalPredictor
 from kdrstat._smoothing.predictor import Predictor
 from kdrstat.exceptions import KdrstatError
 
-
-def _spread(values: Floats, complete: np.ndarray, index: pd.Index, columns: Any) -> pd.DataFrame:
-    full = np.full((len(index), len(columns)), np.nan)
-    full[complete] = values
-    return pd.DataFrame(full, index, columns, copy=False)
+Tabulator = Callable[[NewRows], pd.Series | pd.DataFrame]
 
 
-def new_scores(problem: Problem, solution: Solution, new: Any) -> pd.DataFrame:
-    index, complete, x, *_ = problem.blueprint.replay(new)
-    return _spread(solution.scores(x), complete, index, direction_names(solution.d))
+def _spread(values: Floats, rows: NewRows, columns: Any) -> pd.DataFrame:
+    full = np.full((len(rows.labels), len(columns)), np.nan)
+    full[rows.complete] = values
+    return pd.DataFrame(full, rows.labels, columns, copy=False)
 
 
-def _means_and_probabilities(
-    problem: Problem, predictor: Predictor | SurvivalPredictor | None, new: Any
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _replayed(blueprint: Blueprint, conditioned: bool, tabulate: Tabulator, table: Any) -> Any:
+    return tabulate(blueprint.replay(table, conditioned))
+
+
+def _of_fitted_rows(problem: Problem, tabulate: Tabulator) -> Any:
+    if problem.census:
+        raise KdrstatError(
+            "A stored fit does not hold the rows of its Dask table. Pass the table to "
+            "transform() or predict()."
+        )
+    data = problem.data
+    rows = pd.RangeIndex(len(data)), np.ones(len(data), dtype=bool)
+    distinct = tabulate(NewRows(*rows, data.x, data.groups, data.given_values))
+    return distinct.take(problem.positions).set_axis(problem.index)
+
+
+def _by_row(problem: Problem, new: Any, tabulate: Tabulator, conditioned: bool = True) -> Any:
+    """Without `new`, for the rows that the fit used."""
+    if new is None and problem.table is None:
+        return _of_fitted_rows(problem, tabulate)
+    new = problem.table.used if new is None and problem.table else new
+    work = partial(_replayed, problem.blueprint, conditioned, tabulate)
+    if not is_dask_dataframe(new):
+        return work(new)
+    return lazily(with_columns_of(new, (each for each, _ in problem.blueprint.all_recipes)), work)
+
+
+def _scores(scores: Affine, rows: NewRows) -> pd.DataFrame:
+    return _spread(scores(rows.x), rows, direction_names(scores.matrix.shape[1]))
+
+
+def scores_of(problem: Problem, solution: Solution, new: Any) -> pd.DataFrame:
+    return _by_row(problem, new, partial(_scores, solution.scores), conditioned=False)
+
+
+def _required(predictor: Predictor | SurvivalPredictor | None) -> Predictor | SurvivalPredictor:
     if predictor is None:
         raise KdrstatError(
             "A response known only through its kernel has no mean or label to predict. "
             "Use transform(), and a model of your own on the scores."
         )
-    if new is None:
-        index, complete = problem.index, np.ones(len(problem.index), dtype=bool)
-        distinct = predictor(problem.data.x, problem.data.groups, problem.data.given_values)
-        means, shares = (values[problem.positions] for values in distinct)
-    else:
-        index, complete, x, groups, given = problem.blueprint.replay(new, conditioned=True)
-        means, shares = predictor(x, groups, given)
-    names = problem.response.numeric_names
-    if isinstance(predictor, SurvivalPredictor):
-        names = [f"mean time up to {predictor.horizon:g}"]
-    return (
-        _spread(means, complete, index, names),
-        _spread(shares, complete, index, problem.response.levels or []),
-    )
+    return predictor
+
+
+def _probabilities(predictor: Any, levels: list[Any], rows: NewRows) -> pd.DataFrame:
+    return _spread(predictor(rows.x, rows.groups, rows.given)[1], rows, levels)
 
 
 def probabilities(problem: Problem, solution: Solution, new: Any) -> pd.DataFrame:
-    if not problem.response.levels:
+    if not (levels := problem.response.levels):
         raise KdrstatError(
             f"{problem.response.label!r} has no classes to give probabilities for. "
             "Use predict(), or fit with factor() around the response."
         )
-    return _means_and_probabilities(problem, solution.predictor, new)[1]
+    return _by_row(problem, new, partial(_probabilities, _required(solution.predictor), levels))
+
+
+def _predictions(predictor: Any, response: ResponseNames, rows: NewRows) -> Any:
+    (means, shares), names = predictor(rows.x, rows.groups, rows.given), response.numeric_names
+    if isinstance(predictor, SurvivalPredictor):
+        names = [f"mean time up to {predictor.horizon:g}"]
+    table = _spread(means, rows, names)
+    if response.levels:
+        codes = np.zeros(len(table), dtype=np.intp)
+        codes[rows.complete] = shares.argmax(axis=1)
+        labels = pd.Series(pd.Index(response.levels)[codes]).where(rows.complete)
+        table["class" if names else response.label] = labels.array
+    return table.iloc[:, 0] if table.shape[1] == 1 else table
 
 
 def predictions(problem: Problem, solution: Solution, new: Any) -> pd.Series | pd.DataFrame:
-    means, shares = _means_and_probabilities(problem, solution.predictor, new)
-    if shares.shape[1]:
-        known = shares.notna().all(axis=1).to_numpy()
-        labels = pd.Series(shares.columns[shares.fillna(0).to_numpy().argmax(axis=1)], means.index)
-        means["class" if means.shape[1] else problem.response.label] = labels.where(known).array
-    return means.iloc[:, 0] if means.shape[1] == 1 else means
+    tabulate = partial(_predictions, _required(solution.predictor), problem.response)
+    return _by_row(problem, new, tabulate)
+
+
+def _survival(predictor: SurvivalPredictor, times: Floats, rows: NewRows) -> pd.DataFrame:
+    return _spread(predictor.survival(rows.x, rows.groups, rows.given, times), rows, times)
 
 
 def survival_curves(problem: Problem, solution: Solution, new: Any, times: Any) -> pd.DataFrame:
@@ -78,5 +119,4 @@ def survival_curves(problem: Problem, solution: Solution, new: Any, times: Any) 
         raise KdrstatError(f"times must be a list of numbers of at least 0, not {times!r}.")
     if (at > (last := problem.data.response.values[:, 1].max())).any():
         warn(f"No row was followed beyond {last:g}, so the curves stay level from there on.")
-    index, complete, x, groups, given = problem.blueprint.replay(new, conditioned=True)
-    return _spread(predictor.survival(x, groups, given, at), complete, index, at)
+    return _by_row(problem, new, partial(_survival, predictor, at))

@@ -58,7 +58,8 @@ def _subsample_notes(solution: Solution, found: Analysis) -> list[str]:
             f"{len(part):,} rows, with stable angles scaled to the full data. A faint direction "
             "can be missed: bootstrap() and select_dimension() use more rows."
         )
-    if solution.sandwich and (n_rows := solution.sandwich.n_rows) < len(data):
+    is_in_memory = solution.geometry.census is None
+    if solution.sandwich and is_in_memory and (n_rows := solution.sandwich.n_rows) < len(data):
         notes.append(f"Standard errors are scaled from a subsample of {n_rows:,} rows.")
     return notes
 

@@ -17,6 +17,7 @@ from kdrstat._checks import (
     warn,
     whole_number,
 )
+from kdrstat._design.dask_problem import refusal
 from kdrstat._design.problem import Problem
 from kdrstat._inference.analysis import analyse, tests_of_terms
 from kdrstat._inference.bootstrap import bootstrap
@@ -36,13 +37,12 @@ from kdrstat._report.document import Document, Printable
 from kdrstat._report.hypothesis import sufficiency_document
 from kdrstat._report.loadings import (
     by_predictor,
-    direction_names,
     interval_table,
     long_table,
     term_test_table,
 )
 from kdrstat._report.notes import WEAK_SIGNAL
-from kdrstat._report.predictions import new_scores, predictions, probabilities, survival_curves
+from kdrstat._report.predictions import predictions, probabilities, scores_of, survival_curves
 from kdrstat._report.selection import kept_terms
 from kdrstat._report.summary import fit_document, summary_document, summary_tables
 from kdrstat._results.comparison import Comparison
@@ -71,7 +71,7 @@ class Fit(Printable):
     @property
     def n_obs(self) -> int:
         """The rows of the table that were used."""
-        return len(self._problem.index)
+        return self._problem.n_obs
 
     @property
     def method(self) -> str:
@@ -126,9 +126,7 @@ class Fit(Printable):
     @property
     def scores(self) -> pd.DataFrame:
         """The centred predictors times the directions, on the table's own index."""
-        solution, problem = self._solution, self._problem
-        scores = solution.scores(problem.data.x)[problem.positions]
-        return pd.DataFrame(scores, problem.index, direction_names(self.d))
+        return scores_of(self._problem, self._solution, None)
 
     def _seed(self, rng: Any) -> int:
         return self._problem.seed if rng is None else seed_from(rng)
@@ -136,7 +134,7 @@ class Fit(Printable):
     @usage("Write fit.transform(table), or fit.transform(new=table).")
     def transform(self, new: Any) -> pd.DataFrame:
         """The scores of new rows; NaN for a row that lacks a predictor."""
-        return new_scores(self._problem, self._solution, new)
+        return scores_of(self._problem, self._solution, new)
 
     @usage("Write fit.predict(table) or fit.predict(new=table); predict_proba gives probabilities.")
     def predict(self, new: Any = None) -> pd.Series | pd.DataFrame:
@@ -234,6 +232,8 @@ class Fit(Printable):
     ) -> Comparison:
         """As `kdrstat.compare`, with this fit's method first and at its d."""
         self._solution.require_directions("compare")
+        if self._problem.census:
+            raise refusal("compare()", "Read the held-out scores in summary()")
         estimators = estimators_named(methods, self._problem.data, self._solution.estimator)
         seed = self._seed(rng)
         results = compare_methods(self._problem.data, estimators, self.d, n_resamples, seed, n_jobs)

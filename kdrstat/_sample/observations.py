@@ -45,7 +45,8 @@ class Observations:
 
     @property
     def suits_classical_tests(self) -> bool:
-        return self.design.is_exchangeable and not self.response.is_censored
+        design = self.design
+        return design.is_exchangeable and not (design.is_subsample or self.response.is_censored)
 
     @property
     def given_values(self) -> Floats:
@@ -77,6 +78,9 @@ class Observations:
         return replace(
             self, x=self.x[:, self.terms.columns_of(terms)], terms=self.terms.subset(terms)
         )
+
+    def as_whole_table(self) -> "Observations":
+        return replace(self, design=self.design.as_whole_table())
 
     def subsample(self, n_rows: int) -> "Observations":
         return self.drawn(self.design.subsample(n_rows))

@@ -25,6 +25,7 @@ class KernelModel:
     loading_lengths: Floats  # squared, of the standardised loadings of each scaled column
     lasso: float = 0.0  # as in Regression
     group_spacing: float = GROUP_SPACING
+    covariance: Floats | None = None  # of the axes, one after another, if a table's passes gave it
 
     def regression(self, data: Observations, solver: str = "auto") -> Regression:
         targets = self.response.targets(data.response, data.weights, exact=solver == "exact")

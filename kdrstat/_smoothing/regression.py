@@ -39,6 +39,19 @@ class KernelParameters(NamedTuple):
             "shrinkage": float(self.shrinkage),
         }
 
+    def carried(
+        self, share: float, regularization: float | None, shrinkage: float | None
+    ) -> "KernelParameters":
+        """From this share of the rows to all of them, but for the values that the user fixed.
+
+        The regularization falls as n^(-1/2), the edge of what the theory covers. The prior stays
+        as it is, so its weight beside the rows falls as 1 / n.
+        """
+        return self._replace(
+            regularization=self.regularization * (1 if regularization else share**0.5),
+            shrinkage=self.shrinkage * share if shrinkage is None else shrinkage,
+        )
+
     def without_last_axis(self) -> "KernelParameters":
         return self._replace(axes=self.axes[:, :-1], widths=self.widths[:-1])
 
@@ -54,8 +67,10 @@ class Covariates(NamedTuple):
     members: Floats  # (g, t) marks the columns that share each tuned width
 
     @classmethod
-    def of(cls, data: Observations, spacing: float = GROUP_SPACING) -> "Covariates":
-        groups = data.x[:, :0] if data.groups is None else one_hot(data.groups) * spacing
+    def of(
+        cls, data: Observations, spacing: float = GROUP_SPACING, n_groups: int | None = None
+    ) -> "Covariates":
+        groups = data.x[:, :0] if data.groups is None else one_hot(data.groups, n_groups) * spacing
         members = one_hot(data.given.terms) if data.given else np.empty((0, 0))
         members = np.vstack([np.zeros((groups.shape[1], members.shape[1])), members])
         return cls(np.hstack([groups, data.given_values]), members)

@@ -183,13 +183,8 @@ class Tuner:
 
     def carried_to(self, data: Observations, scaling: Affine) -> KernelModel:
         """The kernels for all the rows, of which the tuner's are a subsample."""
-        kernel, ratio = self.kernel, self.data.size / data.size
-        if self.fixed.regularization is None:
-            # It falls as n^(-1/2), the edge of what the theory covers.
-            kernel = kernel._replace(regularization=kernel.regularization * ratio**0.5)
-        # The prior stays as it is, so its weight beside the rows falls as 1 / n.
-        given = self.fixed.shrinkage
-        kernel = kernel._replace(shrinkage=kernel.shrinkage * ratio if given is None else given)
+        fixed = self.fixed.regularization, self.fixed.shrinkage
+        kernel = self.kernel.carried(self.data.size / data.size, *fixed)
         response = data.response.fixed_features() or self.response
         lengths, lasso = self.regression.squared_lengths, self.regression.lasso
         return KernelModel(scaling, kernel, response, self.supported, lengths, lasso)

@@ -1,5 +1,6 @@
 """The stored form of a sampling design."""
 
+from dataclasses import replace
 from typing import Any
 
 from kdrstat._sample.dependent import Clustered, Series, Weighted
@@ -18,7 +19,10 @@ _KINDS: dict[str, tuple[type[Weighted], tuple[str, ...]]] = {
 
 def write_design(design: SamplingDesign) -> State:
     if not isinstance(design, Weighted):
-        return {"kind": "independent", "counts": design.weights}
+        assert isinstance(design, Independent)
+        corrections = design.corrections if design.is_subsample else None
+        thinning = {"corrections": corrections, "share": design.share}
+        return {"kind": "independent", "counts": design.copies} | thinning
     kind = next(name for name, (each, _) in _KINDS.items() if type(design) is each)
     further = {key: getattr(design, key) for key in _KINDS[kind][1]}
     return {"kind": kind, "counts": design.rows.counts} | further
@@ -26,6 +30,7 @@ def write_design(design: SamplingDesign) -> State:
 
 def read_design(state: State, rows: Independent) -> SamplingDesign:
     if state["kind"] == "independent":
-        return rows
+        thinning = {key: state[key] for key in ("corrections", "share")}
+        return rows if state["corrections"] is None else replace(rows, **thinning)
     kind, keys = _KINDS[state["kind"]]
     return kind(rows, **{key: state[key] for key in keys})

@@ -25,7 +25,12 @@ def _rows(data: State) -> State:
         "codes": np.zeros(len(values), dtype=np.int8) if codes is None else codes,
         "groups": data["groups"],
         "given": None,
-        "design": {"kind": "independent", "counts": data["weights"]},
+        "design": {
+            "kind": "independent",
+            "counts": data["weights"],
+            "corrections": None,
+            "share": 1.0,
+        },
     }
 
 
@@ -38,6 +43,7 @@ def _problem(old: State) -> State:
         "blueprint": blueprint_from_format_1(old["blueprint"]),
         "rows": _rows(old["data"]),
         "sampling_labels": {},
+        "census": None,
     }
 
 
@@ -70,6 +76,7 @@ def _kernels(model: State) -> State:
         "response": _response_kernel(model),
         "supported": model["supported"],
         "group_spacing": _GROUP_SPACING,
+        "covariance": None,
     }
 
 

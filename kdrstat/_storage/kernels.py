@@ -63,6 +63,7 @@ def write_kernels(model: KernelModel) -> State:
         "response": _write_response(model.response),
         "supported": model.supported,
         "group_spacing": model.group_spacing,
+        "covariance": model.covariance,
     }
 
 
@@ -81,6 +82,7 @@ def read_kernels(state: State) -> KernelModel:
         state["loading_lengths"],
         state["lasso"],
         state["group_spacing"],
+        state["covariance"],
     )
 
 

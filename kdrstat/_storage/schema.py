@@ -18,6 +18,7 @@ from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._sample.independent import independent_design
 from kdrstat._sample.observations import Given, Observations
+from kdrstat._sample.partitions import Census
 from kdrstat._sample.responses import Classes, KernelFactor, Mixed, Numeric, Response
 from kdrstat._sample.survival import Censored
 from kdrstat._storage.blueprint import read_blueprint, write_blueprint
@@ -27,6 +28,7 @@ from kdrstat._storage.kernels import read_kernels, read_predictor, write_kernels
 
 FORMAT = 2
 State = dict[str, Any]
+_CENSUS = "n_used", "size", "centre", "covariance"
 _RESPONSE_KINDS: dict[str, Callable[[Floats, Ints], Response]] = {
     "numeric": Numeric,
     "classes": Classes,
@@ -74,6 +76,7 @@ def _write_problem(problem: Problem) -> State:
         "n_dropped": problem.n_dropped,
         "seed": problem.seed,
         "sampling_labels": problem.sampling_labels,
+        "census": problem.census and {key: getattr(problem.census, key) for key in _CENSUS},
     }
 
 
@@ -91,6 +94,7 @@ def _read_problem(state: State) -> Problem:
         state["n_dropped"],
         state["seed"],
         state["sampling_labels"],
+        state["census"] and Census(*(state["census"][key] for key in _CENSUS)),
     )
 
 
@@ -153,7 +157,7 @@ def read_fit(state: State) -> tuple[Problem, Solution, DimensionChoice | None]:
         problem.data,
         estimator,
         _read_model(state["model"], estimator),
-        Geometry(problem.data),
+        Geometry(problem.data, problem.census),
         state["predictor"] and read_predictor(state["predictor"]),
     )
     keys = "d", "criterion", "columns", "subsample", "in_folds"

@@ -1,5 +1,6 @@
 """Kernel dimension reduction: tune the kernels, then minimise the contrast on every row."""
 
+import re
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from kdrstat._checks import refuse_beyond_memory
 from kdrstat._methods.kdr.hazards import fit_hazards
+from kdrstat._methods.kdr.passes import descend_on_table
 from kdrstat._methods.kdr.selection import (
     MOST_TUNING_ROWS,
     Selection,
@@ -24,6 +26,7 @@ from kdrstat._numerics.subspace import largest_angle
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.design import Draw
 from kdrstat._sample.observations import Observations
+from kdrstat._sample.partitions import Partitions
 from kdrstat._sample.survival import RiskSets, uncensored
 from kdrstat._smoothing.hazard import fit_log_hazards
 from kdrstat._smoothing.linearization import Linearization
@@ -159,6 +162,12 @@ def _describe(data: Observations, settings: Settings, chosen: Selection, end: Mi
     )
 
 
+def _with_penalties(description: str, kernel: KernelParameters) -> str:
+    for name, value in ("Regularization", kernel.regularization), ("loadings", kernel.shrinkage):
+        description = re.sub(rf"(?<={name}: )\S+", f"{value:.3g}", description)
+    return description
+
+
 def _path(chosen: Selection, end: Minimum) -> SearchPath:
     stages, kernels = zip(*chosen.path, ("final", end.kernel), strict=True)
     widths = np.array([kernel.widths for kernel in kernels])
@@ -245,6 +254,30 @@ def fit(data: Observations, d: int, *, tolerance: float = 1e-4, **options: Any) 
     if settings.sparse:
         return _fit_sparse(data, d, settings, tolerance)
     return _fit_dense(data, d, settings, tolerance, None)
+
+
+def on_table(model: Model, sample: Observations, table: Partitions, **options: Any) -> Model:
+    """An axis that the sample does not support stays where it is."""
+    assert model.kernels is not None
+    kernels, settings, whole = model.kernels, Settings(**options), sample.as_whole_table()
+    kernel = kernels.kernel.carried(
+        sample.size / whole.size, settings.regularization, settings.shrinkage
+    )
+    n_moving = kernels.supported if sample.design.is_subsample else 0
+    found = descend_on_table(replace(kernels, kernel=kernel), whole, table, n_moving)
+    if not sample.design.is_subsample:
+        return replace(model, kernels=replace(kernels, covariance=found.model.covariance))
+    regression, kernel = found.model.regression(whole), found.model.kernel
+    end = Minimum(kernel, found.contrast, found.converged, regression.ridge(kernel))
+    return replace(
+        model,
+        basis=_by_importance(found.model, regression, end),
+        description=_with_penalties(model.description, kernel),
+        converged=found.converged,
+        contrast=found.contrast,
+        tuning={**model.tuning, **kernel.as_numbers()},
+        kernels=found.model,
+    )
 
 
 def term_evidence(data: Observations, d: int) -> TermEvidence:

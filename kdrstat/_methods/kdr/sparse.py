@@ -1,6 +1,6 @@
 """Which terms a sparse fit keeps: a few clear ones unshrunk, or many faint ones shrunk.
 
-The constants are calibrated on benchmarks/sparse.py.
+The constants are calibrated on benchmarks/sparse_fits.py.
 """
 
 from typing import NamedTuple

@@ -1,6 +1,6 @@
 """Sparse KDR beside its peers, the levels that hold after selection, and its cost.
 
-python benchmarks/sparse.py [accuracy] [discoveries] [coverage] [speed]
+python benchmarks/sparse_fits.py [accuracy] [discoveries] [coverage] [speed]
 """
 
 from functools import partial

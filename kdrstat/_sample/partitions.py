@@ -1,0 +1,31 @@
+"""A table that is too large to hold, and is known only through sums over its rows."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from kdrstat._numerics.arrays import Floats, with_ones
+from kdrstat._sample.observations import Observations
+
+
+class Partitions(Protocol):
+    def summed(self, work: Callable[[Observations], Sequence[Any]]) -> Sequence[Any]:
+        """Each of the work's results, added over blocks of the rows. It reads the table once."""
+
+
+class Census(NamedTuple):
+    n_used: int
+    size: float  # the rows with their copies
+    centre: Floats  # of the predictors
+    covariance: Floats
+
+
+def moment_sums(columns: Floats, weights: Floats) -> Floats:
+    """The products of the columns and a last one of ones. Roughly centred, they lose no digits."""
+    padded = with_ones(columns)
+    return padded.T @ (padded * weights[:, None])
+
+
+def moments_from(sums: Floats) -> tuple[float, Floats, Floats]:
+    """The total weight, the mean and the covariance."""
+    size, centre = float(sums[-1, -1]), sums[-1, :-1] / sums[-1, -1]
+    return size, centre, sums[:-1, :-1] / size - centre * centre[:, None]

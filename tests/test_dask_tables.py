@@ -1,0 +1,199 @@
+import os
+import pickle
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from support import normal_table, reloaded, with_response
+
+from kdrstat import KdrstatError, compare, kdr, sdr, subspace_distance
+from kdrstat._design import dask_sample
+
+N_ROWS = 120_000
+
+
+@pytest.fixture(autouse=True)
+def _beyond_memory(monkeypatch, request):
+    """No table is small enough to be taken whole, so these few rows go through the passes."""
+    monkeypatch.setattr(dask_sample, "WHOLE_CELLS", 0)
+    with dask.config.set({} if "cluster" in request.fixturenames else {"scheduler": "sync"}):
+        yield
+
+
+@pytest.fixture(scope="module")
+def rows():
+    table = with_response(normal_table(0, N_ROWS, 4), "x1 * (x1 + x2 + 1) + e / 2")
+    return table.sort_values("x1", ignore_index=True)
+
+
+@pytest.fixture(scope="module")
+def in_memory(rows):
+    return kdr("y ~ .", rows, 2)
+
+
+def partitioned(table):
+    return dd.from_pandas(table, npartitions=5)
+
+
+def inactive_errors(fit):
+    """Summed over the directions, so that a turn within the subspace does not matter."""
+    errors = fit.tidy().pivot(index="term", columns="direction", values="std_error")
+    return np.linalg.norm(errors.loc[["x3", "x4"]], axis=1)
+
+
+def test_the_passes_reach_the_fit_in_memory_and_its_standard_errors(rows, in_memory):
+    fit = kdr("y ~ .", partitioned(rows), 2)
+    errors = inactive_errors(in_memory)
+    assert subspace_distance(fit, in_memory) < 0.25 * np.sqrt(2) * np.linalg.norm(errors)
+    assert_allclose(inactive_errors(fit), errors, rtol=0.03)
+    assert fit.converged and fit.n_obs == N_ROWS
+    assert fit.drop1().loc["x2", "pvalue"] < 1e-100
+
+
+def test_standard_errors_see_noisy_rows_that_the_sample_lacks(rows):
+    # Their y is not extreme, so nothing marks them for the sample.
+    table = rows.assign(y=rows.eval("x1 + x2 + x3 / 1000") + 0.001 * np.sin(np.arange(N_ROWS)))
+    table.loc[60_000:60_005, "y"] += 1
+    fit = kdr("y ~ .", partitioned(table), 1, regularization=1e-7)
+    held = fit._solution.data
+    noisy = np.isin(table["y"][60_000:60_006], held.response.values).sum()
+    # Least squares' robust standard error, as the link is linear.
+    expected = np.linalg.norm(table["x4"][60_000:60_006]) / N_ROWS / np.sqrt(2)
+    assert noisy < 6
+    assert fit.tidy().set_index("term").loc["x4", "std_error"] == pytest.approx(expected, rel=0.1)
+
+
+def test_a_table_that_is_taken_whole_gets_the_same_fit(rows, in_memory, monkeypatch):
+    monkeypatch.undo()
+    fit = kdr("y ~ .", partitioned(rows), 2)
+    assert_allclose(fit.directions, in_memory.directions, atol=1e-4)
+    assert_allclose(fit.scores.compute(), in_memory.scores, atol=1e-3)
+    assert len(pickle.dumps(fit)) < len(pickle.dumps(in_memory)) / 4
+
+
+@pytest.mark.parametrize("method", ["sir", "save", "phd", "phdy"])
+def test_classical_methods_sum_to_their_values_in_memory(rows, method):
+    table = rows.assign(y=np.digitize(rows["y"], [0, 1, 3]).astype(str), w=1 + rows.index % 3)
+    options = {"method": method, "weights": "w"}
+    ours, theirs = (sdr("y ~ . + I(x1^2)", t, 2, **options) for t in (partitioned(table), table))
+    assert_allclose(ours.eigenvalues, theirs.eigenvalues, atol=1e-7)
+    assert_allclose(ours.directions, theirs.directions, atol=1e-6)
+
+
+@pytest.mark.parametrize("method, group", [("sir", "g"), ("save", None), ("phd", None)])
+def test_a_numeric_response_is_sliced_alike_in_every_partition(rows, method, group):
+    table = rows.assign(y=rows["y"].round().clip(-1, 4), g=np.where(rows["x3"] > 1, "a", "b"))
+    options = {"method": method, "group": group}
+    ours, theirs = (sdr("y ~ x1 + x2 + x3", t, 1, **options) for t in (partitioned(table), table))
+    assert_allclose(ours.eigenvalues, theirs.eigenvalues, atol=1e-7)
+    assert_allclose(ours.directions, theirs.directions, atol=1e-6)
+
+
+def test_levels_and_learnt_terms_are_the_same_in_every_partition(rows):
+    table = rows.assign(f=np.where(rows["x1"] > 0, "high", "low"), code=rows.index // 50_000)
+    table.loc[[7, 100_000, 100_001], "f"] = "rare"
+    table.loc[:30_000, "x4"] = np.nan
+    table.loc[7, "x4"] = 0.0
+    formula = "y ~ cut(x1, 3) + poly(x2, 2) + scale(x3) + x4 + f + factor(code)"
+    fit, theirs = (sdr(formula, t, 1, method="phd") for t in (partitioned(table), table))
+    assert list(fit.directions.index) == list(theirs.directions.index)
+    assert fit.n_obs == theirs.n_obs and "30,000 dropped" in str(fit)
+    scores = fit.scores
+    assert isinstance(scores, dd.DataFrame)
+    assert_allclose(scores.compute().abs(), theirs.scores.abs() * _ratio(fit, theirs), atol=1e-6)
+    pd.testing.assert_frame_equal(fit.transform(partitioned(table)).compute(), fit.transform(table))
+
+
+def _ratio(fit, other):
+    return fit.scores.compute().std().item() / other.scores.std().item()
+
+
+def test_rare_events_groups_and_covariates(rows):
+    rng = np.random.default_rng(1)
+    table = rows.assign(g=rng.choice(["a", "b"], N_ROWS))
+    odds = np.exp(table.eval("2 * x2 + x4 - 9") + (table["g"] == "a"))
+    table["y"] = (rng.random(N_ROWS) < odds / (1 + odds)).astype(int)
+    fit = kdr("y ~ x1 + x2 + x3 | x4", partitioned(table), 1, group="g")
+    assert table["y"].sum() < 400 and fit._solution.data.response.codes.sum() > 40
+    assert subspace_distance(fit, np.array([[0, 1.0, 0]]).T) < 0.15
+    shares = fit.predict_proba().compute()
+    assert shares[1].sum() == pytest.approx(table["y"].sum(), rel=0.35)
+    assert set(fit.predict(partitioned(table)).compute()) <= {0, 1}
+
+
+def test_a_stored_fit_keeps_its_results_and_not_its_table(rows):
+    fit = kdr("y ~ .", partitioned(rows), 2)
+    stored, problem = reloaded(fit), fit.__reduce__()[1][0]["problem"]
+    assert set(problem["census"]) == {"n_used", "size", "centre", "covariance"}
+    assert set(problem["rows"]["design"]) == {"kind", "counts", "corrections", "share"}
+    pd.testing.assert_frame_equal(stored.tidy(), fit.tidy())
+    pd.testing.assert_frame_equal(stored.transform(rows), fit.scores.compute())
+    pd.testing.assert_series_equal(stored.predict(rows), fit.predict().compute())
+    assert abs(fit.scores.mean().compute()).max() < 1e-12
+    with pytest.raises(KdrstatError, match="does not hold the rows of its Dask table"):
+        _ = stored.scores
+    summary = str(stored.summary(bootstrap=5, dimension=False, compare=False))
+    assert "120,000 used" in summary and "comes from a sample of 2" in summary
+
+
+def test_the_bootstrap_is_that_of_the_whole_table(rows):
+    fits = (sdr("y ~ .", table, 1, method="sir") for table in (partitioned(rows), rows))
+    ours, theirs = (np.median(fit.bootstrap(40).distances) for fit in fits)
+    assert 0.6 < ours / theirs < 1.6
+
+
+def test_a_cluster_reads_the_table_a_few_times_and_survives_a_worker(cluster, rows, tmp_path):
+    log, pieces = tmp_path / "reads", np.array_split(np.arange(N_ROWS), 4)
+    rows.to_pickle(tmp_path / "rows")
+
+    def read(number):
+        with log.open("a") as file:
+            print(number, file=file)
+        if len(log.read_text().split()) == 14:
+            os._exit(1)
+        return pd.read_pickle(tmp_path / "rows").iloc[pieces[number]]
+
+    table = dd.from_map(read, range(4), meta=rows[:0])
+    fit = kdr("y ~ .", table, 2)
+    reads = log.read_text().split()
+    assert len(reads) > 14 and max(map(reads.count, "0123")) <= 8
+    with dask.config.set(scheduler="sync"):
+        assert_allclose(fit.directions, kdr("y ~ .", table, 2).directions, atol=1e-10)
+    count = len(log.read_text())
+    _ = fit.scores, fit.predict(table)
+    assert len(log.read_text()) == count
+
+
+@pytest.mark.parametrize(
+    "formula, options, message",
+    [
+        ("y ~ .", {"cluster": "x1"}, "cluster cannot be used with a Dask table"),
+        ("y ~ .", {"subset": "x1 > 0"}, "subset cannot be used.*Filter the table"),
+        ("y ~ .", {"weights": [1, 2]}, "A vector as weights"),
+        ("y ~ .", {"response_bandwidth": 1}, "response_bandwidth cannot"),
+        ("y ~ .", {"solver": "exact"}, "solver='exact' cannot"),
+        ("Surv(y, x1) ~ .", {}, "A censored response cannot"),
+        ("y ~ x9", {}, "no column 'x9'"),
+    ],
+)
+def test_refusals_come_before_any_read(rows, formula, options, message):
+    unreadable = dd.from_map(lambda _: 1 / 0, range(2), meta=rows[:0])
+    with pytest.raises(KdrstatError, match=message):
+        kdr(formula, unreadable, 1, **options)
+
+
+def test_other_refusals_name_their_cause(rows):
+    table = partitioned(rows.assign(x4=rows["x4"].where(rows.index != 50_000)))
+    with pytest.raises(KdrstatError, match="MAVE cannot be used with a Dask table"):
+        sdr("y ~ .", table, 1, method="mave")
+    with pytest.raises(KdrstatError, match=r"Only kdr\(\), sdr\(\)"):
+        compare("y ~ .", table, 1)
+    with pytest.raises(KdrstatError, match=r"rank\(x1\) depends on all the rows"):
+        kdr("y ~ rank(x1) + x2", table, 1)
+    with pytest.raises(KdrstatError, match=r"'x4' is missing.*row 50000"):
+        sdr("y ~ .", table, 1, method="sir", missing="raise")
+    with pytest.raises(KdrstatError, match=r"compare\(\) cannot be used"):
+        sdr("y ~ .", table, 1, method="sir").compare()
