@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.linear_model import RidgeCV
 from support import input_table, normal_table, reference, with_response
 
 from kdrstat import compare, kdr, sdr, select_dimension, simulate, subspace_distance
@@ -56,6 +58,38 @@ def test_matches_r_dr(name):
         assert_table_matches(fit.drop1(), case["coordinate_tests"])
     if "coordinate_tests_d2" in case:
         assert_table_matches(fit.drop1(d=2), case["coordinate_tests_d2"])
+
+
+@pytest.mark.parametrize("name", ["dr_ais_ire", "dr_sim_ties_ire"])
+def test_ire_matches_r_dr(name):
+    """dr stops its iteration at a relative change of 1e-6, so only the test of d = 0 is exact."""
+    case, expected = reference(name), reference(name)["results"]
+    formula, count = re.match(r"dr\((.*), data=.*nslices=(\d+)", case["call"]).groups()
+    for d, basis in enumerate(expected["basis_by_dimension"], 1):
+        fit = sdr(formula, input_table(case["input"]), d, method="ire", n_slices=int(count))
+        assert_allclose(abs((fit.directions.to_numpy() * basis).sum(axis=0)), 1, atol=1e-4)
+    tests, theirs = fit.select_dimension(criterion="test").table, expected["dimension_tests"]
+    assert tests["statistic"].iloc[0] == pytest.approx(theirs["stat"][0], rel=1e-8)
+    for ours, key in (tests, "dimension_tests"), (fit.drop1(), "coordinate_tests"):
+        assert_allclose(ours["statistic"], expected[key]["stat"], rtol=1e-3)
+        assert ours["df"].tolist() == expected[key]["df"]
+
+
+@pytest.mark.parametrize("left", ["y", "y + x4"])
+def test_pls_matches_scikit_learn(left):
+    table = with_response(normal_table(0, 30, 40), "x1 + x2 + e")
+    x, y = table.drop(columns=left.split(" + ")), table[left.split(" + ")]
+    theirs = PLSRegression(3, tol=1e-20, max_iter=5000).fit(x, y).transform(x)
+    scores = sdr(f"{left} ~ .", table, 3, method="pls").scores
+    assert_allclose(abs(np.corrcoef(scores.T, theirs.T).diagonal(3)), 1, atol=1e-8)
+
+
+def test_the_linear_baseline_is_ridge_regression_with_the_least_left_out_error():
+    table = with_response(normal_table(0, 50, 30), "x1 + x2 + e")
+    x, fit = table.drop(columns="y"), sdr("y ~ .", table, 1, method="linear")
+    theirs = RidgeCV(50 * 10 ** np.arange(-4, 3, 0.25)).fit(x / x.std(ddof=0), table["y"])
+    assert fit.tuning["regularization"] == pytest.approx(theirs.alpha_ / 50)
+    assert subspace_distance(fit, (theirs.coef_ / x.std()).to_numpy()[:, None]) < 1e-8
 
 
 def test_slices_match_r_dr():

@@ -46,6 +46,7 @@ def _term_row(solution: Solution, d: int | None, quick: bool, columns: Ints) -> 
         return untested
     is_trusted, row = not is_sparse(data, data.x[:, columns]), untested
     if estimator.method.coordinate_test is not None:
+        d = d if estimator.method.takes_working_dimension else solution.d
         row = estimator.method.coordinate_test(data, columns, d, **estimator.options)
         if is_trusted and data.suits_classical_tests and np.isfinite(row["pvalue"]):
             return row

@@ -16,11 +16,14 @@ from kdrstat._sample.responses import SliceCounts
 _NO_NOISE = 1e-6
 
 
-def most_directions(data: Observations, n_slices: SliceCounts = None) -> tuple[int, str]:
+def most_directions(
+    data: Observations, n_slices: SliceCounts = None, label: str = "SIR"
+) -> tuple[int, str]:
     count = int(slice_response(data, n_slices).max()) + 1
     free = count - (1 if data.groups is None else len(np.unique(data.groups)))
     cells = data.response.slice_noun if data.groups is None else "slices"
-    return free, f"SIR with {count} {cells} has {free} {'direction' if free == 1 else 'directions'}"
+    noun = "direction" if free == 1 else "directions"
+    return free, f"{label} with {count} {cells} has {free} {noun}"
 
 
 def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:

@@ -1,0 +1,112 @@
+"""The inverse regression estimator (Cook and Ni 2005): SIR's slice means, optimally weighted."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kdrstat._methods.candidate import check_cost, sphere
+from kdrstat._methods.model import Model, TestRow
+from kdrstat._methods.slicing import slice_response
+from kdrstat._numerics.arrays import Floats, Ints, one_hot, row_products
+from kdrstat._numerics.chisquare import chi_square_tail
+from kdrstat._numerics.moments import centred, covariance
+from kdrstat._numerics.subspace import complement, orthonormal
+from kdrstat._sample.observations import Observations
+from kdrstat._sample.responses import SliceCounts
+from kdrstat.exceptions import KdrstatError
+
+_MOST_STEPS, _SETTLED, _SINGULAR = 500, 1e-9, 1e-10
+
+
+class _Discrepancy(NamedTuple):
+    """n (m - vec(BC))' V^-1 (m - vec(BC)), for the moments m (p, h - 1) of z and the slices."""
+
+    moments: Floats
+    variance: Floats  # V, of the moments row by row
+    size: float
+
+    @classmethod
+    def of(
+        cls, z: Floats, data: Observations, n_slices: SliceCounts, span: Floats
+    ) -> "_Discrepancy":
+        """V is estimated as if the slices depended on z only within the span."""
+        slices = centred(one_hot(slice_response(data, n_slices))[:, 1:], data.weights)
+        moments = z.T @ (slices * data.weights[:, None]) / data.size
+        residuals = slices - z @ span @ (span.T @ moments)
+        variance = covariance(row_products(z, residuals), data.weights)
+        if np.linalg.eigvalsh(variance)[0] < _SINGULAR:
+            raise KdrstatError(
+                f"IRE weighs {len(variance):,} moments by their inverse covariance, which these "
+                "rows cannot give. Use fewer slices or predictors, or method='sir'."
+            )
+        return cls(moments, variance, data.size)
+
+    def along(self, directions: Floats) -> "_Discrepancy":
+        """Of these combinations of z alone."""
+        turn = np.kron(directions, np.eye(self.moments.shape[1]))
+        return _Discrepancy(directions.T @ self.moments, turn.T @ self.variance @ turn, self.size)
+
+    def least(self, d: int, within: Floats | None = None) -> tuple[float, Floats, bool]:
+        """By alternating least squares in C and in B, which may be confined to a subspace."""
+        (p, k), root = self.moments.shape, np.linalg.inv(np.linalg.cholesky(self.variance))
+        within, target = np.eye(p) if within is None else within, root @ self.moments.ravel()
+        basis = within @ np.linalg.svd(within.T @ self.moments)[0][:, :d]
+        value, root = self.size * float(target @ target), root.reshape(-1, p, k)
+        for _ in range(_MOST_STEPS if d else 0):
+            on_c = (root.mT @ basis).reshape(len(target), -1)
+            c = np.linalg.lstsq(on_c, target)[0].reshape(k, d)
+            on_b = (within.T @ root @ c).reshape(len(target), -1)
+            b = np.linalg.lstsq(on_b, target)[0]
+            basis, before = orthonormal(within @ b.reshape(-1, d)), value
+            value = self.size * float(((target - on_b @ b) ** 2).sum())
+            if before - value <= _SETTLED * (1 + value):
+                return value, basis, True
+        return value, basis, not d
+
+
+def _reweighted(z: Floats, data: Observations, n_slices: SliceCounts, d: int) -> _Discrepancy:
+    """With V from a first estimate of the subspace, as in dr."""
+    first = _Discrepancy.of(z, data, n_slices, np.eye(z.shape[1])).least(d)[1]
+    return _Discrepancy.of(z, data, n_slices, first)
+
+
+def check_request(data: Observations, d: int, n_slices: SliceCounts = None) -> None:
+    n, count = len(data), data.x.shape[1] * int(slice_response(data, n_slices).max())
+    if n <= count:
+        raise KdrstatError(
+            f"IRE needs more rows than predictors times slices, {count:,}, and has {n:,}. "
+            "Lower n_slices, or use method='sir'."
+        )
+    check_cost("IRE", data, 2 * n * count + 4 * count**2, 2 * n * count**2 + 30 * count**3)
+
+
+def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
+    z, matrix = sphere(data)
+    discrepancy = _reweighted(z, data, n_slices, d)
+    _, rest, converged = discrepancy.least(d)
+    # Each direction is the best single one in what the earlier ones leave of the subspace.
+    ordered = []
+    for _ in range(d):
+        ordered.append(discrepancy.least(1, rest)[1])
+        rest = rest @ complement(rest.T @ ordered[-1])
+    count = discrepancy.moments.shape[1] + 1
+    return Model(matrix @ np.hstack(ordered), f"Slices: {count}", {"n_slices": count}, converged)
+
+
+def _chi_square(statistic: float, df: int) -> TestRow:
+    return {"statistic": statistic, "df": df, "pvalue": chi_square_tail(statistic, df)}
+
+
+def dimension_test(data: Observations, m: int, n_slices: SliceCounts = None) -> TestRow:
+    discrepancy = _reweighted(sphere(data).z, data, n_slices, m)
+    p, k = discrepancy.moments.shape
+    return _chi_square(discrepancy.least(m)[0], (p - m) * (k - m))
+
+
+def coordinate_test(
+    data: Observations, columns: Ints, d: int, n_slices: SliceCounts = None
+) -> TestRow:
+    sphered = sphere(data)
+    span = _reweighted(sphered.z, data, n_slices, d).least(d)[1]
+    tested = _Discrepancy.of(sphered.z, data, n_slices, span).along(sphered.beyond(columns))
+    return _chi_square(tested.least(0)[0], tested.moments.size)

@@ -1,0 +1,72 @@
+"""The linear baselines, on standardised predictors: ridge regression and partial least squares."""
+
+import numpy as np
+
+from kdrstat._methods.candidate import check_cost, response_width
+from kdrstat._methods.model import Model
+from kdrstat._numerics.arrays import Floats, one_hot
+from kdrstat._numerics.moments import centred
+from kdrstat._numerics.whitening import column_scales, principal_axes
+from kdrstat._sample.observations import Observations
+from kdrstat.exceptions import KdrstatError
+
+_PENALTIES = 10.0 ** np.arange(-9, 3.1, 0.25)
+_EXHAUSTED = 1e-10
+
+
+def _standardized(data: Observations) -> tuple[Floats, Floats, Floats]:
+    """The predictors, their scales, and the numbers and class indicators of the response."""
+    response, weights = data.response, data.weights
+    y = [response.values / column_scales(response.values, weights)]
+    y += [one_hot(response.codes)] if response.n_classes else []
+    scales = column_scales(data.x, weights)
+    return centred(data.x, weights) / scales, scales[:, None], centred(np.hstack(y), weights)
+
+
+def check_request(data: Observations, d: int) -> None:
+    (n, p), r = data.x.shape, response_width(data)
+    work = 4 * n * p * (min(n, p) + r * (d + len(_PENALTIES)))
+    check_cost("a linear method", data, 4 * n * r + 3 * min(n, p) ** 2, work)
+
+
+def most_directions(data: Observations) -> tuple[int, str]:
+    count = data.response.values.shape[1] + len(np.unique(data.response.codes)) - 1
+    return count, f"a linear model of this response has {count} direction{'s' if count > 1 else ''}"
+
+
+def ridge(data: Observations, d: int) -> Model:
+    """The penalty has the least leave-one-out error. The directions span the fitted values."""
+    x, scales, y = _standardized(data)
+    shares = data.weights / data.size
+    variances, axes = principal_axes(x, data.weights, np.ones(x.shape[1]))
+    components = x @ axes
+    moments, squares = components.T @ (shares[:, None] * y), components**2
+
+    def left_out_error(penalty: float) -> float:
+        leverages = shares * (1 + squares @ (1 / (variances + penalty)))
+        residuals = y - components @ (moments / (variances + penalty)[:, None])
+        return float(shares @ ((residuals**2).sum(axis=1) / (1 - leverages).clip(1e-8) ** 2))
+
+    penalty = float(min(_PENALTIES, key=left_out_error))
+    slopes = moments / (variances + penalty)[:, None]
+    _, sizes, turn = np.linalg.svd(slopes * np.sqrt(variances)[:, None], full_matrices=False)
+    if len(sizes) < d or not sizes[d - 1] > _EXHAUSTED:
+        raise KdrstatError(
+            f"The fitted values span fewer than {d} directions. Lower d, or use KDR."
+        )
+    description = f"Ridge penalty: {penalty:.3g} (tuned)"
+    return Model(axes @ slopes @ turn[:d].T / scales, description, {"regularization": penalty})
+
+
+def partial_least_squares(data: Observations, d: int) -> Model:
+    """Each direction has the most covariance with what the earlier scores leave of the response."""
+    x, scales, y = _standardized(data)
+    roots = np.sqrt(data.weights / data.size)[:, None]
+    x, y, basis = x * roots, y * roots, np.empty((x.shape[1], 0))
+    for _ in range(d):
+        residuals = y - x @ basis @ np.linalg.lstsq(x @ basis, y)[0]
+        directions, sizes, _ = np.linalg.svd(x.T @ residuals, full_matrices=False)
+        if not sizes[0] > _EXHAUSTED:
+            raise KdrstatError(f"PLS finds only {basis.shape[1]} directions here. Lower d.")
+        basis = np.hstack([basis, directions[:, :1]])
+    return Model(basis / scales)
