@@ -10,6 +10,7 @@ from kdrstat._api.select_dimension import select_dimension
 from kdrstat._api.select_terms import select_terms
 from kdrstat._api.subspace_distance import subspace_distance
 from kdrstat._results.comparison import Comparison
+from kdrstat._results.cross_validation import CrossValidation
 from kdrstat._results.dimension import Dimension
 from kdrstat._results.fit import Fit
 from kdrstat._results.hypothesis import TestResult
@@ -21,6 +22,7 @@ from kdrstat.exceptions import KdrstatError, KdrstatWarning
 __version__ = "0.1.0"
 __all__ = [
     "Comparison",
+    "CrossValidation",
     "Dimension",
     "Fit",
     "KdrstatError",

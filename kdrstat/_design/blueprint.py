@@ -13,9 +13,10 @@ from kdrstat._design.reading import Reading
 from kdrstat._design.screening import usable_columns, warn_of_wild_values
 from kdrstat._design.sides import is_constant_side
 from kdrstat._design.slips import warn_of_fractional_weights
-from kdrstat._design.table import Table, caller_scope
-from kdrstat._design.terms import margins
-from kdrstat._design.variables import Variable, replay_variable
+from kdrstat._design.syntax import label, parse
+from kdrstat._design.table import Table, caller_scope, listed
+from kdrstat._design.terms import expand_terms, margins
+from kdrstat._design.variables import Variable, level_codes, replay_variable
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.observations import Given
 from kdrstat._sample.terms import Terms
@@ -82,6 +83,20 @@ class Blueprint:
         full[self.used] = rows
         return full
 
+    def terms_named(self, text: Any) -> list[int]:
+        """The positions of the terms in a sum such as "a + b:c"."""
+        if not isinstance(text, str):
+            raise KdrstatError(f"terms must be a list such as ['a + b', 'c'], and holds {text!r}.")
+        if text in self.term_labels:
+            return [self.term_labels.index(text)]
+        own = [{self.recipes[i][0].label for i, _ in coding} for coding in self.codings]
+        asked = [list(map(label, term)) for term in expand_terms(parse(text), []).terms]
+        for term in (term for term in asked if set(term) not in own):
+            raise KdrstatError(
+                f"{':'.join(term)!r} is not among the fit's terms: {listed(self.term_labels)}."
+            )
+        return [own.index(set(term)) for term in asked]
+
     def _matrix(self, variables: list[Variable]) -> np.ndarray:
         x = model_matrix(self.codings, variables)
         if x.shape[1] != len(self.used):
@@ -95,7 +110,7 @@ class Blueprint:
         given = self.given.blueprint.recipes if self.given else []
         return [*self.recipes, *given, *([self.group] if self.group else [])]
 
-    def replay(self, data: Any, conditioned: bool = False) -> NewRows:
+    def replay(self, data: Any, conditioned: bool = False, skip_unseen: bool = False) -> NewRows:
         """With `conditioned`, the group and the covariates are read too."""
         table = Table(data, caller_scope())
         recipes = self.all_recipes if conditioned else self.recipes
@@ -104,6 +119,9 @@ class Blueprint:
         rows = np.ones(len(table), dtype=bool)
         for reading in readings:
             rows &= ~reading.missing
+        for reading, (_, levels) in zip(readings, recipes, strict=True):
+            if skip_unseen and levels is not None and rows.any():
+                rows[rows] = level_codes(reading, levels, rows) >= 0
         if not rows.any():
             widths = int(self.used.sum()), len(given.scaling.centre) if given else 0
             groups = np.empty(0, dtype=int) if group else None

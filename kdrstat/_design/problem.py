@@ -1,7 +1,7 @@
 """A formula read against a table."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,13 @@ from kdrstat.exceptions import KdrstatError
 LEAST_ROWS = 8
 
 
+class Source(NamedTuple):
+    """The user's table, for a plot to take a column from, and the positions of the used rows."""
+
+    data: Any
+    rows: Ints
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     formula: str
@@ -40,6 +47,7 @@ class Problem:
     sampling_labels: dict[str, str]  # of cluster, order_by and sampling_weights, where given
     census: Census | None = None  # of a table in partitions, if `data` is only a sample of it
     table: DaskTable | None = None  # never stored
+    source: Source | None = None  # never stored
 
     @property
     def n_obs(self) -> int:
@@ -77,7 +85,9 @@ def read_problem(
     frame = model_frame(
         formula, data, opaque=(reads_objects(response_kernel), False, False), **rows
     )
-    return problem_of(formula, frame, seed, response_kernel, standardize)
+    problem = problem_of(formula, frame, seed, response_kernel, standardize)
+    kept = data.copy(deep=False) if isinstance(data, pd.DataFrame) else data
+    return replace(problem, source=Source(kept, frame.positions))
 
 
 def problem_of(

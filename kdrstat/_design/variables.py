@@ -134,19 +134,23 @@ def read_variable(reading: Reading, kept: np.ndarray, role: str) -> Variable:
     return Variable(reading.expression, codes, levels)
 
 
+def level_codes(reading: Reading, levels: list[Any], rows: np.ndarray) -> np.ndarray:
+    """-1 for a value that is not among the levels."""
+    codes, found = pd.factorize(reading.defined_values(rows))
+    known = {level: code for code, level in enumerate(levels)}
+    return np.array([known.get(plain_level(level), -1) for level in found])[codes]
+
+
 def replay_variable(reading: Reading, levels: list[Any] | None, rows: np.ndarray) -> Variable:
     """The same variable on new rows."""
-    values = reading.defined_values(rows)
     if levels is None:
-        return Variable(reading.expression, _finite_numbers(reading, np.asarray(values), rows))
-    codes, found = pd.factorize(values)
-    known = {level: code for code, level in enumerate(levels)}
-    for code, level in enumerate(map(plain_level, found)):
-        if level not in known:
-            raise KdrstatError(
-                f"{reading.label!r} has the level {level!r}, which the fit has not seen, in row "
-                f"{reading.row_name(rows, (codes == code).argmax())}. Its levels are "
-                f"{listed(levels)}."
-            )
-    recoded = np.array([known[plain_level(level)] for level in found])
-    return Variable(reading.expression, recoded[codes], levels)
+        values = np.asarray(reading.defined_values(rows))
+        return Variable(reading.expression, _finite_numbers(reading, values, rows))
+    codes = level_codes(reading, levels, rows)
+    if codes[first := int(codes.argmin())] < 0:
+        raise KdrstatError(
+            f"{reading.label!r} has the level {plain_level(reading.values(rows)[first])!r}, which "
+            f"the fit has not seen, in row {reading.row_name(rows, first)}. Its levels are "
+            f"{listed(levels)}. In a prediction, unseen='nan' gives NaN for such rows."
+        )
+    return Variable(reading.expression, codes, levels)

@@ -5,9 +5,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from kdrstat._inference.bootstrap import Bootstrap, bootstrap
 from kdrstat._inference.comparison import (
-    QUICK_ROWS,
     MethodResult,
     compare_methods,
     estimators_named,
@@ -15,10 +16,12 @@ from kdrstat._inference.comparison import (
 from kdrstat._inference.criteria import DimensionChoice, choose_dimension
 from kdrstat._inference.loadings import loading_errors
 from kdrstat._inference.parallel import checked_jobs
+from kdrstat._inference.performance import Measure, performance
+from kdrstat._inference.refits import QUICK_ROWS, Refits
 from kdrstat._inference.selection import selective_tests
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.sufficiency import SufficiencyResult, sufficiency_test
-from kdrstat._inference.term_tests import calibrated_pvalues, term_tests
+from kdrstat._inference.term_tests import calibrated_pvalues, term_test, term_tests
 from kdrstat._methods.model import TestRow
 from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._numerics.arrays import Floats
@@ -34,6 +37,7 @@ class Analysis:
     term_pvalues: Floats | None = None
     dimension: DimensionChoice | None = None
     sufficiency: SufficiencyResult | None = None
+    performance: list[Measure] | None = None
     comparison: list[MethodResult] | None = None
     failures: dict[str, str] = field(default_factory=dict)  # the reason, by part
 
@@ -53,17 +57,39 @@ def tests_of_terms(
     return selective_tests(solution.term_evidence)
 
 
+def tests_of_groups(
+    solution: Solution, groups: list[list[int]], d: Any, n_jobs: Any
+) -> list[TestRow]:
+    """In a sparse fit, several terms together are tested given the other clear ones."""
+    data = solution.data
+    if solution.model.kept is None or d is not None:
+        return term_tests(solution, [data.terms.columns_of(each) for each in groups], d, n_jobs)
+    rows, singles = [], tests_of_terms(solution)
+    for group in groups:
+        if len(group) == 1 or not (count := len(data.terms.columns_of(group))):
+            rows.append(singles[group[0]])
+            continue
+        terms = np.append(group, np.setdiff1d(solution.term_evidence.clear, group))
+        rows.append(term_test(data.with_terms(terms), np.arange(count)))
+    return rows
+
+
+def affordable_resamples(solution: Solution) -> int:
+    return 50
+
+
 def analyse(
     solution: Solution,
     chosen: DimensionChoice | None,
     *,
-    n_resamples: int,
+    n_resamples: int | None,
     dimension: bool,
     compare: bool,
     seed: int,
     n_jobs: Any,
 ) -> Analysis:
     found, data, n_jobs = Analysis(), solution.data, checked_jobs(n_jobs)
+    n_resamples = affordable_resamples(solution) if n_resamples is None else n_resamples
     if solution.d and n_resamples:
         with found.attempting("bootstrap"):
             found.bootstrap = bootstrap(solution, n_resamples, seed, n_jobs, QUICK_ROWS)
@@ -86,9 +112,14 @@ def analyse(
         with suppress(KdrstatError):
             found.sufficiency = sufficiency_test(data, solution.model, QUICK_ROWS)
     if solution.d and compare:
+        refits, part = None, data.validation_sample(QUICK_ROWS)
+        # The comparison gives the reason for a failure.
+        with suppress(KdrstatError):
+            refits = Refits.of(solution.estimator, part, solution.d, seed, n_jobs)
+            found.performance = performance(refits)
         with found.attempting("comparison"):
             estimators = estimators_named(DEFAULT_METHODS, data, solution.estimator)
             found.comparison = compare_methods(
-                data, estimators, solution.d, 0, seed, n_jobs, solution
+                data, estimators, solution.d, 0, seed, n_jobs, (solution, refits)
             )
     return found

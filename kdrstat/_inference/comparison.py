@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,17 +10,13 @@ import numpy as np
 from kdrstat._checks import one_of, whole_number
 from kdrstat._inference.bootstrap import DEGENERATE, bootstrap
 from kdrstat._inference.criteria import solve_by_choice
-from kdrstat._inference.forecast import in_row_order
 from kdrstat._inference.judging import judging_for
-from kdrstat._inference.parallel import checked_jobs, run_tasks
+from kdrstat._inference.parallel import checked_jobs
+from kdrstat._inference.refits import QUICK_ROWS, Refits
 from kdrstat._inference.solution import Solution
 from kdrstat._methods.registry import DEFAULT_METHODS, METHODS, Estimator
-from kdrstat._sample.design import N_FOLDS
 from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
-
-# The most rows that a summary or a comparison resamples and cross-validates.
-QUICK_ROWS = 2000
 
 
 @dataclass
@@ -69,24 +64,24 @@ def compare_methods(
     n_resamples: int,
     seed: int,
     n_jobs: Any,
-    known: Solution | None = None,
+    known: tuple[Solution, Refits | None] | None = None,
 ) -> list[MethodResult]:
-    """A method that fails keeps its place, with the reason. `known` saves the first fit."""
+    """A method that fails keeps its place, with the reason. `known` saves the first's fits."""
     n_resamples, n_jobs = whole_number("n_resamples", n_resamples, 0), checked_jobs(n_jobs)
     if n_resamples == 1:
         raise KdrstatError("n_resamples must be at least 2, or 0 to leave stability out.")
     part = data.validation_sample(QUICK_ROWS)
-    folds = part.design.folds(np.random.default_rng(seed))
+    part.design.folds(np.random.default_rng(seed))  # too few rows are no one method's failure
     results = [MethodResult(estimator) for estimator in estimators]
-    results[0].solution, judging = known, judging_for(data.response)
+    results[0].solution, own_refits = known or (None, None)
     for result in results:
         try:
             solution = result.solution = result.solution or _fit_timed(
                 result, data, d, seed, n_jobs
             )
-            work = partial(judging.forecasts, solution.estimator, part, solution.d, folds)
-            by_fold = run_tasks(work, range(N_FOLDS), n_jobs, result.estimator.method.label)
-            result.score, result.se = judging.score(part, in_row_order(by_fold, folds))
+            refits = own_refits if result is results[0] else None
+            refits = refits or Refits.of(solution.estimator, part, solution.d, seed, n_jobs)
+            result.score, result.se = judging_for(data.response).score(refits)
             if n_resamples:
                 moved = bootstrap(solution, n_resamples, seed, n_jobs, QUICK_ROWS).movements[-1]
                 result.median_angle = float(np.degrees(np.median(moved.angles[:, 0])))

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from kdrstat._methods.model import Model
-from kdrstat._methods.registry import Estimator
-from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.arrays import Floats
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.survival import RiskSets
-from kdrstat._smoothing.hazard import SurvivalPredictor, horizon_of, tuned_log_hazards
+from kdrstat._smoothing.hazard import SurvivalPredictor, tuned_log_hazards
 from kdrstat._smoothing.predictor import whitened_left_out
+
+_MOST_PAIRED_ROWS = 4000
 
 
 def left_out_losses(model: Model, judge: Any, data: Observations) -> Floats:
@@ -27,18 +28,10 @@ def fold_losses(model: Model, judge: Any, data: Observations, held: Any) -> Floa
     return predictor.losses(data)[held, None]
 
 
-def fold_means(estimator: Estimator, data: Observations, d: int, folds: Ints, fold: int) -> Floats:
-    train, new = data.take(data.design.training(folds == fold)), data.take(folds == fold)
-    predictor = estimator.fit(train, d, rough=True).predictor(train)
-    assert isinstance(predictor, SurvivalPredictor)
-    # Every fold has the same horizon, or their means could not be compared.
-    return predictor._replace(horizon=horizon_of(data))(new.x, new.groups, new.given_values)[0][
-        :, 0
-    ]
-
-
 def concordance(data: Observations, means: Floats) -> tuple[float, float]:
     """Harrell's: how often a row that outlasts an event had the longer mean. And its error."""
+    if draw := data.design.subsample(_MOST_PAIRED_ROWS):
+        data, means = data.drawn(draw), means[draw.rows]
     (start, stop), events, weights = data.response.values.T, data.response.codes > 0, data.weights
     time = stop[events, None]
     pairs = (start < time) & ((stop > time) | ((stop == time) & ~events))

@@ -11,7 +11,7 @@ from kdrstat._checks import one_of, whole_number
 from kdrstat._inference.bootstrap import bootstrap, resampled_bases
 from kdrstat._inference.dimension import FIRST_MAX_D, Choice, best_alternative, held_out_dimension
 from kdrstat._inference.geometry import Geometry
-from kdrstat._inference.held_out import Candidate, CrossValidation
+from kdrstat._inference.held_out import Candidate, Validation
 from kdrstat._inference.parallel import run_tasks
 from kdrstat._inference.solution import Solution, solve
 from kdrstat._inference.sufficiency import Sufficiency
@@ -195,13 +195,13 @@ def _validation(
     estimator: Estimator,
     data: Observations,
     max_rows: int,
-    tried: CrossValidation | None,
+    tried: Validation | None,
     seed: int,
     n_jobs: Any,
-) -> CrossValidation:
+) -> Validation:
     part = data.validation_sample(max_rows)
     estimator.check(part.take(np.arange(len(part)) % N_FOLDS > 0), 1)
-    return tried if tried and part is data else CrossValidation.of(estimator, part, seed, n_jobs)
+    return tried if tried and part is data else Validation.of(estimator, part, seed, n_jobs)
 
 
 def solve_by_choice(

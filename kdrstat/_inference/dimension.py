@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrstat._inference.held_out import Candidate, CrossValidation
+from kdrstat._inference.held_out import Candidate, Validation
 from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.arrays import Floats
 from kdrstat._sample.observations import Observations
@@ -51,7 +51,7 @@ def _choose(losses: list[Floats], data: Observations, eligible: Any = True) -> C
     return Choice(max(whole.d, means[0].d) if whole.d and is_explained else whole.d, columns)
 
 
-def _judged(validation: CrossValidation, candidates: list[Candidate], judging: Candidate) -> Choice:
+def _judged(validation: Validation, candidates: list[Candidate], judging: Candidate) -> Choice:
     """Leaving one out does not undo the search for an axis, so the fit must support it too.
 
     Folds decide if the whole signal is faint, or if a noise floor may be why support is lacking.
@@ -72,7 +72,7 @@ def _judged(validation: CrossValidation, candidates: list[Candidate], judging: C
 
 def held_out_dimension(
     estimator: Estimator,
-    validation: CrossValidation,
+    validation: Validation,
     max_d: int | None = None,
     at_least: int = 0,
     may_stop: bool = False,
@@ -104,7 +104,7 @@ def held_out_dimension(
 
 def best_alternative(
     estimator: Estimator, data: Observations, d: int | None, seed: int, n_jobs: Any
-) -> tuple[Estimator, CrossValidation | None]:
+) -> tuple[Estimator, Validation | None]:
     """The estimator with its open options, such as `sparse`, settled by held-out rows.
 
     As with d, the simplest within one standard error of the best is taken.
@@ -114,7 +114,7 @@ def best_alternative(
         return default, None
     candidates = [Candidate(each, d or _TRIAL_D) for each in (*others, default)]
     try:
-        validation = CrossValidation.of(estimator, data, seed, n_jobs)
+        validation = Validation.of(estimator, data, seed, n_jobs)
         losses = np.mean(validation.losses(candidates, candidates[0]), axis=0)
     except KdrstatError:
         # The rows are too few for folds, and so for a choice.

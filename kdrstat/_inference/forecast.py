@@ -6,17 +6,13 @@ the scores, and judged by the Brier score of its classes or of y <= each of nine
 
 import numpy as np
 
-from kdrstat._methods.registry import Estimator
-from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._inference.refits import Refits
+from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import mean
 from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.predictor import regression_on_scores
 
 _NEIGHBOUR_COUNTS = np.array([3, 5, 8, 12, 20, 30, 50, 80])
-
-
-def in_row_order(by_fold: list[Floats], folds: Ints) -> Floats:
-    return np.concatenate(by_fold)[np.argsort(np.argsort(folds, kind="stable"))]
 
 
 def _neighbour_forecasts(
@@ -36,10 +32,8 @@ def _neighbour_forecasts(
     return forecasts[held, errors.argmin()]
 
 
-def fold_losses(estimator: Estimator, data: Observations, d: int, folds: Ints, fold: int) -> Floats:
-    held, events = folds == fold, data.response.events(data.weights)
+def _fold_losses(data: Observations, events: Floats, basis: Floats, held: np.ndarray) -> Floats:
     fitted = data.design.training(held)
-    basis = estimator.fit(data.take(fitted), d, rough=True).basis
     regression = regression_on_scores(data, basis)
     # Groups lie two standard deviations apart, and a covariate counts as a score does.
     points = 2 * regression.points(np.eye(basis.shape[1]) / 2)
@@ -47,9 +41,12 @@ def fold_losses(estimator: Estimator, data: Observations, d: int, folds: Ints, f
     return ((events[held] - forecasts) ** 2).sum(axis=1)
 
 
-def skill(data: Observations, losses: Floats) -> tuple[float, float]:
+def skill(refits: Refits) -> tuple[float, float]:
     """1 for perfect forecasts, 0 for those that ignore the predictors; and its standard error."""
-    events, weights = data.response.events(data.weights), data.weights
+    data, weights = refits.data, refits.data.weights
+    events = data.response.events(weights)
+    by_fold = [_fold_losses(data, events, model.basis, held) for model, held in refits.by_fold]
+    losses = refits.in_row_order(by_fold)
     baseline = ((events - mean(events, weights)) ** 2).sum(axis=1)
     ratio = (weights @ losses) / (weights @ baseline)
     error = data.design.mean_and_error((losses - ratio * baseline)[:, None])[1][0]

@@ -41,6 +41,16 @@ class Geometry:
         """Coordinates in which cosines are correlations between scores, whatever the units."""
         return self._root @ basis
 
+    def correlations(self, basis: Floats) -> Floats:
+        """Of each predictor with each direction's scores."""
+        if self.census:
+            products = self.census.covariance @ basis
+        else:
+            shares = self.data.weights[:, None] / self.data.size
+            scores = Affine(self.centre, basis)(self.data.x)
+            products = (self.data.x - self.centre).T @ (shares * scores)
+        return products / self.scales / np.sqrt((basis * products).sum(axis=0))
+
     def angle(self, a: Floats, b: Floats) -> Floats:
         return largest_angle(self.as_scores(a), self.as_scores(b))
 
@@ -66,5 +76,5 @@ class Geometry:
         """
         reference, scores = self.as_scores(directions), self.as_scores(bases)
         axes, others = orthonormal(reference), orthonormal(scores)
-        left, _, right = np.linalg.svd(others.mT @ axes)
+        left, _, right = np.linalg.svd(others.mT @ axes, full_matrices=False)
         return bases @ (np.linalg.pinv(scores) @ others @ left @ right @ (axes.T @ reference))

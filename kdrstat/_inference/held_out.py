@@ -72,7 +72,7 @@ def _scored(
 
 
 @dataclass
-class CrossValidation:
+class Validation:
     """Leave-one-out without refits where the method and the design allow it, or else folds."""
 
     data: Observations

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from kdrstat._inference import concordance, contrast_losses, forecast
 from kdrstat._inference.conditional import ConditionalTest, conditional_test
 from kdrstat._inference.log_rank import hazard_test
-from kdrstat._methods.registry import DEFAULT_METHODS
+from kdrstat._inference.refits import Refits
+from kdrstat._methods.registry import BASELINE, DEFAULT_METHODS
 from kdrstat._numerics.arrays import Floats
 from kdrstat._sample.features import ResponseKernel
 from kdrstat._sample.responses import Response
@@ -18,9 +19,8 @@ class Judging(NamedTuple):
     fold_losses: Callable[..., Floats]
     left_out_losses: Callable[..., Floats]
     tempered: Callable[..., Floats]
-    # For a comparison: what each held-out row gives, the score from that, and the usual methods.
-    forecasts: Callable[..., Floats]
-    score: Callable[..., tuple[float, float]]
+    # For a comparison: a method's held-out score with its error, and the usual methods.
+    score: Callable[[Refits], tuple[float, float]]
     methods: tuple[str, ...]
     conditional_test: Callable[..., ConditionalTest]
 
@@ -30,9 +30,8 @@ _OBSERVED = Judging(
     contrast_losses.fold_losses,
     contrast_losses.left_out_losses,
     contrast_losses.tempered,
-    forecast.fold_losses,
     forecast.skill,
-    DEFAULT_METHODS,
+    (*DEFAULT_METHODS, BASELINE),
     conditional_test,
 )
 _CENSORED = Judging(
@@ -40,8 +39,7 @@ _CENSORED = Judging(
     concordance.fold_losses,
     concordance.left_out_losses,
     lambda losses, data: losses,
-    concordance.fold_means,
-    concordance.concordance,
+    lambda refits: concordance.concordance(refits.data, refits.predictions[0][:, 0]),
     ("kdr", "cox", "sir"),
     hazard_test,
 )

@@ -9,16 +9,19 @@ import numpy as np
 
 from kdrstat._checks import positive_number
 from kdrstat._inference.geometry import Geometry
+from kdrstat._inference.refits import predictive_distribution, residuals_under
 from kdrstat._inference.standard_errors import AMPLE, MOST_SANDWICH_ROWS, Sandwich
 from kdrstat._methods.model import Model, TermEvidence
 from kdrstat._methods.registry import Estimator, term_evidence
 from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.moments import standard_deviations
 from kdrstat._numerics.subspace import unit_columns
 from kdrstat._numerics.threads import with_block_threads
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.design import Draw
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.partitions import Census, Partitions
+from kdrstat._smoothing.distribution import Distribution
 from kdrstat._smoothing.hazard import SurvivalPredictor
 from kdrstat._smoothing.predictor import Predictor
 from kdrstat.exceptions import KdrstatError
@@ -33,6 +36,7 @@ class Solution:
     model: Model  # its basis is the directions as they are presented
     geometry: Geometry
     stored_predictor: Predictor | SurvivalPredictor | None = None
+    stored_distribution: Distribution | None = None
 
     @property
     def d(self) -> int:
@@ -54,6 +58,29 @@ class Solution:
     @with_block_threads
     def predictor(self) -> Predictor | SurvivalPredictor | None:
         return self.stored_predictor or self.model.predictor(self.data)
+
+    @cached_property
+    @with_block_threads
+    def distribution(self) -> Distribution | None:
+        """None unless the response is one number."""
+        if self.data.response.numbers.shape[1] != 1 or self.data.response.n_classes:
+            return None
+        return self.stored_distribution or predictive_distribution(
+            self.estimator, self.data, self.model, self.geometry
+        )
+
+    @cached_property
+    def score_ranges(self) -> Floats:
+        """The least, the greatest and the standard deviation of each direction's scores."""
+        scores = self.scores(self.data.x)
+        spreads = standard_deviations(scores, self.data.weights)
+        return np.array([scores.min(axis=0), scores.max(axis=0), spreads])
+
+    @property
+    def residuals(self) -> Floats:
+        data, predictor = self.data, self.predictor
+        assert predictor is not None
+        return residuals_under(predictor, data, *predictor(data.x, data.groups, data.given_values))
 
     @cached_property
     @with_block_threads

@@ -17,7 +17,7 @@ _EXHAUSTED = 1e-10
 def _standardized(data: Observations) -> tuple[Floats, Floats, Floats]:
     """The predictors, their scales, and the numbers and class indicators of the response."""
     response, weights = data.response, data.weights
-    y = [response.values / column_scales(response.values, weights)]
+    y: list[Floats] = [response.values / column_scales(response.values, weights)]
     y += [one_hot(response.codes)] if response.n_classes else []
     scales = column_scales(data.x, weights)
     return centred(data.x, weights) / scales, scales[:, None], centred(np.hstack(y), weights)
@@ -51,9 +51,7 @@ def ridge(data: Observations, d: int) -> Model:
     slopes = moments / (variances + penalty)[:, None]
     _, sizes, turn = np.linalg.svd(slopes * np.sqrt(variances)[:, None], full_matrices=False)
     if len(sizes) < d or not sizes[d - 1] > _EXHAUSTED:
-        raise KdrstatError(
-            f"The fitted values span fewer than {d} directions. Lower d, or use KDR."
-        )
+        raise KdrstatError(f"The fitted values span fewer than {d} directions. Lower d.")
     description = f"Ridge penalty: {penalty:.3g} (tuned)"
     return Model(axes @ slopes @ turn[:d].T / scales, description, {"regularization": penalty})
 

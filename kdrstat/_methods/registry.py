@@ -175,6 +175,7 @@ METHODS = {
     ),
 }
 DEFAULT_METHODS = ("kdr", "sir", "save", "phd")
+BASELINE = "linear"
 
 
 @dataclass(frozen=True)

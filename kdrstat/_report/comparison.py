@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from kdrstat._design.problem import Problem
-from kdrstat._inference.comparison import QUICK_ROWS, MethodResult
+from kdrstat._inference.comparison import MethodResult
+from kdrstat._inference.refits import QUICK_ROWS
 from kdrstat._inference.solution import Solution
+from kdrstat._methods.registry import BASELINE
 from kdrstat._numerics.subspace import projector_distance
 from kdrstat._report.document import Document, Section, section
 from kdrstat._report.pictures import plot_several
@@ -102,7 +104,11 @@ def comparison_document(problem: Problem, results: list[MethodResult]) -> Docume
 
 
 def plot_comparison(problem: Problem, results: list[MethodResult], ax: Any) -> Any:
-    bases = {each.estimator.method.label: each.basis for each in solutions_of(results).values()}
+    """The baseline has a panel only if it is alone or first."""
+    found = solutions_of(
+        [each for k, each in enumerate(results) if not k or each.estimator.name != BASELINE]
+    )
+    bases = {each.estimator.method.label: each.basis for each in found.values()}
     if not bases:
         raise KdrstatError("No method could be fitted, so there is nothing to plot. See .table.")
-    return plot_several(problem, bases, next(iter(bases.values())), ax)
+    return plot_several(problem, bases, next(iter(found.values())), ax)

@@ -1,4 +1,4 @@
-"""Plots of loadings, bootstrap angles, the choice of d, and the optimiser's path."""
+"""Plots of bootstrap angles, the choice of d, and the optimiser's path."""
 
 from typing import Any
 
@@ -8,23 +8,6 @@ import pandas as pd
 from kdrstat._report.canvas import GREY, MARKERS, colour, drawn, ink, label, legend_beside, panels
 
 _DASHES = ("-", "--", "-.", ":")
-
-
-def loadings_plot(table: pd.DataFrame, ax: Any, n_dropped: int = 0) -> Any:
-    """`table` has a row per direction and term, with estimate, lower and upper."""
-    groups = list(table.groupby("direction", sort=False))
-    height = max(2.4, 0.24 * len(groups[0][1]) + 1)
-    width = 3.0 + 0.08 * table["term"].str.len().max() / len(groups)
-    axes = panels(ax, 1, len(groups), (width, height), sharey=True)
-    for each, (direction, rows) in zip(axes.flat, groups, strict=True):
-        places = -np.arange(len(rows))
-        each.axvline(0, color=GREY, linewidth=0.8)
-        each.hlines(places, rows["lower"], rows["upper"], color=colour(each, 0))
-        each.plot(rows["estimate"], places, "o", color=colour(each, 0), markersize=5)
-        each.set_yticks(places, rows["term"], parse_math=False)
-        rest = f" ({n_dropped:,} more columns at 0)" if n_dropped else ""
-        label(each, "Standardised loading, 95% interval", title=f"{direction}{rest}")
-    return drawn(axes)
 
 
 def angles_plot(angles: pd.DataFrame, ax: Any) -> Any:

@@ -25,6 +25,11 @@ class Section:
     cells: list[list[str]]  # the header, then the rows; each starts with its label
 
 
+def shortened(name: str, width: int) -> str:
+    """Without its middle: a factor's columns differ at their ends."""
+    return name if len(name) <= width else f"{name[: width // 2 - 1]}..{name[1 - width // 2 :]}"
+
+
 def number(value: Any, style: str) -> str:
     """`style` is a format specification, "p" for a p-value, or "loading"."""
     if isinstance(value, str):

@@ -40,8 +40,8 @@ def interval_table(long: pd.DataFrame) -> pd.DataFrame:
     return long.set_index(["direction", "term"])[["lower", "upper"]]
 
 
-def term_test_table(blueprint: Blueprint, tests: list[TestRow]) -> pd.DataFrame:
-    table = pd.DataFrame(tests, pd.Index(blueprint.term_labels, name="term"))
+def term_test_table(names: list[str], tests: list[TestRow]) -> pd.DataFrame:
+    table = pd.DataFrame(tests, pd.Index(names, name="term"))
     return table.assign(pvalue_adjusted=holm(calibrated_pvalues(tests)))
 
 

@@ -1,4 +1,4 @@
-"""Scores and predictions as tables: a row out for every row in, and lazily for a Dask table."""
+"""Scores, predictions and residuals, with their names and the checks on what is asked."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,117 +6,179 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from narwhals.dependencies import is_dask_dataframe
 
-from kdrstat._checks import warn
-from kdrstat._design.blueprint import Blueprint, NewRows
-from kdrstat._design.dask_table import lazily, with_columns_of
+from kdrstat._checks import proportion, warn
+from kdrstat._design.blueprint import NewRows
 from kdrstat._design.problem import Problem
 from kdrstat._design.response import ResponseNames
+from kdrstat._inference.refits import Refits
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.whitening import Affine
+from kdrstat._report.by_row import by_row, for_fitted_rows, spread
 from kdrstat._report.loadings import direction_names
-from kdrstat._smoothing.hazard import SurvivalPredictor
-from kdrstat._smoothing.predictor import Predictor
+from kdrstat._smoothing.hazard import SurvivalPredictor, horizon_of
 from kdrstat.exceptions import KdrstatError
 
-Tabulator = Callable[[NewRows], pd.Series | pd.DataFrame]
-
-
-def _spread(values: Floats, rows: NewRows, columns: Any) -> pd.DataFrame:
-    full = np.full((len(rows.labels), len(columns)), np.nan)
-    full[rows.complete] = values
-    return pd.DataFrame(full, rows.labels, columns, copy=False)
-
-
-def _replayed(blueprint: Blueprint, conditioned: bool, tabulate: Tabulator, table: Any) -> Any:
-    return tabulate(blueprint.replay(table, conditioned))
-
-
-def _of_fitted_rows(problem: Problem, tabulate: Tabulator) -> Any:
-    if problem.census:
-        raise KdrstatError(
-            "A stored fit does not hold the rows of its Dask table. Pass the table to "
-            "transform() or predict()."
-        )
-    data = problem.data
-    rows = pd.RangeIndex(len(data)), np.ones(len(data), dtype=bool)
-    distinct = tabulate(NewRows(*rows, data.x, data.groups, data.given_values))
-    return distinct.take(problem.positions).set_axis(problem.index)
-
-
-def _by_row(problem: Problem, new: Any, tabulate: Tabulator, conditioned: bool = True) -> Any:
-    """Without `new`, for the rows that the fit used."""
-    if new is None and problem.table is None:
-        return _of_fitted_rows(problem, tabulate)
-    new = problem.table.used if new is None and problem.table else new
-    work = partial(_replayed, problem.blueprint, conditioned, tabulate)
-    if not is_dask_dataframe(new):
-        return work(new)
-    return lazily(with_columns_of(new, (each for each, _ in problem.blueprint.all_recipes)), work)
+# In standard deviations of the fitted scores, beyond their range.
+_FAR_OUTSIDE = 2.0
 
 
 def _scores(scores: Affine, rows: NewRows) -> pd.DataFrame:
-    return _spread(scores(rows.x), rows, direction_names(scores.matrix.shape[1]))
+    return spread(scores(rows.x), rows, direction_names(scores.matrix.shape[1]))
 
 
-def scores_of(problem: Problem, solution: Solution, new: Any) -> pd.DataFrame:
-    return _by_row(problem, new, partial(_scores, solution.scores), conditioned=False)
+def scores_of(problem: Problem, solution: Solution, new: Any, unseen: str = "raise") -> Any:
+    return by_row(problem, new, unseen, partial(_scores, solution.scores), conditioned=False)
 
 
-def _required(predictor: Predictor | SurvivalPredictor | None) -> Predictor | SurvivalPredictor:
-    if predictor is None:
+def _warned(scores: Affine, limits: Floats, tabulate: Callable[..., Any], rows: NewRows) -> Any:
+    values = scores(rows.x)
+    if (far := ((values < limits[0]) | (values > limits[1])).any(axis=1)).any():
+        warn(
+            f"{far.sum():,} of {len(far):,} new rows, first row "
+            f"{rows.labels[rows.complete][far.argmax()]}, lie far outside the fitted scores, so "
+            "their predictions are extrapolated. Check their values and units."
+        )
+    return tabulate(rows)
+
+
+def _predicted(
+    problem: Problem, solution: Solution, new: Any, unseen: str, tabulate: Callable[..., Any]
+) -> Any:
+    if new is not None:
+        tabulate = partial(_warned, solution.scores, _limits(solution), tabulate)
+    return by_row(problem, new, unseen, tabulate)
+
+
+def _limits(solution: Solution) -> Floats:
+    low, high, spreads = solution.score_ranges
+    return np.array([low - _FAR_OUTSIDE * spreads, high + _FAR_OUTSIDE * spreads])
+
+
+def _require_values(problem: Problem) -> None:
+    response = problem.data.response
+    if not (response.is_censored or response.n_classes or response.numbers.size):
         raise KdrstatError(
             "A response known only through its kernel has no mean or label to predict. "
             "Use transform(), and a model of your own on the scores."
         )
-    return predictor
 
 
-def _probabilities(predictor: Any, levels: list[Any], rows: NewRows) -> pd.DataFrame:
-    return _spread(predictor(rows.x, rows.groups, rows.given)[1], rows, levels)
-
-
-def probabilities(problem: Problem, solution: Solution, new: Any) -> pd.DataFrame:
-    if not (levels := problem.response.levels):
+def _levels(problem: Problem) -> list[Any]:
+    if not problem.response.levels:
         raise KdrstatError(
             f"{problem.response.label!r} has no classes to give probabilities for. "
             "Use predict(), or fit with factor() around the response."
         )
-    return _by_row(problem, new, partial(_probabilities, _required(solution.predictor), levels))
+    return problem.response.levels
 
 
-def _predictions(predictor: Any, response: ResponseNames, rows: NewRows) -> Any:
-    (means, shares), names = predictor(rows.x, rows.groups, rows.given), response.numeric_names
-    if isinstance(predictor, SurvivalPredictor):
-        names = [f"mean time up to {predictor.horizon:g}"]
-    table = _spread(means, rows, names)
+def _probabilities(predictor: Any, levels: list[Any], rows: NewRows) -> pd.DataFrame:
+    return spread(predictor(rows.x, rows.groups, rows.given)[1], rows, levels)
+
+
+def probabilities(problem: Problem, solution: Solution, new: Any, unseen: str) -> pd.DataFrame:
+    levels = _levels(problem)
+    return _predicted(
+        problem, solution, new, unseen, partial(_probabilities, solution.predictor, levels)
+    )
+
+
+def _single(table: pd.DataFrame) -> pd.Series | pd.DataFrame:
+    return table.iloc[:, 0] if table.shape[1] == 1 else table
+
+
+def _predictions(predictor: Any, response: ResponseNames, horizon: Any, rows: NewRows) -> Any:
+    means, shares = predictor(rows.x, rows.groups, rows.given)
+    names = response.numeric_names if horizon is None else [f"mean time up to {horizon:g}"]
+    table = spread(means, rows, names)
     if response.levels:
         codes = np.zeros(len(table), dtype=np.intp)
         codes[rows.complete] = shares.argmax(axis=1)
         labels = pd.Series(pd.Index(response.levels)[codes]).where(rows.complete)
         table["class" if names else response.label] = labels.array
-    return table.iloc[:, 0] if table.shape[1] == 1 else table
+    return _single(table)
 
 
-def predictions(problem: Problem, solution: Solution, new: Any) -> pd.Series | pd.DataFrame:
-    tabulate = partial(_predictions, _required(solution.predictor), problem.response)
-    return _by_row(problem, new, tabulate)
+def predictions(problem: Problem, solution: Solution, new: Any, unseen: str) -> Any:
+    _require_values(problem)
+    predictor = solution.predictor
+    horizon = predictor.horizon if isinstance(predictor, SurvivalPredictor) else None
+    tabulate = partial(_predictions, predictor, problem.response, horizon)
+    return _predicted(problem, solution, new, unseen, tabulate)
 
 
-def _survival(predictor: SurvivalPredictor, times: Floats, rows: NewRows) -> pd.DataFrame:
-    return _spread(predictor.survival(rows.x, rows.groups, rows.given, times), rows, times)
+def held_out_scores(problem: Problem, solution: Solution, refits: Refits) -> pd.DataFrame:
+    scores, names = refits.scores(solution.basis, solution.geometry), direction_names(solution.d)
+    return for_fitted_rows(problem, partial(spread, scores, columns=names))
 
 
-def survival_curves(problem: Problem, solution: Solution, new: Any, times: Any) -> pd.DataFrame:
+def held_out_predictions(problem: Problem, refits: Refits) -> pd.Series | pd.DataFrame:
+    _require_values(problem)
+    horizon = horizon_of(problem.data) if problem.data.response.is_censored else None
+    tabulate = partial(_predictions, lambda *_: refits.predictions, problem.response, horizon)
+    return for_fitted_rows(problem, tabulate)
+
+
+def held_out_probabilities(problem: Problem, refits: Refits) -> pd.DataFrame:
+    return for_fitted_rows(
+        problem, partial(spread, refits.predictions[1], columns=_levels(problem))
+    )
+
+
+def residuals_of(problem: Problem, solution: Solution) -> pd.Series | pd.DataFrame:
+    _require_values(problem)
+    response = problem.response
+    names = [*response.numeric_names, *(response.levels or ())] or ["martingale residual"]
+    return for_fitted_rows(problem, lambda rows: _single(spread(solution.residuals, rows, names)))
+
+
+def _numbers(name: str, values: Any, rule: str, holds: Callable[[Any], Any]) -> Floats:
+    found = np.atleast_1d(np.asarray(values))
+    if found.ndim != 1 or found.dtype.kind not in "fiu" or not holds(found).all():
+        raise KdrstatError(f"{name} must be a list of numbers {rule}, not {values!r}.")
+    return found
+
+
+def _of_curves(
+    method: Callable[..., Floats], at: Floats, names: Any, rows: NewRows
+) -> pd.DataFrame:
+    return spread(method(rows.x, rows.groups, rows.given, at), rows, names)
+
+
+def survival_curves(
+    problem: Problem, solution: Solution, new: Any, times: Any, unseen: str
+) -> pd.DataFrame:
     if not isinstance(predictor := solution.predictor, SurvivalPredictor):
         raise KdrstatError(
             f"{problem.response.label!r} is not a censored time. Fit 'Surv(time, event) ~ .'."
         )
-    at = np.atleast_1d(np.asarray(times))
-    if at.ndim != 1 or at.dtype.kind not in "fiu" or not (at >= 0).all():
-        raise KdrstatError(f"times must be a list of numbers of at least 0, not {times!r}.")
+    at = _numbers("times", times, "of at least 0", lambda at: at >= 0)
     if (at > (last := problem.data.response.values[:, 1].max())).any():
         warn(f"No row was followed beyond {last:g}, so the curves stay level from there on.")
-    return _by_row(problem, new, partial(_survival, predictor, at))
+    return _predicted(
+        problem, solution, new, unseen, partial(_of_curves, predictor.survival, at, at)
+    )
+
+
+def quantiles(
+    problem: Problem, solution: Solution, new: Any, q: Any, unseen: str, names: Any = None
+) -> pd.DataFrame:
+    levels = _numbers("q", q, "between 0 and 1", lambda q: (q > 0) & (q < 1))
+    if isinstance(predictor := solution.predictor, SurvivalPredictor):
+        method: Callable[..., Floats] = predictor.quantiles
+    elif predictor and solution.distribution:
+        method = partial(solution.distribution.quantiles, predictor)
+    else:
+        remedy = "Use predict_proba()" if problem.response.levels else "Fit each response apart"
+        raise KdrstatError(
+            f"Quantiles need one numeric response, not {problem.response.label!r}. {remedy}."
+        )
+    tabulate = partial(_of_curves, method, levels, levels if names is None else names)
+    return _predicted(problem, solution, new, unseen, tabulate)
+
+
+def intervals(problem: Problem, solution: Solution, new: Any, level: float, unseen: str) -> Any:
+    tail = (1 - proportion("level", level)) / 2
+    return quantiles(problem, solution, new, [tail, 1 - tail], unseen, ["lower", "upper"])

@@ -2,88 +2,83 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats
 from kdrstat._report.canvas import MARKERS, colour, drawn, ink, label, legend_beside, panels
 
-_LEAST_SMOOTHED, _LEAST_WINDOW = 5, 18
+_LEAST_SMOOTHED, _LEAST_WINDOW, _MOST_CURVES = 5, 18, 4
+
+
+class Colouring(NamedTuple):
+    title: str
+    values: np.ndarray  # numbers, or the codes of the names
+    names: list[str] | None = None
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The response of the plotted rows. Groups stand in for classes where there are none."""
+    """The response of the plotted rows, and what colours them."""
 
-    title: str
     y: Floats
     y_names: list[str]
-    classes: np.ndarray | None
-    class_names: list[str]
+    classes: Colouring | None
+    colouring: Colouring | None
+    axis: str = "Dir{}"
 
     @property
-    def rows_by_class(self) -> list[np.ndarray]:
-        if self.classes is None:
-            return [np.ones(len(self.y), dtype=bool)]
-        return [self.classes == k for k in range(len(self.class_names))]
-
-    @property
-    def dot(self) -> dict[str, float]:
-        return {"s": 20 if len(self.y) <= 1000 else 8, "alpha": 0.75, "linewidths": 0}
+    def in_plane(self) -> Colouring | None:
+        """Where y has no axis of its own."""
+        shade = Colouring(self.y_names[0], self.y[:, 0]) if self.y.size else None
+        return self.colouring or shade
 
 
-def _points(ax: Any, x: Floats, y: Floats, outcome: Outcome) -> list[Any]:
+def points(ax: Any, x: Floats, y: Floats, by: Colouring | None, **look: Any) -> list[Any]:
+    look = {"s": 20 if len(x) <= 1000 else 8, "alpha": 0.75, "linewidths": 0} | look
+    if by is None:
+        return [ax.scatter(x, y, color=colour(ax, 0), **look)]
+    if by.names is None:
+        return [ax.scatter(x, y, c=by.values, cmap="viridis", plotnonfinite=True, **look)]
     return [
-        ax.scatter(
-            x[rows],
-            y[rows],
-            color=colour(ax, k),
-            marker=MARKERS[k % len(MARKERS)],
-            **outcome.dot,
-        )
-        for k, rows in enumerate(outcome.rows_by_class)
+        ax.scatter(x[rows], y[rows], color=colour(ax, k), marker=MARKERS[k % len(MARKERS)], **look)
+        for k, rows in enumerate(by.values == np.arange(len(by.names))[:, None])
     ]
 
 
-def _against_response(ax: Any, score: Floats, column: int, outcome: Outcome) -> list[Any]:
+def smoothed_points(ax: Any, x: Floats, y: Floats, by: Colouring | None) -> list[Any]:
+    """With a lowess curve for each of a few levels, or else one for all."""
     from statsmodels.nonparametric.smoothers_lowess import lowess
 
-    y = outcome.y[:, column]
-    for k, rows in enumerate(outcome.rows_by_class):
+    curves = [(np.ones(len(x), dtype=bool), ink(ax))]
+    if by and by.names and len(by.names) <= _MOST_CURVES:
+        curves = [(by.values == k, colour(ax, k)) for k in range(len(by.names))]
+    for rows, shade in curves:
         if rows.sum() >= _LEAST_SMOOTHED:
             share = np.clip(_LEAST_WINDOW / rows.sum(), 0.3, 1)
             with np.errstate(all="ignore"):
-                curve = lowess(y[rows], score[rows], share, it=0, delta=0.01 * np.ptp(score))
-            shade = ink(ax) if outcome.classes is None else colour(ax, k)
+                curve = lowess(y[rows], x[rows], share, it=0, delta=0.01 * np.ptp(x))
             ax.plot(*curve.T, color=shade, linewidth=1.4)
-    return _points(ax, score, y, outcome)
+    return points(ax, x, y, by)
 
 
-def _strips(ax: Any, score: Floats, outcome: Outcome) -> None:
-    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(score))
-    _points(ax, score, jitter + (0 if outcome.classes is None else outcome.classes), outcome)
-    ax.set_yticks(range(len(outcome.class_names)), outcome.class_names, parse_math=False)
+def key(ax: Any, handles: list[Any], by: Colouring | None, beside: Any) -> None:
+    if by and by.names is not None:
+        legend_beside(ax, handles, by.names, by.title)
+    elif by:
+        label(ax.figure.colorbar(handles[0], ax=beside, aspect=20 * len(beside)).ax, y=by.title)
 
 
-def _plane(ax: Any, x: Floats, y: Floats, outcome: Outcome) -> list[Any]:
-    if outcome.classes is None and outcome.y.size:
-        return [ax.scatter(x, y, c=outcome.y[:, 0], cmap="viridis", **outcome.dot)]
-    return _points(ax, x, y, outcome)
-
-
-def _key(ax: Any, handles: list[Any], outcome: Outcome, beside: Any) -> None:
-    if outcome.classes is not None:
-        legend_beside(ax, handles, outcome.class_names, outcome.title)
-    elif outcome.y.size:
-        label(
-            ax.figure.colorbar(handles[0], ax=beside, aspect=20 * len(beside)).ax,
-            y=outcome.y_names[0],
-        )
+def _strips(ax: Any, score: Floats, outcome: Outcome) -> list[Any]:
+    jitter, classes = np.random.default_rng(0).uniform(-0.3, 0.3, len(score)), outcome.classes
+    names = classes.names or [] if classes else []
+    ax.set_yticks(range(len(names)), names, parse_math=False)
+    return points(ax, score, jitter + (classes.values if classes else 0), outcome.colouring)
 
 
 def _pair_grid(scores: Floats, outcome: Outcome, ax: Any) -> Any:
-    """Each pair of directions below the diagonal, and the response above them if numeric."""
+    """Each pair of directions below the diagonal, and the response under them if numeric."""
     d, top = scores.shape[1], min(outcome.y.shape[1], 1)
     axes = panels(ax, d - 1 + top, d - 1 + top, (2.7, 2.5) if d > 2 else (4.8, 3.8), sharex="col")
     for (row, column), each in np.ndenumerate(axes):
@@ -91,12 +86,13 @@ def _pair_grid(scores: Floats, outcome: Outcome, ax: Any) -> Any:
             each.set_visible(False)
             continue
         if row == d - 1:
-            _against_response(each, scores[:, column], 0, outcome)
+            smoothed_points(each, scores[:, column], outcome.y[:, 0], outcome.colouring)
         else:
-            handles = _plane(each, scores[:, column], scores[:, row + 1], outcome)
-        name = outcome.y_names[0] if row == d - 1 else f"Dir{row + 2}"
-        label(each, f"Dir{column + 1}" * (row == len(axes) - 1), name * (column == 0))
-    _key(axes[0, 0] if len(axes) == 1 else axes[-1, -1], handles, outcome, axes)
+            handles = points(each, scores[:, column], scores[:, row + 1], outcome.in_plane)
+        below = outcome.axis.format(column + 1) if row == len(axes) - 1 else ""
+        name = outcome.y_names[0] if row == d - 1 else outcome.axis.format(row + 2)
+        label(each, below, "" if column else name)
+    key(axes[-1, -1], handles, outcome.in_plane, axes)
     return drawn(axes)
 
 
@@ -107,14 +103,15 @@ def summary_plot(scores: Floats, outcome: Outcome, ax: Any) -> Any:
     if d > 2 or (d == 2 and q == 0):
         return _pair_grid(scores, outcome, ax)
     axes = panels(ax, max(q, 1), d, (4.2, 3.4), sharey="row")
+    names = outcome.y_names or [outcome.classes.title if outcome.classes else ""]
     for (row, column), each in np.ndenumerate(axes):
         if q == 0:
-            _strips(each, scores[:, column], outcome)
+            handles = _strips(each, scores[:, column], outcome)
         else:
-            handles = _against_response(each, scores[:, column], row, outcome)
-        label(each, f"Dir{column + 1}", (outcome.y_names or [outcome.title])[row] * (column == 0))
-    if q and outcome.classes is not None:
-        _key(axes[0, -1], handles, outcome, axes)
+            handles = smoothed_points(each, scores[:, column], outcome.y[:, row], outcome.colouring)
+        label(each, outcome.axis.format(column + 1), "" if column else names[row])
+    if q or outcome.colouring is not outcome.classes:
+        key(axes[0, -1], handles, outcome.colouring, axes)
     return drawn(axes)
 
 
@@ -147,13 +144,14 @@ def side_by_side(scores: Mapping[str, Floats], outcome: Outcome, ax: Any) -> Any
     planes, handles = [], []
     for each, (name, own) in zip(axes.flat, scores.items(), strict=False):
         if own.shape[1] > 1:
-            handles = _plane(each, own[:, 0], own[:, 1], outcome)
+            handles = points(each, own[:, 0], own[:, 1], outcome.in_plane)
             planes.append(each)
         elif outcome.y.size:
-            _against_response(each, own[:, 0], 0, outcome)
+            smoothed_points(each, own[:, 0], outcome.y[:, 0], outcome.colouring)
         else:
             _strips(each, own[:, 0], outcome)
-        label(each, "Dir1", "Dir2" if own.shape[1] > 1 else "".join(outcome.y_names[:1]), name)
+        beside = outcome.axis.format(2) if own.shape[1] > 1 else "".join(outcome.y_names[:1])
+        label(each, outcome.axis.format(1), beside, name)
     # The limits are set and not shared, as the caller's axes may already share theirs otherwise.
     for each in axes.flat[:count]:
         each.set_xlim(_span([other.get_xlim() for other in axes.flat[:count]]))
@@ -162,5 +160,5 @@ def side_by_side(scores: Mapping[str, Floats], outcome: Outcome, ax: Any) -> Any
     for each in axes.flat[count:]:
         each.set_visible(False)
     if handles:
-        _key(axes[0, -1], handles, outcome, axes)
+        key(axes[0, -1], handles, outcome.in_plane, axes)
     return drawn(axes)

@@ -4,13 +4,14 @@ import pandas as pd
 
 from kdrstat._design.problem import Problem
 from kdrstat._inference.analysis import Analysis
-from kdrstat._inference.comparison import QUICK_ROWS
+from kdrstat._inference.refits import QUICK_ROWS
 from kdrstat._inference.solution import Solution
 from kdrstat._report.comparison import comparison_notes, comparison_section, comparison_table
 from kdrstat._report.dimension import dimension_notes, dimension_section, dimension_table
 from kdrstat._report.document import Document, section
 from kdrstat._report.loadings import by_predictor, dropped_caption, loadings_section, loadings_table
 from kdrstat._report.notes import fit_notes, fit_title, header, support_notes
+from kdrstat._report.performance import performance_section, performance_table
 from kdrstat._report.selection import selection_notes
 from kdrstat._report.stability import stability_notes, stability_section, stability_table
 
@@ -35,6 +36,8 @@ def summary_tables(
     problem: Problem, solution: Solution, found: Analysis
 ) -> dict[str, pd.DataFrame]:
     tables = {}
+    if found.performance:
+        tables["performance"] = performance_table(found.performance, problem.response)
     if solution.d:
         tables["directions"] = loadings_table(
             problem.blueprint, solution, found.errors, found.term_pvalues
@@ -72,6 +75,8 @@ def summary_document(
     d_was_chosen: bool,
 ) -> Document:
     sections, notes = [], fit_notes(problem, solution)
+    if found.performance:
+        sections.append(performance_section(tables["performance"]))
     if solution.d:
         sections.append(loadings_section(problem.blueprint, solution, tables["directions"]))
     notes += selection_notes(solution)

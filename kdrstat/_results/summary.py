@@ -18,6 +18,10 @@ class Summary(Printable):
         return self._tables[name].copy() if name in self._tables else None
 
     @property
+    def performance(self) -> pd.DataFrame | None:
+        return self._table("performance")
+
+    @property
     def directions(self) -> pd.DataFrame | None:
         return self._table("directions")
 

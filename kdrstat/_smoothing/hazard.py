@@ -97,6 +97,21 @@ class SurvivalPredictor(NamedTuple):
     def survival(self, x: Floats, groups: Ints | None, given: Floats, times: Floats) -> Floats:
         return np.exp(-self._risks(x, groups, given) @ self._baseline(times))
 
+    def quantiles(self, x: Floats, groups: Ints | None, given: Floats, levels: Floats) -> Floats:
+        """The first time at which the curve is down to 1 - level; infinite if it never is."""
+        risks, baseline = self._risks(x, groups, given), self._baseline(self.times).T
+        before, last = np.zeros((len(x), len(levels)), dtype=np.intp), len(self.times)
+        for step in 2 ** np.arange(last.bit_length())[::-1]:
+            tried = np.minimum(before + step, last)
+            hazards = np.einsum("nk,nqk->nq", risks, baseline[tried - 1])
+            before = np.where(hazards < -np.log1p(-levels), tried, before)
+        return np.append(self.times, np.inf)[before]
+
+    def expected_events(self, data: Observations) -> Floats:
+        """Each row's cumulative hazard over its own time at risk."""
+        start, stop = map(self._baseline, data.response.values.T)
+        return (self._risks(data.x, data.groups, data.given_values) * (stop - start).T).sum(axis=1)
+
     def __call__(self, x: Floats, groups: Ints | None, given: Floats) -> tuple[Floats, Floats]:
         """The mean time up to the horizon, and no classes."""
         steps = np.append(0, self.times[self.times < self.horizon])

@@ -9,7 +9,7 @@ import scipy
 from kdrstat._numerics.arrays import Floats, Ints, one_hot
 from kdrstat._numerics.gaussian import gaussian_gram
 from kdrstat._numerics.landmarks import choose_landmarks
-from kdrstat._numerics.moments import centred, mean
+from kdrstat._numerics.moments import centred, mean, standard_deviations
 from kdrstat._numerics.multinomial import fit_multinomial, softmax
 from kdrstat._numerics.ridge import Ridge, inverse_root, kernel_expansion
 from kdrstat._numerics.whitening import Affine, column_scales, whitening
@@ -56,12 +56,15 @@ class Predictor(NamedTuple):
     classes: Surface | None
     least_share: float | None = None  # if `classes` gives probabilities, and not their logarithms
 
-    def __call__(self, x: Floats, groups: Ints | None, given: Floats) -> tuple[Floats, Floats]:
-        """The mean of each numeric response, and the probability of each class."""
+    def points(self, x: Floats, groups: Ints | None, given: Floats) -> Floats:
         scores = Affine(self.centre, self.matrix)(x).clip(self.low, self.high)
-        points = np.hstack(
+        return np.hstack(
             [scores, self.group_points[np.zeros(len(x), int) if groups is None else groups], given]
         )
+
+    def __call__(self, x: Floats, groups: Ints | None, given: Floats) -> tuple[Floats, Floats]:
+        """The mean of each numeric response, and the probability of each class."""
+        points = self.points(x, groups, given)
         means, shares = (f(points) if f else points[:, :0] for f in (self.means, self.classes))
         if self.least_share is not None:
             shares = np.log(shares.clip(self.least_share))
@@ -129,6 +132,13 @@ def left_out_errors(regression: Regression, y: Floats) -> Floats:
     pulls = np.linalg.pinv(linear * roots, rcond=1e-9).T * roots
     room = 1 - ridge.leverages - (ridge.residualize(linear) * pulls).sum(axis=1)
     return ridge.residualize(ridge.targets) / room.clip(1e-8)[:, None]
+
+
+def left_out_means(data: Observations, basis: Floats, left_out: Floats) -> Floats:
+    """From the rows' leave-one-out scores, with each left out of the regression too."""
+    scores, y = whitened_left_out(data, basis, left_out)[1], data.response.numbers
+    errors = left_out_errors(Regression(scores, y, data.design, Covariates.of(data)), y)
+    return y - errors * standard_deviations(y, data.weights)
 
 
 def _mean_surface(regression: Regression, y: Floats) -> Surface:

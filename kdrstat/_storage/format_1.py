@@ -143,6 +143,7 @@ def to_format_2(old: State) -> State:
         "model": _model(old["estimate"], old["options"]),
         "dimension": chosen
         and {key: chosen[key] for key in chosen if key != "formula"} | {"in_folds": True},
+        "distribution": None,
         "predictor": old["predictor"]
         and _predictor(old["predictor"], len(problem["numeric_names"])),
     }

@@ -12,6 +12,7 @@ from kdrstat._sample.features import (
     Values,
     ValuesAndRanks,
 )
+from kdrstat._smoothing.distribution import Distribution
 from kdrstat._smoothing.hazard import SurvivalPredictor
 from kdrstat._smoothing.model import KernelModel
 from kdrstat._smoothing.predictor import Predictor, Surface
@@ -29,6 +30,7 @@ _BASES: dict[str, tuple[type[Basis], tuple[str, ...]]] = {
     ),
 }
 _BASELINE = "positions", "cuts", "times", "increments", "horizon"
+_DISTRIBUTION = "errors", "points", "weights", "pooled_share", "width", "bounds"
 _SURFACE = "matrix", "centres", "coefficients", "slopes", "intercept"
 _PREDICTOR = "centre", "matrix", "low", "high", "group_points", "least_share"
 
@@ -106,3 +108,14 @@ def read_predictor(state: State) -> Predictor | SurvivalPredictor:
     if "baseline" not in state:
         return found
     return SurvivalPredictor(found, **{key: state["baseline"][key] for key in _BASELINE})
+
+
+def write_distribution(distribution: Distribution) -> State:
+    parts = {key: getattr(distribution, key) for key in _DISTRIBUTION}
+    return parts | {"log_scale": write_predictor(distribution.log_scale)}
+
+
+def read_distribution(state: State) -> Distribution:
+    log_scale = read_predictor(state["log_scale"])
+    assert isinstance(log_scale, Predictor)
+    return Distribution(log_scale, **{key: state[key] for key in _DISTRIBUTION})

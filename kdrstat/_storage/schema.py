@@ -24,7 +24,14 @@ from kdrstat._sample.survival import Censored
 from kdrstat._storage.blueprint import read_blueprint, write_blueprint
 from kdrstat._storage.design import read_design, write_design
 from kdrstat._storage.index import read_index, write_index
-from kdrstat._storage.kernels import read_kernels, read_predictor, write_kernels, write_predictor
+from kdrstat._storage.kernels import (
+    read_distribution,
+    read_kernels,
+    read_predictor,
+    write_distribution,
+    write_kernels,
+    write_predictor,
+)
 
 FORMAT = 2
 State = dict[str, Any]
@@ -147,6 +154,7 @@ def write_fit(problem: Problem, solution: Solution, chosen: DimensionChoice | No
         "model": _write_model(solution.model),
         "dimension": chosen and _write_dimension(chosen),
         "predictor": solution.predictor and write_predictor(solution.predictor),
+        "distribution": solution.distribution and write_distribution(solution.distribution),
     }
 
 
@@ -159,6 +167,7 @@ def read_fit(state: State) -> tuple[Problem, Solution, DimensionChoice | None]:
         _read_model(state["model"], estimator),
         Geometry(problem.data, problem.census),
         state["predictor"] and read_predictor(state["predictor"]),
+        state["distribution"] and read_distribution(state["distribution"]),
     )
     keys = "d", "criterion", "columns", "subsample", "in_folds"
     return problem, solution, chosen and DimensionChoice(*(chosen[key] for key in keys))

@@ -1,0 +1,55 @@
+"""Tables with a row out for every row in: of the fitted rows, of new ones, or lazily in Dask."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from narwhals.dependencies import is_dask_dataframe
+
+from kdrstat._checks import one_of
+from kdrstat._design.blueprint import Blueprint, NewRows
+from kdrstat._design.dask_table import lazily, with_columns_of
+from kdrstat._design.problem import Problem
+from kdrstat._numerics.arrays import Floats
+from kdrstat.exceptions import KdrstatError
+
+Tabulator = Callable[[NewRows], pd.Series | pd.DataFrame]
+
+
+def spread(values: Floats, rows: NewRows, columns: Any) -> pd.DataFrame:
+    full = np.full((len(rows.labels), len(columns)), np.nan)
+    full[rows.complete] = values
+    return pd.DataFrame(full, rows.labels, columns, copy=False)
+
+
+def for_fitted_rows(problem: Problem, tabulate: Tabulator) -> Any:
+    """The tabulator sees each distinct row once, in the order of `problem.data`."""
+    if problem.census:
+        raise KdrstatError(
+            "The fit does not hold the rows of its Dask table. Pass the table to transform() or "
+            "predict()."
+        )
+    data = problem.data
+    rows = pd.RangeIndex(len(data)), np.ones(len(data), dtype=bool)
+    distinct = tabulate(NewRows(*rows, data.x, data.groups, data.given_values))
+    return distinct.take(problem.positions).set_axis(problem.index)
+
+
+def _replayed(blueprint: Blueprint, tabulate: Tabulator, options: Any, table: Any) -> Any:
+    return tabulate(blueprint.replay(table, *options))
+
+
+def by_row(
+    problem: Problem, new: Any, unseen: str, tabulate: Tabulator, conditioned: bool = True
+) -> Any:
+    """Without `new`, for the rows that the fit used."""
+    options = conditioned, one_of("unseen", unseen, ("raise", "nan")) == "nan"
+    if new is None and problem.table is None:
+        return for_fitted_rows(problem, tabulate)
+    new = problem.table.used if new is None and problem.table else new
+    work = partial(_replayed, problem.blueprint, tabulate, options)
+    if not is_dask_dataframe(new):
+        return work(new)
+    return lazily(with_columns_of(new, (each for each, _ in problem.blueprint.all_recipes)), work)

@@ -1,0 +1,144 @@
+"""Plots of the predictions: over two directions, their residuals, and their calibration."""
+
+from typing import Any
+
+import numpy as np
+import scipy
+
+from kdrstat._numerics.arrays import Floats, one_hot
+from kdrstat._numerics.moments import mean, mid_ranks
+from kdrstat._report.canvas import GREY, colour, drawn, label, panels
+from kdrstat._report.scatter import Colouring, key, points, smoothed_points
+from kdrstat._report.survival import by_event
+from kdrstat._report.view import View
+from kdrstat._smoothing.hazard import SurvivalPredictor
+from kdrstat.exceptions import KdrstatError
+
+_GRID, _NEAR = 200, 0.6  # in standard deviations, how far from a row the surface is drawn
+_MOST_BINS, _ROWS_PER_BIN, _MOST_CLASSES = 10, 15, 12
+
+
+def _predictor(view: View) -> Any:
+    if (predictor := view.solution.predictor) is None:
+        raise KdrstatError("A response known only through its kernel has no predictions to plot.")
+    return predictor
+
+
+def _over_plane(view: View, plane: Floats) -> tuple[Floats, Floats]:
+    """With the other scores and the covariates at their means, in the largest group."""
+    rows, solution, count = view.rows, view.solution, len(plane)
+    x = solution.geometry.centre + plane @ np.linalg.pinv(solution.basis)[:2]
+    groups = None if rows.groups is None else np.full(count, np.bincount(rows.groups).argmax())
+    return _predictor(view)(x, groups, np.zeros((count, rows.given_values.shape[1])))
+
+
+def surface_plot(view: View, ax: Any) -> Any:
+    if view.solution.d < 2:
+        raise KdrstatError("A surface needs 2 directions. Use plot(), or refit with d=2.")
+    scores, outcome = view.scores[:, :2], view.outcome
+    spreads = scores.std(axis=0)
+    ends = zip(scores.min(axis=0) - spreads / 4, scores.max(axis=0) + spreads / 4, strict=True)
+    grid = np.array(np.meshgrid(*(np.linspace(low, high, _GRID) for low, high in ends)))
+    plane = grid.reshape(2, -1).T
+    is_far = scipy.spatial.KDTree(scores / spreads).query(plane / spreads)[0] > _NEAR
+    (means, shares), axes = _over_plane(view, plane), panels(ax, 1, 1, (5.4, 4.2))
+    each, by = axes[0, 0], outcome.in_plane
+    if means.size:
+        surface = np.ma.array(means[:, 0], mask=is_far).reshape(_GRID, _GRID)
+        filled = each.contourf(*grid, surface, 10, cmap="viridis", extend="both")
+        name = (
+            outcome.y_names[0]
+            if outcome.y_names
+            else f"mean time up to {_predictor(view).horizon:g}"
+        )
+        key(each, [filled], Colouring(f"Predicted {name}", means), axes)
+        look = {"edgecolors": "white", "linewidths": 0.4, "alpha": 1}
+        if by is None or outcome.colouring:
+            by = by or by_event(view.rows)
+            key(each, points(each, scores[:, 0], scores[:, 1], by, **look), by, axes)
+        else:
+            points(
+                each,
+                scores[:, 0],
+                scores[:, 1],
+                by,
+                vmin=filled.norm.vmin,
+                vmax=filled.norm.vmax,
+                **look,
+            )
+    else:
+        for k, share in enumerate(shares.T):
+            margin = np.ma.array(share - np.delete(shares, k, axis=1).max(axis=1), mask=is_far)
+            region = margin.reshape(_GRID, _GRID), [0, 1.01]
+            each.contourf(*grid, *region, colors=[colour(each, k)], alpha=0.18)
+        key(each, points(each, scores[:, 0], scores[:, 1], by), by, axes)
+        label(each, title="Shaded by the most probable class")
+    rest = " (other directions at their means)" if view.solution.d > 2 else ""
+    label(each, outcome.axis.format(1) + rest, outcome.axis.format(2))
+    return drawn(axes)
+
+
+def _residuals(view: View) -> tuple[Floats, Floats]:
+    """And the predicted means."""
+    rows, predictor = view.rows, _predictor(view)
+    if view.refits:
+        means, residuals = view.refits.predictions[0], view.refits.residuals
+        return view.shown(residuals), view.shown(means)
+    means = predictor(rows.x, rows.groups, rows.given_values)[0]
+    return view.shown(view.solution.residuals), means
+
+
+def residual_plot(view: View, ax: Any) -> Any:
+    outcome, is_censored = view.outcome, isinstance(_predictor(view), SurvivalPredictor)
+    if not (outcome.y.size or is_censored):
+        raise KdrstatError("Classes have no useful residual plot. Use plot('calibration').")
+    (residuals, means), scores = _residuals(view), view.scores[:, :3]
+    names, kind = outcome.y_names or ["mean time"], "Held-out" if view.refits else "Fitted"
+    axes = panels(ax, len(names), 1 + scores.shape[1], (3.2, 3.0), sharey="row")
+    for (row, column), each in np.ndenumerate(axes):
+        each.axhline(0, color=GREY, linewidth=0.8)
+        x = scores[:, column - 1] if column else means[:, row]
+        handles = smoothed_points(each, x, residuals[:, row], outcome.colouring)
+        if column:
+            label(each, outcome.axis.format(column))
+        else:
+            label(
+                each, f"{kind} {names[row]}", "Martingale residual" if is_censored else "Residual"
+            )
+    key(axes[0, -1], handles, outcome.colouring, axes)
+    return drawn(axes)
+
+
+def _calibration(ax: Any, chances: Floats, observed: Floats, weights: Floats) -> None:
+    """Bins have about equally many of the class's rows and the others', with Wilson's intervals."""
+    balanced = weights / np.where(observed, weights @ observed, weights @ (1 - observed))
+    rarer = min(observed.sum(), len(observed) - observed.sum())
+    count = np.clip(2 * rarer // _ROWS_PER_BIN, 4, _MOST_BINS)
+    # The cuts come from the classes' pooled ranks, so that a rare class still fills several bins.
+    bins = (count * (mid_ranks(chances, weights) + mid_ranks(chances, balanced)) / 2).astype(int)
+    for rows in bins == np.unique(bins)[:, None]:
+        share, size = mean(observed[rows], weights[rows]), weights[rows].sum()
+        centre = (share * size + 1.92) / (size + 3.84)
+        half = 1.96 * np.sqrt(share * (1 - share) * size + 0.96) / (size + 3.84)
+        at = mean(chances[rows], weights[rows])
+        ax.plot([at, at], [centre - half, centre + half], color=colour(ax, 0), linewidth=1)
+        ax.plot(at, share, "o", color=colour(ax, 0), markersize=5)
+
+
+def calibration_plot(view: View, ax: Any) -> Any:
+    if not (classes := view.outcome.classes) or view.refits is None:
+        raise KdrstatError("Only classes have probabilities to calibrate. Use plot('residuals').")
+    data, names = view.problem.data, classes.names or []
+    observed, shares = one_hot(data.response.codes, len(names)), view.refits.predictions[1]
+    shown = [1] if len(names) == 2 else np.sort(np.argsort(-observed.sum(axis=0))[:_MOST_CLASSES])
+    n_columns = len(shown) if len(shown) <= 3 else 2 if len(shown) == 4 else 3
+    size = (3.8, 3.6) if len(shown) == 1 else (2.7, 2.7)
+    axes = panels(ax, -(-len(shown) // n_columns), n_columns, size, sharey=True)
+    for place, (each, k) in enumerate(zip(axes.flat, shown, strict=False)):
+        each.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
+        _calibration(each, shares[:, k], observed[:, k], data.weights)
+        beside = "" if place % n_columns else "Observed share, 95% interval"
+        label(each, "Held-out probability", beside, names[k])
+    for each in axes.flat[len(shown) :]:
+        each.set_visible(False)
+    return drawn(axes)

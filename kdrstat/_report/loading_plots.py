@@ -1,0 +1,70 @@
+"""Loadings with their intervals: the largest by name, or ordered channels as a curve.
+
+The values are (3, d, p): the estimates, and the lower and upper ends.
+"""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.moments import centred
+from kdrstat._numerics.whitening import column_scales
+from kdrstat._report.canvas import GREY, colour, drawn, label, panels
+from kdrstat._report.document import shortened
+from kdrstat._sample.observations import Observations
+
+_MOST_NAMED, _LONGEST_NAME, _TICKS = 30, 40, 6
+_NEIGHBOURS_CORRELATION = 0.8
+_AXIS = "Standardised loading"
+
+
+def is_spectrum(names: list[str], data: Observations) -> bool:
+    """Many numbered columns, each much like the one before."""
+    if len(names) <= _MOST_NAMED or np.mean([bool(re.search(r"\d", n)) for n in names]) < 0.9:
+        return False
+    data = data.subsample(2000)
+    x = centred(data.x, data.weights) / column_scales(data.x, data.weights)
+    correlations = data.weights @ (x[:, 1:] * x[:, :-1]) / data.size
+    return bool(len(correlations) and np.median(correlations) > _NEIGHBOURS_CORRELATION)
+
+
+def channels_plot(names: list[str], values: Floats, ax: Any) -> Any:
+    axes, places = panels(ax, values.shape[1], 1, (7.0, 2.0), sharex=True), np.arange(len(names))
+    ticks = np.linspace(0, len(names) - 1, _TICKS).round().astype(int)
+    for j, (each, (estimate, lower, upper)) in enumerate(
+        zip(axes.flat, values.swapaxes(0, 1), strict=True)
+    ):
+        each.axhline(0, color=GREY, linewidth=0.8)
+        each.fill_between(places, lower, upper, color=colour(each, 0), alpha=0.25, linewidth=0)
+        each.plot(places, estimate, color=colour(each, 0), linewidth=1.2)
+        each.set_xticks(ticks, [shortened(names[k], 14) for k in ticks], parse_math=False)
+        label(each, y=f"Dir{j + 1}")
+    label(axes.flat[0], title=f"{_AXIS}s, with pointwise 95% intervals")
+    return drawn(axes)
+
+
+def intervals_plot(names: list[str], values: Floats, kept: np.ndarray, ax: Any) -> Any:
+    """In the formula's order; or, if they are too many, the largest first."""
+    shown, d = np.flatnonzero(kept), values.shape[1]
+    others = [f"{(~kept).sum():,} more columns at 0"] if not kept.all() else []
+    if len(shown) > _MOST_NAMED:
+        others.insert(0, f"The {_MOST_NAMED} largest of {len(shown):,}")
+        shown = shown[np.argsort(-np.abs(values[0][:, shown]).max(axis=0))[:_MOST_NAMED]]
+    names, places = [shortened(names[k], _LONGEST_NAME) for k in shown], -np.arange(len(shown))
+    size = (
+        max(2.0, 5.0 / (d + 0.5)) + 0.08 * max(map(len, names)) / d,
+        max(2.4, 0.2 * len(shown) + 1),
+    )
+    axes = panels(ax, 1, d, size, sharey=True)
+    for j, each in enumerate(axes.flat):
+        estimate, lower, upper = values[:, j, shown]
+        each.axvline(0, color=GREY, linewidth=0.8)
+        each.hlines(places, lower, upper, color=colour(each, 0))
+        each.plot(estimate, places, "o", color=colour(each, 0), markersize=5)
+        each.set_yticks(places, names, parse_math=False)
+        each.set_ylim(places[-1] - 0.7, 0.7)
+        label(each, f"{_AXIS},\n95% interval", title=f"Dir{j + 1}")
+    label(axes.flat[0], y="; ".join(others))
+    return drawn(axes)

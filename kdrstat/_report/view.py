@@ -1,0 +1,123 @@
+"""The rows that a plot shows: their scores, predictions, response and colours."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kdrstat._design.blueprint import Covariates
+from kdrstat._design.problem import Problem
+from kdrstat._design.table import Table, settle
+from kdrstat._design.variables import factorize, level_name
+from kdrstat._inference.refits import Refits
+from kdrstat._inference.solution import Solution
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.moments import mid_ranks
+from kdrstat._report.scatter import Colouring, Outcome
+from kdrstat._sample.observations import Observations
+from kdrstat.exceptions import KdrstatError
+
+_PLOTTED_ROWS, _MOST_COLOURS, _FEW_NUMBERS = 5000, 10, 5
+
+
+def _of_levels(title: str, levels: Any, codes: Ints) -> Colouring:
+    return Colouring(title, codes, [level_name(level) for level in levels])
+
+
+def _first_covariate(given: Covariates, rows: Observations) -> tuple[str, list[Any], Ints]:
+    """As a factor: itself if it is one, and otherwise its thirds."""
+    blueprint, scaling = given
+    values = np.linalg.lstsq(scaling.matrix.T, rows.given_values.T)[0].T + scaling.centre
+    term = int(blueprint.terms.of_column[0])
+    own, coding = blueprint.term_columns[term], blueprint.codings[term]
+    levels = blueprint.recipes[coding[0][0]][1]
+    if len(coding) == 1 and levels and len(own) == len(levels) - 1:
+        codes = values[:, own].round() @ np.arange(1, len(levels))
+        return blueprint.term_labels[term], levels, codes.astype(np.intp)
+    thirds, codes = np.unique(
+        (3 * mid_ranks(values[:, 0].round(9), rows.weights)).astype(int), return_inverse=True
+    )
+    return blueprint.used_names[0], [("low", "middle", "high")[k] for k in thirds], codes
+
+
+def _used_values(problem: Problem, color: Any) -> pd.Series:
+    """Of a column or a vector, on the rows that the fit used."""
+    source, index = problem.source, problem.index
+    if problem.table or problem.census or (isinstance(color, str) and source is None):
+        raise KdrstatError(
+            "This fit does not hold its table, so it cannot look up color. For a stored fit to a "
+            "pandas table, pass the column itself, as in color=table['g']."
+        )
+    if isinstance(color, str) and source:
+        return Table(source.data, {}).column(color).iloc[source.rows].rename(color)
+    if isinstance(color, pd.Series) and color.index.is_unique and index.isin(color.index).all():
+        return color.loc[index]
+    if np.ndim(color) == 1 and len(color) == len(index):
+        return pd.Series(color)
+    if np.ndim(color) == 1 and source and len(color) == len(Table(source.data, {})):
+        return pd.Series(color).iloc[source.rows]
+    raise KdrstatError("color must name a column of the table, or have a value for each row.")
+
+
+def _colouring(column: pd.Series) -> Colouring:
+    """Beyond ten levels, the rarer ones share a colour."""
+    title, values = "" if column.name is None else str(column.name), settle(column)
+    if values.dtype == float and column.nunique() > _FEW_NUMBERS:
+        return Colouring(title, values)
+    codes, levels = factorize(values)
+    if (codes < 0).any():
+        codes, levels = np.where(codes < 0, len(levels), codes), [*levels, "missing"]
+    if len(levels) > _MOST_COLOURS:
+        kept = np.sort(np.argsort(-np.bincount(codes), kind="stable")[: _MOST_COLOURS - 1])
+        codes = np.where(np.isin(codes, kept), np.searchsorted(kept, codes), len(kept))
+        levels = [*(levels[k] for k in kept), f"{len(levels) - len(kept)} others"]
+    return _of_levels(title, levels, codes)
+
+
+@dataclass(frozen=True)
+class View:
+    problem: Problem
+    solution: Solution
+    refits: Refits | None = None  # if each row is shown as held out
+    color: Any = None
+
+    @cached_property
+    def _draw(self) -> Any:
+        return self.problem.data.design.subsample(_PLOTTED_ROWS)
+
+    def shown(self, values: Any) -> Any:
+        return values if self._draw is None else values[self._draw.rows]
+
+    @cached_property
+    def rows(self) -> Observations:
+        return self.problem.data.drawn(self._draw)
+
+    @property
+    def scores(self) -> Floats:
+        if self.refits is None:
+            return self.solution.scores(self.rows.x)
+        return self.shown(self.refits.scores(self.solution.basis, self.solution.geometry))
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        rows, names, blueprint = self.rows, self.problem.response, self.problem.blueprint
+        classes = (
+            _of_levels(names.label, names.levels, rows.response.codes) if names.levels else None
+        )
+        outcome = Outcome(rows.response.numbers, names.numeric_names, classes, classes)
+        if self.refits:
+            outcome = replace(outcome, axis="Dir{}, held out")
+        if self.color is not None:
+            first = np.unique(self.problem.positions, return_index=True)[1]
+            column = _used_values(self.problem, self.color).iloc[self.shown(first)]
+            return replace(outcome, colouring=_colouring(column))
+        if classes or rows.response.is_censored:
+            return outcome
+        if blueprint.group is not None and rows.groups is not None:
+            expression, levels = blueprint.group
+            return replace(outcome, colouring=_of_levels(expression.label, levels, rows.groups))
+        if blueprint.given is not None:
+            return replace(outcome, colouring=_of_levels(*_first_covariate(blueprint.given, rows)))
+        return outcome

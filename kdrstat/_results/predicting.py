@@ -1,0 +1,234 @@
+"""A fit's scores and predictions for new rows, and for held-out ones."""
+
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from kdrstat._checks import usage
+from kdrstat._design.dask_problem import refusal
+from kdrstat._inference.refits import Refits
+from kdrstat._numerics.threads import with_block_threads
+from kdrstat._report import predictions
+from kdrstat._results.cross_validation import CrossValidation
+from kdrstat._results.fitted import Fitted
+
+
+class Predicting(Fitted):
+    @usage("Write fit.transform(table), or fit.transform(new=table).")
+    def transform(self, new: Any, *, unseen: str = "raise") -> pd.DataFrame:
+        """The scores of new rows: their centred predictors times the directions.
+
+        Parameters
+        ----------
+        new : DataFrame
+            Rows with the formula's predictors. A row that lacks one gives NaN.
+            A Dask table gives a lazy result.
+        unseen : {"raise", "nan"}
+            What to do with a row whose factor has a level that the fit has not seen.
+
+        Returns
+        -------
+        DataFrame
+            A column for each direction, on the index of `new`.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, kdr
+        >>> ais = datasets.load("ais")
+        >>> fit = kdr("LBM ~ Wt + Ht + log(SSF)", ais, d=1)
+        >>> fit.transform(ais[:3]).shape
+        (3, 1)
+        """
+        return predictions.scores_of(self._problem, self._solution, new, unseen)
+
+    @usage("Write fit.predict(table) or fit.predict(new=table); predict_proba gives probabilities.")
+    def predict(self, new: Any = None, *, unseen: str = "raise") -> pd.Series | pd.DataFrame:
+        """The mean or the most probable class, by kernel regression on the scores.
+
+        A censored response gives the mean time up to a horizon, which the result's name states.
+        New rows far outside the fitted scores bring a warning.
+
+        Parameters
+        ----------
+        new : DataFrame, optional
+            Rows with the formula's predictors; by default the fitted ones. A row that lacks a
+            predictor gives NaN. A Dask table gives a lazy result.
+        unseen : {"raise", "nan"}
+            What to do with a row whose factor has a level that the fit has not seen.
+
+        Returns
+        -------
+        Series or DataFrame
+            A DataFrame if there are several responses.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, kdr
+        >>> ais = datasets.load("ais")
+        >>> fit = kdr("LBM ~ Wt + Ht + log(SSF)", ais, d=1)
+        >>> fit.predict(ais[:3]).round().tolist()
+        [63.0, 59.0, 54.0]
+        """
+        return predictions.predictions(self._problem, self._solution, new, unseen)
+
+    @usage("Write fit.predict_proba(table), or fit.predict_proba(new=table).")
+    def predict_proba(self, new: Any = None, *, unseen: str = "raise") -> pd.DataFrame:
+        """The probability of each class, by logistic regression on the scores.
+
+        Parameters
+        ----------
+        new : DataFrame, optional
+            Rows with the formula's predictors; by default the fitted ones. A row that lacks a
+            predictor gives NaN. A Dask table gives a lazy result.
+        unseen : {"raise", "nan"}
+            What to do with a row whose factor has a level that the fit has not seen.
+
+        Returns
+        -------
+        DataFrame
+            A column for each class.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, kdr
+        >>> notes = datasets.load("banknote")
+        >>> kdr("Status ~ .", notes, d=1).predict_proba(notes[1:3]).round()
+           counterfeit  genuine
+        1          0.0      1.0
+        2          0.0      1.0
+        """
+        return predictions.probabilities(self._problem, self._solution, new, unseen)
+
+    @usage("Write fit.predict_survival(table, times=[1, 2, 5]).")
+    def predict_survival(self, new: Any, times: Any, *, unseen: str = "raise") -> pd.DataFrame:
+        """For a censored response, the probability of outlasting each time.
+
+        Parameters
+        ----------
+        new : DataFrame
+            Rows with the formula's predictors. A row that lacks one gives NaN.
+            A Dask table gives a lazy result.
+        times : list of float
+            In the units of the response.
+        unseen : {"raise", "nan"}
+            What to do with a row whose factor has a level that the fit has not seen.
+
+        Returns
+        -------
+        DataFrame
+            A column for each time.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, kdr
+        >>> gbsg = datasets.load("gbsg")
+        >>> fit = kdr("Surv(rfstime, status) ~ log(nodes) + log1p(pgr)", gbsg[:200], d=1)
+        >>> fit.predict_survival(gbsg[:3], times=[365, 1825]).shape
+        (3, 2)
+        """
+        return predictions.survival_curves(self._problem, self._solution, new, times, unseen)
+
+    @usage("Write fit.predict_quantiles(table, q=[0.1, 0.5, 0.9]).")
+    def predict_quantiles(self, new: Any, q: Any, *, unseen: str = "raise") -> pd.DataFrame:
+        """Quantiles of a numeric response, given the predictors. They never cross.
+
+        They come from held-out residuals, so they allow for the directions being estimated. For a
+        censored time they come from the survival curve, and are infinite beyond its end.
+
+        Parameters
+        ----------
+        new : DataFrame
+            Rows with the formula's predictors. A row that lacks one gives NaN.
+            A Dask table gives a lazy result.
+        q : float or list of float
+            Probabilities between 0 and 1.
+        unseen : {"raise", "nan"}
+            What to do with a row whose factor has a level that the fit has not seen.
+
+        Returns
+        -------
+        DataFrame
+            A column for each of `q`.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, kdr
+        >>> ais = datasets.load("ais")
+        >>> fit = kdr("LBM ~ Wt + Ht + log(SSF)", ais, d=1)
+        >>> fit.predict_quantiles(ais[:3], [0.1, 0.5, 0.9]).columns.tolist()
+        [0.1, 0.5, 0.9]
+        """
+        return predictions.quantiles(self._problem, self._solution, new, q, unseen)
+
+    @usage("Write fit.predict_interval(table, level=0.9).")
+    def predict_interval(
+        self, new: Any = None, level: float = 0.9, *, unseen: str = "raise"
+    ) -> pd.DataFrame:
+        """A prediction interval with equal tails, from `predict_quantiles`.
+
+        Parameters
+        ----------
+        new : DataFrame, optional
+            Rows with the formula's predictors; by default the fitted ones. A row that lacks a
+            predictor gives NaN. A Dask table gives a lazy result.
+        level : float
+            The chance that a new response lies within it.
+        unseen : {"raise", "nan"}
+            What to do with a row whose factor has a level that the fit has not seen.
+
+        Returns
+        -------
+        DataFrame
+            The columns `lower` and `upper`.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, kdr
+        >>> ais = datasets.load("ais")
+        >>> fit = kdr("LBM ~ Wt + Ht + log(SSF)", ais, d=1)
+        >>> ends = fit.predict_interval(ais)
+        >>> float(ais["LBM"].between(ends["lower"], ends["upper"]).mean().round(1))
+        0.9
+        """
+        return predictions.intervals(self._problem, self._solution, new, level, unseen)
+
+    def _refitted(self, rng: Any, n_jobs: int | None) -> Refits:
+        if self._problem.census:
+            raise refusal("Cross-validation of every row", "Read the figures in summary()")
+        estimator = self._solution.estimator
+        return Refits.of(estimator, self._problem.data, self.d, self._seed(rng), n_jobs)
+
+    @cached_property
+    def _refits(self) -> Refits:
+        return self._refitted(None, None)
+
+    @with_block_threads
+    def cross_validate(self, *, rng: Any = None, n_jobs: int | None = None) -> CrossValidation:
+        """Refit without each of five folds, and predict its rows.
+
+        Each refit has this fit's d, and redoes the tuning and any selection of terms. The folds
+        keep the classes' shares, and hold out whole clusters or stretches of a series.
+
+        Parameters
+        ----------
+        rng : int or numpy.random.Generator, optional
+            By default the fit's own.
+        n_jobs : int, optional
+            joblib workers; -1 is all cores. The result does not depend on it.
+
+        Returns
+        -------
+        CrossValidation
+            With `table`, `scores`, `predictions` and `probabilities`.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, kdr
+        >>> ais = datasets.load("ais")
+        >>> fit = kdr("LBM ~ Wt + Ht + log(SSF)", ais, d=1)
+        >>> float(fit.cross_validate().table.loc["R^2", "estimate"].round(2))
+        0.99
+        """
+        refits = self._refits if rng is None and n_jobs is None else self._refitted(rng, n_jobs)
+        return CrossValidation(self._problem, self._solution, refits)
