@@ -6,7 +6,7 @@ LOWEST := .venv/lowest
 PYTEST := pytest --numprocesses auto --dist worksteal
 test test-lowest: export OPENBLAS_NUM_THREADS = 1
 
-.PHONY: demo test test-lowest lint vignettes
+.PHONY: demo test test-lowest lint vignettes docs
 
 demo: .venv/has-package
 	@$(BIN)/python -c 'from kdrstat import datasets, kdr; print(kdr("Status ~ .", data=datasets.load("banknote"), d=2).summary())'
@@ -30,6 +30,10 @@ lint: .venv/has-tools
 
 vignettes: .venv/has-tools
 	$(BIN)/python vignettes/build.py
+
+# The root is the source, so that the pages' links work both in the repository and on the site.
+docs: .venv/has-tools
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . site
 
 .venv/has-package: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -18,7 +18,15 @@ def _folder() -> Path:
 
 
 def load(name: str) -> pd.DataFrame:
-    """A fresh copy of "banknote", "wine", "ais" or "gbsg".
+    """A fresh copy of a data set.
+
+    Parameters
+    ----------
+    name : {"banknote", "wine", "ais", "gbsg"}
+
+    Returns
+    -------
+    DataFrame
 
     Examples
     --------
@@ -31,6 +39,14 @@ def load(name: str) -> pd.DataFrame:
 
 def describe(name: str) -> str:
     """The columns, source, credit and licence of a data set.
+
+    Parameters
+    ----------
+    name : {"banknote", "wine", "ais", "gbsg"}
+
+    Returns
+    -------
+    str
 
     Examples
     --------

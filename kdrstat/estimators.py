@@ -104,9 +104,25 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
             return sdr(formula, table, 1, **options)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Find the directions of X (n, p) that carry y, which may have several columns.
+        """Find the directions of X that carry y.
 
-        `sample_weight` counts the copies of each row, as `weights` does in `kdr`.
+        Parameters
+        ----------
+        X : (n, p) array or DataFrame
+        y : (n,) or (n, q) array
+        sample_weight : (n,) array, optional
+            The copies of each row, as `weights` in `kdr`.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> X, y = load_wine(return_X_y=True)
+        >>> SDR(2).fit(X, y).n_components_
+        2
         """
         # If this fit fails, an earlier one must not answer for it.
         for name in [name for name in vars(self) if name.endswith("_")]:
@@ -130,13 +146,46 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         return self
 
     def transform(self, X: Any) -> Floats:
-        """The scores, scaled to variance 1 on the training rows."""
+        """The scores, scaled to variance 1 on the training rows.
+
+        Parameters
+        ----------
+        X : (n, p) array or DataFrame
+
+        Returns
+        -------
+        (n, n_components) array
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> X, y = load_wine(return_X_y=True)
+        >>> SDR(2).fit(X, y).transform(X).std(axis=0).round(6).tolist()
+        [1.0, 1.0]
+        """
         check_is_fitted(self)
         x = validate_data(self, X, reset=False, dtype=float)
         return (x - self.mean_) @ self.components_.T / self.scale_
 
     def get_support(self, indices: bool = False) -> np.ndarray:
-        """A mask of the features that have a loading, or with `indices` their positions."""
+        """Which features have a loading.
+
+        Parameters
+        ----------
+        indices : bool
+            Whether to give their positions, and not a mask.
+
+        Returns
+        -------
+        array
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> X, y = load_wine(return_X_y=True)
+        >>> int(SDR(2).fit(X, y).get_support().sum())
+        13
+        """
         check_is_fitted(self)
         mask = self.components_.any(axis=0)
         return np.flatnonzero(mask) if indices else mask
@@ -157,7 +206,7 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
 
 
 class KDR(_Reducer):
-    """Kernel dimension reduction as a transformer. The other options are those of `kdr`.
+    """Kernel dimension reduction as a transformer.
 
     Parameters
     ----------
@@ -168,6 +217,8 @@ class KDR(_Reducer):
         X must be numeric.
     random_state : int, RandomState, Generator or None
         For the folds of ``n_components="auto"``, and the resamples of `result_`.
+    bandwidth, response_bandwidth, regularization, shrinkage, sparse, standardize, solver
+        As in `kdr`.
 
     Attributes
     ----------
@@ -218,6 +269,15 @@ class SDR(_Reducer):
     """Any method of `sdr` as a transformer. Other parameters and the attributes are as in `KDR`.
 
     The default of one component is the most that SIR has for two classes.
+
+    Parameters
+    ----------
+    n_components : int or "auto"
+    method : str
+        Any of `sdr`'s.
+    n_slices : int, optional
+    response : {"auto", "numeric", "classes"}
+    random_state : int, RandomState, Generator or None
 
     Examples
     --------

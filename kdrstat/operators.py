@@ -40,6 +40,15 @@ _Function = ArrayLike | Callable[[Any], ArrayLike]
 def gram(x: Any, kernel: Any = "gaussian") -> Floats:
     """The n x n matrix K of the kernel's values between the rows of `x`.
 
+    Parameters
+    ----------
+    x : (n,) or (n, p) array
+    kernel : kernel, name, function or "precomputed"
+
+    Returns
+    -------
+    (n, n) array
+
     Examples
     --------
     >>> gram([0.0, 2.0], Gaussian(2.0)).round(3)
@@ -50,7 +59,16 @@ def gram(x: Any, kernel: Any = "gaussian") -> Floats:
 
 
 def centered_gram(x: Any, kernel: Any = "gaussian") -> Floats:
-    """HKH, where H = I - 11'/n.
+    """The centred Gram matrix HKH, where H = I - 11'/n.
+
+    Parameters
+    ----------
+    x : (n,) or (n, p) array
+    kernel : kernel, name, function or "precomputed"
+
+    Returns
+    -------
+    (n, n) array
 
     Examples
     --------
@@ -68,6 +86,8 @@ def incomplete_cholesky(
 
     Parameters
     ----------
+    x : (n,) or (n, p) array
+    kernel : kernel, name, function or "precomputed"
     tolerance : float
         Columns are added until the trace of K - FF' is this share of the trace of K.
     max_rank : int
@@ -107,7 +127,18 @@ def _factors(x: Any, y: Any, x_kernel: Any, y_kernel: Any) -> list[Floats]:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CrossCovariance:
-    """The operator that `cross_covariance` returns."""
+    """The operator that `cross_covariance` returns.
+
+    Attributes
+    ----------
+    hs_norm : float
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 101)
+    >>> cross_covariance(x, x**2).hs_norm > 0.05
+    True
+    """
 
     _x: Any
     _y: Any
@@ -120,11 +151,37 @@ class CrossCovariance:
         return hsic.biased(self._x_factor, self._y_factor) ** 0.5
 
     def covariance(self, f: _Function, g: _Function) -> float:
-        """<g, S f>, the covariance of f(X) and g(Y). Give functions, or their values."""
+        """<g, S f>, the covariance of f(X) and g(Y).
+
+        Parameters
+        ----------
+        f, g : function, or its value at each row
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> x = np.linspace(-1, 1, 101)
+        >>> round(cross_covariance(x, 2 * x).covariance(x, lambda y: y), 2)
+        0.68
+        """
         return float(np.mean(_centred_values(f, self._x) * _centred_values(g, self._y)))
 
     def leading_pair(self) -> tuple[Floats, Floats]:
-        """At each row, the f(x) and g(y) of kernel norm 1 that have the largest covariance."""
+        """At each row, the f(x) and g(y) of kernel norm 1 that have the largest covariance.
+
+        Returns
+        -------
+        f, g : (n,) arrays
+
+        Examples
+        --------
+        >>> x = np.linspace(-1, 1, 101)
+        >>> cross_covariance(x, x**2).leading_pair()[0].shape
+        (101,)
+        """
         left, _, right = np.linalg.svd(self._x_factor.T @ self._y_factor, full_matrices=False)
         f, g = self._x_factor @ left[:, 0], self._y_factor @ right[0]
         sign = np.sign(f[np.abs(f).argmax()])
@@ -136,7 +193,18 @@ class CrossCovariance:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ConditionalCovariance:
-    """The operator that `conditional_covariance` returns."""
+    """The operator that `conditional_covariance` returns.
+
+    Attributes
+    ----------
+    trace, regularization : float
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 101)
+    >>> conditional_covariance(x**2, x).trace < conditional_covariance(x, x**2).trace
+    True
+    """
 
     _y: Any
     _x_factor: Floats
@@ -149,7 +217,22 @@ class ConditionalCovariance:
         return hsic.conditional_trace(self._y_factor, self._x_factor, self.regularization)
 
     def quadratic_form(self, g: _Function) -> float:
-        """<g, S g>, an estimate of E Var[g(Y) | X]. Give a function, or its values."""
+        """<g, S g>, an estimate of E Var[g(Y) | X].
+
+        Parameters
+        ----------
+        g : function, or its value at each row
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> x = np.linspace(-1, 1, 101)
+        >>> round(conditional_covariance(x, x**2).quadratic_form(x), 2)
+        0.34
+        """
         values = _centred_values(g, self._y)[:, None]
         return hsic.conditional_trace(values, self._x_factor, self.regularization)
 
@@ -161,6 +244,11 @@ def cross_covariance(
     x: Any, y: Any, *, x_kernel: Any = "gaussian", y_kernel: Any = "gaussian"
 ) -> CrossCovariance:
     """The empirical cross-covariance operator S_YX.
+
+    Parameters
+    ----------
+    x, y : arrays with the same number of rows
+    x_kernel, y_kernel : kernel, name, function or "precomputed"
 
     Returns
     -------
@@ -186,6 +274,14 @@ def conditional_covariance(
     regularization: float = 1e-3,
 ) -> ConditionalCovariance:
     """The empirical conditional covariance operator S_YY - S_YX (S_XX + eps I)^-1 S_XY.
+
+    Parameters
+    ----------
+    y, given : arrays with the same number of rows
+        Y and X.
+    y_kernel, given_kernel : kernel, name, function or "precomputed"
+    regularization : float
+        eps.
 
     Returns
     -------

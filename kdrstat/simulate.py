@@ -23,7 +23,21 @@ __all__ = ["Sample", "model_a", "model_b", "study"]
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """A table, the (p, d) basis of its true subspace, and the formula to fit."""
+    """A simulated table with its true subspace.
+
+    Parameters
+    ----------
+    data : DataFrame or dict of columns
+    basis : (p, d) array
+    formula : str
+        What `study` fits.
+
+    Examples
+    --------
+    >>> sample = model_a()
+    >>> sample.formula, sample.data.shape, sample.basis.shape
+    ('y ~ .', (100, 5), (4, 2))
+    """
 
     data: Any
     basis: Floats
@@ -45,6 +59,18 @@ def model_a(n: int = 100, *, tau: float = 0.4, rng: Any = 0) -> Sample:
 
     Model A of Fukumizu, Bach and Jordan (2009), who took tau = 0.1, 0.4 and 0.8.
 
+    Parameters
+    ----------
+    n : int
+        The number of rows.
+    tau : float
+        The standard deviation of the noise.
+    rng : int or numpy.random.Generator
+
+    Returns
+    -------
+    Sample
+
     Examples
     --------
     >>> model_a(tau=0.1, rng=1).basis.shape
@@ -58,6 +84,18 @@ def model_b(n: int = 500, *, a: float = 0.5, rng: Any = 0) -> Sample:
     """y = (x1 - a)^2 e / 2, with 10 standard normal predictors: only the spread depends on x.
 
     The published model B, at a = 0, 0.5 and 1.
+
+    Parameters
+    ----------
+    n : int
+        The number of rows.
+    a : float
+        The x1 at which the spread is 0.
+    rng : int or numpy.random.Generator
+
+    Returns
+    -------
+    Sample
 
     Examples
     --------
@@ -115,6 +153,10 @@ def study(
         A letter stands for that model's three published settings. A generator is called as
         ``generator(rng=...)`` with a numpy Generator, and returns a `Sample`.
     methods : list of `sdr`'s method names, or a dict from a label to `sdr`'s arguments
+    n_replications : int
+        The samples of each model.
+    rng, n_jobs
+        As in `kdr`.
 
     Returns
     -------

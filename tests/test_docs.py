@@ -1,9 +1,13 @@
+import inspect
 import re
 from pathlib import Path
 
 import dask.distributed
 import matplotlib.pyplot as plt
 import pytest
+
+import kdrstat
+from kdrstat import estimators
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
@@ -47,3 +51,26 @@ def test_the_readme_runs_and_shows_what_it_prints(capsys):
         # Another BLAS may move the last digit, or a few resamples.
         last_digit = 10.0 ** -len(written[1]) if written[1] and "e" not in written[0] else 0
         assert float(written[0]) == pytest.approx(float(computed[0]), 0.02, 1.5 * last_digit)
+
+
+def public_names():
+    for module in kdrstat, kdrstat.datasets, kdrstat.operators, kdrstat.simulate, estimators:
+        for name in module.__all__:
+            if inspect.isclass(found := getattr(module, name)):
+                methods = inspect.getmembers(found, inspect.isfunction)
+                own = (f for key, f in methods if key[0] != "_" and "kdrstat" in f.__module__)
+                yield from (found, *own)
+            elif not inspect.ismodule(found):
+                yield found
+
+
+def test_every_public_name_documents_its_parameters_and_has_an_example():
+    lacking = []
+    for each in dict.fromkeys(public_names()):
+        text = inspect.getdoc(each) or ""
+        listed = " ".join(re.findall(r"^[\w*][\w*, ]*(?= :|$)", text, re.MULTILINE))
+        names = inspect.signature(each).parameters if inspect.isfunction(each) else ()
+        absent = set(names) - {"self", *re.findall(r"\w+", listed)}
+        if absent or "Examples\n--------\n>>> " not in text:
+            lacking.append((each.__qualname__, absent))
+    assert not lacking

@@ -28,18 +28,25 @@ def compare(
     rng: Any = 0,
     n_jobs: int | None = None,
 ) -> Comparison:
-    """Fit several methods, and score them on held-out rows. Other arguments are as in `kdr`.
+    """Fit several methods, and score them on held-out rows.
 
     The score is the skill of nearest neighbours in a method's scores at forecasting the
     response's distribution, which none of the methods optimises.
 
     Parameters
     ----------
+    formula : str
+    data : DataFrame
+    d : int
+        The number of directions of every method that has so many.
     methods : list of str
-        Any of `sdr`'s, each with its default options. For a censored response the default is
-        KDR, Cox and SIR, and the score is the concordance.
+        Any of `sdr`'s, each with its default options. The default also brings "linear", a
+        ridge regression. For a censored response it is KDR, Cox and SIR,
+        and the score is the concordance.
     n_resamples : int
         For each method's bootstrap stability; 0 leaves it out.
+    weights, subset, group, cluster, order_by, sampling_weights, missing, rng, n_jobs
+        As in `kdr`.
 
     Returns
     -------

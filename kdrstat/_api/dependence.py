@@ -33,6 +33,8 @@ def dependence(
 
     Parameters
     ----------
+    formula : str
+    data : DataFrame
     measure : str
         "hsic" (Tr[G_X G_Y] / n^2), "hsic_unbiased" or "hsic_scaled" (in [0, 1]) without ``|``;
         "normalized" or "trace_difference" with or without it. "auto" is "hsic" without ``|``
@@ -42,6 +44,14 @@ def dependence(
         width on the numbers, times a delta kernel on the factors.
     regularization : float
         eps in G + n eps I, for "normalized" and "trace_difference".
+    standardize : bool
+        Whether numeric columns are centred and scaled first.
+    subset, missing
+        As in `kdr`.
+
+    Returns
+    -------
+    float
 
     Examples
     --------

@@ -50,10 +50,12 @@ def independence_test(
     """Test that the sides of ``"y ~ x1 + x2"`` are independent, or of ``"y ~ x | z"`` given z.
 
     Each side may hold several variables, numeric or categorical. ``"~ a + b + c"`` tests that its
-    terms are mutually independent. Other arguments are as in `kdr`.
+    terms are mutually independent.
 
     Parameters
     ----------
+    formula : str
+    data : DataFrame
     null : {"auto", "permutation", "gamma", "spectral"}
         The null distribution of HSIC. "auto" permutes up to 1,000 rows and wherever events are
         rare; otherwise it is "spectral", or "gamma" for mutual independence. The conditional
@@ -67,6 +69,8 @@ def independence_test(
         Whether numeric columns are centred and scaled before a kernel of `operators` sees them.
     n_resamples : int
         The number of permutations. The conditional test stops early once p is clearly large.
+    subset, cluster, order_by, sampling_weights, missing, rng, n_jobs
+        As in `kdr`.
 
     Returns
     -------

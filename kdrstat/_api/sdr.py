@@ -29,21 +29,28 @@ def sdr(
     n_jobs: int | None = None,
     **options: Any,
 ) -> Fit:
-    """Sufficient dimension reduction by a classical method. Other arguments are as in `kdr`.
+    """Sufficient dimension reduction by a classical method.
 
     Parameters
     ----------
+    formula : str
+    data : DataFrame
+    d : int or "auto"
+        The number of directions.
     method : str
         "sir", "save", "phd" (from residuals), "phdy", "directional", "contour", "mave",
-        "csmave", "gkdr", "lasso_sir" or "kdr"; and "cox" for a censored response.
+        "csmave", "gkdr", "ire", "lasso_sir", "pls", "linear" (ridge regression) or "kdr"; and
+        "cox" for a censored response.
     n_slices : int, or one for each numeric response
-        For "sir", "save" and "directional"; by default max(8, p + 3), as in R's dr. Ties stay in
-        one slice, and classes are slices of their own.
+        For "sir", "save", "ire" and "directional"; by default max(8, p + 3), as in R's dr. Ties
+        stay in one slice, and classes are slices of their own.
     group : column name, expression or vector
         For partial SIR.
     **options
         For "contour": `variant` ("simple" or "general"), `proportion` and `tube_radius`.
         For "gkdr": `bandwidth`, `response_bandwidth`, `regularization` and `standardize`.
+    weights, subset, cluster, order_by, sampling_weights, missing, rng, n_jobs
+        As in `kdr`.
 
     Returns
     -------

@@ -29,10 +29,14 @@ def select_dimension(
     n_jobs: int | None = None,
     **options: Any,
 ) -> Dimension:
-    """How many directions the response needs. Other arguments are as in `kdr` and `sdr`.
+    """How many directions the response needs.
 
     Parameters
     ----------
+    formula : str
+    data : DataFrame
+    method : str
+        Any of `sdr`'s.
     criterion : {"cv", "bootstrap", "ladle", "permutation", "test"}
         The held-out contrast; the bootstrap variability of each subspace; the ladle, for a
         method with a candidate matrix; sequential permutation tests; or the large-sample tests
@@ -43,6 +47,10 @@ def select_dimension(
         For "bootstrap", "ladle" and "permutation".
     max_rows : int
         A larger table is subsampled, except by "test".
+    response_kernel, weights, subset, group, cluster, order_by, sampling_weights, missing, rng, n_jobs
+        As in `kdr`.
+    **options
+        The method's own.
 
     Returns
     -------

@@ -29,14 +29,18 @@ def select_terms(
 
     Each term is tested given those that sparse KDR finds clear, for any link. It assumes that
     few terms matter, and that an inactive one is not a proxy for active ones too faint to be
-    found. Other arguments are as in `kdr`. The result involves no randomness.
+    found. The result involves no randomness.
 
     Parameters
     ----------
+    formula : str
+    data : DataFrame
     d : int or "auto"
         The most directions to look for. "auto" looks for up to 3.
     fdr : float
         The expected share of inactive terms among those selected.
+    response_kernel, weights, subset, group, cluster, order_by, sampling_weights, missing, rng
+        As in `kdr`.
 
     Returns
     -------

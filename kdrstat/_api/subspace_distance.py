@@ -36,10 +36,15 @@ def subspace_distance(a: Any, b: Any, *, metric: str = "frobenius") -> float:
 
     Parameters
     ----------
+    a, b : Fit or (p, d) array
     metric : {"frobenius", "angle", "vector", "trace"}
         The Frobenius norm of the difference between the orthogonal projectors; the largest
         principal angle in degrees; or 1 less the vector or the trace correlation. With unequal
         dimensions, the last three compare the smaller subspace with its image in the larger.
+
+    Returns
+    -------
+    float
 
     Examples
     --------

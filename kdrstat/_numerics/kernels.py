@@ -69,20 +69,51 @@ class _Radial(Kernel):
 
 
 class Gaussian(_Radial):
-    """exp(-|a - b|^2 / bandwidth^2), with no factor 2. "auto" is the median distance."""
+    """The kernel ``exp(-|a - b|^2 / bandwidth^2)``, with no factor 2.
+
+    Parameters
+    ----------
+    bandwidth : float or "auto"
+        "auto" is the median distance between rows.
+
+    Examples
+    --------
+    >>> from kdrstat.operators import Gaussian, gram
+    >>> gram([0, 2], Gaussian(2.0))[0].round(3).tolist()
+    [1.0, 0.368]
+    """
 
     _power, _formula = 2, "exp(-|a - b|^2 / width^2)"
 
 
 class Laplace(_Radial):
-    """exp(-|a - b| / bandwidth), with the Euclidean distance. "auto" is its median."""
+    """The kernel ``exp(-|a - b| / bandwidth)``, with the Euclidean distance.
+
+    Parameters
+    ----------
+    bandwidth : float or "auto"
+        "auto" is the median distance between rows.
+
+    Examples
+    --------
+    >>> from kdrstat.operators import Laplace, gram
+    >>> gram([0, 2], Laplace(1.0))[0].round(3).tolist()
+    [1.0, 0.135]
+    """
 
     _power, _formula = 1, "exp(-|a - b| / width)"
 
 
 @dataclass(frozen=True)
 class Linear(Kernel):
-    """a'b, which sees only linear dependence."""
+    """a'b, which sees only linear dependence.
+
+    Examples
+    --------
+    >>> from kdrstat.operators import Linear, gram
+    >>> gram([2, 3], Linear())[0].round(3).tolist()
+    [4.0, 6.0]
+    """
 
     characteristic: ClassVar[bool] = False
 
@@ -95,7 +126,19 @@ class Linear(Kernel):
 
 @dataclass(frozen=True)
 class Polynomial(Kernel):
-    """(a'b + offset)^degree, which sees moments up to the degree."""
+    """(a'b + offset)^degree, which sees moments up to the degree.
+
+    Parameters
+    ----------
+    degree : int
+    offset : float
+
+    Examples
+    --------
+    >>> from kdrstat.operators import Polynomial, gram
+    >>> gram([1, 2], Polynomial(2))[0].round(3).tolist()
+    [4.0, 9.0]
+    """
 
     degree: int = 2
     offset: float = 1.0
@@ -118,7 +161,14 @@ class Polynomial(Kernel):
 
 @dataclass(frozen=True)
 class Delta(Kernel):
-    """1 for equal rows and 0 for others: the kernel for classes."""
+    """1 for equal rows and 0 for others: the kernel for classes.
+
+    Examples
+    --------
+    >>> from kdrstat.operators import Delta, gram
+    >>> gram(["a", "b", "a"], Delta())[0].round(3).tolist()
+    [1.0, 0.0, 1.0]
+    """
 
     characteristic: ClassVar[bool] = True
 
@@ -134,6 +184,14 @@ class Delta(Kernel):
 class Product(Kernel):
     """The product of kernels, each on its own columns or, without `columns`, on all.
 
+    Parameters
+    ----------
+    kernels : list of kernels
+    columns : list of lists of int, optional
+        For each kernel, the positions of its columns.
+
+    Examples
+    --------
     >>> from kdrstat.operators import Delta, Gaussian, Product
     >>> Product([Gaussian(), Delta()], columns=[[0, 1], [2]]).characteristic
     True

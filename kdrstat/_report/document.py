@@ -137,9 +137,33 @@ class Printable:
         return self.to_html()
 
     def to_html(self) -> str:
-        """An HTML fragment."""
+        """The printed report as an HTML fragment, with all names escaped.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, sdr
+        >>> fit = sdr("Cultivar ~ .", datasets.load("wine"), d=2, method="sir")
+        >>> "<table>" in fit.to_html()
+        True
+        """
         return self._document().html()
 
     def to_latex(self) -> str:
-        """A LaTeX fragment that needs no package."""
+        """The printed report as a LaTeX fragment that needs no package.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, sdr
+        >>> fit = sdr("Cultivar ~ .", datasets.load("wine"), d=2, method="sir")
+        >>> "{tabular}" in fit.to_latex()
+        True
+        """
         return self._document().latex()

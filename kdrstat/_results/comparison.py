@@ -23,7 +23,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison(Printable):
-    """Several methods fitted to the same rows, each known by its name in `methods`."""
+    """Several methods fitted to the same rows, each known by its name in `methods`.
+
+    Attributes
+    ----------
+    table, distances, angles : DataFrame
+    fits : dict
+
+    Examples
+    --------
+    >>> from kdrstat import datasets, sdr
+    >>> fit = sdr("Cultivar ~ .", datasets.load("wine"), d=2, method="sir")
+    >>> result = fit.compare(methods=["save"], n_resamples=0)
+    >>> list(result.fits), result.angles.shape
+    (['sir', 'save'], (2, 2))
+    """
 
     _problem: Problem
     _results: list[MethodResult]
@@ -51,7 +65,24 @@ class Comparison(Printable):
         return pairwise_angles(self._results)
 
     def plot(self, ax: Any = None) -> Any:
-        """Each method's scores, standardised and turned to match the first method's."""
+        """Each method's scores, standardised and turned to match the first method's.
+
+        Parameters
+        ----------
+        ax : array of Axes, optional
+            One for each method. The linear baseline has no panel.
+
+        Returns
+        -------
+        Figure
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, sdr
+        >>> fit = sdr("Cultivar ~ .", datasets.load("wine"), d=2, method="sir")
+        >>> fit.compare(methods=["save"], n_resamples=0).plot().axes[1].get_title()
+        'SAVE'
+        """
         return plot_comparison(self._problem, self._results, ax)
 
     def _document(self) -> Document:

@@ -12,7 +12,22 @@ from kdrstat._report.document import Document, Printable
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Dimension(Printable):
-    """`d` directions, chosen by `criterion`. 0 means that no dependence was found."""
+    """`d` directions, chosen by `criterion`. 0 means that no dependence was found.
+
+    Attributes
+    ----------
+    d : int
+    criterion : str
+    table : DataFrame
+        The criterion for each d from 0 up.
+
+    Examples
+    --------
+    >>> from kdrstat import datasets, sdr
+    >>> fit = sdr("Cultivar ~ .", datasets.load("wine"), d=2, method="sir")
+    >>> fit.select_dimension(criterion="test").d
+    2
+    """
 
     _choice: DimensionChoice
     _formula: str
@@ -31,7 +46,23 @@ class Dimension(Printable):
         return dimension_table(self._choice)
 
     def plot(self, ax: Any = None) -> Any:
-        """The criterion against d, with the choice marked. Returns the axes."""
+        """The criterion against d, with the choice marked.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, sdr
+        >>> fit = sdr("Cultivar ~ .", datasets.load("wine"), d=2, method="sir")
+        >>> fit.select_dimension(criterion="test").plot().get_xlabel()
+        'Number of directions, d'
+        """
         return plot_dimension(self._choice, ax)
 
     def _document(self) -> Document:

@@ -12,7 +12,19 @@ from kdrstat._report.selection import discovery_document, discovery_table
 
 @dataclass(frozen=True, repr=False, eq=False)
 class TermSelection(Printable):
-    """What `select_terms` found."""
+    """What `select_terms` found.
+
+    Attributes
+    ----------
+    selected : list of str
+    table : DataFrame
+
+    Examples
+    --------
+    >>> from kdrstat import select_terms, simulate
+    >>> select_terms("y ~ .", simulate.model_a().data, d=2, fdr=0.01).selected
+    ['x1', 'x2']
+    """
 
     _problem: Problem
     _found: Discoveries

@@ -25,6 +25,20 @@ class Stability(Printable):
 
     Angles and correlations compare scores, so they do not depend on units. Distances compare
     projectors in the predictors' own units, as `subspace_distance` does.
+
+    Attributes
+    ----------
+    table, angles : DataFrame
+    distances : array
+    selection_frequencies : Series
+    n_resamples, n_degenerate : int
+
+    Examples
+    --------
+    >>> from kdrstat import datasets, sdr
+    >>> fit = sdr("Cultivar ~ .", datasets.load("wine"), d=2, method="sir")
+    >>> fit.bootstrap(20).table.index.tolist()
+    ['Dir1', 'Dir1-2']
     """
 
     _problem: Problem
@@ -53,7 +67,25 @@ class Stability(Printable):
         return pd.DataFrame({name: np.degrees(each.angles[:, 0]) for name, each in named.items()})
 
     def radius(self, level: float = 0.95) -> float:
-        """The distance from the fit within which the true subspace lies, at this confidence."""
+        """The distance from the fit within which the true subspace lies, at this confidence.
+
+        Parameters
+        ----------
+        level : float
+            The confidence level.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, sdr
+        >>> fit = sdr("Cultivar ~ .", datasets.load("wine"), d=2, method="sir")
+        >>> resamples = fit.bootstrap(50)
+        >>> resamples.radius(0.5) < resamples.radius(0.95)
+        True
+        """
         return float(quantile(self.distances, proportion("level", level)))
 
     @property
@@ -71,6 +103,23 @@ class Stability(Printable):
 
         They are symmetric, from a quantile of the absolute deviations. Plain percentiles miss a
         dominant loading, which every resample shortens.
+
+        Parameters
+        ----------
+        level : float
+            The confidence level.
+
+        Returns
+        -------
+        DataFrame
+            The columns `lower` and `upper`, by direction and term.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, sdr
+        >>> fit = sdr("Cultivar ~ .", datasets.load("wine"), d=2, method="sir")
+        >>> fit.bootstrap(50).conf_int().shape
+        (26, 2)
         """
         basis = self._solution.basis
         margins = quantile(np.abs(self._bootstrap.deviations), proportion("level", level))
@@ -80,7 +129,23 @@ class Stability(Printable):
         )
 
     def plot(self, ax: Any = None) -> Any:
-        """The distribution of the angles, for each leading subspace. Returns the axes."""
+        """The distribution of the angles, for each leading subspace.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, sdr
+        >>> fit = sdr("Cultivar ~ .", datasets.load("wine"), d=2, method="sir")
+        >>> fit.bootstrap(20).plot().get_xlabel()
+        'Angle to the fitted subspace (degrees)'
+        """
         return angles_plot(self.angles, ax)
 
     def _document(self) -> Document:

@@ -9,7 +9,26 @@ from kdrstat._report.document import Document, Printable
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Summary(Printable):
-    """Prints as a report. Its tables are DataFrames, or None for a part that was left out."""
+    """Prints as a report. Its tables are DataFrames, or None for a part that was left out.
+
+    Attributes
+    ----------
+    performance : DataFrame
+        Held-out measures, as in `CrossValidation.table`.
+    directions : DataFrame
+        Every predictor's loadings, standard errors, standardised loadings and `drop1` p-value.
+    stability, dimension, comparison : DataFrame
+        As the tables of `Stability`, `Dimension` and `Comparison`.
+    notes : tuple of str
+
+    Examples
+    --------
+    >>> from kdrstat import datasets, sdr
+    >>> fit = sdr("Cultivar ~ .", datasets.load("wine"), d=2, method="sir")
+    >>> summary = fit.summary(bootstrap=20, dimension=False, compare=False)
+    >>> summary.stability.shape, summary.comparison
+    ((2, 6), None)
+    """
 
     _report: Document
     _tables: dict[str, pd.DataFrame]
