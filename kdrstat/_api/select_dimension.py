@@ -47,7 +47,9 @@ def select_dimension(
         For "bootstrap", "ladle" and "permutation".
     max_rows : int
         A larger table is subsampled, except by "test".
-    response_kernel, weights, subset, group, cluster, order_by, sampling_weights, missing, rng, n_jobs
+    weights, subset, group, cluster, order_by, sampling_weights, missing
+        As in `kdr`.
+    response_kernel, rng, n_jobs
         As in `kdr`.
     **options
         The method's own.

@@ -21,9 +21,9 @@ class TermSelection(Printable):
 
     Examples
     --------
-    >>> from kdrstat import select_terms, simulate
-    >>> select_terms("y ~ .", simulate.model_a().data, d=2, fdr=0.01).selected
-    ['x1', 'x2']
+    >>> from kdrstat import datasets, select_terms
+    >>> select_terms("LBM ~ Wt + SSF + WCC", datasets.load("ais"), d=1).selected
+    ['Wt', 'SSF']
     """
 
     _problem: Problem
