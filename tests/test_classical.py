@@ -172,8 +172,9 @@ def test_every_method_finds_a_direction_and_has_the_shared_tools(method):
 @pytest.mark.parametrize("method", sorted(METHODS.keys() - {"cox"}))
 def test_integer_weights_equal_repeated_rows(table, method):
     counts = np.random.default_rng(0).integers(0, 4, len(table))
-    repeated = sdr("y ~ .", table.loc[table.index.repeat(counts)], 2, method=method)
-    assert subspace_distance(sdr("y ~ .", table, 2, method=method, weights=counts), repeated) < 1e-8
+    d = 1 if method == "linear" else 2
+    repeated = sdr("y ~ .", table.loc[table.index.repeat(counts)], d, method=method)
+    assert subspace_distance(sdr("y ~ .", table, d, method=method, weights=counts), repeated) < 1e-8
 
 
 def test_copies_of_every_row_do_not_fool_the_tuning(sample):

@@ -149,7 +149,7 @@ def test_the_bank_note_summary_tells_the_truth_about_dir2(notes_fit):
     notes = " ".join(summary.notes)
     assert "Dir1 is stable" in notes and "Dir2 is unstable" in notes
     assert "1 direction predicts held-out rows as well as 2" in notes
-    assert list(summary.comparison.index) == ["kdr", "sir", "save", "phd"]
+    assert list(summary.comparison.index) == ["kdr", "sir", "save", "phd", "linear"]
 
 
 def test_a_large_summary_scales_from_a_subsample_and_says_so():

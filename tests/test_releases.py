@@ -16,6 +16,8 @@ FITS = [
     for stored in STORED
     for name, (fit, expected) in stored["fits"].items()
 ]
+# A summary's number of resamples follows the size of the problem.
+BETTER_DEFAULTS = {("bootstrap", "200"): "'auto'"}
 
 
 def assert_same_answers(found, expected):
@@ -59,7 +61,9 @@ def _is_still_offered(released, current):
     return (
         [each[0] for each in current[: len(positional)]] == [each[0] for each in positional]
         and all(
-            name in kinds and kinds[name][0] == kind and default in (None, kinds[name][1])
+            name in kinds
+            and kinds[name][0] == kind
+            and BETTER_DEFAULTS.get((name, default), default) in (None, kinds[name][1])
             for name, kind, default in released
         )
         and all(

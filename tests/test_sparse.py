@@ -119,11 +119,11 @@ def test_the_bootstrap_selects_again(sparse_fit):
 def test_reports_show_the_kept_terms_and_count_the_rest(sparse_fit):
     summary = sparse_fit.summary(bootstrap=0, dimension=False, compare=False)
     text = " ".join(str(summary).split())
-    assert "Terms: 3 of 200 kept" in text and "other 197 columns have loadings of 0" in text
+    assert "Terms: 3 of 200 kept" in text and "197 more columns have loadings of 0" in text
     assert "x4 " not in text and "conditional on each term's having been kept" in text
     ax = sparse_fit.plot("loadings")
     assert [tick.get_text() for tick in ax.get_yticklabels()] == ["x1", "x2", "x3"]
-    assert "197 more" in ax.get_title() + ax.get_title("left")
+    assert "197 more" in ax.get_ylabel()
 
 
 def test_intervals_and_tests_allow_for_the_selection(sparse_fit):

@@ -94,7 +94,9 @@ def test_the_keys_of_the_stored_form_are_pinned(table):
     """A change here needs a new format and a migration, once this format is released."""
     table["f"] = np.where(table["x1"] > 0, "high", "low")
     (state,) = kdr("y + f ~ x1 + x2 | x3", table, order_by="x4").__reduce__()[1]
-    assert keys_of(state) == set((REFERENCE / "keys_format_2.txt").read_text().split())
+    (of_number,) = kdr("y ~ x1 + x2 | x3", table, 1).__reduce__()[1]
+    keys = keys_of(state) | keys_of(of_number["distribution"], "distribution.")
+    assert keys == set((REFERENCE / "keys_format_2.txt").read_text().split())
 
 
 def test_a_tuned_constant_cannot_change_what_a_stored_fit_means(monkeypatch):

@@ -27,6 +27,9 @@ from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._numerics.arrays import Floats
 from kdrstat.exceptions import KdrstatError
 
+# The budget is in resamples times n p d^2, and is worth several seconds.
+_LEAST_RESAMPLES, _MOST_RESAMPLES, _RESAMPLING_BUDGET = 50, 200, 500_000
+
 
 @dataclass
 class Analysis:
@@ -34,6 +37,7 @@ class Analysis:
 
     bootstrap: Bootstrap | None = None
     errors: Floats | None = None  # of the loadings
+    freedom: Floats | None = None  # of the sandwich's errors
     term_pvalues: Floats | None = None
     dimension: DimensionChoice | None = None
     sufficiency: SufficiencyResult | None = None
@@ -75,7 +79,12 @@ def tests_of_groups(
 
 
 def affordable_resamples(solution: Solution) -> int:
-    return 50
+    """Fewer of a larger problem, unless the standard errors rest on them."""
+    if not solution.sandwich:
+        return _MOST_RESAMPLES
+    n, p = solution.data.x.shape
+    count = _RESAMPLING_BUDGET // (n * p * solution.d**2)
+    return int(np.clip(count - count % _LEAST_RESAMPLES, _LEAST_RESAMPLES, _MOST_RESAMPLES))
 
 
 def analyse(
@@ -95,7 +104,7 @@ def analyse(
             found.bootstrap = bootstrap(solution, n_resamples, seed, n_jobs, QUICK_ROWS)
             found.errors = found.bootstrap.standard_errors
     if solution.sandwich:
-        found.errors = loading_errors(solution, seed)[0]
+        found.errors, found.freedom = loading_errors(solution, seed)
     if solution.d:
         with suppress(KdrstatError):
             found.term_pvalues = calibrated_pvalues(tests_of_terms(solution, quick=True))

@@ -67,7 +67,7 @@ def _judged(validation: Validation, candidates: list[Candidate], judging: Candid
     if is_faint or (data.response.noise_floor and choice.d != _choose(losses, data).d):
         validation.in_folds = True
         return _judged(validation, candidates, judging)
-    return choice._replace(in_folds=False)
+    return Choice(choice.d, choice.columns | {"informative": supported}, in_folds=False)
 
 
 def held_out_dimension(

@@ -16,9 +16,8 @@ _CRITERIA = {
     "cv": (
         "contrast",
         "Held-out contrast, relative to d = 0",
-        "Held-out contrast relative to d = 0, {how}. The smallest {kind} whose excess "
-        "over the best is within its standard error, or negligible, is chosen; or a larger one, if "
-        "the squared error of a numeric response needs it by the same rule.",
+        "Held-out loss (KDR's contrast{also}) relative to d = 0, {how}. The smallest d whose "
+        "excess over the best is within its standard error, or negligible, is chosen.",
     ),
     "bootstrap": (
         "variability",
@@ -38,13 +37,6 @@ _CRITERIA = {
         "Large-sample tests of d against more. The first d not rejected at 5% is chosen, by the "
         "general p-value where there is one.",
     ),
-}
-_HELD_OUT = {
-    True: {"how": "refitted in 5 folds", "kind": "d"},
-    False: {
-        "how": "by approximate leave-one-out",
-        "kind": "d whose directions all stand out from noise, and",
-    },
 }
 _COLUMNS = {
     "contrast": ("contrast", ".3f"),
@@ -76,9 +68,13 @@ def plot_dimension(choice: DimensionChoice, ax: Any) -> Any:
 
 def dimension_section(choice: DimensionChoice) -> Section:
     table = dimension_table(choice)
-    marked = table.assign(chosen=np.where(table["chosen"], "chosen", ""))
+    others = np.where(table.get("informative", True), "", "fits noise")
+    marked = table.assign(chosen=np.where(table["chosen"], "chosen", others))
     rows = f" Computed on a subsample of {choice.subsample:,} rows." if choice.subsample else ""
-    rule = _CRITERIA[choice.criterion][2].format(**_HELD_OUT[choice.in_folds])
+    rule = _CRITERIA[choice.criterion][2].format(
+        how="refitted in 5 folds" if choice.in_folds else "by approximate leave-one-out",
+        also=", and the squared error" if "squared_error" in table else "",
+    )
     return section("Dimension", rule + rows, marked, _COLUMNS)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-_WIDTH = 96
+_WIDTH, _LONGEST_LABEL = 96, 32
 _LATEX = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#{}"}
     | {mark: f"{{{mark}}}" for mark in "[]*"}
@@ -23,6 +23,10 @@ class Section:
     title: str
     caption: str
     cells: list[list[str]]  # the header, then the rows; each starts with its label
+
+    @property
+    def fits_page(self) -> bool:
+        return max(map(len, _aligned(self.cells))) <= _WIDTH
 
 
 def shortened(name: str, width: int) -> str:
@@ -68,6 +72,9 @@ def _wrapped(text: str, first: str = "", later: str = "") -> str:
 
 
 def _aligned(cells: list[list[str]]) -> list[str]:
+    labels = [shortened(row[0], _LONGEST_LABEL) for row in cells]
+    if len(set(labels)) == len(labels):
+        cells = [[label, *row[1:]] for label, row in zip(labels, cells, strict=True)]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     return [
         "  ".join(["", label.ljust(first), *map(str.rjust, row, widths)]).rstrip()

@@ -9,10 +9,10 @@ from kdrstat._design.blueprint import Blueprint
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.term_tests import calibrated_pvalues, holm
 from kdrstat._methods.model import TestRow
-from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._report.document import Section, section
 
-_MOST_PRINTED = 30
+_MOST_PRINTED, _LARGEST, _FEW_DEGREES = 16, 10, 20
 
 
 def direction_names(d: int) -> list[str]:
@@ -60,30 +60,61 @@ def loadings_table(
     return table
 
 
-def dropped_caption(kept: np.ndarray) -> str:
-    return "" if kept.all() else f" The other {(~kept).sum():,} columns have loadings of 0."
+def printed_rows(blueprint: Blueprint, solution: Solution) -> tuple[Ints, str]:
+    """The columns that a report lists, and what it says of the others."""
+    rows, caption = np.arange(len(blueprint.names)), ""
+    if solution.model.kept is not None:
+        rows = np.flatnonzero(blueprint.padded(solution.kept_columns))
+        if dropped := len(blueprint.names) - len(rows):
+            caption = f" {dropped:,} more columns have loadings of 0."
+    if len(rows) > _MOST_PRINTED:
+        caption = f" The {_LARGEST} largest of {len(rows):,} are shown.{caption}"
+        sizes = np.abs(blueprint.padded(solution.standardized)[rows]).max(axis=1)
+        rows = np.sort(rows[np.argsort(-sizes, kind="stable")[:_LARGEST]])
+    return rows, caption
 
 
-def loadings_section(blueprint: Blueprint, solution: Solution, table: pd.DataFrame) -> Section:
-    looks: dict[str, tuple[str, str]] = {}
-    terms, caption = blueprint.term_of_column, "Loadings in own units"
-    for name in direction_names(solution.d):
-        looks |= {name: (name, "loading"), f"{name}_se": ("se", "loading")}
-        looks[f"{name}_std"] = ("std", ".3f")
+def directions_section(blueprint: Blueprint, solution: Solution) -> Section:
+    rows, caption = printed_rows(blueprint, solution)
+    table = by_predictor(blueprint, solution.basis).iloc[rows]
+    return section("Directions", caption.strip(), table, {n: (n, "loading") for n in table})
+
+
+def _test_caption(solution: Solution, freedom: Floats | None) -> str:
+    caption = " p tests that the whole term can be left out"
+    caption += " of every direction." if solution.d > 1 else "."
+    if freedom is not None and (least := freedom.min(initial=np.inf)) < _FEW_DEGREES:
+        caption += (
+            f" It allows for loading / se having as few as {least:.0f} degrees of freedom, "
+            "since a few rows carry much of the information."
+        )
+    return caption
+
+
+def loadings_section(
+    blueprint: Blueprint, solution: Solution, table: pd.DataFrame, freedom: Floats | None
+) -> Section:
+    """With only the standardised loadings, if all would not fit across a page."""
+    (rows, others), names = printed_rows(blueprint, solution), direction_names(solution.d)
+    table, test, looks = table.iloc[rows], "", {"drop_pvalue": ("p", "p")}
+    if "drop_pvalue" in table:
+        if freedom is not None:
+            freedom = blueprint.padded(freedom, np.inf)[rows, : solution.model.n_determined]
+        test = _test_caption(solution, freedom)
+        is_first = np.diff(blueprint.term_of_column[rows], prepend=-1) != 0
+        table = table.assign(drop_pvalue=table["drop_pvalue"].astype(object).where(is_first, ""))
+    every: dict[str, tuple[str, str]] = {}
+    for name in names:
+        every |= {name: (name, "loading"), f"{name}_se": ("se", "loading")}
+        every[f"{name}_std"] = ("std", ".3f")
+    caption = "Loadings in own units"
     if "Dir1_se" in table:
         caption += f" with {'sandwich' if solution.sandwich else 'bootstrap'} standard errors"
     caption += ", and per standard deviation (std)."
-    if solution.model.kept is not None:
-        kept = blueprint.padded(solution.kept_columns).astype(bool)
-        caption += dropped_caption(kept)
-        table, terms = table[kept], terms[kept]
-    if len(table) > _MOST_PRINTED:
-        caption += f" The largest {_MOST_PRINTED} of {len(table)} rows are shown."
-        sizes = np.abs(table.filter(like="_std")).max(axis=1)
-        largest = (sizes.rank(ascending=False, method="first") <= _MOST_PRINTED).to_numpy()
-        table, terms = table[largest], terms[largest]
-    if "drop_pvalue" in table:
-        caption += " p tests that the whole term can be left out."
-        is_first = np.diff(terms, prepend=-1) != 0
-        table = table.assign(drop_pvalue=table["drop_pvalue"].astype(object).where(is_first, ""))
-    return section("Directions", caption, table, looks | {"drop_pvalue": ("p", "p")})
+    whole = section("Directions", caption + others + test, table, every | looks)
+    if solution.d <= 2 or whole.fits_page:
+        return whole
+    caption = "Loadings per standard deviation; tidy() has own units and standard errors."
+    standardised = {f"{name}_std": (name, ".3f") for name in names}
+    test = test and _test_caption(solution, None)
+    return section("Directions", caption + others + test, table, standardised | looks)

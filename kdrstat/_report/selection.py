@@ -38,7 +38,7 @@ def selection_notes(solution: Solution) -> list[str]:
     errors = "include the shrinkage's bias" if solution.sandwich else "redo the selection"
     return [
         f"Some of the kept terms may be inactive: select_terms() controls that. Standard errors "
-        f"{errors}, and p-values are given the clear terms alone."
+        f"{errors}, and p-values are given only the significant terms."
     ]
 
 
@@ -60,7 +60,7 @@ def discovery_document(problem: Problem, found: Discoveries) -> Document:
     count = f"{len(chosen):,} of {len(table):,} terms at a false discovery rate of {found.fdr:g}"
     if chosen.empty:
         return Document(title, [f"Selected: {count}"], notes=["No term stands out from noise."])
-    caption = "Each is tested given the other clear terms, and adjusted by Benjamini and Hochberg."
+    caption = "Each is tested given the other significant terms, and adjusted by Benjamini and Hochberg."
     if len(chosen) > _MOST_PRINTED:
         caption += f" The strongest {_MOST_PRINTED} are shown."
     looks = {

@@ -8,8 +8,8 @@ from kdrstat._inference.refits import QUICK_ROWS
 from kdrstat._inference.solution import Solution
 from kdrstat._report.comparison import comparison_notes, comparison_section, comparison_table
 from kdrstat._report.dimension import dimension_notes, dimension_section, dimension_table
-from kdrstat._report.document import Document, section
-from kdrstat._report.loadings import by_predictor, dropped_caption, loadings_section, loadings_table
+from kdrstat._report.document import Document
+from kdrstat._report.loadings import directions_section, loadings_section, loadings_table
 from kdrstat._report.notes import fit_notes, fit_title, header, support_notes
 from kdrstat._report.performance import performance_section, performance_table
 from kdrstat._report.selection import selection_notes
@@ -19,15 +19,10 @@ _PART_NAMES = {"dimension": "choice of d"}
 
 
 def fit_document(problem: Problem, solution: Solution, d_was_chosen: bool) -> Document:
-    directions = by_predictor(problem.blueprint, solution.basis)
-    looks, caption = {name: (name, "loading") for name in directions}, ""
-    if solution.model.kept is not None:
-        kept = directions.any(axis=1).to_numpy()
-        directions, caption = directions[kept], dropped_caption(kept).strip()
     return Document(
         fit_title(problem, solution),
         header(problem, solution, d_was_chosen),
-        [section("Directions", caption, directions, looks)] if solution.d else [],
+        [directions_section(problem.blueprint, solution)] if solution.d else [],
         fit_notes(problem, solution),
     )
 
@@ -78,7 +73,8 @@ def summary_document(
     if found.performance:
         sections.append(performance_section(tables["performance"]))
     if solution.d:
-        sections.append(loadings_section(problem.blueprint, solution, tables["directions"]))
+        table = tables["directions"]
+        sections.append(loadings_section(problem.blueprint, solution, table, found.freedom))
     notes += selection_notes(solution)
     if found.bootstrap:
         sections.append(stability_section(found.bootstrap))

@@ -41,7 +41,7 @@ class Inferring(Fitted):
         Parameters
         ----------
         bootstrap : int or "auto"
-            The number of resamples. "auto" takes 200 of a small problem, and 50 of a large one.
+            The number of resamples. For KDR, "auto" falls from 200 to 50 as n, p and d grow.
         dimension : bool
             Whether to cross-validate d, and test that the directions suffice.
         compare : bool
