@@ -1,6 +1,7 @@
 """Whether intervals, tests and the choice of d hold their levels, over many samples.
 
-python benchmarks/calibration.py [radius] [intervals] [dimension] [criteria] [classical]
+python benchmarks/calibration.py [radius] [quick_radius] [intervals] [dimension] [criteria]
+    [classical]
 """
 
 from functools import partial
@@ -18,6 +19,7 @@ MODELS = (
     | {
         "A tau=0.4, n = 200": partial(STANDARD["A tau=0.4"], n=200),
         "product, n = 500": partial(STANDARD["product"], n=500),
+        "mean and spread, n = 500": partial(STANDARD["mean and spread"], n=500),
         "linear, n = 30": partial(FURTHER["linear"], n=30, p=4),
         "A tau=0.4, n = 40": partial(STANDARD["A tau=0.4"], n=40),
         "weak line": WEAK_LINE,
@@ -64,6 +66,18 @@ def _radius(model, seed):
 
 def radius():
     tabulate(_radius, [A, "B a=0.5", "ring"], 70)
+
+
+def _quick_radius(model, seed):
+    sample, fit = _fitted(model, seed)
+    radius = fit.summary(dimension=False, compare=False).stability["radius_95"].iloc[-1]
+    return {"95% radius covers": subspace_distance(fit, sample.basis) <= radius}
+
+
+def quick_radius():
+    tabulate(
+        _quick_radius, ["product, n = 500", "mean and spread, n = 500", "three directions"], 100
+    )
 
 
 def _rejections(fit, sample):
@@ -148,7 +162,7 @@ def _partial_sir(seed):
 
 
 def classical():
-    cases = {"sir": "notched cube", "save": "B a=0.0", "phd": "ring"}
+    cases = {"sir": "notched cube", "ire": "A tau=0.4, n = 200", "save": "B a=0.0", "phd": "ring"}
     rows = {
         f"{method}, {name}": replicate(partial(_classical, method, MODELS[name]), 100)
         .mean()
@@ -162,4 +176,4 @@ def classical():
 
 
 if __name__ == "__main__":
-    main(radius, intervals, dimension, criteria, classical)
+    main(radius, quick_radius, intervals, dimension, criteria, classical)

@@ -240,3 +240,11 @@ def test_the_corrected_coordinate_test_holds_its_level_with_many_slices():
     tests = pd.DataFrame([sdr("y ~ .", t, 1, method="sir").drop1().loc["x3"] for t in tables])
     rejected = (tests <= 0.05).mean()
     assert 0.02 < rejected["pvalue_corrected"] < 0.08 and rejected["pvalue"] > 0.3
+
+
+def test_a_level_that_one_fold_lacks_does_not_stop_cross_validation():
+    plain = with_response(normal_table(0, 200, 3), "x1 + x2 + e")
+    table = plain.assign(f=["rare", *["a", "b"] * 99, "a"])
+    fits = [sdr("y ~ .", each, method="sir") for each in (table, plain)]
+    explained = [fit.cross_validate().table.at["R^2", "estimate"] for fit in fits]
+    assert fits[0].d == fits[1].d == 1 and explained[0] == pytest.approx(explained[1], abs=0.05)

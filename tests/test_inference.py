@@ -202,3 +202,12 @@ def test_a_direction_too_faint_for_the_subsample_is_not_dismissed():
     fit = kdr("y ~ .", with_response(normal_table(0, 40_000, 6), "0.04 * x1 + e"), 1)
     notes = " ".join(fit.summary(bootstrap=10, compare=False).notes)
     assert "Dir1 is unstable in the subsample" in notes and "Any dependence is faint" in notes
+
+
+@pytest.mark.parametrize(("link", "d"), [("x1 + 0.5 * x2 + e", 1), ("x1 + e", 2)])
+def test_resamples_that_keep_the_tuning_move_as_far_as_whole_refits(link, d):
+    fit = kdr("y ~ .", with_response(normal_table(0, 520, 20), link), d)
+    quick = fit.summary(dimension=False, compare=False)
+    assert "keep the tuning" in " ".join(str(quick).split())
+    ratios = quick.stability["median_angle"] / fit.bootstrap(8).table["median_angle"]
+    assert ratios.between(0.7, 1.5).all()

@@ -120,7 +120,7 @@ def test_the_measures_of_classes_match_scikit_learn(wine):
 
 def test_held_out_rows_are_unseen():
     table = with_response(normal_table(5, 60, 40), "e")
-    fit = sdr("y ~ .", table, 1, method="sir")
+    fit = sdr("y ~ .", table, 1, method="sir", n_slices=2)
     held_out = fit.cross_validate()
     assert abs(held_out.scores["Dir1"].corr(table["y"])) < 0.3
     assert abs(fit.scores["Dir1"].corr(table["y"])) > 0.6

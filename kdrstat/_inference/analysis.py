@@ -78,13 +78,21 @@ def tests_of_groups(
     return rows
 
 
-def affordable_resamples(solution: Solution) -> int:
+def _affordable_resamples(solution: Solution) -> int:
     """Fewer of a larger problem, unless the standard errors rest on them."""
     if not solution.sandwich:
         return _MOST_RESAMPLES
     n, p = solution.data.x.shape
     count = _RESAMPLING_BUDGET // (n * p * solution.d**2)
-    return int(np.clip(count - count % _LEAST_RESAMPLES, _LEAST_RESAMPLES, _MOST_RESAMPLES))
+    return min(count - count % _LEAST_RESAMPLES, _MOST_RESAMPLES)
+
+
+def _may_keep_tuning(solution: Solution) -> bool:
+    """In resamples: if no terms are selected, and the fit is nearly linear in the rows."""
+    data, estimator = solution.data, solution.estimator
+    is_linear = estimator.method.can_leave_out
+    is_plain = solution.model.kept is None and not data.response.is_censored
+    return bool(is_plain and is_linear and is_linear(data, **estimator.options))
 
 
 def analyse(
@@ -98,10 +106,21 @@ def analyse(
     n_jobs: Any,
 ) -> Analysis:
     found, data, n_jobs = Analysis(), solution.data, checked_jobs(n_jobs)
-    n_resamples = affordable_resamples(solution) if n_resamples is None else n_resamples
+    refits, keeps_tuning = None, False
+    if n_resamples is None:
+        affordable = _affordable_resamples(solution)
+        keeps_tuning = not affordable and _may_keep_tuning(solution)
+        n_resamples = affordable or _LEAST_RESAMPLES
+    if solution.d and (compare or keeps_tuning):
+        # The comparison gives the reason for a failure.
+        with suppress(KdrstatError):
+            part = data.validation_sample(QUICK_ROWS)
+            refits = Refits.of(solution.estimator, part, solution.d, seed, n_jobs)
     if solution.d and n_resamples:
         with found.attempting("bootstrap"):
-            found.bootstrap = bootstrap(solution, n_resamples, seed, n_jobs, QUICK_ROWS)
+            found.bootstrap = bootstrap(
+                solution, n_resamples, seed, n_jobs, QUICK_ROWS, refits if keeps_tuning else None
+            )
             found.errors = found.bootstrap.standard_errors
     if solution.sandwich:
         found.errors, found.freedom = loading_errors(solution, seed)
@@ -121,11 +140,8 @@ def analyse(
         with suppress(KdrstatError):
             found.sufficiency = sufficiency_test(data, solution.model, QUICK_ROWS)
     if solution.d and compare:
-        refits, part = None, data.validation_sample(QUICK_ROWS)
-        # The comparison gives the reason for a failure.
         with suppress(KdrstatError):
-            refits = Refits.of(solution.estimator, part, solution.d, seed, n_jobs)
-            found.performance = performance(refits)
+            found.performance = performance(refits) if refits else None
         with found.attempting("comparison"):
             estimators = estimators_named(DEFAULT_METHODS, data, solution.estimator)
             found.comparison = compare_methods(

@@ -10,11 +10,12 @@ import numpy as np
 from kdrstat._checks import warn, whole_number
 from kdrstat._inference.geometry import Geometry
 from kdrstat._inference.parallel import run_tasks
+from kdrstat._inference.refits import Refits
 from kdrstat._inference.solution import Solution
 from kdrstat._methods.model import Refitter
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.subspace import principal_angles, projector_distance
-from kdrstat._sample.design import Draw
+from kdrstat._sample.design import N_FOLDS, Draw
 from kdrstat._sample.responses import Response
 from kdrstat._sample.terms import Terms
 from kdrstat.exceptions import KdrstatError
@@ -60,6 +61,11 @@ def resampled_bases(
     return np.array(kept)
 
 
+def _tilt(geometry: Geometry, bases: Floats, basis: Floats) -> float:
+    """The tangent of the root mean square angle."""
+    return float(np.tan(np.radians(np.sqrt((geometry.angle(bases, basis) ** 2).mean())))) + 1e-12
+
+
 class Movement(NamedTuple):
     """Of one leading subspace, in each resample."""
 
@@ -80,16 +86,21 @@ class Bootstrap:
     n_degenerate: int
     frequencies: Floats  # for each term, the share of the resamples in which it has a loading
     table_bases: Floats | None = None  # for a subsample: moved only as far as the table's would
+    # If the resamples kept the tuning: for each leading subspace, the tangent that refits show.
+    least_tilts: list[float] | None = None
 
-    def _movement(self, bases: Floats, k: int) -> Movement:
+    def _movement(self, bases: Floats, k: int, least_tilt: float = 0.0) -> Movement:
         bases, fitted = bases[:, :, :k], self.basis[:, :k]
+        if least_tilt and (factor := least_tilt / _tilt(self.geometry, bases, fitted)) > 1:
+            bases = self.geometry.tilted(bases, fitted, factor)
         angles = principal_angles(self.geometry.as_scores(bases), self.geometry.as_scores(fitted))
         return Movement(angles, projector_distance(bases, fitted), bases)
 
     @cached_property
     def movements(self) -> list[Movement]:
         """Of the first direction, the first two, and so on."""
-        found = [self._movement(self.bases, k + 1) for k in range(self.basis.shape[1])]
+        tilts = self.least_tilts or [0.0] * self.basis.shape[1]
+        found = [self._movement(self.bases, k + 1, tilt) for k, tilt in enumerate(tilts)]
         if self.table_bases is None:
             return found
         # A direction that is not determined does not settle as n grows.
@@ -119,21 +130,44 @@ def _filled(bases: Floats, solution: Solution, seed: int) -> Floats:
     return np.where(bases.any(axis=1, keepdims=True), bases, draws)
 
 
+def _jackknife_tilts(solution: Solution, refits: Refits) -> list[float]:
+    """A fit to m of n rows differs from the whole fit with a variance that goes as 1/m - 1/n."""
+    bases, share = np.array([each.basis for each in refits.models]), len(refits.data)
+    factor = (N_FOLDS / (N_FOLDS - 1) - share / len(solution.data)) ** -0.5
+    return [
+        factor * _tilt(solution.geometry, bases[:, :, :k], solution.basis[:, :k])
+        for k in range(1, solution.d + 1)
+    ]
+
+
 def bootstrap(
-    solution: Solution, n_resamples: int, seed: int, n_jobs: Any, max_rows: int | None = None
+    solution: Solution,
+    n_resamples: int,
+    seed: int,
+    n_jobs: Any,
+    max_rows: int | None = None,
+    refits: Refits | None = None,
 ) -> Bootstrap:
-    """Beyond `max_rows`, the resamples of a subsample stand in for the table's."""
+    """Beyond `max_rows`, the resamples of a subsample stand in for the table's.
+
+    With `refits` in folds, the resamples keep the fit's tuning, and are widened to match those.
+    """
     solution.require_directions("resample")
     n_resamples = whole_number("n_resamples", n_resamples, 2)
     part = solution.data
     if max_rows and len(part) > max_rows:
         part = part.drawn(part.design.subsample(max_rows, solution.model.misfits(part)))
     refit, design = solution.estimator.refitter(part, solution.model), part.design
+    warm = solution.model.warm_refitter(part) if refits or design.is_subsample else None
     run = partial(resampled_bases, response=part.response, seed=seed, n_jobs=n_jobs)
     count = min(n_resamples, _PROBING_RESAMPLES) if design.is_subsample else n_resamples
-    bases = run(refit, draw=design.resample, n_resamples=count)
+    bases = run(warm if refits and warm else refit, draw=design.resample, n_resamples=count)
+    if refits:
+        bases[:, :, solution.model.n_determined :] = 0
     filled, frequencies = _filled(bases, solution, seed), _frequencies(bases, part.terms)
     found = Bootstrap(solution.geometry, solution.basis, filled, count - len(bases), frequencies)
+    if refits:
+        found = replace(found, least_tilts=_jackknife_tilts(solution, refits))
     if found.n_degenerate > count / 10:
         warn(
             f"{found.n_degenerate} of {count} resamples were degenerate and are left "
@@ -141,7 +175,7 @@ def bootstrap(
         )
     if not design.is_subsample:
         return found
-    refit = solution.model.warm_refitter(part) or refit
+    refit = warm or refit
     own = solution.geometry.presented(refit(Draw(np.arange(len(part)), design.as_whole_table())))
     scaled = run(refit, draw=design.table_resample, n_resamples=n_resamples)
     return replace(found, basis=own, table_bases=scaled)

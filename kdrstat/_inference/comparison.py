@@ -42,7 +42,8 @@ def estimators_named(
     if isinstance(methods, str) or not isinstance(methods, Sequence) or not methods:
         raise KdrstatError("methods must be a list of names, such as ['kdr', 'sir', 'save'].")
     names = dict.fromkeys(one_of("Each method", name, METHODS) for name in methods)
-    others = [Estimator(name) for name in names if own is None or name != own.name]
+    columns = own.predictor_names if own else ()
+    others = [Estimator(name, {}, columns) for name in names if own is None or name != own.name]
     return others if own is None else [own, *others]
 
 

@@ -78,3 +78,8 @@ class Geometry:
         axes, others = orthonormal(reference), orthonormal(scores)
         left, _, right = np.linalg.svd(others.mT @ axes, full_matrices=False)
         return bases @ (np.linalg.pinv(scores) @ others @ left @ right @ (axes.T @ reference))
+
+    def tilted(self, bases: Floats, directions: Floats, factor: float) -> Floats:
+        """Spans further from the directions': the tangents of their angles times the factor."""
+        within = np.linalg.pinv(self.as_scores(directions)) @ self.as_scores(bases)
+        return factor * bases + (1 - factor) * directions @ within

@@ -42,8 +42,9 @@ class Split:
 
     def model(self, candidate: Candidate, train: Observations) -> Model:
         if candidate.key not in self.models:
-            rough = self.held is not None or train.design.is_subsample
-            self.models[candidate.key] = candidate.estimator.fit(train, candidate.d, rough)
+            is_part = self.held is not None or train.design.is_subsample
+            fit = candidate.estimator.fit_fold if is_part else candidate.estimator.fit
+            self.models[candidate.key] = fit(train, candidate.d)
         return self.models[candidate.key]
 
 

@@ -29,7 +29,7 @@ def _training(data: Observations, held: np.ndarray) -> Observations:
 
 def _fit(estimator: Estimator, data: Observations, d: int, held: np.ndarray) -> Model:
     try:
-        return estimator.fit(_training(data, held), d, rough=True)
+        return estimator.fit_fold(_training(data, held), d)
     except np.linalg.LinAlgError as error:
         raise KdrstatError(f"The fit without one fold failed: {error}. Use more rows.") from None
 

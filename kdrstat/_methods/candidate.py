@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from kdrstat._checks import refuse_beyond_limits, refuse_beyond_memory
 from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats, Ints, row_products
 from kdrstat._numerics.chisquare import covariance_weights
+from kdrstat._numerics.moments import centred
 from kdrstat._numerics.subspace import complement, orthonormal
 from kdrstat._numerics.whitening import column_scales, principal_axes, whitening
 from kdrstat._sample.observations import Observations
@@ -62,6 +64,11 @@ def _collinear_columns(x: Floats, weights: Floats) -> Ints:
     axes = principal_axes(x, weights, column_scales(x, weights))[1]
     involvement = 1 - (axes**2).sum(axis=1)
     return np.flatnonzero(involvement > _LEAST_INVOLVEMENT)
+
+
+def independent_columns(data: Observations) -> Ints:
+    x = centred(data.x, data.weights) / column_scales(data.x, data.weights)
+    return np.sort(scipy.linalg.qr(x, mode="r", pivoting=True)[1][: data.rank])
 
 
 def sphere(data: Observations) -> Sphered:

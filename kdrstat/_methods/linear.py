@@ -31,7 +31,7 @@ def check_request(data: Observations, d: int) -> None:
 
 def most_directions(data: Observations) -> tuple[int, str]:
     count = data.response.values.shape[1] + len(np.unique(data.response.codes)) - 1
-    return count, f"a linear model of this response has {count} direction{'s' if count > 1 else ''}"
+    return count, f"ridge regression has {count} direction{'s' if count > 1 else ''} here"
 
 
 def ridge(data: Observations, d: int) -> Model:

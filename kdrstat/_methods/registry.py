@@ -233,6 +233,17 @@ class Estimator:
         except candidate.CollinearityError as error:
             raise error.of(error.columns, error.place, self.predictor_names) from None
 
+    def fit_fold(self, data: Observations, d: int) -> Model:
+        """Rows that lack a rare level cannot determine every column, so some get loadings of 0."""
+        try:
+            return self.fit(data, d, rough=True)
+        except candidate.CollinearityError:
+            columns = candidate.independent_columns(data)
+        reduced, d = data.with_predictors(data.x[:, columns]), min(d, len(columns))
+        basis = np.zeros((data.x.shape[1], d))
+        basis[columns] = replace(self, predictor_names=()).fit(reduced, d, rough=True).basis
+        return Model(basis)
+
     def holding(self, model: Model) -> "Estimator":
         """With the options that the model tuned now fixed."""
         held = self.method.held_in_refits

@@ -30,7 +30,11 @@ def _note(result: MethodResult) -> str:
         return f"{label} has no score. {result.failure}"
     if not solution.model.converged:
         return f"{label} did not converge."
-    return f"{result.shortfall}, and is shown with d = {solution.d}." if result.shortfall else ""
+    if not result.shortfall or result.estimator.name == BASELINE:
+        return ""
+    return (
+        f"{result.shortfall[0].upper()}{result.shortfall[1:]}, and is shown with d = {solution.d}."
+    )
 
 
 def comparison_table(results: list[MethodResult]) -> pd.DataFrame:
@@ -52,7 +56,13 @@ def comparison_table(results: list[MethodResult]) -> pd.DataFrame:
 
 
 def comparison_notes(results: list[MethodResult]) -> list[str]:
-    return [note for note in map(_note, results) if note]
+    """Methods that fail for the same reason share a note."""
+    notes = []
+    for each in results:
+        alike = [r.estimator.method.label for r in results if r.failure == each.failure != ""]
+        shared = f"{', '.join(alike)} have no score. {each.failure}"
+        notes.append(shared if len(alike) > 1 else _note(each))
+    return [note for note in dict.fromkeys(notes) if note]
 
 
 def comparison_section(title: str, results: list[MethodResult], table: pd.DataFrame) -> Section:

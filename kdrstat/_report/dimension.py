@@ -68,7 +68,7 @@ def plot_dimension(choice: DimensionChoice, ax: Any) -> Any:
 
 def dimension_section(choice: DimensionChoice) -> Section:
     table = dimension_table(choice)
-    others = np.where(table.get("informative", True), "", "fits noise")
+    others = np.where(table.get("informative", True), "", "not significant")
     marked = table.assign(chosen=np.where(table["chosen"], "chosen", others))
     rows = f" Computed on a subsample of {choice.subsample:,} rows." if choice.subsample else ""
     rule = _CRITERIA[choice.criterion][2].format(

@@ -60,7 +60,9 @@ def discovery_document(problem: Problem, found: Discoveries) -> Document:
     count = f"{len(chosen):,} of {len(table):,} terms at a false discovery rate of {found.fdr:g}"
     if chosen.empty:
         return Document(title, [f"Selected: {count}"], notes=["No term stands out from noise."])
-    caption = "Each is tested given the other significant terms, and adjusted by Benjamini and Hochberg."
+    caption = (
+        "Each is tested given the other significant terms, and adjusted by Benjamini and Hochberg."
+    )
     if len(chosen) > _MOST_PRINTED:
         caption += f" The strongest {_MOST_PRINTED} are shown."
     looks = {

@@ -28,10 +28,15 @@ def stability_table(found: Bootstrap) -> pd.DataFrame:
 
 def stability_section(found: Bootstrap) -> Section:
     degenerate = f", {found.n_degenerate} more degenerate" if found.n_degenerate else ""
+    kept = (
+        " For speed they keep the tuning, and are widened to match 5 whole refits; "
+        "bootstrap() redoes everything."
+    )
     return section(
         "Bootstrap stability",
         "Angle to the fitted scores in degrees, and distance between projectors "
-        f"({len(found.movements[0].bases)} resamples{degenerate}).",
+        f"({len(found.movements[0].bases)} resamples{degenerate})."
+        + (kept if found.least_tilts else ""),
         stability_table(found),
         {
             "median_angle": ("median angle", ".1f"),
@@ -54,12 +59,15 @@ def stability_notes(found: Bootstrap) -> list[str]:
         if angles[:steady].max() >= UNSTABLE_ANGLE:
             verdict += ", though the order within it is not"
         notes.append(f"{name} is {verdict}: 95% of resamples are within {angle:.2g} degrees.")
-    for k in range(steady, len(angles)):
-        turn = f"resamples turn it by up to {angles[k]:.0f} degrees"
-        notes.append(
-            f"Dir{k + 1} is unstable: {turn}, so its loadings should not be interpreted."
-            if found.table_bases is None
-            else f"Dir{k + 1} is unstable in the subsample: {turn}. It may be stable in the whole "
-            "table."
-        )
-    return notes
+    if steady == len(angles):
+        return notes
+    subject, it, its = f"Dir{len(angles)} is", "it", "its"
+    if steady + 1 < len(angles):
+        subject, it, its = f"Dir{steady + 1} to Dir{len(angles)} are", "them", "their"
+    turn = f"resamples turn {it} by up to {angles[steady:].max():.0f} degrees"
+    return [
+        *notes,
+        f"{subject} unstable: {turn}, so {its} loadings should not be interpreted."
+        if found.table_bases is None
+        else f"{subject} unstable in the subsample: {turn}. The whole table may determine {it}.",
+    ]
