@@ -248,3 +248,11 @@ def test_a_level_that_one_fold_lacks_does_not_stop_cross_validation():
     fits = [sdr("y ~ .", each, method="sir") for each in (table, plain)]
     explained = [fit.cross_validate().table.at["R^2", "estimate"] for fit in fits]
     assert fits[0].d == fits[1].d == 1 and explained[0] == pytest.approx(explained[1], abs=0.05)
+
+
+def test_csmave_is_as_accurate_as_rs_where_the_spread_carries_the_signal():
+    samples = [simulate.model_b(a=0, rng=seed) for seed in range(8)]
+    fits = [sdr("y ~ .", each.data, 1, method="csmave") for each in samples]
+    errors = list(map(subspace_distance, fits, (each.basis for each in samples)))
+    # R's MAVE 1.3.11 has a mean error of 0.070 on this model.
+    assert np.mean(errors) < 1.1 * 0.070

@@ -182,3 +182,8 @@ def test_a_table_of_counts_is_taken_at_face_value():
     fit = kdr("y ~ .", counts, weights="count")
     assert subspace_distance(fit, [1, 0, 0]) < 0.25
     pd.testing.assert_frame_equal(fit.directions, kdr("y ~ .", rows).directions)
+
+
+def test_a_steep_ripple_comes_after_a_trend_that_explains_more():
+    table = with_response(normal_table(0, 500, 3), "x1 + 0.6 * sin(4 * x2) + 0.1 * e")
+    assert abs(kdr("y ~ .", table, 2).directions.at["x1", "Dir1"]) > 0.95

@@ -5,10 +5,12 @@ import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.colors import to_rgb
 from matplotlib.text import Text
 from numpy.testing import assert_allclose
+from support import normal_table, with_response
 
 from kdrstat import independence_test, kdr, sdr
 
@@ -178,3 +180,82 @@ def test_a_notebook_shows_several_panels_once(tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     counts = subprocess.run([sys.executable, "-c", NOTEBOOK], check=True, capture_output=True)
     assert counts.stdout.split() == [b"1"] * 3
+
+
+@pytest.fixture(scope="module")
+def wide_fit():
+    table = with_response(normal_table(0, 300, 40), "x7 + x30 + 0.5 * e")
+    return kdr("y ~ .", table.rename(columns={"x7": "a name " * 10}), 1, sparse=False)
+
+
+def test_a_wide_tables_reports_list_its_largest_loadings_within_a_page(wide_fit):
+    for report in wide_fit, wide_fit.summary(bootstrap=0, dimension=False, compare=False):
+        lines = str(report).splitlines()
+        assert "The 10 most influential of 40" in " ".join(str(report).split()) and len(lines) < 30
+        assert (
+            max(map(len, lines)) <= 96 and "\n  x30 " in str(report) and "\n  a name" in str(report)
+        )
+
+
+def test_the_summary_explains_a_pvalue_that_the_standard_error_does_not_suggest(
+    notes_fit, wide_fit
+):
+    few, many = (
+        " ".join(str(each.summary(bootstrap=0, dimension=False, compare=False)).split())
+        for each in (notes_fit, wide_fit)
+    )
+    assert "degrees of freedom" in few and "degrees of freedom" not in many
+
+
+def test_the_loadings_plot_puts_the_largest_of_many_first(wide_fit):
+    names = [tick.get_text() for tick in wide_fit.plot("loadings").get_yticklabels()]
+    assert len(names) == 30 and max(map(len, names)) <= 40
+    assert {name[:6] for name in names[:2]} == {"a name", "x30"}
+
+
+def test_the_loadings_of_a_spectrum_are_a_curve_that_its_intervals_do_not_flatten():
+    rng, places = np.random.default_rng(0), np.linspace(0, 1, 60)
+    peaks = np.exp(-(((places - np.linspace(0, 1, 8)[:, None]) / 0.15) ** 2))
+    heights = rng.normal(size=(100, 8))
+    table = pd.DataFrame(heights @ peaks + 1e-4 * rng.normal(size=(100, 60))).add_prefix("nm")
+    fit = kdr("y ~ .", table.assign(y=rng.normal(heights[:, 3], 0.1)), 1, sparse=False)
+    ax, loadings = fit.plot("loadings"), fit.standardized_directions["Dir1"]
+    assert_allclose(ax.lines[-1].get_ydata(), loadings)
+    assert np.ptp(ax.get_ylim()) < 1.2 * np.ptp(loadings) and "too wide" in ax.get_ylabel()
+
+
+def test_held_out_scores_can_be_coloured_by_a_column_outside_the_formula(table):
+    table = table.assign(x1=table["x1"].mask(table.index == 3))
+    fit = kdr("y ~ x1 + x2", table, 1)
+    points = fit.plot(held_out=True, color="x4").collections[0]
+    found = np.column_stack([points.get_offsets(), points.get_array()])
+    expected = fit.cross_validate().scores.join(table[["y", "x4"]]).sort_values("y")
+    assert_allclose(found[found[:, 1].argsort()], expected)
+
+
+def test_the_residual_plot_shows_the_residuals_against_the_predictions(fit):
+    found = fit.plot("residuals").axes[0].collections[0].get_offsets()
+    expected = np.column_stack([fit.predict(), fit.residuals])
+    assert_allclose(np.sort(found, axis=0), np.sort(expected, axis=0), atol=1e-12)
+
+
+def test_the_surface_is_shaded_by_the_prediction(fit):
+    filled = fit.plot("surface").collections[0]
+    bands = np.digitize(fit.predict(), filled.levels[1:-1])
+    paths, rows = filled.get_paths(), zip(bands, fit.scores.to_numpy(), strict=True)
+    assert np.mean([paths[k].contains_point(at) for k, at in rows]) > 0.95
+
+
+def test_true_probabilities_lie_along_the_calibration_plots_diagonal():
+    table = with_response(normal_table(0, 800, 3), "x1 + x2 + e > 0")
+    lines = kdr("y ~ .", table, 1).plot("calibration").lines
+    marks = np.array([line.get_xydata()[0] for line in lines if line.get_marker() == "o"])
+    assert np.ptp(marks[:, 0]) > 0.9 and abs(np.diff(marks)).max() < 0.12
+
+
+def test_a_rare_baseline_level_does_not_crowd_out_the_predictors_that_matter():
+    table = normal_table(0, 400, 8).assign(f=["a"] * 4 + list("bcdefghijklm") * 33)
+    table = with_response(table, "0.3 * x1 + 6 * (f == 'a') + 0.2 * e")
+    fit = kdr("y ~ .", table, 1, sparse=False)
+    assert fit.standardized_directions["Dir1"].abs().rank(ascending=False)["x1"] > 10
+    assert "\n  x1 " in str(fit)

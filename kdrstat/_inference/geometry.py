@@ -83,3 +83,14 @@ class Geometry:
         """Spans further from the directions': the tangents of their angles times the factor."""
         within = np.linalg.pinv(self.as_scores(directions)) @ self.as_scores(bases)
         return factor * bases + (1 - factor) * directions @ within
+
+    def contributions(self, basis: Floats) -> Floats:
+        """How far each column moves its term's part of the scores, per standard deviation of both.
+
+        Unlike a level's loading, this is not large merely because the baseline level is rare.
+        """
+        sizes = np.zeros(basis.shape)
+        for columns in self.data.terms.columns:
+            root = self._root[:, columns]
+            sizes[columns] = root.T @ (root @ basis[columns])
+        return np.abs(sizes) / self.scales / np.linalg.norm(self.as_scores(basis), axis=0)

@@ -51,6 +51,13 @@ class Solution:
         return unit_columns(self.basis * self.geometry.scales)
 
     @property
+    def influences(self) -> Floats:
+        """Of each column, on the directions that the rows determine. The first counts most."""
+        leading = self.basis[:, : self.model.n_determined]
+        sizes = self.geometry.contributions(leading) / np.arange(1, leading.shape[1] + 1)
+        return sizes.max(axis=1, initial=0)
+
+    @property
     def scores(self) -> Affine:
         return Affine(self.geometry.centre, self.basis)
 

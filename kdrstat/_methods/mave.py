@@ -1,7 +1,8 @@
 """Minimum average variance estimation, started from outer products of gradients (OPG).
 
 For the mean it is the method of Xia, Tong, Li and Zhu (2002). For the whole distribution the
-response is replaced by slice indicators, as in Wang and Xia (2008).
+response is replaced by slice indicators, as in Wang and Xia (2008), which are weighted by
+how well the start predicts them.
 """
 
 import numpy as np
@@ -10,8 +11,10 @@ from kdrstat._methods.candidate import check_cost, ordered_eigen, response_width
 from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats, evenly_spaced, row_blocks, row_products
 from kdrstat._numerics.gaussian import gaussian_gram
+from kdrstat._numerics.landmarks import choose_landmarks
 from kdrstat._numerics.moments import centred, covariance, standard_deviations
 from kdrstat._numerics.progress import advance
+from kdrstat._numerics.ridge import LandmarkRidge
 from kdrstat._numerics.subspace import orthonormal, projector_distance
 from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.observations import Observations
@@ -85,6 +88,16 @@ def _opg_start(z: Floats, y: Floats, weights: Floats, d: int, final_width: float
     return vectors[:, :d]
 
 
+def _weighted_by_signal(y: Floats, weights: Floats, scores: Floats) -> Floats:
+    """No fixed weights on the indicators suit both a moving centre and a changing spread."""
+    ridge = LandmarkRidge(scores, y, weights, 1.0, choose_landmarks(scores, 0.01))
+    noise = weights @ ridge.held_out_residuals(y) ** 2
+    noise += 1e-6 * noise.max()
+    signal = (weights @ y**2 / noise - 1).clip(1e-4)
+    shares = signal / (signal + 4 * ridge.degrees_of_freedom / weights.sum())
+    return y * np.sqrt(shares * noise.max() / noise)
+
+
 def check_request(data: Observations, d: int, *, whole_distribution: bool) -> None:
     (n, p), width = data.x.shape, response_width(data)
     if whole_distribution:
@@ -110,6 +123,8 @@ def fit(data: Observations, d: int, *, whole_distribution: bool) -> Model:
         y = whitening(response := data.response.columns(weights), weights)(response)
     width = _WIDTH_FACTOR * weights.sum() ** (-1 / (d + 4))
     basis, converged = _opg_start(z, y, weights, d, width), False
+    if whole_distribution:
+        y = _weighted_by_signal(y, weights, z @ basis)
     for step in range(_MOST_STEPS):
         # The weights follow the basis at first. Left free for ever, the two can chase each other.
         if step < _REWEIGHTINGS:

@@ -36,6 +36,7 @@ def panels(ax: Any, n_rows: int, n_columns: int, size: tuple[float, float], **sh
         axes = plt.subplots(n_rows, n_columns, **options, **shared)[1]
         for each in axes.flat:
             each.spines[["top", "right"]].set_visible(False)
+            each.locator_params(nbins=6, steps=[1, 2, 5, 10])
         return axes
     if np.size(ax) != n_rows * n_columns:
         raise KdrstatError(

@@ -60,7 +60,7 @@ def comparison_notes(results: list[MethodResult]) -> list[str]:
     notes = []
     for each in results:
         alike = [r.estimator.method.label for r in results if r.failure == each.failure != ""]
-        shared = f"{', '.join(alike)} have no score. {each.failure}"
+        shared = f"{', '.join(alike[:-1])} and {''.join(alike[-1:])} have no score. {each.failure}"
         notes.append(shared if len(alike) > 1 else _note(each))
     return [note for note in dict.fromkeys(notes) if note]
 

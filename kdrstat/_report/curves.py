@@ -46,6 +46,7 @@ def path_plot(stages: list[str], widths: np.ndarray, angles: np.ndarray, ax: Any
     legend_beside(top, curves, [f"axis {k + 1}" for k in range(len(curves))])
     label(top, y="Kernel width")
     bottom.plot(steps, angles, "o-", color=ink(bottom))
-    bottom.set_xticks(steps, [stage.replace(" ", "\n", 1) for stage in stages])
+    names = [name * (name != last) for name, last in zip(stages, ["", *stages], strict=False)]
+    bottom.set_xticks(steps, [name.replace(" ", "\n", 1) for name in names])
     label(bottom, "Stage", "Angle to the final\nsubspace (degrees)")
     return drawn(axes)

@@ -14,7 +14,7 @@ from kdrstat._report.view import View
 from kdrstat._smoothing.hazard import SurvivalPredictor
 from kdrstat.exceptions import KdrstatError
 
-_GRID, _NEAR = 200, 0.6  # in standard deviations, how far from a row the surface is drawn
+_GRID, _NEAR = 200, 1.0  # in standard deviations, how far from a row the surface is drawn
 _MOST_BINS, _ROWS_PER_BIN, _MOST_CLASSES = 10, 15, 12
 
 
@@ -32,6 +32,25 @@ def _over_plane(view: View, plane: Floats) -> tuple[Floats, Floats]:
     return _predictor(view)(x, groups, np.zeros((count, rows.given_values.shape[1])))
 
 
+def _mean_surface(view: View, axes: Any, grid: Floats, surface: Any) -> None:
+    """Unless something else colours them, the rows show their own y on the same scale."""
+    ax, outcome, (x, y) = axes[0, 0], view.outcome, view.scores[:, :2].T
+    observed = outcome.y[:, 0] if outcome.y.size else surface
+    filled = ax.contourf(*grid, surface.clip(observed.min(), observed.max()), 10, cmap="viridis")
+    name = outcome.y_names[0] if outcome.y.size else f"mean time up to {_predictor(view).horizon:g}"
+    key(ax, [filled], Colouring(f"Predicted {name}", surface), axes)
+    look = {"edgecolors": "white", "linewidths": 0.4, "alpha": 1}
+    if outcome.y.size and not outcome.colouring:
+        points(ax, x, y, outcome.in_plane, vmin=filled.norm.vmin, vmax=filled.norm.vmax, **look)
+        return
+    by = outcome.colouring or by_event(view.rows)
+    handles = points(ax, x, y, by, s=12, **look)
+    if outcome.colouring is None:
+        handles[0].set(facecolor="black")
+        handles[1].set(facecolor="white", edgecolor="black")
+    key(ax, handles, by, axes)
+
+
 def surface_plot(view: View, ax: Any) -> Any:
     if view.solution.d < 2:
         raise KdrstatError("A surface needs 2 directions. Use plot(), or refit with d=2.")
@@ -43,34 +62,16 @@ def surface_plot(view: View, ax: Any) -> Any:
     is_far = scipy.spatial.KDTree(scores / spreads).query(plane / spreads)[0] > _NEAR
     (means, shares), axes = _over_plane(view, plane), panels(ax, 1, 1, (5.4, 4.2))
     each, by = axes[0, 0], outcome.in_plane
+
+    def on_grid(values: Floats) -> Any:
+        return np.ma.array(values, mask=is_far).reshape(_GRID, _GRID)
+
     if means.size:
-        surface = np.ma.array(means[:, 0], mask=is_far).reshape(_GRID, _GRID)
-        filled = each.contourf(*grid, surface, 10, cmap="viridis", extend="both")
-        name = (
-            outcome.y_names[0]
-            if outcome.y_names
-            else f"mean time up to {_predictor(view).horizon:g}"
-        )
-        key(each, [filled], Colouring(f"Predicted {name}", means), axes)
-        look = {"edgecolors": "white", "linewidths": 0.4, "alpha": 1}
-        if by is None or outcome.colouring:
-            by = by or by_event(view.rows)
-            key(each, points(each, scores[:, 0], scores[:, 1], by, **look), by, axes)
-        else:
-            points(
-                each,
-                scores[:, 0],
-                scores[:, 1],
-                by,
-                vmin=filled.norm.vmin,
-                vmax=filled.norm.vmax,
-                **look,
-            )
+        _mean_surface(view, axes, grid, on_grid(means[:, 0]))
     else:
         for k, share in enumerate(shares.T):
-            margin = np.ma.array(share - np.delete(shares, k, axis=1).max(axis=1), mask=is_far)
-            region = margin.reshape(_GRID, _GRID), [0, 1.01]
-            each.contourf(*grid, *region, colors=[colour(each, k)], alpha=0.18)
+            margin = on_grid(share - np.delete(shares, k, axis=1).max(axis=1))
+            each.contourf(*grid, margin, [0, 1.01], colors=[colour(each, k)], alpha=0.18)
         key(each, points(each, scores[:, 0], scores[:, 1], by), by, axes)
         label(each, title="Shaded by the most probable class")
     rest = " (other directions at their means)" if view.solution.d > 2 else ""
@@ -93,7 +94,7 @@ def residual_plot(view: View, ax: Any) -> Any:
     if not (outcome.y.size or is_censored):
         raise KdrstatError("Classes have no useful residual plot. Use plot('calibration').")
     (residuals, means), scores = _residuals(view), view.scores[:, :3]
-    names, kind = outcome.y_names or ["mean time"], "Held-out" if view.refits else "Fitted"
+    names, kind = outcome.y_names or ["mean time"], ", held out" if view.refits else ""
     axes = panels(ax, len(names), 1 + scores.shape[1], (3.2, 3.0), sharey="row")
     for (row, column), each in np.ndenumerate(axes):
         each.axhline(0, color=GREY, linewidth=0.8)
@@ -102,9 +103,8 @@ def residual_plot(view: View, ax: Any) -> Any:
         if column:
             label(each, outcome.axis.format(column))
         else:
-            label(
-                each, f"{kind} {names[row]}", "Martingale residual" if is_censored else "Residual"
-            )
+            beside = "Martingale residual" if is_censored else "Residual"
+            label(each, f"Predicted {names[row]}{kind}", beside)
     key(axes[0, -1], handles, outcome.colouring, axes)
     return drawn(axes)
 

@@ -44,7 +44,7 @@ def number(value: Any, style: str) -> str:
         return "<1e-04" if value < 1e-4 else f"{value:.4f}"
     if style == "loading":
         # A predictor in large units has a tiny loading, however much it matters.
-        style = ".1e" if 0 < abs(value) < 1e-3 else ".4f"
+        style = ".4f" if not value or 1e-3 <= abs(value) < 100 else ".1e"
     text = format(value, style)
     return text.removeprefix("-") if float(text.replace(",", "")) == 0 else text
 

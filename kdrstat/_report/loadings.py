@@ -68,8 +68,8 @@ def printed_rows(blueprint: Blueprint, solution: Solution) -> tuple[Ints, str]:
         if dropped := len(blueprint.names) - len(rows):
             caption = f" {dropped:,} more columns have loadings of 0."
     if len(rows) > _MOST_PRINTED:
-        caption = f" The {_LARGEST} largest of {len(rows):,} are shown.{caption}"
-        sizes = np.abs(blueprint.padded(solution.standardized)[rows]).max(axis=1)
+        caption = f" The {_LARGEST} most influential of {len(rows):,} are shown.{caption}"
+        sizes = blueprint.padded(solution.influences)[rows]
         rows = np.sort(rows[np.argsort(-sizes, kind="stable")[:_LARGEST]])
     return rows, caption
 

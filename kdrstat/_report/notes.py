@@ -23,7 +23,11 @@ def counted(count: int, noun: str = "direction") -> str:
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(names if len(names) <= 8 else [*names[:8], "..."])
+    return ", ".join(names if len(names) <= 8 else [*names[:6], f"and {len(names) - 6:,} more"])
+
+
+def trailing_directions(first: int, d: int) -> str:
+    return f"Dir{d}" if first == d else f"Dir{first} {'and' if first == d - 1 else 'to'} Dir{d}"
 
 
 def _response(problem: Problem) -> str:
@@ -106,5 +110,5 @@ def support_notes(sandwich: Sandwich, d: int) -> list[str]:
         return ["There are too few rows to determine single loadings: rely on the scores."]
     if (supported := sandwich.supported) >= d:
         return []
-    subject = f"Dir{d} adds" if supported == d - 1 else f"Dir{supported + 1} to Dir{d} add"
+    subject = trailing_directions(supported + 1, d) + (" adds" if supported == d - 1 else " add")
     return [f"{subject} too little to the fit for the standard errors there to be trusted."]

@@ -41,7 +41,7 @@ def plot_loadings(problem: Problem, solution: Solution, tidy: pd.DataFrame, ax: 
     if is_spectrum(blueprint.names, problem.data):
         return channels_plot(blueprint.names, values, ax)
     kept = blueprint.padded(solution.kept_columns).astype(bool)
-    return intervals_plot(blueprint.names, values, kept, ax)
+    return intervals_plot(blueprint.names, values, kept, blueprint.padded(solution.influences), ax)
 
 
 def required_path(solution: Solution, kind: str) -> SearchPath:

@@ -56,7 +56,7 @@ def smoothed_points(ax: Any, x: Floats, y: Floats, by: Colouring | None) -> list
         curves = [(by.values == k, colour(ax, k)) for k in range(len(by.names))]
     for rows, shade in curves:
         if rows.sum() >= _LEAST_SMOOTHED:
-            share = np.clip(_LEAST_WINDOW / rows.sum(), 0.3, 1)
+            share = np.clip(_LEAST_WINDOW / rows.sum(), 0.45, 1)
             with np.errstate(all="ignore"):
                 curve = lowess(y[rows], x[rows], share, it=0, delta=0.01 * np.ptp(x))
             ax.plot(*curve.T, color=shade, linewidth=1.4)

@@ -5,6 +5,7 @@ import pandas as pd
 
 from kdrstat._inference.bootstrap import UNSTABLE_ANGLE, Bootstrap, Movement, quantile
 from kdrstat._report.document import Section, section
+from kdrstat._report.notes import trailing_directions
 
 
 def movements_by_name(found: Bootstrap) -> dict[str, Movement]:
@@ -61,9 +62,8 @@ def stability_notes(found: Bootstrap) -> list[str]:
         notes.append(f"{name} is {verdict}: 95% of resamples are within {angle:.2g} degrees.")
     if steady == len(angles):
         return notes
-    subject, it, its = f"Dir{len(angles)} is", "it", "its"
-    if steady + 1 < len(angles):
-        subject, it, its = f"Dir{steady + 1} to Dir{len(angles)} are", "them", "their"
+    verb, it, its = ("is", "it", "its") if steady + 1 == len(angles) else ("are", "them", "their")
+    subject = f"{trailing_directions(steady + 1, len(angles))} {verb}"
     turn = f"resamples turn {it} by up to {angles[steady:].max():.0f} degrees"
     return [
         *notes,

@@ -17,8 +17,9 @@ from kdrstat._sample.observations import Observations
 from kdrstat._sample.responses import Numeric
 from kdrstat._smoothing.predictor import Predictor, fit_predictor, left_out_means
 
-# Times the scale, what is added to a residual's size before its logarithm is taken.
-_OFFSET, _SCALE_ROUNDS = 0.3, 2
+# Times the scale, what is added to a residual's size before its logarithm is taken. The first
+# round knows only a constant scale, and so flattens the true one: each further round undoes that.
+_OFFSET, _SCALE_ROUNDS = 0.15, 3
 _WIDTHS, _JUDGED_LEVELS = (np.inf, 1.0, 0.5, 0.25), np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 # However few rows are near, all the others together count for this many.
 _POOLED_ROWS, _JUDGED_ROWS = 20.0, 600

@@ -9,6 +9,7 @@ import numpy as np
 
 from kdrstat._checks import refuse_beyond_memory
 from kdrstat._methods.kdr.hazards import fit_hazards
+from kdrstat._methods.kdr.importance import by_importance
 from kdrstat._methods.kdr.passes import descend_on_table
 from kdrstat._methods.kdr.selection import (
     MOST_TUNING_ROWS,
@@ -88,26 +89,10 @@ class KdrModel(Model):
         return Linearization.at(self.kernels.regression(data), self.kernels.kernel)
 
 
-def _by_importance(model: KernelModel, regression: Regression, end: Minimum) -> Floats:
-    """A basis with uncorrelated scores, ordered by the mean squared slope along each."""
-    kernel, d = end.kernel, len(end.kernel.widths)
-    part = regression.subsample(STAGING_ROWS)
-    ridge = end.ridge if part is regression else part.ridge(kernel)
-    slopes = (ridge.slopes()[:, :, :d] * np.sqrt(ridge.weights)[:, None, None]).reshape(-1, d)
-    scores = regression.x @ kernel.matrix
-    mean = regression.weights @ scores / regression.size
-    spread = scores.T @ (scores * regression.weights[:, None]) / regression.size - np.outer(
-        mean, mean
-    )
-    root = np.linalg.cholesky(spread + 1e-14 * spread.trace() * np.eye(d))
-    turn = np.linalg.eigh(root.T @ (slopes.T @ slopes) @ root)[1][:, ::-1]
-    return model.scaling.matrix @ kernel.matrix @ np.linalg.solve(root.T, turn)
-
-
 def _refit_nearby(model: KernelModel, regression: Regression, draw: Draw) -> Floats:
     part = regression.drawn(draw)
     part = replace(part, targets=centred(part.targets, part.weights))
-    return _by_importance(model, part, minimize_contrast(part, model.kernel, 0.05, 90))
+    return by_importance(model, part, minimize_contrast(part, model.kernel, 0.05, 90))
 
 
 def check_request(data: Observations, d: int, **options: Any) -> None:
@@ -206,7 +191,7 @@ def _as_model(
 ) -> KdrModel:
     model = replace(chosen.model, kernel=end.kernel)
     return KdrModel(
-        basis=_by_importance(model, regression, end),
+        basis=by_importance(model, regression, end),
         description=_describe(data, settings, chosen, end),
         converged=end.converged,
         contrast=end.ridge.value / end.ridge.penalty,
@@ -271,7 +256,7 @@ def on_table(model: Model, sample: Observations, table: Partitions, **options: A
     end = Minimum(kernel, found.contrast, found.converged, regression.ridge(kernel))
     return replace(
         model,
-        basis=_by_importance(found.model, regression, end),
+        basis=by_importance(found.model, regression, end),
         description=_with_penalties(model.description, kernel),
         converged=found.converged,
         contrast=found.contrast,
