@@ -2,7 +2,7 @@
 
 For the mean it is the method of Xia, Tong, Li and Zhu (2002). For the whole distribution the
 response is replaced by slice indicators, as in Wang and Xia (2008), which are weighted by
-how well the start predicts them.
+how well a first fit predicts them.
 """
 
 import numpy as np
@@ -20,11 +20,12 @@ from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.observations import Observations
 
 _MOST_ANCHORS = 1000
-_OPG_ROUNDS, _REWEIGHTINGS, _MOST_STEPS = 8, 25, 200
-_PASSES = _OPG_ROUNDS + _REWEIGHTINGS  # over the rows, at most
+_OPG_ROUNDS, _FULL_STEPS, _MOST_STEPS, _SHORTENING = 8, 12, 30, 0.7
+_PASSES = _OPG_ROUNDS + 25  # over the rows, typically
 _MOST_INDICATORS = 12
 _SLICES = 20
 _FIRST_WIDTH, _WIDTH_FACTOR = 1.7, 1.5
+_INDICATOR_NARROWING = 0.9  # their regressions are steeper than a mean's
 
 
 def _distribution_indicators(data: Observations) -> Floats:
@@ -88,6 +89,21 @@ def _opg_start(z: Floats, y: Floats, weights: Floats, d: int, final_width: float
     return vectors[:, :d]
 
 
+def _descend(
+    z: Floats, y: Floats, weights: Floats, basis: Floats, width: float
+) -> tuple[Floats, _LocalMoments]:
+    """The basis and the kernel's weights can chase each other, so the later steps are shorter."""
+    for step in range(_MOST_STEPS):
+        local, target = _LocalMoments(z, y, weights, basis / width), basis
+        for _ in range(3):
+            target = local.refit(local.slopes(target, 0.01))
+        share = _SHORTENING ** max(step - _FULL_STEPS, 0)
+        before, basis = basis, orthonormal(basis + share * (target @ (target.T @ basis) - basis))
+        if projector_distance(basis, before) < 2e-3:
+            break
+    return basis, local
+
+
 def _weighted_by_signal(y: Floats, weights: Floats, scores: Floats) -> Floats:
     """No fixed weights on the indicators suit both a moving centre and a changing spread."""
     ridge = LandmarkRidge(scores, y, weights, 1.0, choose_landmarks(scores, 0.01))
@@ -122,18 +138,10 @@ def fit(data: Observations, d: int, *, whole_distribution: bool) -> Model:
     else:
         y = whitening(response := data.response.columns(weights), weights)(response)
     width = _WIDTH_FACTOR * weights.sum() ** (-1 / (d + 4))
-    basis, converged = _opg_start(z, y, weights, d, width), False
+    basis, local = _descend(z, y, weights, _opg_start(z, y, weights, d, width), width)
     if whole_distribution:
-        y = _weighted_by_signal(y, weights, z @ basis)
-    for step in range(_MOST_STEPS):
-        # The weights follow the basis at first. Left free for ever, the two can chase each other.
-        if step < _REWEIGHTINGS:
-            local = _LocalMoments(z, y, weights, basis / width)
-        before = basis
-        for _ in range(3):
-            basis = local.refit(local.slopes(basis, 0.01))
-        if converged := bool(projector_distance(basis, before) < 2e-3):
-            break
+        y, width = _weighted_by_signal(y, weights, z @ basis), _INDICATOR_NARROWING * width
+        basis, local = _descend(z, y, weights, basis, width)
     turn = ordered_eigen(local.outer_product(local.slopes(basis, 0.01)))[1]
     description = f"Smoother: local linear, Gaussian weights of width {width:.3g}"
-    return Model(matrix @ basis @ turn, description, {"bandwidth": float(width)}, converged)
+    return Model(matrix @ basis @ turn, description, {"bandwidth": float(width)})
