@@ -42,7 +42,7 @@ print(fit.bootstrap(50).selection_frequencies.nlargest(10).round(2).to_string())
 # %% [markdown]
 # The leading genes come back in most resamples. Still, the list is one that suffices, and not the
 # only one. `select_terms` controls the share of false discoveries, and is stricter: it tests each
-# gene given the clear ones, so a gene that only repeats them is not a discovery.
+# gene given the significant ones, so a gene that only repeats them is not a discovery.
 
 # %%
 print(select_terms("brain ~ .", genes[~held], d=1, fdr=0.1))

@@ -27,7 +27,7 @@ def select_terms(
 ) -> TermSelection:
     """The terms that the response depends on, with the false discovery rate controlled.
 
-    Each term is tested given those that sparse KDR finds clear, for any link. It assumes that
+    Each term is tested given those that sparse KDR finds significant, for any link. It assumes that
     few terms matter, and that an inactive one is not a proxy for active ones too faint to be
     found. The result involves no randomness.
 
