@@ -160,7 +160,8 @@ def bootstrap(
     refit, design = solution.estimator.refitter(part, solution.model), part.design
     warm = solution.model.warm_refitter(part) if refits or design.is_subsample else None
     run = partial(resampled_bases, response=part.response, seed=seed, n_jobs=n_jobs)
-    count = min(n_resamples, _PROBING_RESAMPLES) if design.is_subsample else n_resamples
+    is_probe = design.is_subsample and not refits
+    count = min(n_resamples, _PROBING_RESAMPLES) if is_probe else n_resamples
     bases = run(warm if refits and warm else refit, draw=design.resample, n_resamples=count)
     if refits:
         bases[:, :, solution.model.n_determined :] = 0
@@ -177,5 +178,9 @@ def bootstrap(
         return found
     refit = warm or refit
     own = solution.geometry.presented(refit(Draw(np.arange(len(part)), design.as_whole_table())))
-    scaled = run(refit, draw=design.table_resample, n_resamples=n_resamples)
-    return replace(found, basis=own, table_bases=scaled)
+    found = replace(found, basis=own, table_bases=filled)
+    if not any(each.is_stable for each in found.movements):
+        return found
+    return replace(
+        found, table_bases=run(refit, draw=design.table_resample, n_resamples=n_resamples)
+    )

@@ -19,6 +19,7 @@ from kdrstat._numerics.threads import block_map, block_sums
 # Times a small penalty it must still outweigh rounding, or the log determinant is noisy.
 # It moves fitted values by about ten times itself.
 _JITTER = 5e-7
+Landmarks = Ints | Floats
 
 
 def inverse_root(matrix: Floats) -> Floats:
@@ -167,15 +168,19 @@ class ExactRidge(Ridge):
 
 
 class LandmarkRidge(Ridge):
-    """Through the kernel functions of a few rows, in time and memory linear in n."""
+    """Through the kernel functions of a few rows, in time and memory linear in n.
+
+    `landmarks` numbers those rows. Or it holds the centres themselves, which then do not follow z.
+    """
 
     _CACHED_ENTRIES = 2**22
 
     def __init__(
-        self, z: Floats, targets: Floats, weights: Floats, penalty: float, landmarks: Ints
+        self, z: Floats, targets: Floats, weights: Floats, penalty: float, landmarks: Landmarks
     ) -> None:
         super().__init__(z, targets, weights, penalty)
-        self.landmarks, self.centres, m = landmarks, z[landmarks], len(landmarks)
+        self._rows, m = landmarks.astype(np.intp) if landmarks.ndim == 1 else None, len(landmarks)
+        self.centres = np.asarray(landmarks if self._rows is None else z[self._rows], float)
         self._cached: dict[int, Floats] = {}
         self._total, weighted = weights.sum(), weights[:, None] * targets
         target_mean = weights @ targets / self._total
@@ -223,17 +228,17 @@ class LandmarkRidge(Ridge):
             among += complexity_weight * (self.penalty * self._inverse - inner_inverse)
         on_rows = np.empty_like(self.z)
 
-        def pulls(rows: slice, k: Floats) -> tuple[Floats]:
+        def pulls(rows: slice, k: Floats) -> list[Floats]:
             twice = 2 * self.weights[rows, None]
             strength = (twice * (k @ alpha + self.intercept - self.targets[rows])) @ alpha.T
             if complexity_weight:
                 strength += ((k - self._mean) @ self._inverse) * (complexity_weight * twice)
             strength *= k
             on_rows[rows] = _pull(strength, self.z[rows], centres)
-            return (_pull(strength.T, centres, self.z[rows]),)
+            return [] if self._rows is None else [_pull(strength.T, centres, self.z[rows])]
 
-        on_centres = self._summed(pulls)[0] + 2 * _pull(among * self._inner, centres, centres)
-        on_rows[self.landmarks] += on_centres
+        for on_centres in self._summed(pulls):
+            on_rows[self._rows] += on_centres + 2 * _pull(among * self._inner, centres, centres)
         return on_rows
 
     @property

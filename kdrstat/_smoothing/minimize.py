@@ -12,7 +12,7 @@ from kdrstat._smoothing.objectives import Contrast, MarginalLikelihood
 from kdrstat._smoothing.regression import KernelParameters, Regression
 from kdrstat._smoothing.shrinkage import posterior
 
-_STEPS_PER_CHART = 30
+_STEPS_PER_CHART, _MANY_ROWS = 30, 10_000
 
 
 class Minimum(NamedTuple):
@@ -29,12 +29,17 @@ def descend_from(objective: Contrast, tolerance: float, max_steps: int) -> Minim
 
 
 def minimize_contrast(
-    regression: Regression, start: KernelParameters, tolerance: float, max_steps: int
+    regression: Regression,
+    start: KernelParameters,
+    tolerance: float,
+    max_steps: int,
+    near: bool = False,
 ) -> Minimum:
     """Turn the axes, with the kernel held, until the contrast is least."""
+    near = near or len(regression.x) > _MANY_ROWS
     for used in range(0, max_steps, _STEPS_PER_CHART):
         steps = min(_STEPS_PER_CHART, max_steps - used)
-        end = descend_from(Contrast(regression, start), tolerance, steps)
+        end = descend_from(Contrast(regression, start, near), tolerance, steps)
         # Far from its origin a chart is distorted, and its landmarks are out of place.
         if end.converged and np.linalg.norm(end.kernel.axes - start.axes) < 0.5:
             break

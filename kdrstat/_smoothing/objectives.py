@@ -16,7 +16,7 @@ from kdrstat._smoothing.regression import KernelParameters, Regression, gauss_ne
 TYPICAL_WIDTH, WIDTH_LOG_SD = 3.0, 1.0
 TYPICAL_PENALTY, PENALTY_LOG_SD = 0.1, 3.0
 LEAST_REGULARIZATION = 1e-8
-_TURNING_ROWS, _CURVATURE_ROWS = 10_000, 40_000
+_CURVATURE_ROWS = 40_000
 
 
 def kernel_prior(matrix: Floats, penalty: float) -> tuple[float, Floats, float]:
@@ -31,12 +31,17 @@ def kernel_prior(matrix: Floats, penalty: float) -> tuple[float, Floats, float]:
 class Contrast:
     """The log of the penalised contrast over orthonormal axes, the kernel and landmarks held."""
 
-    def __init__(self, regression: Regression, start: KernelParameters) -> None:
+    def __init__(self, regression: Regression, start: KernelParameters, near: bool = False) -> None:
+        """`near` holds the kernel's centres and its turn within the subspace, for a short descent.
+
+        Moving either gains only by the landmarks' error, which on many rows would bias the axes.
+        """
         self.regression, self.start, self.d = regression, start, len(start.widths)
         self.rows, self.shrinkage = regression.size, start.shrinkage
         self.chart = self._chart()
         points = regression.points(start.matrix, start.covariate_widths)
-        self.landmarks = regression.landmarks(*self._sharpest(points))
+        self.near, rows = near, regression.landmarks(*self._sharpest(points))
+        self.landmarks = points[rows] if near and rows is not None else rows
         self.origin = self.latest = regression.solve(points, start.regularization, self.landmarks)
 
     def _chart(self) -> FixedWidths:
@@ -108,8 +113,7 @@ class Contrast:
         floor = np.ones(self.chart.free.shape)
         ratios = np.clip(self.start.widths / self.start.widths[:, None], 1, 10)
         floor[:, : self.d] = stiffness * (ridge.degrees_of_freedom + 2) * ratios**2
-        if len(self.regression.x) > _TURNING_ROWS and self.chart.first_free_row:
-            # With many rows a turn within the subspace gains only by the landmarks' error.
+        if self.near:
             floor[:, : self.d] = 1e12
         matrix.flat[:: len(matrix) + 1] += floor.ravel()
         free = self.chart.free.ravel()

@@ -8,7 +8,7 @@ import numpy as np
 
 from kdrstat._numerics.arrays import Floats, Ints, one_hot
 from kdrstat._numerics.landmarks import choose_landmarks
-from kdrstat._numerics.ridge import ExactRidge, LandmarkRidge, Ridge
+from kdrstat._numerics.ridge import ExactRidge, LandmarkRidge, Landmarks, Ridge
 from kdrstat._sample.design import Draw, SamplingDesign
 from kdrstat._sample.observations import Observations
 
@@ -151,7 +151,7 @@ class Regression:
         rows = choose_landmarks(points, tolerance)
         return None if self.solver == "auto" and len(rows) > 0.55 * len(self.x) else rows
 
-    def solve(self, points: Floats, regularization: float, landmarks: Ints | None) -> Ridge:
+    def solve(self, points: Floats, regularization: float, landmarks: Landmarks | None) -> Ridge:
         penalty = self.size * regularization
         if landmarks is None:
             return ExactRidge(points, self.targets, self.weights, penalty)

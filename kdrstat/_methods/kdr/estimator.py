@@ -43,7 +43,7 @@ STAGING_ROWS, _STAGING_RATIO, _TOLERANCE_PER_LOADING = 30_000, 5, 0.005
 _ROWS_PER_LOADING = 100
 # With fewer, a dense fit nearly interpolates, and flatters itself more than a linear step shows.
 _ROWS_PER_LINEARISED_COLUMN = 5
-_DENSE_MATRICES = 7
+_DENSE_MATRICES, _NEARBY_STEPS = 7, 15
 # With so few columns, or so many rows for each, selection is not tried unless it is asked for.
 _FEW_COLUMNS, _ROWS_PER_DENSE_COLUMN = 10, 10
 
@@ -92,7 +92,9 @@ class KdrModel(Model):
 def _refit_nearby(model: KernelModel, regression: Regression, draw: Draw) -> Floats:
     part = regression.drawn(draw)
     part = replace(part, targets=centred(part.targets, part.weights))
-    return by_importance(model, part, minimize_contrast(part, model.kernel, 0.05, 90))
+    return by_importance(
+        model, part, minimize_contrast(part, model.kernel, 0.05, _NEARBY_STEPS, near=True)
+    )
 
 
 def check_request(data: Observations, d: int, **options: Any) -> None:
