@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,9 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from support import contrast, gaussian, normal_table, with_response
 
 from kdrstat import KdrstatWarning, kdr, sdr, simulate, subspace_distance
+from kdrstat._design.problem import read_problem
+from kdrstat._smoothing.minimize import minimize_contrast
+from kdrstat._smoothing.regression import Covariates, KernelParameters, Regression
 
 PUBLISHED = {"bandwidth": 2.0, "response_bandwidth": 3.0, "regularization": 1e-3}
 
@@ -187,3 +191,11 @@ def test_a_table_of_counts_is_taken_at_face_value():
 def test_a_steep_ripple_comes_after_a_trend_that_explains_more():
     table = with_response(normal_table(0, 500, 3), "x1 + 0.6 * sin(4 * x2) + 0.1 * e")
     assert abs(kdr("y ~ .", table, 2).directions.at["x1", "Dir1"]) > 0.95
+
+
+def test_coarse_landmarks_do_not_bias_a_fit_to_many_rows():
+    data = read_problem("y ~ .", with_response(normal_table(0, 20_000, 4), "sin(2 * x1)"), 0).data
+    regression = Regression(data.x, data.response.values, data.design, Covariates.of(data))
+    truth = KernelParameters(np.eye(4, 1), np.ones(1), 1e-3)
+    end = minimize_contrast(replace(regression, precision=0.3), truth, 1e-4, 30)
+    assert abs(end.kernel.axes[1:]).max() < 0.003

@@ -169,7 +169,7 @@ nested = st.one_of(
 @given(flat | nested, st.sampled_from([None, "when", 3, ("a", 1)]))
 def test_a_fit_opens_with_its_index(index, name):
     index = index.set_names([name] * index.nlevels)
-    fit = sdr("y ~ x", example_table().set_axis(index), 1, method="sir")
+    fit = sdr("y + z ~ x", example_table().set_axis(index), 1, method="sir")
     found = reloaded(fit).scores.index
     assert type(found) is type(index) and found.names == index.names
     # As text, so that clock times and offsets must agree as well as instants.

@@ -2,47 +2,47 @@
 
 import numpy as np
 
-from kdrstat._numerics.arrays import Floats, evenly_spaced
-from kdrstat._numerics.ridge import Ridge
+from kdrstat._numerics.arrays import Floats, row_blocks
+from kdrstat._numerics.gaussian import gaussian_gram
+from kdrstat._numerics.moments import covariance
+from kdrstat._numerics.ridge import Ridge, expansion_slopes, inverse_root
+from kdrstat._numerics.threads import block_sums
 from kdrstat._smoothing.minimize import Minimum
 from kdrstat._smoothing.model import KernelModel
 from kdrstat._smoothing.regression import Regression
 
-_SLOPE_ROWS, _EFFECT_ROWS = 30_000, 500
-# The three-point Gauss-Hermite rule, with its nodes as quantiles.
-_LEVELS, _SHARES = (0.0416, 0.5, 0.9584), np.array([1, 4, 1]) / 6
+_MOST_ROWS = 30_000
+# In standard deviations of the scores. A few odd rows can make the fit steep along a direction
+# that matters to no other. Smoothing removes that, and leaves lines and parabolas as they are.
+_SMOOTHING = 0.5
+# It would also remove a true ripple, which must still come before a direction of no effect.
+_UNSMOOTHED_SHARE = 0.02
 
 
-def _effects(ridge: Ridge, moves: Floats) -> Floats:
-    """The mean variance of the fitted values as one score runs over its quantiles.
+def _slope_products(ridge: Ridge, blur: Floats) -> Floats:
+    """Of the fit convolved with a normal law of this covariance, which only widens its kernel."""
+    d, widening = len(blur), np.eye(ridge.z.shape[1])
+    widening[:d, :d] = inverse_root(np.eye(d) + 2 * blur)
+    z, centres = ridge.z @ widening.T, ridge.centres @ widening.T
 
-    Each row of `moves` is a score's step in the kernel's coordinates. Slopes would not do: a few
-    odd rows can make the fit steep along a direction that matters to no other.
-    """
-    rows, d = evenly_spaced(len(ridge.z), _EFFECT_ROWS), len(moves)
-    z, weights, effects = ridge.z[rows], ridge.weights[rows], np.zeros(d)
-    for j, score in enumerate(np.linalg.solve(moves.T, z[:, :d].T)):
-        places = np.quantile(score, _LEVELS, weights=weights, method="inverted_cdf")
-        move = np.pad(moves[j], (0, z.shape[1] - d))
-        fitted = np.array([ridge.predict(z + np.outer(place - score, move)) for place in places])
-        gaps = fitted - np.tensordot(_SHARES, fitted, 1)
-        effects[j] = _SHARES @ (gaps**2).sum(axis=2) @ weights
-    return effects
+    def on_block(rows: slice) -> list[Floats]:
+        k = gaussian_gram(z[rows], centres)
+        slopes = expansion_slopes(k, z[rows], centres, ridge.coefficients) @ widening[:, :d]
+        flat = (slopes * np.sqrt(ridge.weights[rows])[:, None, None]).reshape(-1, d)
+        return [flat.T @ flat]
+
+    return block_sums(on_block, row_blocks(len(z), 1024))[0]
 
 
 def by_importance(model: KernelModel, regression: Regression, end: Minimum) -> Floats:
-    """The principal axes of the slopes, with uncorrelated scores and the largest effect first."""
+    """With uncorrelated scores, ordered by the mean squared slope of the smoothed fit."""
     kernel, d = end.kernel, len(end.kernel.widths)
-    part = regression.subsample(_SLOPE_ROWS)
+    if d == 1:
+        return model.scaling.matrix @ kernel.matrix
+    part = regression.subsample(_MOST_ROWS)
     ridge = end.ridge if part is regression else part.ridge(kernel)
-    slopes = (ridge.slopes()[:, :, :d] * np.sqrt(ridge.weights)[:, None, None]).reshape(-1, d)
-    scores = regression.x @ kernel.matrix
-    mean = regression.weights @ scores / regression.size
-    spread = scores.T @ (scores * regression.weights[:, None]) / regression.size - np.outer(
-        mean, mean
-    )
+    spread = covariance(regression.x @ kernel.matrix, regression.weights)
     root = np.linalg.cholesky(spread + 1e-14 * spread.trace() * np.eye(d))
-    turn = np.linalg.eigh(root.T @ (slopes.T @ slopes) @ root)[1][:, ::-1]
-    if d > 1:
-        turn = turn[:, np.argsort(-_effects(ridge, turn.T @ root.T), kind="stable")]
-    return model.scaling.matrix @ kernel.matrix @ np.linalg.solve(root.T, turn)
+    smooth, raw = (_slope_products(ridge, each**2 * spread) for each in (_SMOOTHING, 0))
+    turn = np.linalg.eigh(root.T @ (smooth + _UNSMOOTHED_SHARE * raw) @ root)[1]
+    return model.scaling.matrix @ kernel.matrix @ np.linalg.solve(root.T, turn[:, ::-1])
