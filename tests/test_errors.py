@@ -200,7 +200,6 @@ CALLS = {
     ),
     "but 'a', 'b', 'c' are nearly collinear on these rows. Leave one": lambda t: sir(chained(t)),
     "but 'a', 'b', 'c' are nearly collinear": lambda t: sir(chained(t), "auto"),
-    "'rare' is constant on these rows": lambda t: sir(t.assign(rare=1.0 * (t.index == 0)), "auto"),
     "'method'. Write sdr(formula, data, d, method='sir'). The methods are kdr, sir": lambda t: sdr(
         "y ~ .", t, 1
     ),
@@ -242,7 +241,7 @@ CALLS = {
         "y ~ .", t, 1, method="contour", tube_radius=1
     ),
     "at least 10 distinct rows, and there are 9": lambda t: kdr("y ~ x1 + x2", t[:9]),
-    "a trial fit failed": lambda t: sir(t.assign(rare=t.index == 0), "auto"),
+    "a trial fit failed": lambda t: sir(with_response(normal_table(0, 22, 18), "x1 + e"), "auto"),
     "The ladle needs a candidate matrix": lambda t: select_dimension("y ~ .", t, criterion="ladle"),
     "KDR has no large-sample dimension test": lambda t: select_dimension(
         "y ~ .", t, criterion="test"

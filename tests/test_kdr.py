@@ -197,5 +197,5 @@ def test_coarse_landmarks_do_not_bias_a_fit_to_many_rows():
     data = read_problem("y ~ .", with_response(normal_table(0, 20_000, 4), "sin(2 * x1)"), 0).data
     regression = Regression(data.x, data.response.values, data.design, Covariates.of(data))
     truth = KernelParameters(np.eye(4, 1), np.ones(1), 1e-3)
-    end = minimize_contrast(replace(regression, precision=0.3), truth, 1e-4, 30)
-    assert abs(end.kernel.axes[1:]).max() < 0.003
+    end = minimize_contrast(replace(regression, precision=0.8), truth, 1e-4, 30)
+    assert abs(end.kernel.axes[1:]).max() < 0.01

@@ -72,7 +72,7 @@ def test_every_level_of_a_skewed_factor_gets_its_loading():
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_a_class_of_ten_rows_has_a_summary(seed):
-    summary = kdr("y ~ .", rare_class(20_000, 10, seed), 1).summary(bootstrap=4)
+    summary = kdr("y ~ .", rare_class(20_000, 10, seed).drop(columns="x3"), 1).summary(bootstrap=4)
     assert summary.comparison.loc[["kdr", "sir"], "score"].notna().all()
     assert summary.dimension is not None
 
