@@ -52,7 +52,10 @@ def normal_table(seed, n, p):
 
 def with_response(table, expression):
     """y from an expression in the predictors and the noise e, which is then dropped."""
-    return table.assign(y=table.eval(expression)).drop(columns="e")
+    columns = {name: column.to_numpy() for name, column in table.items()}
+    result = table.drop(columns="e")
+    result["y"] = eval(expression, {**vars(np), **columns})
+    return result
 
 
 class PlainUnpickler(pickle.Unpickler):

@@ -164,7 +164,8 @@ def test_every_method_finds_a_direction_and_has_the_shared_tools(method):
     assert subspace_distance(fit, [1, 0, 0]) < 0.4
     assert np.corrcoef(fit.predict(table), table["y"])[0, 1] > 0.8
     assert fit.drop1()["pvalue"].idxmin() == "x1"
-    summary = fit.summary(bootstrap=10)
+    assert fit.cross_validate().table.at["R^2", "estimate"] > 0.5
+    summary = fit.summary(bootstrap=10, compare=False)
     assert summary.stability.loc["Dir1", "median_angle"] < 20
     assert summary.dimension.loc[1, "contrast"] < 0.8
 

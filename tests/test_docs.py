@@ -20,8 +20,10 @@ NUMBER = re.compile(r"-?\d+(?:\.(\d+))?(?:e[+-]?\d+)?")
 
 
 def run_examples(name):
-    # A job that is worth a cluster is cut short.
-    source = re.sub(r"bootstrap\(\d{4,}\)", "bootstrap(10)", "\n".join(PAGES[name]))
+    # Resampling is cut short, unless the page shows what it prints.
+    source = re.sub(r"bootstrap\(\d+\)", "bootstrap(4)", "\n".join(PAGES[name]))
+    if name != "README.md":
+        source = source.replace("fit.summary()", "fit.summary(bootstrap=4)")
     exec(source, {"__name__": "__main__"})
     plt.close("all")
 

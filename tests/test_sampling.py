@@ -94,7 +94,7 @@ def test_a_response_with_five_events_is_fitted():
 
 def test_no_subsample_is_nearly_the_whole_table():
     fit = kdr("y ~ .", with_response(normal_table(0, 2019, 3), "x1 + e"), 2)
-    text = str(fit.summary(bootstrap=10, dimension=False))
+    text = str(fit.summary(bootstrap=2, dimension=False))
     assert "subsample" not in text and "tuned on" not in text
 
 

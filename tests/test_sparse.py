@@ -201,7 +201,7 @@ def test_the_transformer_gives_its_support(wide):
 
 
 def test_thousands_of_columns_need_no_square_matrix():
-    x = np.random.default_rng(0).normal(size=(80, 6000))
+    x = np.random.default_rng(0).normal(size=(100, 6000))
     table = pd.DataFrame(x).add_prefix("x").assign(y=x[:, 0] + x[:, 1] + 0.2 * x[::-1, 2])
     tracemalloc.start()
     fit = kdr("y ~ .", table, 1, sparse=True)
