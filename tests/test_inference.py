@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from support import normal_table, with_response
 
@@ -211,3 +212,14 @@ def test_resamples_that_keep_the_tuning_move_as_far_as_whole_refits(link, d):
     assert "keep the tuning" in " ".join(str(quick).split())
     ratios = quick.stability["median_angle"] / fit.bootstrap(8).table["median_angle"]
     assert ratios.between(0.7, 1.5).all()
+
+
+def test_a_faint_dependence_that_a_test_finds_is_not_given_d_0():
+    tables = (with_response(normal_table(seed, 150, 3), "0.35 * x1 + e") for seed in range(10))
+    # The rule of one standard error alone finds 2 of these.
+    assert sum(sdr("y ~ .", table, method="linear").d for table in tables) >= 6
+
+
+def test_drop1_shows_what_its_pvalue_is_computed_from(notes_fit):
+    statistic, k, m, pvalue = notes_fit.drop1().loc["Bottom"].iloc[:4]
+    assert pvalue == pytest.approx(stats.f.sf(statistic * m / (k * (m + k - 1)), k, m))

@@ -44,7 +44,7 @@ def kdr(
     d : int or "auto"
         The number of directions. "auto" chooses it by cross-validation, and may choose 0.
     bandwidth, response_bandwidth : float or "auto"
-        sigma in exp(-|a - b|^2 / sigma^2), on the reduced predictors and on a numeric response.
+        sigma in ``exp(-|a - b|^2 / sigma^2)``, on the reduced predictors and on a numeric response.
     regularization : float or "auto"
         eps in the contrast Tr[G_Y (G + n eps I)^-1].
     shrinkage : float or "auto"

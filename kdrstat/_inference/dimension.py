@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdrstat._inference.held_out import Candidate, Validation
+from kdrstat._inference.sufficiency import sufficiency_test
+from kdrstat._methods.model import Model
 from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.arrays import Floats
 from kdrstat._sample.observations import Observations
@@ -17,6 +19,7 @@ _TRIAL_D = 2
 _NEGLIGIBLE = 0.02
 # A chi-square for the whole signal that is twice what the search finds in pure noise.
 _FAINT = 50.0
+_DEPENDENCE_LEVEL = 0.025
 
 
 class Choice(NamedTuple):
@@ -70,6 +73,17 @@ def _judged(validation: Validation, candidates: list[Candidate], judging: Candid
     return Choice(choice.d, choice.columns | {"informative": supported}, in_folds=False)
 
 
+def _is_dependent(choice: Choice, data: Observations) -> bool:
+    """d = 0 claims independence, which a test judges with more power than held-out losses do."""
+    if choice.columns["contrast"][1] >= choice.columns["contrast"][0]:
+        return False
+    try:
+        test = sufficiency_test(data, Model(np.empty((data.x.shape[1], 0))))
+    except KdrstatError:
+        return False
+    return test.pvalue < _DEPENDENCE_LEVEL
+
+
 def held_out_dimension(
     estimator: Estimator,
     validation: Validation,
@@ -99,7 +113,7 @@ def held_out_dimension(
         choice = choice_up_to(top, min(most, FIRST_MAX_D))
         if choice.d < top:
             break
-    return choice
+    return choice._replace(d=1) if choice.d == 0 and _is_dependent(choice, data) else choice
 
 
 def best_alternative(

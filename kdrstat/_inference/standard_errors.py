@@ -127,5 +127,6 @@ class Sandwich:
         return {
             "statistic": statistic,
             "df": df,
+            "df_denominator": effective - df + 1,
             "pvalue": float(scipy.special.fdtrc(df, effective - df + 1, scaled)),
         }

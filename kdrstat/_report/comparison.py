@@ -16,7 +16,7 @@ from kdrstat._report.document import Document, Section, section
 from kdrstat._report.pictures import plot_several
 from kdrstat.exceptions import KdrstatError
 
-_SKILL = "Held-out skill of nearest neighbours in each method's scores: 0 is none, 1 perfect."
+_SKILL = "Held-out Brier skill of nearest neighbours in each method's scores: 0 is none, 1 perfect."
 _CONCORDANCE = "Held-out concordance of the mean times from each method's scores: 0.5 is chance."
 
 

@@ -138,7 +138,7 @@ def calibration_plot(view: View, ax: Any) -> Any:
         each.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
         _calibration(each, shares[:, k], observed[:, k], data.weights)
         beside = "" if place % n_columns else "Observed share, 95% interval"
-        label(each, "Held-out probability", beside, names[k])
+        label(each, "Held-out probability", beside, f"{classes.title}: {names[k]}")
     for each in axes.flat[len(shown) :]:
         each.set_visible(False)
     return drawn(axes)

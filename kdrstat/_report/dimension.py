@@ -16,8 +16,9 @@ _CRITERIA = {
     "cv": (
         "contrast",
         "Held-out contrast, relative to d = 0",
-        "Held-out loss (KDR's contrast{also}) relative to d = 0, {how}. The smallest d whose "
-        "excess over the best is within its standard error, or negligible, is chosen.",
+        "Held-out loss (KDR's contrast{also}) relative to d = 0, {how}, with large "
+        "errors damped. The smallest d whose excess over the best is within its standard error, or "
+        "negligible, is chosen.",
     ),
     "bootstrap": (
         "variability",
@@ -75,6 +76,8 @@ def dimension_section(choice: DimensionChoice) -> Section:
         how="refitted in 5 folds" if choice.in_folds else "by approximate leave-one-out",
         also=", and the squared error" if "squared_error" in table else "",
     )
+    if choice.criterion == "cv" and choice.d == 1 and table["excess"][0] < table["excess_se"][0]:
+        rule += " Here d = 0 is rejected by a test of independence."
     return section("Dimension", rule + rows, marked, _COLUMNS)
 
 
@@ -101,4 +104,6 @@ def dimension_notes(
         verdict = "finds dependence" if rejected else "finds no dependence"
         pvalue = "< 0.0001" if test.pvalue < 1e-4 else f"= {test.pvalue:.2g}"
         notes.append(f"The sufficiency test {verdict} left beyond {counted(d)} (p {pvalue}).")
+    if rejected and d == 0:
+        notes.append("So there may be a faint dependence: refit with d=1 to see it.")
     return notes

@@ -1,6 +1,7 @@
 """A report of headings, tables and notes, as text, HTML or LaTeX. Every string stays text."""
 
 import html
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -117,9 +118,12 @@ class Document:
         def paragraph(text: str, style: str = "") -> str:
             return rf"\par\noindent{style}{{{text.translate(_LATEX)}}}"
 
+        def cell(text: str) -> str:
+            return f"${text}$" if re.fullmatch(r"-\d+\.\d+", text) else text.translate(_LATEX)
+
         parts = [paragraph(self.title, r"\textbf"), *map(paragraph, self.lines)]
         for part in self.sections:
-            header, *rows = (" & ".join(c.translate(_LATEX) for c in row) for row in part.cells)
+            header, *rows = (" & ".join(map(cell, row)) for row in part.cells)
             parts += [r"\par\medskip", paragraph(part.title, r"\textbf"), paragraph(part.caption)]
             columns = "l" + "r" * (len(part.cells[0]) - 1)
             parts += [rf"\begin{{center}}\small\begin{{tabular}}{{{columns}}}", r"\hline"]

@@ -85,8 +85,8 @@ def _test_caption(solution: Solution, freedom: Floats | None) -> str:
     caption += " of every direction." if solution.d > 1 else "."
     if freedom is not None and (least := freedom.min(initial=np.inf)) < _FEW_DEGREES:
         caption += (
-            f" It allows for loading / se having as few as {least:.0f} degrees of freedom, "
-            "since a few rows carry much of the information."
+            f" A few rows dominate, so the tests have as few as {least:.0f} degrees of freedom, "
+            "and p is larger than loading / se suggests."
         )
     return caption
 

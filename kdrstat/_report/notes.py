@@ -10,7 +10,9 @@ from kdrstat._report.sampling import design_words
 from kdrstat._report.selection import selection_lines
 from kdrstat._smoothing.hazard import horizon_of
 
-NO_DEPENDENCE = "No dependence was found: no direction predicts held-out rows better than none."
+NO_DEPENDENCE = (
+    "No dependence was found: no direction predicts held-out rows clearly better than none."
+)
 NO_TERM = "No term was selected: none stands out from noise."
 WEAK_SIGNAL = (
     "The signal is weak, so the standard errors are only a rough guide. "

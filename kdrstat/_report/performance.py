@@ -20,5 +20,8 @@ def performance_table(measures: list[Measure], response: ResponseNames) -> pd.Da
 
 def performance_section(table: pd.DataFrame) -> Section:
     title = "Held-out performance (5-fold cross-validation at this d, with the tuning redone)"
-    looks = {name: (name, ".4g" if name.startswith("RMSE") else ".3f") for name in table.index}
+    looks = {
+        name: (name.replace("R^2", "R-squared", 1), ".4g" if name.startswith("RMSE") else ".3f")
+        for name in table.index
+    }
     return section(title, "", table.T.rename_axis(None), looks)

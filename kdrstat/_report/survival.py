@@ -33,6 +33,7 @@ def survival_plot(scores: Floats, data: Observations, outcome: Outcome, ax: Any)
     assert isinstance(response, Censored)
     axes = panels(ax, 2, scores.shape[1], (4.2, 3.0), sharey="row")
     by = outcome.colouring or by_event(data)
+    size, time = (26, "Time (hollow if censored)") if outcome.colouring else (12, "Time")
     for j, (above, below) in enumerate(axes.T):
         thirds, lines = (3 * mid_ranks(scores[:, j], data.weights)).astype(int), []
         for k in np.unique(thirds):
@@ -40,12 +41,15 @@ def survival_plot(scores: Floats, data: Observations, outcome: Outcome, ax: Any)
             lines += above.step(
                 *curve, where="post", color=colour(above, k), linestyle=("-", "--", ":")[k]
             )
-        handles = points(below, scores[:, j], response.stop, by, s=12)
+        handles = points(below, scores[:, j], response.stop, by, s=size)
         if outcome.colouring is None:
             handles[1].set_color(GREY)
+        else:
+            hollow = np.column_stack([scores[:, j], response.stop])[response.codes == 0]
+            below.scatter(*hollow.T, s=size / 6, color=below.get_facecolor(), linewidths=0)
         above.set_ylim(0, 1.02)
         label(above, "Time", "" if j else "Survival", outcome.axis.format(j + 1))
-        label(below, outcome.axis.format(j + 1), "" if j else "Time")
+        label(below, outcome.axis.format(j + 1), "" if j else time)
     legend_beside(above, lines, [_GROUPS[k] for k in np.unique(thirds)], "Scores")
     key(below, handles, by, axes[1:])
     return drawn(axes)
