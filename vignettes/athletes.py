@@ -33,7 +33,7 @@ print(sir.drop1().round(4).to_string())
 
 # %%
 fit = kdr(formula, ais, d=2)
-print(fit.summary())
+print(fit.summary(bootstrap=200))
 fit.plot()
 
 # %% [markdown]
