@@ -255,7 +255,7 @@ CALLS = {
     "level must be a number between 0 and 1": lambda t: sir(t).conf_int(95),
     "Only SIR's coordinate tests take": lambda t: kdr("y ~ .", t, 1).drop1(d=1),
     "too few to test 2 directions": lambda t: kdr("y ~ .", t[:8], 2).sufficiency_test(),
-    "no directions to resample": lambda t: kdr("x4 ~ x3", t).bootstrap(),
+    "no directions to resample": lambda t: kdr("x4 ~ x2", t).bootstrap(),
     "The 'path' plot belongs to KDR": lambda t: sir(t).plot("path"),
     "bandwidths must be a list": lambda t: kdr("y ~ .", t, 1).plot("widths", bandwidths=2),
     "This plot has 1 x 1 panels": lambda t: sir(t).plot(ax=[None, None]),

@@ -190,7 +190,7 @@ def test_awkward_input_gives_a_fit_or_our_error():
     rarely = st.sampled_from([False] * 7 + [True])
     assert (
         share_answered(
-            attempt, 40, awkward_problems(), st.just("kdr") | methods, dimensions, rarely
+            attempt, 80, awkward_problems(), st.just("kdr") | methods, dimensions, rarely
         )
         > 0.1
     )
