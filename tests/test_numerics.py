@@ -5,11 +5,13 @@ from scipy import stats
 from support import centred, gaussian
 
 from kdrstat import KdrstatError, subspace_distance
+from kdrstat._design.problem import read_problem
 from kdrstat._numerics.chisquare import mean_zero_test, weighted_tail
 from kdrstat._numerics.landmarks import choose_landmarks
 from kdrstat._numerics.ridge import ExactRidge, LandmarkRidge
 from kdrstat._sample.independent import Independent
 from kdrstat._smoothing.objectives import Contrast, MarginalLikelihood
+from kdrstat._smoothing.predictor import tuned_kernel
 from kdrstat._smoothing.regression import Covariates, KernelParameters, Regression
 
 
@@ -100,3 +102,9 @@ def test_subspace_distance_matches_predictors_by_name(fit):
     assert subspace_distance(fit, fit.directions.iloc[::-1]) < 1e-12
     with pytest.raises(KdrstatError, match="Only one subspace has the predictor 'x4'"):
         subspace_distance(fit, fit.directions.iloc[:3])
+
+
+def test_constant_targets_have_a_finite_likelihood(rng):
+    data = read_problem("y ~ .", {"x": rng.normal(size=12), "y": rng.normal(size=12)}, 0).data
+    regression = Regression(data.x, np.zeros((12, 1)), data.design, Covariates.of(data))
+    assert np.isfinite(tuned_kernel(regression).widths).all()

@@ -69,9 +69,14 @@ class Contrast:
     def _precisions(self) -> Floats:
         return self.shrinkage * self.regression.variation * self.regression.squared_lengths
 
+    def _positive(self, value: float) -> float:
+        """On a fold the targets can be constant, and what is left of them is then rounding."""
+        return max(value, 1e-13 * self.regression.variation + 1e-100)
+
     @property
     def first_value(self) -> float:
-        return self.origin.value + float(self._precisions() @ (self.start.axes**2).sum(axis=1))
+        penalty = float(self._precisions() @ (self.start.axes**2).sum(axis=1))
+        return self._positive(self.origin.value + penalty)
 
     def __call__(self, point: Floats) -> tuple[float, Callable[[], Floats]]:
         matrix, pullback = self.chart.matrix(point)
@@ -157,7 +162,7 @@ class MarginalLikelihood(Contrast):
         ridge = self._solve(point, matrix)
         gaps = np.log(self._covariate_widths(point) / TYPICAL_WIDTH) / WIDTH_LOG_SD
         cost, on_matrix, on_penalty = kernel_prior(matrix, ridge.penalty)
-        misfit = ridge.value + self.regression.noise_floor
+        misfit = self._positive(ridge.value + self.regression.noise_floor)
         scale = self.rows / (2 * misfit)
 
         def gradient() -> Floats:
