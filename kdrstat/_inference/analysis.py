@@ -89,10 +89,8 @@ def _affordable_resamples(solution: Solution) -> int:
 
 def _may_keep_tuning(solution: Solution) -> bool:
     """In resamples: if no terms are selected, and the fit is nearly linear in the rows."""
-    data, estimator = solution.data, solution.estimator
-    is_linear = estimator.method.can_leave_out
-    is_plain = solution.model.kept is None and not data.response.is_censored
-    return bool(is_plain and is_linear and is_linear(data, **estimator.options))
+    is_plain = solution.model.kept is None and not solution.data.response.is_censored
+    return is_plain and solution.estimator.can_leave_out(solution.data)
 
 
 def analyse(

@@ -85,8 +85,7 @@ class Validation:
     @classmethod
     def of(cls, estimator: Estimator, data: Observations, seed: int, n_jobs: Any) -> Self:
         folds = data.design.folds(np.random.default_rng(seed))
-        can_leave_out = estimator.method.can_leave_out
-        in_folds = not (can_leave_out and can_leave_out(data, **estimator.options))
+        in_folds = not estimator.can_leave_out(data)
         return cls(data, [Split(folds == fold) for fold in range(N_FOLDS)], in_folds, n_jobs)
 
     def model(self, candidate: Candidate) -> Model:

@@ -106,9 +106,9 @@ def predictive_distribution(
     estimator: Estimator, data: Observations, model: Model, geometry: Geometry
 ) -> Distribution:
     """Rows are left out by refits, unless the method needs none or the rows are too few."""
-    data, can_leave_out = data.validation_sample(QUICK_ROWS), estimator.method.can_leave_out
+    data = data.validation_sample(QUICK_ROWS)
     y, basis = data.response.numbers, model.basis
-    if model.d and not (can_leave_out and can_leave_out(data, **estimator.options)):
+    if model.d and not estimator.can_leave_out(data):
         try:
             refits = Refits.of(estimator, data, model.d, 0, None)
             scores = centred(refits.scores(basis, geometry), data.weights)

@@ -196,6 +196,11 @@ class Estimator:
         settings = self.method.alternatives and self.method.alternatives(data, **self.options)
         return [self.with_options(**each) for each in settings or [{}]]
 
+    def can_leave_out(self, data: Observations) -> bool:
+        """Whether the linearised fit tells what leaving a row out would do."""
+        rule = self.method.can_leave_out
+        return bool(rule and rule(data, **self.options))
+
     def most_directions(self, data: Observations) -> tuple[int, str]:
         """How many directions the method can determine, and why no more."""
         p = data.x.shape[1]
