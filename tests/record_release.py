@@ -7,28 +7,83 @@ import inspect
 import json
 import pickle
 import warnings
+from contextlib import suppress
+from functools import partial
+from unittest.mock import patch
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from support import REFERENCE
 
 import kdrstat
 from kdrstat import estimators, kdr, operators, sdr, simulate
+from kdrstat._methods.registry import METHODS
 
 X = "x1 + x2 + x3 + x4"
-CLASSICAL = ["sir", "save", "phd", "phdy", "directional", "contour", "mave", "csmave", "gkdr"]
+RESPONSES = {
+    "numeric": "y",
+    "two numbers": "y + y2",
+    "classes": "label",
+    "two classes": "event",
+    "ordered": "grade",
+    "mixed": "y + event",
+    "censored": "Surv(time, died)",
+    "delayed entry": "Surv(entry, time, died)",
+}
+DESIGNS = {
+    "counts": {"weights": "w"},
+    "sampling weights": {"sampling_weights": "v"},
+    "clusters": {"cluster": "id"},
+    "serial rows": {"order_by": "day"},
+    "groups": {"group": "f"},
+    "a weighted panel": {"cluster": "id", "order_by": "day", "sampling_weights": "v"},
+}
 
 
 def example_table(seed, n):
-    table, rng = simulate.model_a(n, rng=seed).data, np.random.default_rng(seed)
+    table, rng = simulate.model_a(n, rng=seed).data, np.random.default_rng(seed + 1)
+    grade = pd.cut(table["y"], [-np.inf, 0.5, 2, np.inf], labels=list("lmh"))
+    life = rng.exponential(np.exp(-1.5 * table["x1"]))
+    end = rng.exponential(4, n)
+    time = np.ceil(20 * np.minimum(life, end)) / 20  # with ties
     return table.assign(
         y2=table["x1"] + 0.3 * rng.normal(size=n),
-        label=pd.cut(table["y"], [-np.inf, 0.5, 2, np.inf], labels=list("lmh")).astype(str),
+        grade=grade,
+        label=grade.astype(str),
         event=table["x1"] + 0.5 * rng.normal(size=n) > 0,
+        time=time,
+        died=life <= end,
+        entry=time * rng.uniform(0, 0.5, n),
         noise=rng.normal(size=n),
+        z=rng.normal(size=n),
         f=np.resize(list("abc"), n),
         w=rng.integers(1, 4, n),
+        v=rng.uniform(1, 3, n),
+        id=np.arange(n) // 2,
+        day=np.arange(n),
     )
+
+
+def _without_dependence(response, table):
+    """The first shuffle of the predictors in which none is found."""
+    for seed in range(20):
+        shuffled = table[X.split(" + ")].sample(frac=1, random_state=seed).set_axis(table.index)
+        if not (fit := kdr(f"{response} ~ {X}", table.assign(**shuffled))).d:
+            return fit
+    raise AssertionError(f"No shuffle of {response} gives d = 0.")
+
+
+def _through_the_passes(response, method):
+    """The limits are lowered, so that the fit holds only a small sample of a small table."""
+    table = dd.from_pandas(example_table(1, 2000), npartitions=3)
+    with (
+        patch.multiple("kdrstat._design.dask_sample", WHOLE_CELLS=0, SAMPLE_ROWS=100),
+        patch("kdrstat._design.dask_problem.SAMPLE_ROWS", 100),
+    ):
+        fit = sdr(f"{response} ~ {X}", table, 1, method=method)
+    assert fit._problem.census
+    return pickle.loads(pickle.dumps(fit))
 
 
 def fits_of_every_kind(table):
@@ -37,29 +92,43 @@ def fits_of_every_kind(table):
     remembered = "center(x1) + I(x2 - mean(x2)) + cr(x3, 3, constraints = 'center') + f:np.tanh(x4)"
     incomplete = table.assign(x3=table["x3"].where(table.index % 9 > 0), same=table["x1"])
     dated = table.set_axis(pd.date_range("2020", periods=len(table), tz="Europe/Zurich"))
-    return {
-        "numeric": kdr(f"y ~ {X}", table, 2),
-        "spread": kdr(
-            f"spread ~ {X}", table.assign(spread=np.exp(table["x1"]) * table["noise"]), 1
-        ),
-        "two numbers": kdr(f"y + y2 ~ {X}", table, 2),
-        "classes": kdr(f"label ~ {X}", table, 2),
-        "two classes": kdr(f"event ~ {X}", table, 1),
-        "mixed": kdr(f"y + event ~ {X}", table, 2),
+    spread = table.assign(spread=np.exp(table["x1"]) * table["noise"])
+    censored = RESPONSES["censored"]
+    main_kinds = {name: RESPONSES[name] for name in ("numeric", "classes", "censored")}
+    fits = {
+        "spread": kdr(f"spread ~ {X}", spread, 1),
         "own kernel": kdr(f"y ~ {X}", table, 2, response_kernel=operators.Gaussian(2.0)),
         "published": kdr(f"y ~ {X}", table, 2, **published, standardize=False),
-        "weights": kdr(f"y ~ {X}", table, 2, weights="w"),
-        "groups": kdr(f"y ~ {X}", table, 2, group="f"),
+        "low rank": kdr(f"y ~ {X}", table, 1, solver="lowrank"),
         "classes in groups": kdr(f"event ~ {X}", table, 1, group="f"),
+        "censored in groups": kdr(f"{censored} ~ {X}", table, 1, group="f"),
         "partial sir": sdr(f"y ~ {X}", table, 1, method="sir", group="f", n_slices=3),
-        "stateful terms": kdr(f"y ~ {stateful}", table, 1),
+        "censored sir": sdr(f"{censored} ~ {X}", table, 1, method="sir"),
+        "cox given covariates": sdr(f"{censored} ~ {X} | z", table, 1, method="cox"),
+        "stateful terms": kdr(f"y ~ {stateful}", table, 1, sparse=False),
         "remembered values": sdr(f"y ~ {remembered}", table, 1, method="sir"),
-        "dropped rows and columns": kdr(f"y ~ {X} + same", incomplete, 1),
+        "dropped rows and columns": kdr(f"y ~ {X} + same", incomplete, 1, subset="day > 2"),
         "dated": sdr(f"label ~ {X}", dated, 2, method="sir"),
         "chosen d": kdr(f"y ~ {X}", table),
-        "d = 0": kdr(f"noise ~ {X}", table),
-        **{method: sdr(f"y ~ {X}", table, 2, method=method) for method in CLASSICAL},
+        "dask": _through_the_passes("y", "kdr"),
+        "dask classes": _through_the_passes("label", "kdr"),
+        "dask sir": _through_the_passes("y", "sir"),
     }
+    for name, response in RESPONSES.items():
+        d = 1 if name in ("two classes", "censored", "delayed entry") else 2
+        fits[name] = kdr(f"{response} ~ {X}", table, d)
+        fits[f"{name}, d = 0"] = _without_dependence(response, table)
+    for name, response in main_kinds.items():
+        d = 2 if name == "numeric" else 1
+        fits[f"{name}, sparse"] = kdr(f"{response} ~ {X} + z", table, d, sparse=True)
+        fits[f"{name}, covariates"] = kdr(f"{response} ~ {X} | z + f", table, 1)
+    for name, design in DESIGNS.items():
+        fits[name] = kdr(f"y ~ {X}", table, 1, **design)
+    for method in (name for name in METHODS if name != "kdr"):
+        response, d = {"cox": (censored, 1), "linear": ("y", 1)}.get(method, ("y", 2))
+        options = {"n_slices": 4} if method == "ire" else {}
+        fits[method] = sdr(f"{response} ~ {X}", table, d, method=method, **options)
+    return fits
 
 
 def plain(result):
@@ -69,12 +138,24 @@ def plain(result):
 
 
 def answers(fit, new):
-    found = {"directions": plain(fit.directions), "scores": plain(fit.scores)}
-    for name in ("transform", "predict", "predict_proba"):
-        try:
-            found[name] = plain(getattr(fit, name)(new))
-        except kdrstat.KdrstatError:
-            found[name] = None
+    """None for what the fit refuses."""
+    questions = {
+        "directions": lambda: fit.directions,
+        "scores": lambda: fit.scores,
+        "transform": partial(fit.transform, new),
+        "predict": partial(fit.predict, new),
+        "predict_proba": partial(fit.predict_proba, new),
+        "predict_quantiles": partial(fit.predict_quantiles, new, [0.1, 0.5, 0.75]),
+        "predict_interval": partial(fit.predict_interval, new),
+        "predict_survival": partial(fit.predict_survival, new, [0.1, 0.5, 2]),
+    }
+    found = dict.fromkeys(questions)
+    for name, question in questions.items():
+        with (
+            suppress(kdrstat.KdrstatError),
+            warnings.catch_warnings(action="ignore", category=kdrstat.KdrstatWarning),
+        ):
+            found[name] = plain(question())
     return found
 
 
@@ -91,7 +172,8 @@ def _members(result):
     for name in (name for name in dir(result) if not name.startswith("_")):
         member = getattr(result, name)
         columns = list(map(str, member.columns)) if isinstance(member, pd.DataFrame) else []
-        found[name] = _parameters(member) if inspect.ismethod(member) else columns
+        if not getattr(member, "__module__", "").startswith("sklearn"):
+            found[name] = _parameters(member) if inspect.ismethod(member) else columns
     return found
 
 
@@ -105,6 +187,9 @@ def interface():
         }
     table = example_table(0, 60)
     fit, sir = kdr(f"y ~ {X}", table, 2), sdr(f"y ~ {X}", table, 2, method="sir")
+    x, sliced = table[X.split(" + ")], partial(sdr, f"y ~ {X}", table, 1)
+    classical = {name: sliced(method=name) for name in ("sir", "save", "phd", "phdy")}
+    classical["ire"] = sliced(method="ire", n_slices=3)
     results = {
         "fit": fit,
         "summary": fit.summary(bootstrap=5),
@@ -112,6 +197,12 @@ def interface():
         "dimension": fit.select_dimension(),
         "comparison": fit.compare(n_resamples=2),
         "test": fit.sufficiency_test(),
+        "independence_test": kdrstat.independence_test("y ~ x1", table),
+        "cross_validation": sdr(f"label ~ {X}", table, 1, method="sir").cross_validate(),
+        "term_selection": kdrstat.select_terms(f"y ~ {X}", table, 1),
+        "KDR": estimators.KDR(1).fit(x, table["y"]),
+        "SDR": estimators.SDR(1).fit(x, table["y"]),
+        "sample": simulate.model_a(10),
         "cross_covariance": operators.cross_covariance(table["x1"], table["y"]),
         "conditional_covariance": operators.conditional_covariance(table["y"], table["x1"]),
     }
@@ -119,7 +210,13 @@ def interface():
         "tidy": fit.tidy(),
         "conf_int": fit.conf_int(),
         "drop1": fit.drop1(),
-        "drop1 of sir": sir.drop1(),
+        "drop1 of a sparse fit": kdr(f"y ~ {X}", table, 1, sparse=True).drop1(),
+        "predict_interval": sir.predict_interval(),
+        **{f"drop1 of {name}": classical[name].drop1() for name in ("sir", "save", "ire")},
+        **{
+            f"test of {name}": each.select_dimension(criterion="test").table
+            for name, each in classical.items()
+        },
         "study": simulate.study("A", ["sir"], 1),
         **{
             criterion: sir.select_dimension(criterion=criterion, n_resamples=20).table
@@ -131,18 +228,26 @@ def interface():
 
 
 def _has_signature(member):
-    return callable(member) and not (inspect.isclass(member) and issubclass(member, Exception))
+    """Users do not construct exceptions, or the results that are made of private parts."""
+    if not callable(member) or (inspect.isclass(member) and issubclass(member, Exception)):
+        return False
+    return not any(name.startswith("_") for name in inspect.signature(member).parameters)
 
 
 def main():
     table, new = example_table(0, 60), example_table(0, 60)[::5]
-    new = new.assign(**{name: 0.9 * new[name] for name in X.split(" + ")})
+    stretch = np.append(np.full(len(new) - 2, 0.9), [2.5, 6])  # the last two lie beyond the data
+    new = new.assign(x1=stretch * new["x1"], x2=stretch * new["x2"], x3=0.9 * new["x3"])
+    new["same"] = new["x1"]
     fits = fits_of_every_kind(table)
     x = table[X.split(" + ")].to_numpy()
     transformers = [estimators.KDR().fit(x, table["y"]), estimators.SDR().fit(x, table["label"])]
     stored = {
         "new": plain(new),
-        "fits": {name: (fit, answers(fit, new)) for name, fit in fits.items()},
+        "fits": {
+            name: (fit, {key: each for key, each in answers(fit, new).items() if each is not None})
+            for name, fit in fits.items()
+        },
         "transformers": pickle.dumps(
             [(each, x[:5], each.transform(x[:5])) for each in transformers]
         ),

@@ -10,10 +10,13 @@ from numpy.testing import assert_allclose
 from record_release import answers, interface
 from support import REFERENCE, reloaded
 
-STORED = [pickle.loads(path.read_bytes()) for path in sorted(REFERENCE.glob("fits_format_*"))]
+STORED = {
+    path.stem.removeprefix("fits_"): pickle.loads(path.read_bytes())
+    for path in sorted(REFERENCE.glob("fits_format_*"))
+}
 FITS = [
-    pytest.param(fit, expected, pd.DataFrame(stored["new"]), id=name)
-    for stored in STORED
+    pytest.param(fit, expected, pd.DataFrame(stored["new"]), id=f"{version}: {name}")
+    for version, stored in STORED.items()
     for name, (fit, expected) in stored["fits"].items()
 ]
 # A summary's number of resamples follows the size of the problem.
@@ -42,10 +45,12 @@ def test_a_released_fit_can_be_analysed(fit, expected, new):
     assert f"d = {len(expected['directions'])} " in str(summary)
     if fit.d:
         assert np.isfinite(summary.stability).all(axis=None)
-        assert (summary.directions["Dir1_se"] > 0).sum() >= 4
+        errors = summary.directions.query("Dir1 != 0")["Dir1_se"]
+        # d loadings span the same subspace in every sample.
+        assert (errors > 0).all() or len(fit.selected) == len(errors) == fit.d
 
 
-@pytest.mark.parametrize("stored", STORED)
+@pytest.mark.parametrize("stored", STORED.values(), ids=STORED)
 def test_a_released_transformer_works(stored):
     for transformer, x, scores in pickle.loads(stored["transformers"]):
         assert_allclose(transformer.transform(x), scores, atol=1e-12)
@@ -74,9 +79,13 @@ def _is_still_offered(released, current):
     )
 
 
+@pytest.fixture(scope="module")
+def current():
+    return interface()
+
+
 @pytest.mark.parametrize("path", sorted(REFERENCE.glob("interface_*")), ids=lambda path: path.stem)
-def test_a_released_interface_is_still_offered(path):
-    current = interface()
+def test_a_released_interface_is_still_offered(path, current):
     broken = [
         (owner, name)
         for owner, members in json.loads(path.read_text()).items()
