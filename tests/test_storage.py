@@ -72,8 +72,8 @@ def test_format_1_still_opens():
 
 def test_a_format_from_the_future_is_refused(fit):
     restore, (state,) = fit.__reduce__()
-    with pytest.raises(KdrstatError, match=r"stored in format 3 by a newer kdrstat.* Upgrade"):
-        restore(state | {"format": 3})
+    with pytest.raises(KdrstatError, match=r"stored in format 4 by a newer kdrstat.* Upgrade"):
+        restore(state | {"format": 4})
 
 
 def keys_of(state, prefix=""):
@@ -96,7 +96,7 @@ def test_the_keys_of_the_stored_form_are_pinned(table):
     (state,) = kdr("y + f ~ x1 + x2 | x3", table, order_by="x4").__reduce__()[1]
     (of_number,) = kdr("y ~ x1 + x2 | x3", table, 1).__reduce__()[1]
     keys = keys_of(state) | keys_of(of_number["distribution"], "distribution.")
-    assert keys == set((REFERENCE / "keys_format_2.txt").read_text().split())
+    assert keys == set((REFERENCE / "keys_format_3.txt").read_text().split())
 
 
 def test_a_tuned_constant_cannot_change_what_a_stored_fit_means(monkeypatch):

@@ -33,7 +33,7 @@ from kdrstat._storage.kernels import (
     write_predictor,
 )
 
-FORMAT = 2
+FORMAT = 3
 State = dict[str, Any]
 _CENSUS = "n_used", "size", "centre", "covariance"
 _RESPONSE_KINDS: dict[str, Callable[[Floats, Ints], Response]] = {
