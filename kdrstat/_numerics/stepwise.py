@@ -24,6 +24,12 @@ class GroupedRegression:
     # Where rows are dependent: how much that inflates each group's gain, and the units less one.
     design_effects: Floats | float = 1.0
     most_freedom: float = np.inf
+    copies: Floats | float = 1.0  # the independent observations that share each row's weight
+
+    @cached_property
+    def n_rows(self) -> float:
+        """With their copies."""
+        return float(np.sum((self.weights != 0) * self.copies))
 
     @cached_property
     def sizes(self) -> Ints:
@@ -37,8 +43,10 @@ class GroupedRegression:
 
     def noise(self, residuals: Floats, n_columns: float = 0) -> float:
         """The mean gain from a column of noise, whether or not the weights are precisions."""
-        n, k = np.count_nonzero(self.weights), self.y.shape[1]
-        squares = self.weights**2 @ (residuals**2).sum(axis=1) / self.weights.sum() / k
+        n, k = self.n_rows, self.y.shape[1]
+        squares = (
+            self.weights**2 / self.copies @ (residuals**2).sum(axis=1) / self.weights.sum() / k
+        )
         return float(squares * n / max(n - n_columns - 1, 1)) + 1e-300
 
     def solve(self, columns: Ints) -> tuple[Floats, Floats]:
@@ -48,11 +56,15 @@ class GroupedRegression:
         inverse = np.linalg.inv(weighted @ self.x[:, columns] + ridge)
         return inverse @ (weighted @ self.y), inverse
 
+    def effective_rows(self, parts: Floats) -> Floats:
+        """How many equal parts a sum over the last axis is worth, with each row's copies apart."""
+        return parts.sum(axis=-1) ** 2 / ((parts**2 / self.copies).sum(axis=-1) + 1e-300)
+
     def noise_freedom(self, residuals: Floats, n_columns: int) -> float:
         """The degrees of freedom of `noise`: few, when a few rows make up most of it."""
         squares, k = self.weights**2 * (residuals**2).sum(axis=1), self.y.shape[1]
-        rows = (1 + 2 / k) * squares.sum() ** 2 / (squares @ squares + 1e-300)
-        freedom = min(rows, np.count_nonzero(self.weights)) - n_columns - 1
+        rows = (1 + 2 / k) * self.effective_rows(squares / self.copies)
+        freedom = min(rows, self.n_rows) - n_columns - 1
         return k * max(min(freedom, self.most_freedom), 3)
 
     def critical_values(self, level: float, freedom: float = 1e6) -> Floats:
@@ -129,15 +141,16 @@ def group_tests(regression: GroupedRegression, chosen: Ints) -> tuple[Floats, Fl
     for a column that rests on few rows (Bell and McCaffrey 2002).
     """
     partial, residuals = _partial_columns(regression, chosen)
-    groups, weights, (n, k) = regression.groups, regression.weights, regression.y.shape
+    groups, weights = regression.groups, regression.weights
+    n, k = regression.n_rows, regression.y.shape[1]
     n_columns, ranks = len(regression.columns(chosen)), np.bincount(groups, partial.any(axis=0))
     gains = np.bincount(groups, ((partial.T * np.sqrt(weights) @ regression.y) ** 2).sum(axis=1))
-    shares, counts = partial**2 * weights[:, None], ranks.clip(1)
+    shares, counts = partial**2 * (weights / regression.copies)[:, None], ranks.clip(1)
     sandwich = np.bincount(groups, (residuals**2).mean(axis=1) @ shares) / counts
     noise = regression.design_effects * np.maximum(
         regression.noise(residuals, n_columns), sandwich * n / max(n - n_columns - 1, 1)
     )
-    rows = shares.sum(axis=0) ** 2 / ((shares**2).sum(axis=0) + 1e-300)
+    rows = regression.effective_rows(shares.T)
     freedom = np.minimum(
         k * np.bincount(groups, rows), regression.noise_freedom(residuals, n_columns)
     )

@@ -31,19 +31,24 @@ def _distinct(data: Observations) -> tuple[Ints, Ints]:
     factors = [codes for codes in (data.response.codes, data.groups) if codes is not None]
     numbers = [data.x, data.given_values]
     rows, positions = merged_rows(
-        keys + row_keys(*numbers), [*numbers, data.response.values], factors
+        keys + row_keys(*numbers), [*numbers, data.response.values], factors, data.weights
     )
     weights = np.bincount(positions, data.weights).astype(float)
     order = np.lexsort([_coding_free_keys(data, rows, weights), keys[rows]])
     return rows[order], inverse_permutation(order)[positions]
 
 
+def _distinct_in_design(places: Ints, sampling: Sampling, counts: Floats) -> tuple[Ints, Ints]:
+    """As `_distinct`, whose `places` are split by cluster, time and sampling weight."""
+    factors = [np.unique(each, return_inverse=True)[1] for each in sampling.declared]
+    return merged_rows(np.sqrt(places), [], factors, counts)
+
+
 def arranged(data: Observations, sampling: Sampling) -> tuple[Observations, Ints]:
-    """With their design, and where each row went. Independent repeats become counts."""
+    """With their design, and where each row went. Repeated rows become counts."""
     sampling, (rows, positions) = sampling.essential(data.weights), _distinct(data)
     if sampling.declared:
-        rows = np.lexsort([*sampling.declared, positions])
-        positions = inverse_permutation(rows)
+        rows, positions = _distinct_in_design(positions, sampling, data.weights)
     counts = np.bincount(positions, data.weights).astype(float)
     data = data.drawn(Draw(rows, data.design))
     design = independent_design(data.x, data.response, counts, data.groups)

@@ -43,6 +43,10 @@ class Weighted(SamplingDesign):
         return self.rows.counts
 
     @property
+    def replicates(self) -> Floats:
+        return self.rows.replicates
+
+    @property
     def is_subsample(self) -> bool:
         return self.rows.is_subsample
 
@@ -113,6 +117,11 @@ class Clustered(Weighted):
 
     def take(self, rows: Ints) -> Self:
         return replace(super().take(rows), clusters=self.clusters[rows])
+
+    @property
+    def replicates(self) -> Floats:
+        """A row's copies share its cluster, so they are not independent."""
+        return np.ones(len(self.clusters))
 
     @cached_property
     def _codes(self) -> Ints:

@@ -35,6 +35,14 @@ class SamplingDesign(ABC):
 
     @property
     @abstractmethod
+    def replicates(self) -> Floats:
+        """How many independent observations of the table each row stands for in a test.
+
+        A tuning sample keeps this number, though it has only one copy of the row.
+        """
+
+    @property
+    @abstractmethod
     def is_subsample(self) -> bool:
         """Whether rows of the table were left out for speed."""
 

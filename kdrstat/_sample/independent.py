@@ -40,13 +40,14 @@ class Independent(SamplingDesign):
     rarity: Floats  # each row's leverage beyond the ordinary: 1 / k for one of k like it
     is_tabulated: bool  # equal predictors come with different responses, as in a table of counts
     corrections: Floats  # the factors that undo unequal chances of entering a subsample
+    observed: Floats  # the `replicates`: counts that neither tuning nor resampling changes
     share: float = 1.0  # of the table's size
 
     @classmethod
     def of(cls, counts: Floats) -> Self:
         """With no strata, and no row taken as rare."""
         n = len(counts)
-        return cls(counts, np.zeros(n, dtype=np.intp), np.zeros(n), False, np.ones(n))
+        return cls(counts, np.zeros(n, dtype=np.intp), np.zeros(n), False, np.ones(n), counts)
 
     @cached_property
     def weights(self) -> Floats:
@@ -55,6 +56,10 @@ class Independent(SamplingDesign):
     @property
     def copies(self) -> Floats:
         return self.counts
+
+    @property
+    def replicates(self) -> Floats:
+        return self.observed
 
     @property
     def is_subsample(self) -> bool:
@@ -67,6 +72,7 @@ class Independent(SamplingDesign):
             strata=self.strata[rows],
             rarity=self.rarity[rows],
             corrections=self.corrections[rows],
+            observed=self.observed[rows],
         )
 
     def with_counts(self, counts: Floats) -> Draw:
@@ -105,12 +111,14 @@ class Independent(SamplingDesign):
         total = self.counts.sum()
         share = 1.0 if total <= _WORTHWHILE_RATIO * n_rows else n_rows / total
         chances = self._chances(share, self.rarity / self.counts, n_rows)
-        copies = _systematic(chances * self.counts).astype(np.intp)
+        expected = chances * self.counts
+        copies = _systematic(expected).astype(np.intp)
         rows = np.repeat(np.arange(len(copies)), copies)
         part = self._thinned(rows, chances, share)
-        return Draw(
-            rows, replace(part, counts=np.ones(len(rows)), rarity=part.rarity / part.counts)
-        )
+        # A kept copy stands for 1 / chance of them, less the noise of rounding its cell's count.
+        observed = expected / (expected * chances + (expected % 1) * (1 - expected % 1))
+        ones, rarity = np.ones(len(rows)), part.rarity / part.counts
+        return Draw(rows, replace(part, counts=ones, rarity=rarity, observed=observed[rows]))
 
     def tuning_sample(self, n_rows: int) -> Draw | None:
         """One copy of each row, since copies agree perfectly and would pass for a lack of noise."""
@@ -212,7 +220,7 @@ def independent_design(
         len(np.unique(row_keys(x))) < (1 - _TABULATED_SHARE) * len(x)
     )
     rarity = _rarity(x, response, counts, strata)
-    return Independent(counts, strata, rarity, bool(is_tabulated), np.ones(len(x)))
+    return Independent(counts, strata, rarity, bool(is_tabulated), np.ones(len(x)), counts)
 
 
 def as_independent(x: Floats, response: Response) -> Observations:

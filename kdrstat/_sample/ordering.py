@@ -33,9 +33,11 @@ def inverse_permutation(order: Ints) -> Ints:
     return inverse
 
 
-def ranked_by_keys(codes: Ints, keys: Floats) -> Ints:
+def ranked_by_keys(codes: Ints, keys: Floats, counts: Floats | None = None) -> Ints:
     """The codes renumbered by the mean key of their rows, so that labels cannot matter."""
-    means = np.bincount(codes, keys) / np.maximum(np.bincount(codes), 1)
+    sums = np.bincount(codes, keys if counts is None else counts * keys)
+    # Rounded, since a sum of copies and a product with their count differ in the last digits.
+    means = (sums / (np.bincount(codes, counts) + 1e-300)).round(9)
     return np.argsort(np.argsort(means, kind="stable"))[codes]
 
 
@@ -50,9 +52,11 @@ def cells_of(*factors: Ints | None) -> Ints:
     return np.argsort(np.argsort(starts))[position]
 
 
-def merged_rows(keys: Floats, numbers: list[Floats], factors: list[Ints]) -> tuple[Ints, Ints]:
+def merged_rows(
+    keys: Floats, numbers: list[Floats], factors: list[Ints], counts: Floats
+) -> tuple[Ints, Ints]:
     """One of each distinct row in the order of the keys, and each row's place among those."""
-    factors = [ranked_by_keys(codes, keys) for codes in factors if codes.any()]
+    factors = [ranked_by_keys(codes, keys, counts) for codes in factors if codes.any()]
     order = np.lexsort([*factors, keys]) if factors else np.argsort(keys)
     tied = np.flatnonzero(np.diff(keys[order]) == 0)
     for column in (*numbers, *(codes[:, None] for codes in factors)):

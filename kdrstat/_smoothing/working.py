@@ -93,7 +93,7 @@ class Candidates:
     def _regression(self, y: Floats, residuals: Floats, weights: Floats) -> GroupedRegression:
         design, groups = self.data.design, self.data.terms.of_column
         regression = GroupedRegression(
-            centred(self.x, weights), centred(y, weights), weights, groups
+            centred(self.x, weights), centred(y, weights), weights, groups, copies=design.replicates
         )
         if design.is_exchangeable:
             return regression

@@ -76,8 +76,10 @@ def _beats(net: NetFit, losses: Floats, design: SamplingDesign, margin: float) -
 class TermSearch:
     def __init__(self, data: Observations, d: int) -> None:
         self.data, self.d, self.candidates = data, d, Candidates(data)
-        null = self.candidates.null
-        merit = data.size * predictability(null, null.targets) if null else 0.0
+        null, squares = self.candidates.null, data.weights**2
+        # The kernels are tuned on one copy of each row, but all the copies are evidence.
+        self.size = data.size * squares.sum() / (squares / data.design.replicates).sum()
+        merit = self.size * predictability(null, null.targets) if null else 0.0
         self.empty = _State(_NONE, 0, merit, None, np.empty(0))
 
     def _fitted(self, terms: Ints) -> _State:
@@ -90,7 +92,7 @@ class TermSearch:
         ridge, sizes = regression.ridge(kernel), self.data.terms.sizes
         share = staying_level(self.data)
         cost = scipy.special.chdtri(sizes[terms].clip(1) * len(kernel.widths), share).sum()
-        information = self.data.size * predictability(ridge, self.candidates.features)
+        information = self.size * predictability(ridge, self.candidates.features)
         merit = information - cost - COST_OF_DIRECTION * len(kernel.widths)
         return _State(terms, tuner.supported, merit, ridge, kernel.widths)
 
