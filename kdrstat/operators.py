@@ -16,6 +16,7 @@ from kdrstat import _checks
 from kdrstat._numerics import cholesky, hsic
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.kernels import Delta, Gaussian, Laplace, Linear, Polynomial, Product, gram_of
+from kdrstat._stored import Stored
 from kdrstat.exceptions import KdrstatError
 
 __all__ = [
@@ -126,7 +127,7 @@ def _factors(x: Any, y: Any, x_kernel: Any, y_kernel: Any) -> list[Floats]:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CrossCovariance:
+class CrossCovariance(Stored):
     """The operator that `cross_covariance` returns.
 
     Attributes
@@ -192,7 +193,7 @@ class CrossCovariance:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ConditionalCovariance:
+class ConditionalCovariance(Stored):
     """The operator that `conditional_covariance` returns.
 
     Attributes

@@ -16,13 +16,14 @@ from kdrstat._checks import one_of, seed_from, whole_number, without_warnings
 from kdrstat._inference.parallel import run_tasks
 from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._numerics.arrays import Floats
+from kdrstat._stored import Stored
 from kdrstat.exceptions import KdrstatError
 
 __all__ = ["Sample", "model_a", "model_b", "study"]
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Sample(Stored):
     """A simulated table with its true subspace.
 
     Parameters

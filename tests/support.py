@@ -60,9 +60,10 @@ def with_response(table, expression):
 
 class PlainUnpickler(pickle.Unpickler):
     def find_class(self, module, name):
-        assert module.startswith("numpy") or (module, name) == ("kdrstat._stored", "restore_fit")
+        restorers = [("kdrstat._stored", "restore_fit"), ("kdrstat._stored", "restore_result")]
+        assert module.startswith("numpy") or (module, name) in restorers
         return super().find_class(module, name)
 
 
-def reloaded(fit):
-    return PlainUnpickler(io.BytesIO(pickle.dumps(fit))).load()
+def reloaded(result):
+    return PlainUnpickler(io.BytesIO(pickle.dumps(result))).load()

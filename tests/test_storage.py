@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 from support import REFERENCE, PlainUnpickler, normal_table, reloaded, with_response
 
 from kdrstat import KdrstatError, kdr, sdr, subspace_distance
+from kdrstat._records import RECORDS, field_names
+from kdrstat._stored import Stored
 
 FORMULA = "y ~ poly(x1, 2) + scale(x2) + bs(x3, 3) + f + np.tanh(x4)"
 
@@ -96,6 +98,11 @@ def test_the_keys_of_the_stored_form_are_pinned(table):
     (state,) = kdr("y + f ~ x1 + x2 | x3", table, order_by="x4").__reduce__()[1]
     (of_number,) = kdr("y ~ x1 + x2 | x3", table, 1).__reduce__()[1]
     keys = keys_of(state) | keys_of(of_number["distribution"], "distribution.")
+    keys |= {
+        f"{kind.__name__}.{name}"
+        for kind in (*RECORDS, *Stored.__subclasses__())
+        for name in field_names(kind)
+    }
     assert keys == set((REFERENCE / "keys_format_3.txt").read_text().split())
 
 

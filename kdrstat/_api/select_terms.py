@@ -5,7 +5,7 @@ from kdrstat._checks import proportion
 from kdrstat._design.problem import read_problem
 from kdrstat._inference.selection import discover
 from kdrstat._numerics.threads import with_block_threads
-from kdrstat._results.selection import TermSelection
+from kdrstat._results.selection import TermSelection, selection_of
 
 
 @with_block_threads
@@ -58,4 +58,4 @@ def select_terms(
     rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
     problem = read_problem(formula, data, rng, response_kernel, **rows)
     most = None if is_auto(d) else checked_d(d, problem, "'auto' or ")
-    return TermSelection(problem, discover(problem.data, most, fdr))
+    return selection_of(problem, discover(problem.data, most, fdr))

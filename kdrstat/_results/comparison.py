@@ -16,13 +16,14 @@ from kdrstat._report.comparison import (
     plot_comparison,
 )
 from kdrstat._report.document import Document, Printable
+from kdrstat._stored import Stored
 
 if TYPE_CHECKING:
     from kdrstat._results.fit import Fit
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Comparison(Printable):
+class Comparison(Printable, Stored):
     """Several methods fitted to the same rows, each known by its name in `methods`.
 
     Attributes

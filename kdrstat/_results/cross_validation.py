@@ -16,10 +16,11 @@ from kdrstat._report.predictions import (
     held_out_probabilities,
     held_out_scores,
 )
+from kdrstat._stored import Stored
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CrossValidation(Printable):
+class CrossValidation(Printable, Stored):
     """Each row's scores and predictions from a fit without its fold.
 
     Attributes

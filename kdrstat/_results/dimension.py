@@ -8,10 +8,11 @@ import pandas as pd
 from kdrstat._inference.criteria import DimensionChoice
 from kdrstat._report.dimension import dimension_document, dimension_table, plot_dimension
 from kdrstat._report.document import Document, Printable
+from kdrstat._stored import Stored
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Dimension(Printable):
+class Dimension(Printable, Stored):
     """`d` directions, chosen by `criterion`. 0 means that no dependence was found.
 
     Attributes

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from kdrstat._report.document import Document, Printable
+from kdrstat._stored import Stored
 
 
 @dataclass(frozen=True, repr=False)
-class TestResult(Printable):
+class TestResult(Printable, Stored):
     """The result of a test. It prints as one does in R.
 
     Attributes

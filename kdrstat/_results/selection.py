@@ -8,10 +8,11 @@ from kdrstat._design.problem import Problem
 from kdrstat._inference.selection import Discoveries
 from kdrstat._report.document import Document, Printable
 from kdrstat._report.selection import discovery_document, discovery_table
+from kdrstat._stored import Stored
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TermSelection(Printable):
+class TermSelection(Printable, Stored):
     """What `select_terms` found.
 
     Attributes
@@ -26,8 +27,8 @@ class TermSelection(Printable):
     ['Wt', 'SSF']
     """
 
-    _problem: Problem
-    _found: Discoveries
+    _table: pd.DataFrame
+    _report: Document
 
     @property
     def selected(self) -> list[str]:
@@ -40,7 +41,11 @@ class TermSelection(Printable):
 
         `pvalue_adjusted` is the least false discovery rate at which the term is selected.
         """
-        return discovery_table(self._problem, self._found)
+        return self._table.copy()
 
     def _document(self) -> Document:
-        return discovery_document(self._problem, self._found)
+        return self._report
+
+
+def selection_of(problem: Problem, found: Discoveries) -> TermSelection:
+    return TermSelection(discovery_table(problem, found), discovery_document(problem, found))

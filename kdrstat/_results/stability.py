@@ -17,10 +17,11 @@ from kdrstat._report.loadings import interval_table, long_table
 from kdrstat._report.notes import fit_title
 from kdrstat._report.selection import by_term
 from kdrstat._report.stability import movements_by_name, stability_section, stability_table
+from kdrstat._stored import Stored
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Stability(Printable):
+class Stability(Printable, Stored):
     """The bootstrap distribution of a fit's directions.
 
     Angles and correlations compare scores, so they do not depend on units. Distances compare

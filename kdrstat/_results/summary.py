@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import pandas as pd
 
 from kdrstat._report.document import Document, Printable
+from kdrstat._stored import Stored
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Summary(Printable):
+class Summary(Printable, Stored):
     """Prints as a report. Its tables are DataFrames, or None for a part that was left out.
 
     Attributes

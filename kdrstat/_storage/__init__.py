@@ -1,1 +1,1 @@
-"""The stored form of a fit, and its migrations."""
+"""The stored form of a fit and of the other results, and its migrations."""

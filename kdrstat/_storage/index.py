@@ -1,4 +1,4 @@
-"""A table's index as plain values."""
+"""A table's index as plain values. Unused levels are left out: they name other rows."""
 
 import datetime
 import decimal
@@ -98,9 +98,11 @@ def _write_values(index: pd.Index) -> State:
     if isinstance(index, pd.RangeIndex):
         return {"kind": "range", "range": (index.start, index.stop, index.step)}
     if isinstance(index, pd.MultiIndex):
+        index = index.remove_unused_levels()
         levels = [write_index(level) for level in index.levels]
         return {"kind": "multiple", "levels": levels, "codes": [np.array(c) for c in index.codes]}
     if isinstance(index, pd.CategoricalIndex):
+        index = index.remove_unused_categories()
         kinds = {"categories": write_index(index.categories), "ordered": index.ordered}
         return {"kind": "categories", "codes": np.array(index.codes), **kinds}
     if isinstance(index, pd.IntervalIndex):

@@ -16,7 +16,7 @@ def migrated(state: State) -> State:
     while (version := state.get("format")) != FORMAT:
         if version not in _MIGRATIONS:
             raise KdrstatError(
-                f"This fit was stored in format {version!r} by a newer kdrstat, and this one "
+                f"This result was stored in format {version!r} by a newer kdrstat, and this one "
                 f"reads up to format {FORMAT}. Upgrade kdrstat."
             )
         state = _MIGRATIONS[version](state)

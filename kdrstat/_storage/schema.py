@@ -7,7 +7,6 @@ a key or its meaning after a release needs a new FORMAT, and a migration from th
 from collections.abc import Callable
 from typing import Any
 
-from kdrstat._design.blueprint import Blueprint
 from kdrstat._design.problem import Problem
 from kdrstat._design.response import ResponseNames
 from kdrstat._inference.criteria import DimensionChoice
@@ -21,6 +20,7 @@ from kdrstat._sample.observations import Given, Observations
 from kdrstat._sample.partitions import Census
 from kdrstat._sample.responses import Classes, KernelFactor, Mixed, Numeric, Response
 from kdrstat._sample.survival import Censored
+from kdrstat._sample.terms import Terms
 from kdrstat._storage.blueprint import read_blueprint, write_blueprint
 from kdrstat._storage.design import read_design, write_design
 from kdrstat._storage.index import read_index, write_index
@@ -45,7 +45,7 @@ _RESPONSE_KINDS: dict[str, Callable[[Floats, Ints], Response]] = {
 }
 
 
-def _write_rows(data: Observations) -> State:
+def write_rows(data: Observations) -> State:
     response = data.response
     return {
         "x": data.x,
@@ -58,7 +58,7 @@ def _write_rows(data: Observations) -> State:
     }
 
 
-def _read_rows(state: State, blueprint: Blueprint) -> Observations:
+def read_rows(state: State, terms: Terms) -> Observations:
     response = _RESPONSE_KINDS[state["response_kind"]](state["values"], state["codes"])
     x, groups, given = state["x"], state["groups"], state["given"]
     rows = independent_design(x, response, state["design"]["counts"], groups)
@@ -66,10 +66,10 @@ def _read_rows(state: State, blueprint: Blueprint) -> Observations:
         read_design(state["design"], rows),
         given and Given(given["values"], given["terms"]),
     )
-    return Observations(x, response, design, blueprint.terms, groups, given)
+    return Observations(x, response, design, terms, groups, given)
 
 
-def _write_problem(problem: Problem) -> State:
+def write_problem(problem: Problem) -> State:
     return {
         "formula": problem.formula,
         "blueprint": write_blueprint(problem.blueprint),
@@ -77,7 +77,7 @@ def _write_problem(problem: Problem) -> State:
         "numeric_names": problem.response.numeric_names,
         "levels": problem.response.levels,
         "few_values": problem.response.few_values,
-        "rows": _write_rows(problem.data),
+        "rows": write_rows(problem.data),
         "positions": problem.positions,
         "index": write_index(problem.index),
         "n_dropped": problem.n_dropped,
@@ -87,7 +87,7 @@ def _write_problem(problem: Problem) -> State:
     }
 
 
-def _read_problem(state: State) -> Problem:
+def read_problem(state: State) -> Problem:
     blueprint = read_blueprint(state["blueprint"])
     return Problem(
         state["formula"],
@@ -95,7 +95,7 @@ def _read_problem(state: State) -> Problem:
         ResponseNames(
             state["response_label"], state["numeric_names"], state["levels"], state["few_values"]
         ),
-        _read_rows(state["rows"], blueprint),
+        read_rows(state["rows"], blueprint.terms),
         state["positions"],
         read_index(state["index"]),
         state["n_dropped"],
@@ -105,7 +105,7 @@ def _read_problem(state: State) -> Problem:
     )
 
 
-def _write_model(model: Model) -> State:
+def write_model(model: Model) -> State:
     path = model.path
     return {
         "basis": model.basis,
@@ -120,7 +120,7 @@ def _write_model(model: Model) -> State:
     }
 
 
-def _read_model(state: State, estimator: Estimator) -> Model:
+def read_model(state: State, estimator: Estimator) -> Model:
     path, model_type = state["path"], estimator.method.model_type if state["basis"].size else Model
     return model_type(
         basis=state["basis"],
@@ -148,10 +148,10 @@ def _write_dimension(choice: DimensionChoice) -> State:
 def write_fit(problem: Problem, solution: Solution, chosen: DimensionChoice | None) -> State:
     return {
         "format": FORMAT,
-        "problem": _write_problem(problem),
+        "problem": write_problem(problem),
         "method": solution.estimator.name,
         "options": dict(solution.estimator.options),
-        "model": _write_model(solution.model),
+        "model": write_model(solution.model),
         "dimension": chosen and _write_dimension(chosen),
         "predictor": solution.predictor and write_predictor(solution.predictor),
         "distribution": solution.distribution and write_distribution(solution.distribution),
@@ -159,12 +159,12 @@ def write_fit(problem: Problem, solution: Solution, chosen: DimensionChoice | No
 
 
 def read_fit(state: State) -> tuple[Problem, Solution, DimensionChoice | None]:
-    problem, chosen = _read_problem(state["problem"]), state["dimension"]
+    problem, chosen = read_problem(state["problem"]), state["dimension"]
     estimator = Estimator(state["method"], state["options"])
     solution = Solution(
         problem.data,
         estimator,
-        _read_model(state["model"], estimator),
+        read_model(state["model"], estimator),
         Geometry(problem.data, problem.census),
         state["predictor"] and read_predictor(state["predictor"]),
         state["distribution"] and read_distribution(state["distribution"]),
