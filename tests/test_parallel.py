@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tqdm
+from dask.distributed import Client
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from kdrstat import KdrstatWarning, kdr, sdr, simulate
@@ -62,6 +63,15 @@ def test_another_seed_gives_other_resamples(fit):
 def test_a_dask_cluster_gives_what_one_worker_does(cluster, fit, from_one_worker):
     with joblib.parallel_config(backend="dask"):
         assert_same(resampled_results(fit, None), from_one_worker)
+
+
+def test_a_cluster_of_one_thread_gives_the_same(fit, from_one_worker):
+    options = {"processes": False, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        Client(n_workers=1, threads_per_worker=1, protocol="tcp://", **options),
+        joblib.parallel_config(backend="dask"),
+    ):
+        assert_same([fit.bootstrap(12).table], from_one_worker[:1])
 
 
 def test_one_job_and_nested_tasks_stay_where_they_are(cluster):

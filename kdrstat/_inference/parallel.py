@@ -42,8 +42,9 @@ def _results(
     from joblib.parallel import Parallel, delayed, get_active_backend
 
     backend, configured_jobs = get_active_backend()
-    # The Dask backend takes no notice of n_jobs.
-    if _nested.get() or (n_jobs or configured_jobs) == 1:
+    asked = n_jobs or configured_jobs
+    # The Dask backend takes no notice of n_jobs, and joblib does not use a cluster of one thread.
+    if _nested.get() or asked == 1 or backend.effective_n_jobs(asked) == 1:
         return (_run(task, work, block_threads) for task in tasks)
     shared = _on_cluster(backend.client, work) if hasattr(backend, "client") else work
     # Dask drops a worker's copy of the data unless it sees tasks that still need it.
