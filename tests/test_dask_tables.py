@@ -1,5 +1,6 @@
 import os
 import pickle
+import warnings
 
 import dask
 import dask.dataframe as dd
@@ -9,8 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 from support import normal_table, reloaded, with_response
 
-from kdrstat import KdrstatError, compare, kdr, sdr, subspace_distance
-from kdrstat._design import dask_sample
+from kdrstat import KdrstatError, KdrstatWarning, compare, kdr, sdr, subspace_distance
+from kdrstat._design import dask_learning, dask_problem, dask_sample
 
 N_ROWS = 120_000
 
@@ -197,3 +198,188 @@ def test_other_refusals_name_their_cause(rows):
         sdr("y ~ .", table, 1, method="sir", missing="raise")
     with pytest.raises(KdrstatError, match=r"compare\(\) cannot be used"):
         sdr("y ~ .", table, 1, method="sir").compare()
+
+
+@pytest.fixture
+def small_samples(monkeypatch):
+    """So that a table of a few thousand rows is large."""
+    monkeypatch.setattr(dask_sample, "SAMPLE_ROWS", 1500)
+    monkeypatch.setattr(dask_problem, "SAMPLE_ROWS", 1500)
+    monkeypatch.setattr(dask_learning, "MINIATURE_ROWS", 4000)
+
+
+def both(fit, table):
+    return fit(partitioned(table)), fit(table)
+
+
+def sir(formula, **options):
+    return lambda table: sdr(formula, table, 1, method="sir", **options)
+
+
+FIXED = {"bandwidth": 3, "regularization": 1e-4}
+
+
+@pytest.fixture(scope="module")
+def counted():
+    """The heavy rows follow another direction, so each power of the weights has its own fit."""
+    table = normal_table(2, 9000, 3).assign(w=np.tile([9, 1, 1, 1], 2250))
+    return with_response(table, "x1 + (w > 1) * x2 + e / 2")
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("kernels", [FIXED, {}], ids=["fixed", "tuned"])
+def test_the_sums_give_the_loadings_and_errors_of_pandas(small_samples, counted, kernels, weights):
+    fits = both(lambda t: kdr("y ~ x1 + x2 + x3", t, 1, weights=weights, **kernels), counted)
+    ours, theirs = (fit.tidy() for fit in fits)
+    assert fits[0].converged and "comes from a sample of 1," in str(fits[0])
+    # The passes stop at a step of a fifth of a standard error.
+    assert (abs(ours["estimate"] - theirs["estimate"]) < 0.2 * theirs["std_error"]).all()
+    assert_allclose(ours["std_error"], theirs["std_error"], rtol=0.01)
+    scores, counts = fits[0].scores.compute()["Dir1"], counted[weights] if weights else None
+    assert np.average(scores, weights=counts) == pytest.approx(0, abs=1e-12)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_the_sums_give_the_contrast_of_pandas(small_samples, counted, weights):
+    """Classes, since a number's features are placed on the sample."""
+    formula = "I(y > 0) ~ x1 + x2 + x3"
+    ours, theirs = both(lambda t: kdr(formula, t, 1, weights=weights, **FIXED), counted)
+    assert ours.contrast == pytest.approx(theirs.contrast, rel=0.002)
+
+
+@pytest.fixture(scope="module")
+def skewed():
+    table = with_response(normal_table(3, 12_000, 3), "x1 + x2 + e")
+    counts = np.floor(np.exp(2 + 1.5 * table["x1"]))
+    gappy = counts.where(table.index % 6 == 0)
+    return table.assign(k=counts, gappy=gappy, f=np.where(table.index == 7000, "b", "c"))
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(k > median(k))",
+        "I(k > np.median(k))",
+        "I(k > mean(k))",
+        "I(k > quantile(k, 0.9))",
+        "I(abs(k - median(k)) > median(abs(k - median(k))))",
+        "cut(k, quantile(k, 0:2 / 2), include.lowest = TRUE, labels = FALSE)",
+        "cut(log(abs(x1)), 2, labels = FALSE)",
+        "as.numeric(factor(f))",
+    ],
+)
+def test_summaries_and_breaks_are_those_of_the_table(small_samples, skewed, term):
+    fits = both(sir(f"y ~ {term}"), skewed)
+    ours, theirs = (fit.transform(skewed)["Dir1"] > 0 for fit in fits)
+    # The rows that change sides, to sampling error.
+    assert (ours != theirs).mean() < 0.04
+
+
+@pytest.mark.parametrize("term", ["scale(x1)", "I(k / sum(k))", "poly(x1, 1)", "I(k / max(k))"])
+def test_scales_and_totals_are_those_of_the_table(small_samples, skewed, term):
+    ours, theirs = both(sir(f"y ~ {term} + x2"), skewed)
+    assert_allclose(
+        *(f.directions.iloc[0] / f.directions.iloc[1] for f in (ours, theirs)), rtol=0.1
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*dropped for missing values")
+def test_knots_come_from_all_the_rows_that_have_the_column(small_samples, skewed):
+    table = skewed.assign(y=skewed["y"].round().clip(-2, 2).where(skewed["x2"] > -1))
+    ours, theirs = both(sir("factor(y) ~ ns(gappy, 3) + scale(gappy > 3)"), table)
+    assert_allclose(ours.directions, theirs.directions, atol=1e-8)
+
+
+def test_the_sample_is_unrelated_to_a_table_that_was_simulated(small_samples):
+    def simulated(number):
+        rng = np.random.default_rng(number)
+        x = rng.random(8000)
+        return pd.DataFrame({"x": x, "z": rng.random(8000), "y": 4 * x**2 + rng.normal(size=8000)})
+
+    fit = kdr("y ~ x + z", dd.from_map(simulated, range(5)), 1)
+    new = pd.DataFrame({"x": np.linspace(0.1, 0.9, 9), "z": 0.5})
+    assert_allclose(fit.predict(new), 4 * new["x"] ** 2, atol=0.2)
+
+
+def with_warnings(fit, table):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", KdrstatWarning)
+        return fit(table), [str(each.message) for each in caught]
+
+
+@pytest.mark.filterwarnings("ignore:The signal is weak")
+@pytest.mark.parametrize("every", [200, 1000])
+def test_few_complete_rows_give_the_fit_and_the_warning_of_pandas(small_samples, rows, every):
+    table = rows[::3].sample(frac=1, random_state=0, ignore_index=True)
+    table = table.assign(
+        y=table["y"].where(table.index % every == 0), x4=table["x4"].where(table.index % 7 > 0)
+    )
+    (ours, said), (theirs, expected) = both(
+        lambda t: with_warnings(lambda t: kdr("y ~ .", t, 1), t), table
+    )
+    assert said == expected and "of 40,000 rows are dropped" in said[0]
+    pd.testing.assert_frame_equal(ours.tidy(), theirs.tidy())
+    assert str(ours) == str(theirs)
+
+
+def test_rows_of_weight_zero_leave_the_sample_its_size(small_samples, counted):
+    table = counted.assign(w=(counted.index % 90 == 0) * 2)
+    ours, theirs = both(lambda t: kdr("y ~ .", t, 1, weights="w"), table)
+    pd.testing.assert_frame_equal(ours.tidy(), theirs.tidy())
+
+
+@pytest.mark.parametrize(
+    "formula, group",
+    [
+        ("class ~ x1 + x2 + f", None),
+        ("class ~ x1 + x2", "f"),
+        ("f ~ x1 + x2", None),
+        ("class ~ x1 + x2 + g * h", None),
+        ("class ~ x1 + I(abs(x2 - x3) < 0.0005)", None),
+        ("middle ~ x1 + x2", None),
+    ],
+)
+def test_a_level_or_cell_with_few_complete_rows_is_kept(small_samples, skewed, formula, group):
+    place = skewed.index
+    table = skewed.assign(
+        **{"class": skewed["y"] > 0, "x1": skewed["x1"].where((place >= 3000) | (place < 2))},
+        f=np.where(place < 3000, "a", np.where(skewed["y"] > 1, "b", "c")),
+        g=place % 2 == 0,
+        h=(place % 2 == 1) & (skewed["x3"] > 0) | (place == 5000),
+        middle=np.where(place == 5000, 1, 2 * (skewed["y"] > 0)),
+    )
+    ours, theirs = both(sir(formula, group=group), table)
+    assert_allclose(ours.directions, theirs.directions, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "formula, d, options",
+    [
+        ("y ~ x1 + x2", 3, {}),
+        ("y ~ x1 + gappy", 1, {"missing": "raise"}),
+        ("y ~ x1 + I(gappy + NA)", 1, {}),
+        ("y ~ x1 + x2", 1, {"weights": "0 * k"}),
+        ("y ~ x1 + x2", 1, {"weights": "k > 1500"}),
+        ("y ~ x1 + x2", 1, {"missing": "keep"}),
+    ],
+)
+def test_errors_count_the_rows_of_the_table(small_samples, skewed, formula, d, options):
+    def message(table):
+        with pytest.raises(KdrstatError) as caught:
+            kdr(formula, table, d, **options)
+        return str(caught.value)
+
+    ours, theirs = both(message, skewed)
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("labels", [[3, 7], [False, True], ["a", "b"]])
+def test_predicted_classes_have_one_dtype(counted, labels):
+    table = counted[:200].assign(y=np.array(labels)[(counted["y"][:200] > 0) * 1])
+    fit = sir("factor(y) ~ x1 + x2")(partitioned(table))
+    new = table.assign(x1=table["x1"].where(table.index != 190))
+    lazy, expected = fit.predict(partitioned(new)), fit.predict(new)
+    assert {part.compute().dtype for part in lazy.partitions} == {lazy.dtype}
+    pd.testing.assert_series_equal(lazy.compute(), expected)
+    assert set(expected.dropna().tolist()) == set(labels)
+    pd.testing.assert_series_equal(fit.predict().compute(), fit.predict(table))

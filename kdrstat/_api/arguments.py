@@ -80,11 +80,11 @@ def is_auto(d: Any) -> bool:
 
 
 def checked_d(d: Any, problem: Problem, auto: str = "") -> int:
-    n, p = problem.data.design.n_rows, problem.data.x.shape[1]
+    n, p = problem.n_rows, problem.data.x.shape[1]
     most = min(p, int(n) - 3)
     if isinstance(d, bool) or not isinstance(d, Integral) or not 1 <= int(d) <= most:
         raise KdrstatError(
             f"d must be {auto}a whole number from 1 to {most}, with {p} usable predictors and "
-            f"{n:g} rows, not {d!r}."
+            f"{n:.10g} rows, not {d!r}."
         )
     return int(d)

@@ -19,8 +19,9 @@ def fit_problem(problem: Problem, estimator: Estimator, d: Any, n_jobs: Any) -> 
     given = None if is_auto(d) else checked_d(d, problem, "'auto' or ")
     data, estimator = problem.data, suited(estimator, problem)
     solution, dimension = solve_by_choice(estimator, data, given, problem.seed, n_jobs)
-    if problem.table and (problem := with_few_rows(problem)).census:
-        solution = on_whole_table(solution, problem.data, problem.table, problem.census)
+    if (table := problem.table) and (census := problem.census):
+        problem = with_few_rows(problem)
+        solution = on_whole_table(solution, problem.data, table, census)
     is_dense = estimator.method.takes_wide_tables and solution.model.kept is None
     if is_dense and (p := data.x.shape[1]) >= (n := data.design.n_rows):
         _checks.warn(

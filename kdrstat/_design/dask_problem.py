@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kdrstat._checks import seed_from
+from kdrstat._checks import one_of, seed_from
 from kdrstat._design.binding import Binding, bind_formula
 from kdrstat._design.blueprint import read_again
-from kdrstat._design.dask_sample import SAMPLE_ROWS, draw_sample
+from kdrstat._design.dask_learning import learn_from
+from kdrstat._design.dask_sample import SAMPLE_ROWS, Sample, draw_sample, fits_in_memory, survey_of
 from kdrstat._design.dask_table import DaskTable, Reader, with_columns_of
-from kdrstat._design.frame import model_frame
+from kdrstat._design.frame import ModelFrame, model_frame
 from kdrstat._design.problem import Problem, problem_of
 from kdrstat._design.table import Table, caller_scope
 from kdrstat._numerics.moments import mean
 from kdrstat._sample.independent import Independent
+from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
 
 
@@ -41,39 +43,55 @@ def _bound(formula: str, table: Any, weights: Any, group: Any, **others: Any) ->
     return bound
 
 
-def read_dask_problem(
-    formula: str, table: Any, rng: Any, standardize: bool, missing: str, **rows: Any
-) -> Problem:
-    seed, bound = seed_from(rng), _bound(formula, table, **rows)
-    table = with_columns_of(table, bound.needed)
-    sample = draw_sample(table, bound)
-    frame = model_frame(formula, sample.rows, missing=missing, **rows)
-    for expression in frame.binding.needed:
-        read_again(expression, Table(sample.rows[:0], {}))
-    problem = problem_of(formula, frame, seed, "auto", standardize)
+def _reader(problem: Problem, frame: ModelFrame) -> Reader:
     responses = [(each.expression, each.levels) for each in frame.response.variables]
     if sum(levels is not None for _, levels in responses) > 1:
         raise refusal("A response of several factors", "Write interaction(a, b)")
     if len(responses) == 1:
         # A number with two values is read as classes.
         responses = [(responses[0][0], problem.response.levels)]
+    return Reader(frame.binding, problem.blueprint, responses)
+
+
+def _weighted(problem: Problem, frame: ModelFrame, sample: Sample) -> Observations:
+    """So as to undo the unequal chances."""
     design = problem.data.design
     assert isinstance(design, Independent)
     weights = frame.weights * (sample.share / sample.chances[frame.positions])
     corrections = np.bincount(problem.positions, weights) / design.counts
     design = replace(design, corrections=corrections, share=sample.share)
-    reader = Reader(frame.binding, problem.blueprint, responses, missing)
-    return replace(
-        problem, data=replace(problem.data, design=design), table=DaskTable(table, reader)
-    )
+    return replace(problem.data, design=design)
+
+
+def read_dask_problem(
+    formula: str, table: Any, rng: Any, standardize: bool, missing: str, **rows: Any
+) -> Problem:
+    seed, bound = seed_from(rng), _bound(formula, table, **rows)
+    one_of("missing", missing, ("drop", "raise"))
+    table = with_columns_of(table, bound.needed)
+    learn_from(table, bound.needed)
+    survey = survey_of(table, bound)
+    if fits_in_memory(table, (gaps := survey.gaps).n_rows):
+        sample = Sample(table.compute(), np.ones(gaps.n_rows), 1.0)
+        frame = model_frame(formula, sample.rows, missing=missing, **rows)
+    else:
+        gaps.report(table, bound, missing)
+        sample = draw_sample(table, bound, survey)
+        frame = model_frame(formula, sample.rows, binding=bound)
+    for expression in frame.binding.needed:
+        read_again(expression, Table(sample.rows[:0], {}))
+    problem = problem_of(formula, frame, seed, "auto", standardize)
+    data, whole = _weighted(problem, frame, sample), DaskTable(table, _reader(problem, frame))
+    held, census = data.subsample(SAMPLE_ROWS), None
+    if held.design.is_subsample:
+        census = whole.census(survey.n_used, mean(held.x, held.weights))
+    n_dropped = gaps.n_rows - gaps.n_complete
+    return replace(problem, data=data, n_dropped=n_dropped, census=census, table=whole)
 
 
 def with_few_rows(problem: Problem) -> Problem:
-    """The rows that a fit goes on holding, and a census of the table unless they are all of it."""
+    """The rows that a fit goes on holding."""
     data = problem.data.subsample(SAMPLE_ROWS)
-    if not data.design.is_subsample:
-        return problem
-    assert problem.table is not None
-    census, n_dropped = problem.table.census(mean(data.x, data.weights))
-    places = {"positions": np.arange(len(data)), "index": pd.RangeIndex(len(data))}
-    return replace(problem, data=data, n_dropped=n_dropped, census=census, **places)
+    return replace(
+        problem, data=data, positions=np.arange(len(data)), index=pd.RangeIndex(len(data))
+    )

@@ -1,4 +1,4 @@
-"""A sample of a Dask table that keeps its rare levels and its extreme values."""
+"""A sample of the rows of a Dask table that a model uses, with its rare levels and extremes."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,42 +8,42 @@ import numpy as np
 import pandas as pd
 
 from kdrstat._design.binding import Binding
-from kdrstat._design.dask_table import reduced
+from kdrstat._design.dask_gaps import Gaps
+from kdrstat._design.dask_table import Partition, random_keys, reduced
+from kdrstat._design.syntax import Node
+from kdrstat._design.variables import FEW_LEVELS
+from kdrstat._design.vectors import plain_level
 
 SAMPLE_ROWS = 20_000
-# A table of no more cells is taken whole, and so gets the same fit as in pandas.
+# No more cells than this are taken whole, and so get the same fit as in pandas.
 WHOLE_CELLS = 12_000_000
-# The rows wanted of each level and of each tail, and the most levels that are counted.
-_RARE_ROWS, _MOST_LEVELS = 50, 1000
-_CHANCE = "chance="
+# The rows wanted of each level and of each tail, and the most levels that a model could hold.
+_RARE_ROWS, _MOST_LEVELS = 50, 20_000
+_CHANCE, _STREAM = "chance=", 1
 
 
 class _Levels(NamedTuple):
-    """The combinations of an expression's columns."""
+    """The values of a variable, or the cells of an interaction's factors."""
 
-    columns: tuple[Any, ...]
-
-    def keys(self, part: pd.DataFrame) -> np.ndarray:
-        return pd.util.hash_pandas_object(part[list(self.columns)], index=False).to_numpy()
+    variables: tuple[Node, ...]
+    most: int
 
     def counted(self, keys: np.ndarray) -> pd.Series | None:
-        return self.trimmed(pd.Series(keys).value_counts())
+        return self.trimmed(pd.Series(keys).value_counts(sort=False))
 
     def trimmed(self, counts: pd.Series) -> pd.Series | None:
-        return counts if len(counts) <= _MOST_LEVELS else None
+        return counts if len(counts) <= self.most else None
 
 
 class _Tail(NamedTuple):
-    """The least values of a numeric column times a sign."""
+    """The least values of a column of a numeric variable, times a sign."""
 
-    column: Any
+    variable: Node
+    column: int
     sign: int
 
-    def keys(self, part: pd.DataFrame) -> np.ndarray:
-        return self.sign * part[self.column].to_numpy(float, na_value=np.nan)
-
     def counted(self, keys: np.ndarray) -> pd.Series:
-        if len(keys := keys[~np.isnan(keys)]) > _RARE_ROWS:
+        if len(keys) > _RARE_ROWS:
             keys = keys[keys <= np.partition(keys, _RARE_ROWS)[_RARE_ROWS]]
         return self.trimmed(pd.Series(keys).value_counts())
 
@@ -52,59 +52,97 @@ class _Tail(NamedTuple):
         return counts[counts.cumsum() - counts < _RARE_ROWS]
 
 
-Counts = dict[_Levels | _Tail, pd.Series]
-Survey = tuple[int, Counts]
+Kind = _Levels | _Tail
+Counts = dict[Kind, pd.Series | None]  # None if there are too many levels
 
 
-def _kinds(table: Any, bound: Binding) -> Iterator[_Levels | _Tail]:
-    keys = {str(key): key for key in table.columns}
-    numeric = set(table.select_dtypes("number").columns)
-    for each in bound.needed:
-        columns = tuple(keys[name] for name in each.columns)
-        yield from (_Tail(key, sign) for key in columns if key in numeric for sign in (1, -1))
-        if each.tree[0] != "name" or columns[0] not in numeric or each is bound.grouping:
-            yield _Levels(columns)
+def _label_keys(values: Any) -> np.ndarray:
+    """The same for a label in every partition, whatever its dtype and its code there."""
+    codes, levels = pd.factorize(values)
+    names = np.array([repr(plain_level(level)) for level in levels], dtype=object)
+    return pd.util.hash_array(names)[codes]
 
 
-def _survey(kinds: list[_Levels | _Tail], part: pd.DataFrame) -> Survey:
-    counts = {kind: kind.counted(kind.keys(part)) for kind in kinds}
-    return len(part), {kind: each for kind, each in counts.items() if each is not None}
+def _kinds(bound: Binding, partition: Partition) -> Iterator[tuple[Kind, np.ndarray]]:
+    """Each way in which a row can be rare, with a key for each row that is used."""
+    used, labels = partition.weights > 0, {}
+    if not used.any():
+        return
+    for each in [*bound.responses, *bound.predictors, *bound.given, bound.weighting]:
+        if each is None:
+            continue
+        values = partition.readings[each.tree].defined_values(used)
+        if values.dtype.kind not in "fiu":
+            if values.ndim == 1:
+                labels[each.tree] = _label_keys(values)
+            continue
+        for j, column in enumerate(values.reshape(len(values), -1).T.astype(float)):
+            yield from ((_Tail(each.tree, j, sign), sign * column) for sign in (1, -1))
+        if values.ndim == 1 and any(each is response for response in bound.responses):
+            # Without a rare third value, the response would be read as two classes.
+            yield _Levels((each.tree,), FEW_LEVELS), values.astype(float)
+    if group := bound.grouping:
+        labels[group.tree] = _label_keys(partition.readings[group.tree].defined_values(used))
+    terms = [*bound.terms.terms, *(bound.given_terms or bound.terms).terms]
+    cells = [tuple(node for node in term if node in labels) for term in terms]
+    for factors in dict.fromkeys([*((node,) for node in labels), *filter(None, cells)]):
+        keys = pd.DataFrame(dict(enumerate(labels[node] for node in factors)))
+        yield _Levels(factors, _MOST_LEVELS), pd.util.hash_pandas_object(keys, index=False).values
+
+
+class Survey(NamedTuple):
+    gaps: Gaps
+    n_used: int
+    counts: Counts
+
+
+def _surveyed(bound: Binding, part: pd.DataFrame, _number: int) -> Survey:
+    partition = Partition.read(bound, part)
+    counts = {kind: kind.counted(keys) for kind, keys in _kinds(bound, partition)}
+    return Survey(Gaps.of(partition, part.index), int((partition.weights > 0).sum()), counts)
 
 
 def _merged(a: Survey, b: Survey) -> Survey:
-    counts = {k: k.trimmed(v.add(b[1][k], fill_value=0)) for k, v in a[1].items() if k in b[1]}
-    return a[0] + b[0], {kind: each for kind, each in counts.items() if each is not None}
+    counts = a.counts | b.counts
+    for kind in a.counts.keys() & b.counts.keys():
+        x, y = a.counts[kind], b.counts[kind]
+        counts[kind] = None if x is None or y is None else kind.trimmed(x.add(y, fill_value=0))
+    return Survey(a.gaps.followed_by(b.gaps), a.n_used + b.n_used, counts)
+
+
+def survey_of(table: Any, bound: Binding) -> Survey:
+    """One read counts the rows of each kind."""
+    return reduced(table, partial(_surveyed, bound), _merged)
+
+
+def fits_in_memory(table: Any, n_rows: int) -> bool:
+    return n_rows * len(table.columns) <= WHOLE_CELLS or n_rows <= SAMPLE_ROWS
 
 
 def _drawn(
-    part: pd.DataFrame, counts: Counts, share: float, partition_info: Any = None
+    bound: Binding, counts: Counts, share: float, part: pd.DataFrame, partition_info: Any = None
 ) -> pd.DataFrame:
-    chances = np.full(len(part), share)
-    for kind, sizes in counts.items():
-        places = sizes.index.get_indexer(kind.keys(part))
-        chances = np.maximum(chances, np.append(_RARE_ROWS / sizes.to_numpy(), 0)[places])
-    is_drawn = np.random.default_rng(partition_info["number"]).random(len(part)) < chances
-    return part[is_drawn].assign(**{_CHANCE: chances[is_drawn].clip(max=1)})
+    partition = Partition.read(bound, part)
+    used = np.flatnonzero(partition.weights)
+    chances = np.full(len(used), share)
+    for kind, keys in _kinds(bound, partition):
+        if (sizes := counts.get(kind)) is not None:
+            wanted = np.append(_RARE_ROWS / sizes.to_numpy(), 0)
+            chances = np.maximum(chances, wanted[sizes.index.get_indexer(keys)])
+    is_drawn = random_keys(_STREAM, partition_info["number"], len(used)) < chances
+    return part.iloc[used[is_drawn]].assign(**{_CHANCE: chances[is_drawn].clip(max=1)})
 
 
 class Sample(NamedTuple):
     rows: pd.DataFrame
     chances: np.ndarray
     share: float  # the chance of an ordinary row
-    n_table_rows: int
 
 
-def draw_sample(table: Any, bound: Binding) -> Sample:
-    """One read counts the rows of each kind, and a second draws them."""
+def draw_sample(table: Any, bound: Binding, survey: Survey) -> Sample:
     from dask.dataframe.utils import make_meta
 
-    kinds = list(dict.fromkeys(_kinds(table, bound)))
-    n_rows, counts = reduced(table, partial(_survey, kinds), _merged)
-    is_small = n_rows * len(table.columns) <= WHOLE_CELLS or n_rows <= SAMPLE_ROWS
-    share, meta = (
-        1.0 if is_small else SAMPLE_ROWS / n_rows,
-        make_meta(table).assign(**{_CHANCE: 1.0}),
-    )
-    rows = table.map_partitions(_drawn, {} if is_small else counts, share, meta=meta).compute()
-    chances = rows.pop(_CHANCE).to_numpy()
-    return Sample(rows, chances, share, n_rows)
+    share = 1.0 if fits_in_memory(table, survey.n_used) else SAMPLE_ROWS / survey.n_used
+    draw, meta = partial(_drawn, bound, survey.counts, share), make_meta(table)
+    rows = table.map_partitions(draw, meta=meta.assign(**{_CHANCE: 1.0})).compute()
+    return Sample(rows, rows.pop(_CHANCE).to_numpy(), share)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,9 @@ import pandas as pd
 from kdrstat._design.binding import Binding
 from kdrstat._design.blueprint import Blueprint, Recipe, read_again
 from kdrstat._design.expressions import Expression
-from kdrstat._design.frame import complete_rows
+from kdrstat._design.reading import Reading
 from kdrstat._design.sampling import frequencies
+from kdrstat._design.syntax import Node
 from kdrstat._design.table import Table
 from kdrstat._design.variables import replay_variable
 from kdrstat._numerics.arrays import Floats, row_blocks
@@ -24,6 +25,8 @@ from kdrstat._sample.responses import observed_response
 
 Work = Callable[[Observations], Sequence[Any]]
 _BRANCHES, _BLOCK_CELLS = 8, 2**20
+# No user's seed, so the draws are unrelated to a table that was itself simulated.
+_ENTROPY = 0x6B64727374617420_9E3779B97F4A7C15
 
 
 def with_columns_of(table: Any, expressions: Iterable[Expression]) -> Any:
@@ -32,30 +35,57 @@ def with_columns_of(table: Any, expressions: Iterable[Expression]) -> Any:
     return table[[key for key in table.columns if str(key) in names]]
 
 
+def random_keys(stream: int, number: int, n_rows: int) -> Floats:
+    """Uniform, for the rows of the partition with this number."""
+    seed = np.random.SeedSequence(_ENTROPY, spawn_key=(stream, number))
+    return np.random.default_rng(seed).random(n_rows)
+
+
 def _combined(combine: Callable[[Any, Any], Any], *results: Any) -> Any:
     found = [each for each in results if each is not None]
     return reduce(combine, found) if found else None
 
 
-def reduced(table: Any, work: Callable[[Any], Any], combine: Callable[[Any, Any], Any]) -> Any:
-    """In a tree whose shape does not depend on the workers. A partition may give None.
+def reduced(table: Any, work: Callable[[Any, int], Any], combine: Callable[[Any, Any], Any]) -> Any:
+    """The work on each partition and its number, combined in an order that never varies.
 
     Nothing is scattered, so Dask can redo whatever a lost worker held.
     """
     from dask import delayed
 
     shared = delayed(work, traverse=False)
-    results = [shared(part) for part in table.to_delayed()]
+    results = [shared(part, number) for number, part in enumerate(table.to_delayed())]
     while len(results) > 1:
         branches = (results[rows] for rows in row_blocks(len(results), _BRANCHES))
         results = [delayed(_combined)(combine, *each) for each in branches]
     return results[0].compute()
 
 
-def lazily(table: Any, work: Callable[[pd.DataFrame], Any]) -> Any:
+def _with_dtypes(work: Callable[[pd.DataFrame], Any], dtypes: Any, part: pd.DataFrame) -> Any:
+    return work(part).astype(dtypes)
+
+
+def lazily(table: Any, work: Callable[[pd.DataFrame], Any], may_lack: bool) -> Any:
+    """If a result `may_lack` values, all its partitions get the dtypes that can hold a gap."""
     from dask.dataframe.utils import make_meta
 
-    return table.map_partitions(work, meta=work(make_meta(table)))
+    meta = work(make_meta(table))
+    dtypes = (meta.reset_index(drop=True).reindex([0]) if may_lack else meta).dtypes
+    return table.map_partitions(partial(_with_dtypes, work, dtypes), meta=meta.astype(dtypes))
+
+
+class Partition(NamedTuple):
+    readings: dict[Node, Reading]
+    complete: np.ndarray
+    weights: Floats  # 0 for a row that is not used
+
+    @classmethod
+    def read(cls, binding: Binding, part: pd.DataFrame) -> "Partition":
+        table, weighting = Table(part, {}), binding.weighting
+        readings = {each.tree: read_again(each, table) for each in binding.needed}
+        complete = ~np.any([each.missing for each in readings.values()], axis=0)
+        weights = frequencies(readings[weighting.tree] if weighting else None, complete)
+        return cls(readings, complete, weights)
 
 
 @dataclass(frozen=True)
@@ -65,21 +95,9 @@ class Reader:
     binding: Binding
     blueprint: Blueprint
     responses: list[Recipe]
-    missing: str
-
-    def weights(self, part: pd.DataFrame) -> tuple[Floats, int]:
-        """Of every row, and how many are incomplete."""
-        table, everywhere = Table(part, {}), np.ones(len(part), dtype=bool)
-        readings = {each.tree: read_again(each, table) for each in self.binding.needed}
-        if self.missing == "raise":
-            complete_rows(list(readings.values()), everywhere, "raise")
-        complete = ~np.any([each.missing for each in readings.values()], axis=0)
-        weighting = self.binding.weighting
-        weights = frequencies(readings[weighting.tree] if weighting else None, complete)
-        return weights, int((~complete).sum())
 
     def used(self, part: pd.DataFrame) -> pd.DataFrame:
-        return part[self.weights(part)[0] > 0]
+        return part[Partition.read(self.binding, part).weights > 0]
 
     def _observations(self, rows: pd.DataFrame, weights: Floats) -> Observations:
         _, complete, x, groups, z = self.blueprint.replay(rows, conditioned=True)
@@ -91,21 +109,14 @@ class Reader:
         response, terms = observed_response(values, codes), self.blueprint.terms
         return Observations(x, response, Independent.of(weights), terms, groups, given)
 
-    def summed(self, work: Work, part: pd.DataFrame) -> Any:
-        """The rows that are used, those that are incomplete, and then the work's results."""
-        (weights, n_dropped), size = (
-            self.weights(part),
-            1 + _BLOCK_CELLS // len(self.blueprint.names),
-        )
-        used = np.flatnonzero(weights)
+    def summed(self, work: Work, part: pd.DataFrame, _number: int) -> Any:
+        """None if no row is used."""
+        weights = Partition.read(self.binding, part).weights
+        used, size = np.flatnonzero(weights), 1 + _BLOCK_CELLS // len(self.blueprint.names)
         blocks = (used[rows] for rows in row_blocks(len(used), size))
         with one_thread():
             results = (work(self._observations(part.iloc[each], weights[each])) for each in blocks)
-            return len(used), n_dropped, reduce(added, results) if len(used) else None
-
-
-def _added_parts(a: Any, b: Any) -> Any:
-    return a[0] + b[0], a[1] + b[1], _combined(added, a[2], b[2])
+            return reduce(added, results) if len(used) else None
 
 
 def _predictor_moments(origin: Floats, rows: Observations) -> list[Floats]:
@@ -117,18 +128,14 @@ class DaskTable:
     table: Any
     reader: Reader
 
-    def _read(self, work: Work) -> Any:
-        return reduced(self.table, partial(self.reader.summed, work), _added_parts)
-
     def summed(self, work: Work) -> Sequence[Any]:
-        return self._read(work)[2]
+        return reduced(self.table, partial(self.reader.summed, work), added)
 
-    def census(self, origin: Floats) -> tuple[Census, int]:
-        """And the rows that are dropped. `origin` is near the predictors' mean."""
-        n_used, n_dropped, [sums] = self._read(partial(_predictor_moments, origin))
-        size, shift, covariance = moments_from(sums)
-        return Census(n_used, size, origin + shift, covariance), n_dropped
+    def census(self, n_used: int, origin: Floats) -> Census:
+        """`origin` is near the predictors' mean."""
+        size, shift, covariance = moments_from(*self.summed(partial(_predictor_moments, origin)))
+        return Census(n_used, size, origin + shift, covariance)
 
     @property
     def used(self) -> Any:
-        return lazily(self.table, self.reader.used)
+        return lazily(self.table, self.reader.used, may_lack=False)

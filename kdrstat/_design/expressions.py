@@ -163,6 +163,16 @@ class Expression:
         undefined = [(node, on_all_rows(where)) for node, where in outcome.undefined]
         return Outcome(spread(values, rows), ~on_all_rows(~outcome.missing), undefined)
 
+    def learn(self, table: Table) -> None:
+        """Fill the memory alone, so the result may be a summary."""
+        try:
+            with np.errstate(all="ignore"):
+                self._compute(table, np.ones(len(table), dtype=bool), self.memory)
+        except KdrstatError:
+            raise
+        except Exception as error:
+            raise self._failure(error, table) from error
+
     def check_rowwise(self, table: Table, rows: np.ndarray, values: Any) -> None:
         """Find out whether a row's value depends on the other rows, as a rank does."""
         if not self.addresses and not any(node[:2] == ("call", "rank") for node in walk(self.tree)):

@@ -83,21 +83,25 @@ def _chosen_rows(given: Any, table: Table) -> np.ndarray:
     return truth(chosen) == 1
 
 
+def incomplete(name: str, count: int, total: int, first: str, any_left: Any) -> KdrstatError:
+    remedy = (
+        "Fill it in, or use missing='drop'."
+        if any_left
+        else "No complete row is left. Fill it in, or drop that column from the table."
+    )
+    return KdrstatError(
+        f"{name!r} is missing in {count:,} of {total:,} rows, first in row {first}. {remedy}"
+    )
+
+
 def complete_rows(readings: list[Reading], chosen: np.ndarray, missing: str) -> np.ndarray:
     rows = chosen.copy()
     for reading in readings:
         rows &= ~reading.missing
     if rows.sum() < chosen.sum() and (missing == "raise" or not rows.any()):
         name, lacking = max(slips.gaps(readings, chosen).items(), key=lambda gap: gap[1].sum())
-        remedy = (
-            "Fill it in, or use missing='drop'."
-            if rows.any()
-            else "No complete row is left. Fill it in, or drop that column from the table."
-        )
-        raise KdrstatError(
-            f"{name!r} is missing in {lacking.sum():,} of {chosen.sum():,} rows, first in row "
-            f"{readings[0].table.row_name(int(lacking.argmax()))}. {remedy}"
-        )
+        first = readings[0].table.row_name(int(lacking.argmax()))
+        raise incomplete(name, lacking.sum(), chosen.sum(), first, rows.any())
     return rows
 
 
@@ -130,16 +134,17 @@ def model_frame(
     group: Any = None,
     opaque: tuple[bool, bool, bool] = (False, False, False),
     one_sided: bool = False,
+    binding: Binding | None = None,
     **design: Any,
 ) -> ModelFrame:
     """`opaque` marks the sides (response, predictors, given) that a user's kernel reads.
 
     With `one_sided` the formula may lack a response, whose side is then empty. `design` holds
-    cluster, order_by and sampling_weights.
+    cluster, order_by and sampling_weights. A `binding` brings what was learnt from a larger table.
     """
     one_of("missing", missing, ("drop", "raise"))
     table = Table(data, caller_scope())
-    bound = bind_formula(formula, table, weights, group, one_sided, **design)
+    bound = binding or bind_formula(formula, table, weights, group, one_sided, **design)
     chosen = _chosen_rows(subset, table)
     readings = {each.tree: Reading(each, table, learn=True) for each in bound.mentioned}
     by_weight = Reading(bound.weighting, table, learn=True) if bound.weighting else None

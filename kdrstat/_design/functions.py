@@ -191,6 +191,11 @@ def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     return {name.strip("_").replace("_", "."): parameter for name, parameter in found}
 
 
+def learns(name: str) -> bool:
+    """Whether R's function keeps something of the fitted rows for new ones."""
+    return name in SUMMARIES or "state" in _parameters(FUNCTIONS[name])
+
+
 def apply(name: str, arguments: Sequence[tuple[str, Any]], state: State) -> Any:
     """Call a function or operator as R would: names match first, and positions fill the rest."""
     function = FUNCTIONS.get(name) or OPERATORS[name]

@@ -53,6 +53,11 @@ class Problem:
     def n_obs(self) -> int:
         return self.census.n_used if self.census else len(self.index)
 
+    @property
+    def n_rows(self) -> float:
+        """Of the whole table, with their copies."""
+        return self.census.size if self.census else self.data.design.n_rows
+
 
 def _in_own_order(data: Observations, sampling: Sampling) -> tuple[Observations, Ints]:
     """Rows that merely carry on a follow-up are joined first, so splitting one changes nothing."""

@@ -98,11 +98,18 @@ def warn_of_lost_rows(
     staying = chosen.copy()
     while 2 * (staying & ~ranked[-1][1]).sum() >= total:
         staying &= ~ranked.pop()[1]
-    shown = [f"{name!r} (missing in {rows.sum():,})" for name, rows in ranked[: 2 * _MOST_SHOWN]]
-    more = f" and {len(ranked) - len(shown):,} more" if len(ranked) > len(shown) else ""
+    counts = [(name, rows.sum()) for name, rows in ranked]
+    warn_of_empty_columns(counts, total, complete.sum(), staying.sum())
+
+
+def warn_of_empty_columns(
+    counts: Sequence[tuple[str, int]], total: int, n_complete: int, n_staying: int
+) -> None:
+    shown = [f"{name!r} (missing in {count:,})" for name, count in counts[: 2 * _MOST_SHOWN]]
+    more = f" and {len(counts) - len(shown):,} more" if len(counts) > len(shown) else ""
     warn(
-        f"{total - complete.sum():,} of {total:,} rows are dropped for missing values. Without "
-        f"{', '.join(shown)}{more}, {staying.sum():,} would stay. Fill in the gaps, keep a "
+        f"{total - n_complete:,} of {total:,} rows are dropped for missing values. Without "
+        f"{', '.join(shown)}{more}, {n_staying:,} would stay. Fill in the gaps, keep a "
         "factor's as a level with addNA(), or drop such columns from the table: a column that "
         "the formula subtracts still drops its rows."
     )

@@ -48,8 +48,10 @@ def by_row(
     options = conditioned, one_of("unseen", unseen, ("raise", "nan")) == "nan"
     if new is None and problem.table is None:
         return for_fitted_rows(problem, tabulate)
+    is_new = new is not None
     new = problem.table.used if new is None and problem.table else new
     work = partial(_replayed, problem.blueprint, tabulate, options)
     if not is_dask_dataframe(new):
         return work(new)
-    return lazily(with_columns_of(new, (each for each, _ in problem.blueprint.all_recipes)), work)
+    needed = with_columns_of(new, (each for each, _ in problem.blueprint.all_recipes))
+    return lazily(needed, work, may_lack=is_new)

@@ -53,7 +53,7 @@ def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str
     model = solution.model
     rows = f"Rows: {problem.n_obs:,} used, {problem.n_dropped:,} dropped for missing values"
     design = problem.data.design
-    total = problem.census.size if problem.census else design.n_rows
+    total = problem.n_rows
     if total != problem.n_obs and not problem.data.response.is_censored:
         rows += f"; total weight {total:,.10g}"
     lines = [rows, f"Response: {_response(problem)}"]
