@@ -6,7 +6,7 @@ LOWEST := .venv/lowest
 PYTEST := pytest --numprocesses auto --dist worksteal
 test test-lowest: export OPENBLAS_NUM_THREADS = 1
 
-.PHONY: demo test test-lowest lint vignettes docs
+.PHONY: demo test test-lowest test-wheel lint vignettes docs
 
 demo: .venv/has-package
 	@$(BIN)/python -c 'from kdrstat import datasets, kdr; print(kdr("Status ~ .", data=datasets.load("banknote"), d=2).summary())'
@@ -21,6 +21,9 @@ test-lowest:
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python \
 		--resolution lowest-direct --editable ".[test]"
 	$(LOWEST)/bin/$(PYTEST)
+
+test-wheel: .venv/has-tools
+	$(BIN)/python .ci/try_wheel.py
 
 lint: .venv/has-tools
 	$(BIN)/ruff check .
