@@ -80,6 +80,19 @@ def test_a_tuned_fit_with_counts_and_a_design_is_that_of_the_repeated_rows(respo
     assert_same(short.table, select_terms(formula, repeated(table), 1, **options).table)
 
 
+@settings(max_examples=8)
+@given(st.integers(0, 1000), st.sampled_from([{}, {"cluster": "unit"}, {"sampling_weights": "w"}]))
+def test_counted_follow_ups_are_joined_as_their_copies_are(seed, design):
+    rng, table = np.random.default_rng(seed), counted(seed, is_discrete=True, n=96)
+    start = rng.integers(0, 4, 96)
+    table = table.assign(start=start, time=start + rng.integers(1, 3, 96), event=table["y"] > 0.5)
+    table, formula = table.assign(unit=table["unit"] % 12), "Surv(start, time, event) ~ x1 + x2"
+    short = sdr(formula, table, 1, method="cox", weights="k", **design)
+    long = sdr(formula, repeated(table), 1, method="cox", **design)
+    assert_same(short.scores, long.transform(table))
+    assert_same(short.bootstrap(3).distances, long.bootstrap(3).distances)
+
+
 def test_a_table_of_counts_has_the_resamples_of_its_rows():
     # Counted once each, the cells put the classes in one order, and with their counts in the other.
     cells = {"x1": [0, 0, 1, 1, 0, 0, 1], "x2": [0, 1, 0, 1, 0, 1, 0], "y": list("aaaabbb")}

@@ -10,12 +10,14 @@ from kdrstat._checks import seed_from
 from kdrstat._design.blueprint import Blueprint, read_predictors
 from kdrstat._design.dask_table import DaskTable
 from kdrstat._design.frame import ModelFrame, model_frame
+from kdrstat._design.pieces import matching_pieces
 from kdrstat._design.response import ResponseNames, read_response
 from kdrstat._design.sides import read_block, reads_objects
 from kdrstat._design.survival import joined_rows
 from kdrstat._numerics.arrays import Ints
 from kdrstat._numerics.kernels import is_automatic
 from kdrstat._sample.arrangement import arranged
+from kdrstat._sample.design import Draw
 from kdrstat._sample.independent import Independent
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.partitions import Census
@@ -64,17 +66,17 @@ def _in_own_order(data: Observations, sampling: Sampling) -> tuple[Observations,
     response = data.response
     if not (isinstance(response, Censored) and response.enters_late):
         return arranged(data, sampling)
-    others = [data.weights, *sampling.essential(data.weights).declared]
+    others = sampling.essential(data.weights).declared
     alike = np.column_stack(
         [data.x, data.given_values, *others, *([] if data.groups is None else [data.groups])]
     )
-    rows, places = np.unique(
-        joined_rows(response.values, response.codes, alike), return_inverse=True
-    )
-    joined = data.take(rows)
-    np.minimum.at(joined.response.values[:, 0], places, response.start)
-    joined, positions = arranged(joined, sampling.take(rows))
-    return joined, positions[places]
+    pieces, counts = matching_pieces(response.values, response.codes, alike, data.weights)
+    times, events = response.values[pieces], response.codes[pieces]
+    last, places = np.unique(joined_rows(times, events, alike[pieces]), return_inverse=True)
+    joined = data.drawn(Draw(pieces[last], Independent.of(counts[last])))
+    np.minimum.at(joined.response.values[:, 0], places, times[:, 0])
+    joined, positions = arranged(joined, sampling.take(pieces[last]))
+    return joined, positions[places[np.unique(pieces, return_index=True)[1]]]
 
 
 def read_problem(

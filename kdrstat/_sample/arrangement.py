@@ -29,10 +29,8 @@ def _distinct(data: Observations) -> tuple[Ints, Ints]:
     if np.diff(keys[rows]).all():
         return rows, inverse_permutation(rows)
     factors = [codes for codes in (data.response.codes, data.groups) if codes is not None]
-    numbers = [data.x, data.given_values]
-    rows, positions = merged_rows(
-        keys + row_keys(*numbers), [*numbers, data.response.values], factors, data.weights
-    )
+    numbers = [data.x, data.given_values, data.response.values]
+    rows, positions = merged_rows(keys + row_keys(*numbers), numbers, factors, data.weights)
     weights = np.bincount(positions, data.weights).astype(float)
     order = np.lexsort([_coding_free_keys(data, rows, weights), keys[rows]])
     return rows[order], inverse_permutation(order)[positions]
@@ -40,7 +38,7 @@ def _distinct(data: Observations) -> tuple[Ints, Ints]:
 
 def _distinct_in_design(places: Ints, sampling: Sampling, counts: Floats) -> tuple[Ints, Ints]:
     """As `_distinct`, whose `places` are split by cluster, time and sampling weight."""
-    factors = [np.unique(each, return_inverse=True)[1] for each in sampling.declared]
+    factors: list[Ints] = [np.unique(each, return_inverse=True)[1] for each in sampling.declared]
     return merged_rows(np.sqrt(places), [], factors, counts)
 
 
