@@ -11,8 +11,9 @@ def slice_values(values: Floats, weights: Floats, count: int) -> Ints:
     reached = np.cumsum(np.bincount(position, weights))
     if len(reached) <= count:
         return position
-    size, last = max(1, reached[-1] // count), len(reached) - 1
+    slack = 1e-12 * reached[-1]  # so that rounding in the weights moves no row to another slice
+    size, last = max(1, (reached[-1] + slack) // count) - slack, len(reached) - 1
     ends = [min(int(np.searchsorted(reached, size)), last)]
-    while reached[ends[-1]] < reached[-1] - 2:
+    while reached[ends[-1]] < reached[-1] - 2 - slack:
         ends.append(min(int(np.searchsorted(reached, reached[ends[-1]] + size)), last))
     return np.searchsorted(ends[:-1], position)
