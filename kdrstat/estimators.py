@@ -11,9 +11,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kdrstat._api.sdr import sdr
 from kdrstat._checks import one_of, warn, without_warnings
+from kdrstat._design.precision import as_floats
 from kdrstat._design.problem import LEAST_ROWS
+from kdrstat._design.sampling import are_fractional
 from kdrstat._design.syntax import deparse
-from kdrstat._design.table import Table, settle
+from kdrstat._design.table import Table, settle, without_caller_scope
+from kdrstat._design.text import is_partly_labelled
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import mean, standard_deviations
 from kdrstat._results.fit import Fit
@@ -40,6 +43,8 @@ def _checked_weights(sample_weight: Any, n: int) -> Floats:
     weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
     if weights.shape != (n,):
         raise KdrstatError(f"sample_weight must have the shape {(n,)}, not {weights.shape}.")
+    if (weights < 0).any():
+        raise KdrstatError(f"sample_weight must be at least 0, and holds {weights.min():g}.")
     if not weights.any():
         raise KdrstatError("Every sample_weight is zero. Give some rows a positive weight.")
     return weights
@@ -65,8 +70,16 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         if one_of("response", self.response, ("auto", "numeric", "classes")) != "auto":
             return self.response == "classes"
         if pd.api.types.infer_dtype(column) == "integer":
-            return column[weights > 0].nunique() <= min(_MOST_CLASSES, weights.sum() / 2)
-        return bool(settle(column).dtype != float)
+            n_rows = np.count_nonzero(weights) if are_fractional(weights).any() else weights.sum()
+            return column[weights > 0].nunique() <= min(_MOST_CLASSES, n_rows / 2)
+        if isinstance(column.dtype, pd.CategoricalDtype) and is_partly_labelled(
+            column.cat.categories
+        ):
+            raise KdrstatError(
+                "y holds numbers as text: some of its numbers have labels. Convert it with "
+                "pandas.to_numeric, after a look at those, or pass response='classes'."
+            )
+        return bool(as_floats(settle(column)).dtype != float)
 
     def _formula_and_table(
         self, x: Floats, y: list[pd.Series], weights: Floats
@@ -91,7 +104,8 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         rng = self.random_state
         if rng is None or isinstance(rng, np.random.RandomState):
             rng = check_random_state(rng).randint(2**31 - 1)
-        options = {"weights": weights, "rng": rng, **self._options()}
+        kind = "sampling_weights" if are_fractional(weights).any() else "weights"
+        options = {kind: weights, "rng": rng, **self._options()}
         result = sdr(formula, table, self.n_components, **options)
         if result.d:
             return result
@@ -111,7 +125,8 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         X : (n, p) array or DataFrame
         y : (n,) or (n, q) array
         sample_weight : (n,) array, optional
-            The copies of each row, as `weights` in `kdr`.
+            Whole numbers are the copies of each row, as `weights` in `kdr`. Any others are
+            `sampling_weights`, whose scale does not matter.
 
         Returns
         -------
@@ -138,7 +153,8 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         )
         weights = _checked_weights(sample_weight, len(x))
         formula, table = self._formula_and_table(x, _response_columns(y, validated), weights)
-        self.result_ = self._reduce(formula, table, weights)
+        with without_caller_scope():
+            self.result_ = self._reduce(formula, table, weights)
         self.components_ = self.result_.directions.to_numpy().T
         self.mean_ = mean(x, weights)
         self.scale_ = standard_deviations((x - self.mean_) @ self.components_.T, weights)

@@ -136,7 +136,7 @@ CALLS = {
     "not 1.5": lambda t: kdr("y ~ .", t, 1.5),
     "Too few rows: 5 can be used, and at least 8": lambda t: kdr("y ~ .", t[:5], 1),
     "Too few rows: 4 can be used": lambda t: independence_test("y ~ .", t[:4]),
-    "weights count copies of a row": lambda t: sir(t, weights=np.full(60, 1 / 60)),
+    "weights count copies of a row": lambda t: sir(t[:3], weights=[2, 2, 2]),
     "There are no rows to use": lambda t: sir(t, subset="x1 > 99"),
     "has only one class, 'a'": lambda t: sir(t.assign(y="a")),
     "Every predictor is constant": lambda t: kdr("y ~ c", t.assign(c=1), 1),

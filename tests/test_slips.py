@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from support import normal_table, with_response
 
-from kdrstat import KdrstatWarning, datasets, independence_test, kdr, sdr
+from kdrstat import KdrstatError, KdrstatWarning, datasets, independence_test, kdr, sdr
 
 
 @pytest.fixture
@@ -152,7 +152,7 @@ def test_a_date_or_a_count_is_no_identifier(plain):
 
 def test_fractional_weights_are_not_taken_for_sampling_weights_in_silence(plain):
     weights = 700 + np.arange(200) / 8
-    with pytest.warns(KdrstatWarning, match=r"700.125 in row 1\. .*copies.*sampling_weights"):
+    with pytest.raises(KdrstatError, match=r"copies.*700.125 in row 1\. .*sampling_weights="):
         sir("y ~ .", plain, weights=weights)
     assert len(sir("y ~ .", plain, weights=weights.round()).scores) == 200
 

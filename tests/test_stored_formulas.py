@@ -65,7 +65,7 @@ def test_the_keys_of_a_stored_blueprint():
     either = ("binary", "|", above, ("binary", "==", ("name", "o"), ("text", "lo")))
     assert state["variables"] == [
         {
-            "rules": 2,
+            "rules": 3,
             "tree": ("call", "I", (("", either),)),
             "columns": ["x", "z", "o"],
             "constants": {"pi": np.pi},

@@ -131,12 +131,21 @@ def _place_knots(x: np.ndarray, boundary: np.ndarray, knots: Any, df: Any, least
     if knots is None:
         count = 0 if df is None else _whole("df", df, max(least, 1), MAX_COLUMNS) - least
         inside = x[(boundary[0] <= x) & (x <= boundary[1])]
-        knots = np.quantile(inside, np.linspace(0, 1, count + 2)[1:-1])
+        knots = _off_the_boundary(np.quantile(inside, np.linspace(0, 1, count + 2)[1:-1]), boundary)
     knots = np.sort(numbers([knots]))
     _refuse_too_wide(len(x), len(knots) + least)
     if len(beyond := knots[~((boundary[0] <= knots) & (knots <= boundary[1]))]):
         raise ValueError(f"the knot {beyond[0]:g} is outside {boundary[0]:g} to {boundary[1]:g}")
     return {"knots": knots, "boundary": boundary}
+
+
+def _off_the_boundary(knots: np.ndarray, boundary: np.ndarray) -> np.ndarray:
+    """As in R, a quantile that ties put on the boundary moves an eighth of the way to the next."""
+    for end in boundary:
+        if len(others := knots[knots != end]):
+            nearest = others[np.abs(others - end).argmin()]
+            knots = np.where(knots == end, end + (nearest - end) / 8, knots)
+    return knots
 
 
 def spline_basis(kind: str, x: Any, knots: Any, boundary: Any, **options: Any) -> np.ndarray:
@@ -217,7 +226,9 @@ def ns(
         _state.update(_place_knots(x, _boundary(x, Boundary_knots), knots, df, 1 + bool(intercept)))
     knots, boundary = _state["knots"], _state["boundary"]
     if boundary[0] == boundary[1] or np.isin(knots, boundary).any():
-        raise ValueError("a knot falls on the boundary, as many values are tied; lower df")
+        raise ValueError(
+            "a knot falls on the boundary, as most values are tied; give knots inside it"
+        )
     sequence = np.sort(np.append(np.repeat(boundary, 4), knots))
     splines = BSpline(sequence, np.eye(len(knots) + 4)[:, 0 if intercept else 1 :], 3)
     uncurved = np.linalg.qr(splines(boundary, 2).T, mode="complete")[0][:, 2:]

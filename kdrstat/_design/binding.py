@@ -10,6 +10,7 @@ from kdrstat._design.survival import surv_arguments
 from kdrstat._design.syntax import Node, parse, walk
 from kdrstat._design.table import Table
 from kdrstat._design.terms import Terms, expand_terms, split_formula
+from kdrstat._design.variables import several_variables
 from kdrstat.exceptions import KdrstatError
 
 
@@ -39,7 +40,20 @@ def bind_option(name: str, value: Any, table: Table) -> Expression | None:
     if not isinstance(value, str):
         table.add_vector(name := f"{name}=", value)
         return Expression.bind(("name", name), table)
-    return Expression.bind(("name", value) if table.has(value) else parse(value.lstrip("~")), table)
+    tree = ("name", value) if table.has(value) else parse(value.lstrip("~"))
+    bound = Expression.bind(tree, table)
+    if name in ("group", "cluster") and len(bound.columns) > 1 and _lists_variables(name, tree):
+        raise several_variables(name, bound.label)
+    return bound
+
+
+def _lists_variables(argument: str, tree: Node) -> bool:
+    """To R, 'a + b' and 'a * b' name two factors. As arithmetic they would merge their cells."""
+    if tree[0] == "group":
+        return _lists_variables(argument, tree[1])
+    if tree[0] == "binary" and argument == "group":  # a condition makes two groups
+        return tree[1] in ("*", ":", "/", "^")
+    return tree[0] in ("sum", "binary")
 
 
 def _refuse_overlap(own: list[Expression], others: list[Expression], role: str) -> None:

@@ -12,7 +12,6 @@ from kdrstat._design.matrix import Coding, column_names, model_matrix, widths
 from kdrstat._design.reading import Reading
 from kdrstat._design.screening import usable_columns, warn_of_wild_values
 from kdrstat._design.sides import is_constant_side
-from kdrstat._design.slips import warn_of_fractional_weights
 from kdrstat._design.syntax import label, parse
 from kdrstat._design.table import Table, caller_scope, listed
 from kdrstat._design.terms import expand_terms, margins
@@ -172,7 +171,6 @@ def _read_side(
 
 
 def read_predictors(frame: ModelFrame) -> tuple[Blueprint, np.ndarray, Given | None]:
-    warn_of_fractional_weights(frame.weights, frame.row_name)
     if frame.given is None:
         return *_read_side(frame.predictors, frame, frame.group, None), None
     if is_constant_side(frame.given):

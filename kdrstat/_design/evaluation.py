@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from kdrstat._design import vectors
-from kdrstat._design.functions import OPERATORS, SUMMARIES, apply
+from kdrstat._design.functions import COMPARING, OPERATORS, SUMMARIES, apply
+from kdrstat._design.precision import DOUBLE, as_typed, holds_long_integers
 from kdrstat._design.syntax import Node, deparse
 from kdrstat._design.vectors import State, absent_rows, vector
 
@@ -20,6 +21,7 @@ from kdrstat._design.vectors import State, absent_rows, vector
 class Value(NamedTuple):
     data: Any
     missing: Any = False  # a mask if the data has a value for each row, and otherwise one flag
+    precision: np.dtype = DOUBLE  # in which a column is stored
 
     @property
     def is_by_row(self) -> bool:
@@ -45,11 +47,30 @@ def _taken(data: Any, rows: np.ndarray) -> Any:
     return vector(pd.Series(data[rows])) if isinstance(data, pd.arrays.BooleanArray) else data[rows]
 
 
+def _at_least_precision(arguments: Arguments) -> Arguments:
+    """As in pandas, a number that meets a float32 column is rounded like it."""
+    least = min((value.precision for _, value in arguments), key=_size, default=DOUBLE)
+
+    def rounded(value: Value) -> Value:
+        if value.precision == least or (values := vector(value.data)).dtype != float:
+            return value
+        return value._replace(data=as_typed(values, least))
+
+    return [(keyword, rounded(value)) for keyword, value in arguments]
+
+
+def _size(precision: np.dtype) -> int:
+    return precision.itemsize
+
+
+def _as_column(values: Any) -> pd.Series:
+    """A copy, since the caller's function may change what it is given."""
+    column = pd.Series(values, copy=True)
+    return column.infer_objects() if holds_long_integers(values) else column
+
+
 def call_python(function: Callable[..., Any], arguments: Sequence[tuple[str, Any]]) -> Any:
-    # Copies, as pandas columns: the caller's function may change what it is given.
-    given = [
-        (k, pd.Series(v, copy=True) if getattr(v, "ndim", 0) == 1 else v) for k, v in arguments
-    ]
+    given = [(k, _as_column(v) if getattr(v, "ndim", 0) == 1 else v) for k, v in arguments]
     options = {keyword.replace(".", "_"): value for keyword, value in given if keyword}
     result = function(*(value for keyword, value in given if not keyword), **options)
     return vector(result) if isinstance(result, pd.Series) else result
@@ -104,6 +125,7 @@ class Evaluation:
     def apply(self, node: Node, name: str, arguments: Arguments) -> Any:
         key = "" if node[0] == "sum" else deparse(node)
         state = self.memory.get(key, {})
+        arguments = _at_least_precision(arguments) if name in COMPARING else arguments
         data = apply(name, [(keyword, value.data) for keyword, value in arguments], state)
         if state:
             self.memory[key] = state

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdrstat._design.evaluation import Evaluation, Value
-from kdrstat._design.functions import CONSTANTS, FUNCTIONS
-from kdrstat._design.syntax import Node, label, names_in, walk
+from kdrstat._design.functions import CONSTANTS, FUNCTIONS, SPECIALS
+from kdrstat._design.precision import as_typed
+from kdrstat._design.syntax import Node, deparse, label, names_in, walk
 from kdrstat._design.table import Table
 from kdrstat._design.text import stray_in
 from kdrstat._design.vectors import State, absent_rows, spread, vector
@@ -41,6 +42,20 @@ def _address(name: str, value: Any, scope: Mapping[str, Any]) -> tuple[str, str]
     return getattr(value, "__module__", None) or "", getattr(value, "__qualname__", "")
 
 
+def _unknown_function(call: Node, tree: Node) -> KdrstatError:
+    _, name, arguments = call
+    if name in SPECIALS:
+        parts = [deparse(part) for keyword, part in arguments if not keyword] or ["g"]
+        is_crossed = name == "strata" and len(parts) > 1
+        written = f"interaction({', '.join(parts)})" if is_crossed else parts[0]
+        return KdrstatError(f"{deparse(call)} is not a term here. {SPECIALS[name].format(written)}")
+    return KdrstatError(
+        f"{label(tree)} calls {name}(), which is neither defined where kdrstat was called nor one "
+        "of R's functions that it knows. Define or import it, or make the result a column of the "
+        "table."
+    )
+
+
 class Outcome(NamedTuple):
     """An expression's values, with a row for each of the table's."""
 
@@ -67,7 +82,7 @@ class Expression:
         if tree[0] == "name" and table.has(tree[1]):
             return cls(tree, [tree[1]])
         bound = cls(tree, [name for name in names_in(tree) if table.has(name)])
-        for kind, name, *_ in walk(tree):
+        for kind, name, *rest in walk(tree):
             if kind == "symbol":
                 raise KdrstatError(f"{name!r} cannot be used in {label(tree)!r}. Name the columns.")
             if kind != "call" and (kind != "name" or name in bound.columns):
@@ -76,11 +91,7 @@ class Expression:
             if kind == "call" and not callable(value):
                 if name in FUNCTIONS:
                     continue
-                raise KdrstatError(
-                    f"{label(tree)} calls {name}(), which is neither defined where kdrstat was "
-                    "called nor one of R's functions that it knows. Define or import it, or "
-                    "make the result a column of the table."
-                )
+                raise _unknown_function((kind, name, *rest), tree)
             if value is _ABSENT:
                 raise table.unknown(name)
             if _is_plain(value):
@@ -112,19 +123,30 @@ class Expression:
             f"{name!r} where this method is called."
         )
 
+    def column_values(self, table: Table, name: str, rows: np.ndarray) -> Any:
+        return table.values(name, rows)
+
+    def _column(self, table: Table, name: str, rows: np.ndarray) -> Value:
+        precision = table.precision(name)
+        values = as_typed(self.column_values(table, name, rows), precision)
+        return Value(values, table.missing(name)[rows], precision)
+
+    def _function(self, name: str, table: Table) -> Callable[..., Any]:
+        return self._object(name, table.scope)
+
     def _compute(self, table: Table, rows: np.ndarray, memory: dict[str, State]) -> Outcome:
         """The outcome on the given rows alone."""
 
         def variable(name: str) -> Value:
             if name in self.columns:
-                return Value(table.values(name, rows), table.missing(name)[rows])
+                return self._column(table, name, rows)
             if name in self.constants:
                 constant = self.constants[name]
                 return Value(constant, isinstance(constant, float) and np.isnan(constant))
             return Value(self._object(name, table.scope))
 
         def own_function(name: str) -> Callable[..., Any] | None:
-            return self._object(name, table.scope) if name in self.addresses else None
+            return self._function(name, table) if name in self.addresses else None
 
         evaluation = Evaluation(variable, own_function, memory)
         value = evaluation.value(self.tree)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kdrstat._design import vectors
+from kdrstat._design.precision import holds_long_integers
 from kdrstat._design.table import listed
 from kdrstat._design.vectors import State, level_numbers, levels_of, plain_level, spelling, vector
 
@@ -162,4 +163,5 @@ def as_numeric(x: Any, *, _state: State) -> Any:
 
 
 def as_integer(x: Any, *, _state: State) -> Any:
-    return np.trunc(as_numeric(x, _state=_state))
+    floats, values = as_numeric(x, _state=_state), vectors.labels(x)
+    return values if holds_long_integers(values) else np.trunc(floats)

@@ -57,6 +57,7 @@ class ModelFrame:
     sampling: Sampling
     sampling_labels: dict[str, str]  # by argument
     surv_label: str | None  # if the response's variables are the arguments of Surv
+    event_codes: np.ndarray  # of Surv's event in the whole table; otherwise empty
     binding: Binding
 
     def row_name(self, row: int) -> str:
@@ -165,7 +166,7 @@ def model_frame(
         return Side(variables, code_terms([tuple(where[n] for n in t) for t in listed], variables))
 
     frame = ModelFrame(
-        response=read(bound.responses, None, "response", opaque[0]),
+        response=read(bound.responses, None, "surv" if bound.surv else "response", opaque[0]),
         predictors=read(bound.predictors, bound.terms, "predictor", opaque[1]),
         given=read(bound.given, bound.given_terms, "predictor", opaque[2]) if bound.given else None,
         group=read_variable(by_group, kept, "group") if by_group else None,
@@ -177,6 +178,7 @@ def model_frame(
         sampling=sampling,
         sampling_labels={name: each.label for name, each in bound.declared.items()},
         surv_label=label(bound.surv) if bound.surv else None,
+        event_codes=np.unique(readings[bound.responses[-1].tree].numbers() if bound.surv else []),
         binding=bound,
     )
     unnamed = bound.terms.unnamed | (bound.given_terms or bound.terms).unnamed

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from kdrstat._design import bases, factors, vectors
+from kdrstat._design.precision import holds_long_integers
 from kdrstat._design.vectors import State, numbers
 
 _LONGEST_SEQUENCE = 1_000_000
@@ -83,6 +84,17 @@ def _of_all(summary: Callable[[Any], Any]) -> Callable[..., Any]:
     return lambda x, *more, na_rm=False: summary(_pooled([x, *more], na_rm))
 
 
+def _extreme(choose: Callable[[Any], Any]) -> Callable[..., Any]:
+    """It is one of the values, so a long whole number keeps its digits."""
+
+    def extreme(x: Any, *more: Any, na_rm: Any = False) -> Any:
+        rounded, values = _of_all(choose)(x, *more, na_rm=na_rm), vectors.vector(x)
+        is_exact = not more and holds_long_integers(values) and not np.isnan(rounded)
+        return choose(values[~pd.isna(values)]) if is_exact else rounded
+
+    return extreme
+
+
 def _variance(x: Any, *, na_rm: Any = False) -> Any:
     values = _pooled([x], na_rm)
     return values.var(ddof=1) if len(values) > 1 else np.nan
@@ -112,8 +124,8 @@ SUMMARIES: dict[str, Callable[..., Any]] = {
     "quantile": _quantile,
     "var": _variance,
     "sd": _sd,
-    "min": _of_all(np.min),
-    "max": _of_all(np.max),
+    "min": _extreme(np.min),
+    "max": _extreme(np.max),
     "sum": _of_all(np.sum),
 }
 _AS_IN_NUMPY = "log2 log10 log1p exp expm1 sqrt abs sign floor trunc sin cos tan sinh cosh tanh"
@@ -167,13 +179,13 @@ def _arithmetic(operation: np.ufunc) -> Callable[[Any, Any], Any]:
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {
-    "+": _arithmetic(np.add),
-    "-": _arithmetic(np.subtract),
+    "+": partial(vectors.exact_arithmetic, np.add),
+    "-": partial(vectors.exact_arithmetic, np.subtract),
     "*": _arithmetic(np.multiply),
     "/": _arithmetic(np.divide),
     "^": _arithmetic(np.power),
-    "%%": _arithmetic(np.mod),
-    "%/%": _arithmetic(np.floor_divide),
+    "%%": partial(vectors.exact_arithmetic, np.mod),
+    "%/%": partial(vectors.exact_arithmetic, np.floor_divide),
     **{sign: partial(vectors.order, each) for sign, each in vectors.RELATIONS.items()},
     **{sign: partial(vectors.compare, each) for sign, each in vectors.EQUALITIES.items()},
     ":": _colon,
@@ -181,6 +193,24 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "&": vectors.conjunction,
     "|": vectors.disjunction,
     "%in%": lambda x, table: vectors.match(x, table) >= 0,
+}
+# These ask whether numbers are equal or in order, which is judged at the precision of the column.
+COMPARING = {*vectors.RELATIONS, *vectors.EQUALITIES, "%in%", "cut", "factor", "ordered"}
+_GROUP = "Pass the strata as group='{0}', or adjust for them as in 'y ~ x | factor({0})'."
+_CLUSTER = "Pass cluster='{0}', which allows for dependence within each."
+_SMOOTH = "KDR needs no smoother. For a curve in one term, write ns({0}, df = 4)."
+# What to write for the terms to which R's models give a meaning of their own. As columns, they
+# would be predictors.
+SPECIALS = {
+    "strata": _GROUP,
+    **dict.fromkeys(["cluster", "Error", "frailty"], _CLUSTER),
+    **dict.fromkeys(["frailty.gamma", "frailty.gaussian", "frailty.t"], _CLUSTER),
+    **dict.fromkeys(["s", "pspline"], _SMOOTH),
+    "tt": "Write {0} alone: KDR lets its effect change with time. For values that change, give "
+    "a row for each stretch of time in Surv(start, stop, event).",
+    "offset": "Adjust for it, as in 'y ~ x | {0}', or take it from the response.",
+    "weights": "Pass weights='{0}' for counts, or sampling_weights='{0}'.",
+    "ridge": "Write the terms alone, and set the penalty with shrinkage=.",
 }
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from kdrstat._design.expressions import Expression
+from kdrstat._design.precision import DOUBLE
 from kdrstat._design.syntax import Node, deparse, names_in
 from kdrstat._design.table import Table, settle
 from kdrstat._design.vectors import absent_rows, plain_level
@@ -33,6 +34,11 @@ class Reading:
         if learn:
             expression.check_rowwise(table, finite, self._outcome.values)
 
+    @property
+    def precision(self) -> np.dtype:
+        """Expressions are computed in float64."""
+        return self.table.precision(self.label) if self.is_column else DOUBLE
+
     def row_name(self, rows: np.ndarray, position: int) -> str:
         """Of the row at this position among the marked ones."""
         return self.table.row_name(np.flatnonzero(rows)[position])
@@ -40,13 +46,28 @@ class Reading:
     def values(self, rows: np.ndarray) -> Any:
         """On rows that are not missing. Some may be undefined."""
         if self.is_column:
-            return self.table.values(self.label, rows)
+            return self.expression.column_values(self.table, self.label, rows)
         for name, infinite in self._infinite.items():
             if (infinite & rows).any():
                 row = self.table.row_name(int((infinite & rows).argmax()))
                 raise KdrstatError(f"{name!r} is infinite in row {row}. {_REMEDY}")
         values = self._outcome.values[rows]
         return settle(pd.Series(values)) if values.ndim == 1 else values
+
+    def whole_column(self) -> pd.Series:
+        """The values that the table has, by position, whichever rows the model keeps."""
+        if self.is_column:
+            rows = ~self.missing
+            values = self.values(rows)
+        else:
+            rows = ~absent_rows(self._outcome.values)
+            values = self._outcome.values[rows]
+        cells = np.asarray(values)
+        return pd.Series(cells if cells.ndim == 1 else cells[:, 0], np.flatnonzero(rows))
+
+    def numbers(self) -> pd.Series:
+        """Those of the whole column's values that are numbers or truth values."""
+        return pd.to_numeric(self.whole_column(), errors="coerce").dropna().astype(float)
 
     def defined_values(self, rows: np.ndarray) -> Any:
         values = self.values(rows)

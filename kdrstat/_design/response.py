@@ -47,7 +47,7 @@ def _values_if_few(column: np.ndarray) -> np.ndarray | None:
 
 def read_response(frame: ModelFrame) -> tuple[ResponseNames, Response]:
     if frame.surv_label:
-        times = read_times(frame.response.variables, frame.index)
+        times = read_times(frame.response.variables, frame.event_codes, frame.index)
         return ResponseNames(frame.surv_label, [], None), Censored(*times)
     variables, few_values = list(frame.response.variables), 0
     for variable in variables:

@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 
 from kdrstat._checks import warn
+from kdrstat._design.precision import as_floats
 from kdrstat._design.reading import Reading
 from kdrstat._design.text import stray_in
+from kdrstat._design.variables import several_variables
 from kdrstat._design.vectors import plain_level
 from kdrstat.exceptions import KdrstatError
 
 _LARGEST_WEIGHT = 1e15
+_ROUNDING = 1e-9  # relative, of a count that was computed, as from a share
 FEW_CLUSTERS = 12
 
 
@@ -19,7 +22,7 @@ def checked_weights(reading: Reading | None, rows: np.ndarray, rule: str) -> np.
     """For every row of the table, and 0 outside `rows`."""
     weights = rows.astype(float)
     if reading is not None and rows.any():
-        given = reading.values(rows)
+        given = as_floats(reading.values(rows))
         if given.dtype not in (float, bool) or given.ndim != 1:
             stray = stray_in(given)
             found = (
@@ -33,8 +36,24 @@ def checked_weights(reading: Reading | None, rows: np.ndarray, rule: str) -> np.
     return weights
 
 
+def are_fractional(weights: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return np.abs(weights - np.rint(weights)) > _ROUNDING * np.abs(weights)
+
+
 def frequencies(reading: Reading | None, rows: np.ndarray) -> np.ndarray:
-    return checked_weights(reading, rows, "weights must be finite counts of at least 0")
+    """A fraction in any row, used or not, shows that the column does not hold counts."""
+    counts = checked_weights(reading, rows, "weights must be finite counts of at least 0")
+    if reading is None:
+        return counts
+    given = reading.numbers()
+    if len(fractions := given[are_fractional(given.to_numpy())]):
+        raise KdrstatError(
+            f"weights must be whole numbers, as they count copies of a row, and there is "
+            f"{fractions.iloc[0]:.10g} in row {reading.table.row_name(fractions.index[0])}. "
+            "Pass weights of any other kind as sampling_weights=."
+        )
+    return np.rint(counts)
 
 
 def require_complete(name: str, reading: Reading, rows: np.ndarray) -> None:
@@ -55,14 +74,8 @@ def sampling_weights(reading: Reading, rows: np.ndarray) -> np.ndarray:
 
 
 def _one_column(name: str, reading: Reading, rows: np.ndarray) -> Any:
-    tree, columns = reading.expression.tree, reading.expression.columns
-    # As arithmetic, 'a + b' would be another variable than the two clusterings that it means in R.
-    is_sum = name == "cluster" and tree[0] in ("sum", "binary") and len(columns) > 1
-    if is_sum or (values := reading.defined_values(rows)).ndim != 1:
-        raise KdrstatError(
-            f"{name} takes one variable, not {reading.label!r}. For nested clusters give the "
-            "largest, and for their cells write 'interaction(a, b)'."
-        )
+    if (values := reading.defined_values(rows)).ndim != 1:
+        raise several_variables(name, reading.label)
     return values
 
 

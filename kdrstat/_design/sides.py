@@ -107,7 +107,7 @@ def read_block(side: Side, frame: ModelFrame, kernel: Any, standardize: bool) ->
     if side is frame.response and frame.surv_label:
         if not is_automatic(kernel):
             raise KdrstatError("A censored response has no response kernel. Leave that out.")
-        times, events = read_times(side.variables, frame.index)
+        times, events = read_times(side.variables, frame.event_codes, frame.index)
         return Block(frame.surv_label, times, [events], kernel, is_censored=True)
     label, variables = " + ".join(side.term_labels), side.variables
     numbers = np.empty((len(frame.weights), 0))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 
 from kdrstat._checks import warn
 from kdrstat._design.expressions import Expression
+from kdrstat._design.precision import as_floats
 from kdrstat._design.reading import Reading
 from kdrstat._design.syntax import deparse
 from kdrstat._design.table import Table, listed
@@ -29,7 +30,6 @@ _NAMED_AS_A_TIME = re.compile(r"(?i)t|(time|age|day|week|month|quarter|year|peri
 _NUMBERING_ROWS = 20  # fewer distinct whole numbers can be consecutive by chance
 _NUMBERING_DENSITY = 0.8  # the share of its range that a numbering fills, after some deletions
 _YEARS = (1500, 2100)  # consecutive numbers in this range are a date, and a fair predictor
-_ROUNDING = 1e-9
 
 
 def _warn_of_respelt_levels(name: str, codes: np.ndarray, levels: Sequence[Any]) -> None:
@@ -138,7 +138,7 @@ def warn_of_identifiers(variables: Sequence[Variable], table: Table) -> None:
         name, values = variable.label, variable.values
         if values.dtype != float or not values.flat[0].is_integer():
             continue
-        column = table.values(name, everywhere)
+        column = as_floats(table.values(name, everywhere))
         if column.dtype == float and _is_identifier(name, column):
             written = deparse(variable.expression.tree)
             first = listed([int(value) for value in values.flat[:3]])
@@ -171,16 +171,4 @@ def warn_of_a_continuous_group(group: Variable, table: Table) -> None:
             f"{min(levels):g} to {max(levels):g}, and each is taken as a group in no order. "
             f"{advice_for_a_numeric_group(written)} If the numbers are labels, write "
             f"group='factor({written})'."
-        )
-
-
-def warn_of_fractional_weights(weights: np.ndarray, row_name: Callable[[int], str]) -> None:
-    fractional = np.abs(weights - np.rint(weights)) > _ROUNDING * weights
-    if fractional.any():
-        row = int(fractional.argmax())
-        warn(
-            f"The weights are not whole numbers, such as {weights[row]:.6g} in row "
-            f"{row_name(row)}. Weights count copies of a row, so standard errors and tests take "
-            f"these {len(weights):,} rows as {weights.sum():,.0f}. Sampling weights are not "
-            "frequencies: pass them as sampling_weights=."
         )

@@ -9,6 +9,12 @@ from kdrstat._design.variables import Variable
 from kdrstat.exceptions import KdrstatError
 
 _USAGE = "Write Surv(time, event), or Surv(start, stop, event)."
+# Times are tied within R's tolerance, here as a share of their spread, so that neither their unit
+# nor their origin matters; and always within a few roundings of their size.
+_TIED, _ROUNDING = np.finfo(float).eps ** 0.5, 1e-14
+# A time this close to a decimal of so many digits is that decimal. The margin covers the
+# difference of two calendar years.
+_TYPED_MARGIN, _TYPED_DIGITS = 1e-11, 6
 
 
 def surv_arguments(call: Node) -> list[Node]:
@@ -43,32 +49,49 @@ def _is_event_code(values: np.ndarray) -> bool:
     return bool(np.isin(values, (0, 1)).all() or np.isin(values, (1, 2)).all())
 
 
-def _events(variable: Variable, times: list[Variable]) -> np.ndarray:
+def _events(variable: Variable, all_codes: np.ndarray, times: list[Variable]) -> np.ndarray:
+    """The whole column tells the coding, since a 1 is an event beside 0 and censored beside 2."""
     codes = _codes(variable)
-    if not _is_event_code(codes):
+    if not _is_event_code(all_codes):
         if swapped := [each.label for each in times if _is_event_code(_codes(each))]:
             raise KdrstatError(
                 f"The arguments of Surv seem swapped: {swapped[0]!r} looks like the event, which "
                 f"comes last. {_USAGE}"
             )
-        values = [float(f"{value:g}") for value in np.unique(codes)]
+        values = [float(f"{value:g}") for value in all_codes]
         raise KdrstatError(
             f"The event {variable.label!r} has the codes {listed(values)}, and must be 0/1, 1/2 or "
             f"a truth value. Say which is the event, as in {variable.label} == {values[-1]:g}."
         )
-    if not codes.any():
+    events = codes == max(all_codes.max(), 1)
+    if not events.any():
         raise KdrstatError(
-            f"There are no events: {variable.label!r} marks every row as censored. Check its codes."
+            f"There are no events: {variable.label!r} marks every row that is used as censored. "
+            "Check its codes, and which rows are left out."
         )
-    return (codes == codes.max()).astype(np.int8)
+    return events.astype(np.int8)
 
 
-def read_times(variables: list[Variable], index: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+def _tied(times: np.ndarray) -> np.ndarray:
+    """Times that differ only by rounding become the least of them, and 62.3 - 61.3 becomes 1."""
+    size = np.median(np.abs(np.unique(times))) or 1.0
+    typed = times.round(_TYPED_DIGITS - int(np.ceil(np.log10(size))))
+    times = np.where(np.abs(typed - times) <= _TYPED_MARGIN * size, typed + 0.0, times)
+    distinct = np.unique(times)
+    reach = _TIED * np.median(distinct - distinct[0]) + _ROUNDING * np.abs(distinct)
+    least = distinct[np.diff(distinct, prepend=-np.inf) > reach]
+    return least[np.searchsorted(least, times, "right") - 1]
+
+
+def read_times(
+    variables: list[Variable], event_codes: np.ndarray, index: pd.Index
+) -> tuple[np.ndarray, np.ndarray]:
     """The start and the stop of each row, and its event."""
     *times, event = variables
     if wide := [each.label for each in variables if each.values[0].size > 1]:
         raise KdrstatError(f"{wide[0]!r} has several columns. {_USAGE}")
-    events, values = _events(event, times), np.column_stack([_codes(each) for each in times])
+    events = _events(event, event_codes, times)
+    values = _tied(np.column_stack([_codes(each) for each in times]))
     if (values < 0).any():
         row, column = np.argwhere(values < 0)[0]
         raise KdrstatError(

@@ -2,7 +2,9 @@
 
 import difflib
 from collections import ChainMap, Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import narwhals.stable.v2 as narwhals
@@ -11,16 +13,28 @@ import pandas as pd
 from narwhals.dependencies import is_dask_dataframe
 
 from kdrstat._checks import calling_frame
+from kdrstat._design.precision import DOUBLE, is_long, precision_of, without_loss
 from kdrstat.exceptions import KdrstatError
 
 _REAL = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
 _MOST_LISTED = 8
+_is_own_formula = ContextVar("is_own_formula", default=False)
 
 
 def caller_scope() -> Mapping[str, Any]:
     """The variables of the nearest code outside this package and the table's own."""
     frame = calling_frame()[0]
-    return ChainMap(frame.f_locals, frame.f_globals)
+    return {} if _is_own_formula.get() else ChainMap(frame.f_locals, frame.f_globals)
+
+
+@contextmanager
+def without_caller_scope() -> Iterator[None]:
+    """For a formula that this package wrote, whose names are not the caller's."""
+    token = _is_own_formula.set(True)
+    try:
+        yield
+    finally:
+        _is_own_formula.reset(token)
 
 
 def listed(items: Sequence[Any]) -> str:
@@ -40,7 +54,7 @@ def _as_frame(data: Any) -> Any:
         )
     try:
         if isinstance(data, Mapping):
-            return pd.DataFrame(dict(data))
+            return pd.DataFrame({key: _in_own_type(values) for key, values in data.items()})
         return narwhals.from_native(data, eager_only=True)
     except (TypeError, ValueError) as error:
         raise KdrstatError(
@@ -49,14 +63,32 @@ def _as_frame(data: Any) -> Any:
         ) from error
 
 
+def _in_own_type(values: Any) -> Any:
+    """A vector from outside a table, in a form that pandas takes without changing its values."""
+    if isinstance(values, list | tuple) and (guess := pd.Series(values)).dtype == float:
+        # One None would turn whole numbers into floats.
+        return np.array(values, dtype=object) if is_long(guess.to_numpy()).any() else values
+    if isinstance(values, pd.Series):
+        return values
+    column = narwhals.from_native(values, series_only=True, pass_through=True)
+    return _as_pandas(column).array if isinstance(column, narwhals.Series) else values
+
+
 def _as_pandas(column: Any) -> pd.Series:
     if isinstance(column, pd.Series):
         return _decoded(column)
     if _is_dictionary(getattr(column.to_native(), "type", None)):
         return _dictionary_values(column.to_native())
+    if column.dtype in (narwhals.Int128, narwhals.UInt128):
+        return pd.Series(column.to_list(), dtype=object)
+    if column.dtype.is_integer() and column.null_count():
+        parts = column.fill_null(0).to_numpy(), column.is_null().to_numpy()
+        return pd.Series(pd.arrays.IntegerArray(*parts))
     if column.dtype.is_numeric():
-        is_too_wide = column.dtype in (narwhals.Int128, narwhals.UInt128)
-        return pd.Series((column.cast(narwhals.Float64) if is_too_wide else column).to_numpy())
+        return pd.Series(column.to_numpy())
+    if zone := getattr(column.dtype, "time_zone", None):
+        instants = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.Series(instants).dt.tz_localize("UTC").dt.tz_convert(zone)
     if column.dtype == narwhals.Enum:
         return pd.Series(pd.Categorical(column.to_list(), column.dtype.categories, ordered=True))
     if column.dtype in (narwhals.String, narwhals.Boolean, narwhals.Datetime, narwhals.Date):
@@ -86,17 +118,18 @@ def _dictionary_values(chunks: Any) -> pd.Series:
 def settle(column: pd.Series) -> Any:
     """Values as float64, bool, a Categorical, or an array of other objects.
 
-    Where some are missing, numbers hold NaN and truth values are a BooleanArray.
+    Where some are missing, numbers hold NaN and truth values are a BooleanArray. Whole numbers
+    that are too long for float64 stay objects, since they may be labels.
     """
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.array
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
-        return column.to_numpy(dtype=bool if column.dtype.kind == "b" else float)
+        return column.to_numpy() if column.dtype == bool else without_loss(column.to_numpy())
     values = column.to_numpy(dtype=object)
     absent = pd.isna(values)
     content = pd.api.types.infer_dtype(values[~absent])
     if content in _REAL:
-        return np.where(absent, np.nan, values).astype(float)
+        return without_loss(np.where(absent, np.nan, values))
     if content == "boolean":
         truths = np.where(absent, False, values).astype(bool)
         return pd.arrays.BooleanArray(truths, absent) if absent.any() else truths
@@ -108,8 +141,8 @@ class Table:
 
     def __init__(self, data: Any, scope: Mapping[str, Any]) -> None:
         self._frame, self.scope = _as_frame(data), scope
-        is_pandas = isinstance(self._frame, pd.DataFrame)
-        self.index = self._frame.index if is_pandas else pd.RangeIndex(len(self._frame))
+        self.is_pandas = isinstance(self._frame, pd.DataFrame)
+        self.index = self._frame.index if self.is_pandas else pd.RangeIndex(len(self._frame))
         keys = list(self._frame.columns)
         self.names = [str(key) for key in keys]
         self._keys = dict(zip(self.names, keys, strict=True))
@@ -155,8 +188,10 @@ class Table:
             )
         if np.ndim(values) not in (1, 2) or len(values) != len(self):
             raise KdrstatError(f"{name} must have one value for each of the {len(self)} rows.")
-        is_single = np.ndim(values) == 1
-        self._columns[name] = _decoded(pd.Series(values)) if is_single else pd.DataFrame(values)
+        if np.ndim(values) == 1:
+            self._columns[name] = _decoded(pd.Series(_in_own_type(values)))
+        else:
+            self._columns[name] = pd.DataFrame(values)
 
     def column(self, name: str) -> pd.Series | pd.DataFrame:
         if name in self._repeated:
@@ -169,6 +204,10 @@ class Table:
             else:
                 raise self.unknown(name)
         return self._columns[name]
+
+    def precision(self, name: str) -> np.dtype:
+        column = self.column(name)
+        return precision_of(column.dtype) if column.ndim == 1 else DOUBLE
 
     def missing(self, name: str) -> np.ndarray:
         if name not in self._missing:

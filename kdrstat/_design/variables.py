@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from kdrstat._design.expressions import Expression
+from kdrstat._design.precision import as_floats, as_typed, holds_long_integers
 from kdrstat._design.reading import Reading
 from kdrstat._design.syntax import deparse
 from kdrstat._design.table import listed
-from kdrstat._design.text import looks_numeric, stray_in
-from kdrstat._design.vectors import plain_level
+from kdrstat._design.text import are_mostly_numbers, is_partly_labelled, stray_in
+from kdrstat._design.vectors import is_text, plain_level
 from kdrstat.exceptions import KdrstatError
 
 _LARGEST = 1e100
@@ -69,22 +70,42 @@ def _check_text(reading: Reading, values: np.ndarray, rows: np.ndarray, role: st
             f"{name!r} holds {content}. Convert it to numbers{', such as days' if dated else ''}, "
             "or leave it out of the formula."
         )
-    distinct = [str(value) for value in pd.unique(values)]
-    if 2 * sum(map(looks_numeric, distinct)) <= len(distinct):
+    distinct = [str(value) for value in reading.whole_column().unique()]
+    if not are_mostly_numbers(distinct):
         return
     numbered = len(distinct) <= _MOST_NUMBERED_CLASSES and all(map(str.isdigit, distinct))
     if role == "response" and (numbered or len(distinct) == 2):
         return
     value, row = _stray(reading, values, rows)
-    raise KdrstatError(
-        f"{name!r} holds numbers as text, with values such as {value!r}. Convert it with "
-        f"pandas.to_numeric, after a look at that value in row {row}, or write "
+    raise _numbers_as_text(reading, value, f" in row {row}")
+
+
+def _numbers_as_text(reading: Reading, value: Any, place: str) -> KdrstatError:
+    return KdrstatError(
+        f"{reading.label!r} holds numbers as text, with values such as {value!r}. Convert it with "
+        f"pandas.to_numeric, after a look at that value{place}, or write "
         f"factor({deparse(reading.expression.tree)}) if the values are labels."
     )
 
 
+def _check_categories(reading: Reading, values: pd.Categorical) -> None:
+    if reading.is_column and is_partly_labelled(values.categories):
+        label = next(level for level in values.categories if isinstance(level, str))
+        rows = np.flatnonzero(reading.table.column(reading.label) == label)
+        place = f" in row {reading.table.row_name(rows[0])}" if len(rows) else ""
+        raise _numbers_as_text(reading, label, place)
+
+
+def _holds_labels(reading: Reading) -> bool:
+    """Whether the whole column does, although the model's rows may show only numbers."""
+    if not reading.is_column or reading.table.column(reading.label).dtype != object:
+        return False
+    distinct = np.asarray(reading.whole_column().unique())
+    return is_text(distinct) and not are_mostly_numbers(distinct)
+
+
 def _finite_numbers(reading: Reading, values: Any, rows: np.ndarray) -> np.ndarray:
-    if values.dtype.kind not in "fiub":
+    if (values := as_floats(values)).dtype.kind not in "fiub":
         value, place = _stray(reading, values, rows)
         raise KdrstatError(
             f"{reading.label!r} must hold numbers, and holds {value!r} in row {place}. "
@@ -96,6 +117,14 @@ def _finite_numbers(reading: Reading, values: Any, rows: np.ndarray) -> np.ndarr
         fault = "infinite" if np.isinf(numbers[row, column]) else "too large"
         raise reading.bad_value(fault, np.flatnonzero(rows)[row])
     return numbers
+
+
+def several_variables(argument: str, written: str) -> KdrstatError:
+    nested = "For nested clusters give the largest. " if argument == "cluster" else ""
+    return KdrstatError(
+        f"{argument} takes one variable, not {written!r}. {nested}For the cells of several write "
+        "'interaction(a, b)', and for arithmetic 'I(a + b)'."
+    )
 
 
 def advice_for_a_numeric_group(written: str) -> str:
@@ -111,22 +140,36 @@ def _too_many_levels(reading: Reading, levels: list[Any], n_rows: int, role: str
     if role == "response":
         remedy = "Classes need several rows each: merge its labels, or choose another response."
     elif role == "group":
-        is_text = isinstance(levels[0], str)
-        remedy = "Merge its levels." if is_text else advice_for_a_numeric_group(written)
+        is_named = isinstance(levels[0], str)
+        remedy = "Merge its levels." if is_named else advice_for_a_numeric_group(written)
     return KdrstatError(
         f"{reading.label!r} has {len(levels):,} different values in {n_rows:,} rows, like an "
         f"identifier: {listed(levels[:3])} and so on. {remedy}"
     )
 
 
+def _is_numeric(reading: Reading, values: Any, role: str) -> bool:
+    if holds_long_integers(values):
+        # Two values are classes, whose labels must keep their digits.
+        return role != "response" or len(pd.unique(values)) != 2
+    return values.dtype == float and not _holds_labels(reading)
+
+
 def read_variable(reading: Reading, kept: np.ndarray, role: str) -> Variable:
-    """The variable on the model's rows. `role` is "predictor", "response", "group" or "opaque"."""
+    """On the model's rows. `role` is "predictor", "response", "surv", "group" or "opaque"."""
     if role == "opaque":
         return Variable(reading.expression, np.asarray(reading.values(kept)))
     values = reading.defined_values(kept)
-    if values.ndim == 2 or (values.dtype == float and role != "group"):
+    if role in ("group", "surv"):  # where it matters which values are equal
+        values = as_typed(values, reading.precision)
+    if role == "group":
+        if values.ndim == 2:
+            raise several_variables("group", reading.label)
+    elif values.ndim == 2 or _is_numeric(reading, values, role):
         return Variable(reading.expression, _finite_numbers(reading, values, kept))
-    if values.dtype == object and role != "group":
+    elif isinstance(values, pd.Categorical):
+        _check_categories(reading, values)
+    elif values.dtype == object and not holds_long_integers(values):
         _check_text(reading, values, kept, role)
     codes, levels = factorize(values)
     if len(levels) > max(len(codes) / 2, FEW_LEVELS) or len(levels) == len(codes) > 4:
@@ -137,8 +180,14 @@ def read_variable(reading: Reading, kept: np.ndarray, role: str) -> Variable:
 def level_codes(reading: Reading, levels: list[Any], rows: np.ndarray) -> np.ndarray:
     """-1 for a value that is not among the levels."""
     codes, found = pd.factorize(reading.defined_values(rows))
-    known = {level: code for code, level in enumerate(levels)}
-    return np.array([known.get(plain_level(level), -1) for level in found])[codes]
+
+    def key(level: Any) -> Any:
+        """A number is found at the precision of the new column."""
+        level = plain_level(level)
+        return reading.precision.type(level) if isinstance(level, float) else level
+
+    known = {key(level): code for code, level in enumerate(levels)}
+    return np.array([known.get(key(level), -1) for level in found])[codes]
 
 
 def replay_variable(reading: Reading, levels: list[Any] | None, rows: np.ndarray) -> Variable:

@@ -1,18 +1,20 @@
 """R's rules for vectors: how they flatten, convert, compare, and carry what is not available.
 
 A vector is an array of floats, truth values or objects, a Categorical (a factor), or a
-BooleanArray (truth values of which some are not available). It may have no dimensions.
+BooleanArray (truth values of which some are not available). It may have no dimensions. Whole
+numbers that are too long for float64 are objects.
 """
 
 import operator
 import re
 from collections.abc import Callable
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from kdrstat._design.precision import as_floats, holds_long_integers, is_long, without_loss
 from kdrstat._design.table import listed, settle
 
 State = dict[str, Any]  # what a call learns from the fitted rows, and uses again on new ones
@@ -30,10 +32,10 @@ def vector(x: Any) -> Any:
         items = [item for part in x for item in np.ravel(np.asarray(labels(part))).tolist()]
         flat = settle(pd.Series(items, dtype=object))
         is_numeric = flat.dtype == object and all(isinstance(v, Real | None) for v in flat)
-        return flat.astype(float) if is_numeric else flat
+        return without_loss(flat) if is_numeric else flat
     array = np.asarray(x)
     if array.dtype.kind in "fiub":
-        return array if array.dtype == bool else array.astype(float, copy=False)
+        return array if array.dtype == bool else without_loss(array)
     return settle(pd.Series(array)) if array.ndim == 1 else array.astype(object)
 
 
@@ -72,7 +74,33 @@ def numbers(x: Any) -> Any:
         raise ValueError("it needs numbers, and is given labels")
     if isinstance(values, pd.arrays.BooleanArray):
         return values.to_numpy(dtype=float, na_value=np.nan)
-    return values if values.dtype == object else values.astype(float, copy=False)
+    return as_floats(values) if values.dtype == object else values.astype(float, copy=False)
+
+
+def exact_numbers(a: Any, b: Any) -> tuple[Any, Any]:
+    """Long whole numbers keep their digits, unless they meet a float that has lost its own."""
+    sides = vector(a), vector(b)
+    floats = [numbers(side) for side in sides if not holds_long_integers(side)]
+    if len(floats) == 2 or any(each.dtype != float or is_long(each).any() for each in floats):
+        return numbers(sides[0]), numbers(sides[1])
+    first, second = (s if holds_long_integers(s) else _as_objects(numbers(s)) for s in sides)
+    return first, second
+
+
+def _as_objects(floats: np.ndarray) -> np.ndarray:
+    items = [None if np.isnan(number) else plain_level(number) for number in floats.flat]
+    return np.array(items, dtype=object).reshape(floats.shape)
+
+
+def exact_arithmetic(operation: np.ufunc, a: Any, b: Any) -> Any:
+    a, b = exact_numbers(a, b)
+    if not (holds_long_integers(a) and holds_long_integers(b)):
+        return operation(as_floats(a), as_floats(b))
+    a, b = np.broadcast_arrays(a, b)
+    known = ~np.asarray(pd.isna(a) | pd.isna(b))
+    results = np.full(a.shape, np.nan, dtype=object)
+    results[known] = operation(a[known], b[known])
+    return without_loss(results)
 
 
 def logical(truths: Any) -> Any:
@@ -106,6 +134,8 @@ def spelling(value: Any) -> str:
     """A value as R writes it when it meets text."""
     if isinstance(value, bool | np.bool_):
         return str(value).upper()
+    if isinstance(value, Integral) and is_long(np.array(float(value))):
+        return str(value)
     if isinstance(value, str) and _SCIENTIFIC.fullmatch(value):
         # R writes 100000 as 1e+05 unless it is stored as an integer, so both must match.
         value = float(value)
@@ -137,7 +167,7 @@ def common_type(a: Any, b: Any) -> tuple[np.ndarray, np.ndarray]:
         return _as_dates(a, b)
     if _is_dated(b) and is_text(a):
         return _as_dates(b, a)[::-1]
-    return (as_text(a), as_text(b)) if is_text(a) or is_text(b) else (numbers(a), numbers(b))
+    return (as_text(a), as_text(b)) if is_text(a) or is_text(b) else exact_numbers(a, b)
 
 
 def match(x: Any, table: Any) -> np.ndarray:
@@ -194,7 +224,7 @@ def order(relation: Callable[[Any, Any], Any], a: Any, b: Any, *, _state: State)
         return compare(relation, level_numbers(a, levels), level_numbers(b, levels))
     a, b = labels(a), labels(b)
     for text, other in ((a, b), (b, a)):
-        if text.ndim and is_text(text) and other.dtype == float:
+        if text.ndim and is_text(text) and as_floats(other).dtype == float:
             raise ValueError("it orders text against a number, and '10' would come before 9")
     return compare(relation, a, b)
 

@@ -6,11 +6,16 @@ from kdrstat._design.blueprint import Blueprint, Covariates, Recipe
 from kdrstat._design.expressions import Expression
 from kdrstat._numerics.whitening import Affine
 from kdrstat._storage.format_1_rules import Format1Expression, memory_from_format_1
+from kdrstat._storage.format_2_rules import Format2Expression
 
 State = dict[str, Any]
 
 # By the format whose rules give a stored expression its meaning.
-_EXPRESSIONS: dict[int, type[Expression]] = {1: Format1Expression, 2: Expression}
+_EXPRESSIONS: dict[int, type[Expression]] = {
+    1: Format1Expression,
+    2: Format2Expression,
+    3: Expression,
+}
 _RULES = {kind: number for number, kind in _EXPRESSIONS.items()}
 
 

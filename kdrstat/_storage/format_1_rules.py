@@ -14,11 +14,12 @@ import pandas as pd
 
 from kdrstat._design.bases import orthogonal_polynomials, spline_basis
 from kdrstat._design.evaluation import call_python
-from kdrstat._design.expressions import Expression, Outcome
+from kdrstat._design.expressions import Outcome
 from kdrstat._design.functions import NUMPY_NAMES
 from kdrstat._design.syntax import Node, deparse
 from kdrstat._design.table import Table
 from kdrstat._design.vectors import EQUALITIES, RELATIONS, State, absent_rows, spread, vector
+from kdrstat._storage.format_2_rules import Format2Expression
 
 
 def _scale(state: State, x: Any, *_: Any, **__: Any) -> Any:
@@ -99,7 +100,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 }
 
 
-class Format1Expression(Expression):
+class Format1Expression(Format2Expression):
     def _compute(self, table: Table, rows: np.ndarray, memory: dict[str, State]) -> Outcome:
         complete = rows & table.complete(self.columns)
         result = self._value(self.tree, table, complete)
@@ -114,7 +115,7 @@ class Format1Expression(Expression):
         kind, first, *rest = node
         if kind == "name":
             if first in self.columns:
-                return table.values(first, rows)
+                return self.column_values(table, first, rows)
             is_plain = first in self.constants
             return self.constants[first] if is_plain else self._object(first, table.scope)
         if kind == "number":
@@ -131,7 +132,7 @@ class Format1Expression(Expression):
             return state["value"]
         arguments = [(keyword.replace(".", "_"), of(part)) for keyword, part in rest[0]]
         if first in self.addresses:
-            return call_python(self._object(first, table.scope), arguments)
+            return call_python(self._function(first, table), arguments)
         unnamed = [value for keyword, value in arguments if not keyword]
         named = {keyword: value for keyword, value in arguments if keyword}
         if first in _WITH_STATE:
