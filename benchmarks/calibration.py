@@ -82,7 +82,7 @@ def quick_radius():
 
 def _rejections(fit, sample):
     tests, active = fit.drop1(), sample.basis.any(axis=1)
-    rejected = tests.get("pvalue_corrected", tests["pvalue"]) <= 0.05
+    rejected = tests["pvalue"] <= 0.05
     if active.all():
         return {}
     return {"drop1, inactive": rejected[~active].mean(), "drop1, active": rejected[active].mean()}

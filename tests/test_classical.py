@@ -4,12 +4,13 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+import scipy
 from numpy.testing import assert_allclose
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import RidgeCV
 from support import input_table, normal_table, reference, with_response
 
-from kdrstat import compare, kdr, sdr, select_dimension, simulate, subspace_distance
+from kdrstat import KdrstatWarning, compare, kdr, sdr, select_dimension, simulate, subspace_distance
 from kdrstat._methods.registry import METHODS
 from kdrstat._numerics.quantiles import slice_values
 
@@ -42,7 +43,8 @@ def fit_as_in_r(case):
 def assert_table_matches(table, expected):
     for theirs in expected.keys() - {"m"}:
         values = np.array(expected[theirs], dtype=float)
-        assert_allclose(table[R_NAMES[theirs]], values, rtol=1e-8, atol=1e-8)
+        ours = table.get(f"{R_NAMES[theirs]}_dr", table[R_NAMES[theirs]])
+        assert_allclose(ours, values, rtol=1e-8, atol=1e-8)
 
 
 @pytest.mark.parametrize("name", DR)
@@ -236,11 +238,96 @@ def test_the_study_reproduces_the_published_tables(
     assert found[is_far].to_dict() == pytest.approx(misses, abs=0.01)
 
 
-def test_the_corrected_coordinate_test_holds_its_level_with_many_slices():
+def test_sirs_coordinate_test_holds_its_level_with_many_slices():
     tables = [with_response(normal_table(seed, 400, 3), "x1 + e") for seed in range(300)]
     tests = pd.DataFrame([sdr("y ~ .", t, 1, method="sir").drop1().loc["x3"] for t in tables])
-    rejected = (tests <= 0.05).mean()
-    assert 0.02 < rejected["pvalue_corrected"] < 0.08 and rejected["pvalue"] > 0.3
+    shares = (tests <= 0.05).mean()
+    assert shares[["pvalue", "pvalue_general", "pvalue_corrected"]].between(0.02, 0.08).all()
+    assert shares["pvalue_dr"] > 0.3
+
+
+def rejected(test, n_samples, n, p, skewed=False):
+    """How often each p-value in a row of tests is under 0.1, when only x1 matters."""
+    tables = (normal_table(seed, n, p) for seed in range(n_samples))
+    tables = (with_response(t**2 / 2 if skewed else t, "x1 + e / 2") for t in tables)
+    return (pd.DataFrame(map(test, tables)).filter(like="pvalue") < 0.1).mean()
+
+
+@pytest.mark.parametrize(
+    ("method", "n", "p", "d", "skewed"),
+    [
+        ("sir", 200, 3, 2, False),
+        ("save", 200, 2, None, True),
+        ("ire", 60, 2, None, False),
+    ],
+)
+def test_the_pvalue_of_drop1_holds_its_level_where_drs_does_not(method, n, p, d, skewed):
+    def test(table):
+        return sdr("y ~ .", table, 1, method=method).drop1(["x2"], d=d).iloc[0]
+
+    shares = rejected(test, 50, n, p, skewed)
+    assert shares["pvalue_dr"] > 0.2 and 0.02 < shares["pvalue"] < 0.17
+    assert shares.get("pvalue_general", 0) < 0.17
+
+
+@pytest.mark.parametrize(("method", "skewed"), [("ire", False), ("save", True), ("phdy", True)])
+def test_the_pvalue_of_the_true_dimension_holds_its_level_where_drs_does_not(method, skewed):
+    def test(table):
+        return select_dimension("y ~ .", table, method=method, criterion="test", max_d=2).table.loc[
+            1
+        ]
+
+    shares = rejected(test, 25, 100, 4, skewed)
+    assert shares["pvalue_dr"] > 0.3 and shares["pvalue"] < 0.17
+
+
+def test_sirs_null_law_has_a_term_for_each_slice_but_one():
+    fit = sdr("y ~ .", with_response(normal_table(0, 200, 2), "x1 + e"), 1, method="sir")
+    weights, tests = 1 - np.pad(fit.eigenvalues, (0, 8 - 1 - 2)), fit.drop1()
+    scale = weights @ weights / weights.sum()
+    expected = scipy.stats.chi2.sf(tests["statistic"] / scale, weights.sum() / scale)
+    assert_allclose(tests["pvalue"], expected, rtol=1e-8)
+
+
+def test_save_does_not_reject_an_inactive_balanced_dummy():
+    def test(table):
+        dummy = table["x2"] > table["x2"].median()
+        return sdr("y ~ .", table.assign(x2=dummy), 1, method="save").drop1(["x2"]).iloc[0]
+
+    shares = rejected(test, 20, 100, 2)
+    assert shares["pvalue"] < 0.17 < shares["pvalue_general"]
+
+
+@pytest.mark.parametrize("method", ["save", "ire"])
+def test_an_active_term_and_a_missing_direction_are_rejected(method):
+    fit = sdr("y ~ .", with_response(normal_table(0, 200, 3), "x1 + e / 2"), 1, method=method)
+    assert fit.drop1().at["x1", "pvalue"] < 1e-4
+    assert fit.select_dimension(criterion="test").table.at[0, "pvalue"] < 0.01
+
+
+@pytest.mark.parametrize(("method", "seed"), [("mave", 4), ("csmave", 7)])
+def test_mave_has_not_converged_while_directions_of_noise_still_move(method, seed):
+    table = with_response(normal_table(seed, 100, 8), "x1 + e")
+    assert sdr("y ~ .", table, 1, method=method).converged
+    with pytest.warns(KdrstatWarning, match="MAVE did not converge. Lower d"):
+        assert not sdr("y ~ .", table, 3, method=method).converged
+
+
+@pytest.mark.parametrize(
+    ("method", "module"), [("ire", "_methods.ire"), ("lasso_sir", "_numerics.lasso")]
+)
+def test_a_method_that_runs_out_of_steps_has_not_converged(table, monkeypatch, method, module):
+    assert sdr("y ~ .", table, 1, method=method, n_slices=4).converged
+    monkeypatch.setattr(f"kdrstat.{module}._MOST_STEPS", 1)
+    with pytest.warns(KdrstatWarning, match="did not converge"):
+        assert not sdr("y ~ .", table, 1, method=method, n_slices=4).converged
+
+
+def test_cox_has_not_converged_if_a_slope_is_infinite(table):
+    """Every event is in one arm."""
+    table = table.assign(time=np.exp(table["x1"]), arm=table["x2"] > 0, died=table["x2"] > 0)
+    with pytest.warns(KdrstatWarning, match="Cox did not converge"):
+        assert not sdr("Surv(time, died) ~ arm + x3", table, 1, method="cox").converged
 
 
 def test_a_level_that_one_fold_lacks_does_not_stop_cross_validation():

@@ -134,7 +134,7 @@ def test_a_side_that_z_nearly_fixes_gets_a_warning():
 def test_sir_names_the_binary_column_that_fixes_the_class():
     table = normal_table(0, 200, 3)
     table = table.assign(k=1.0 * (table.e > 0), y=table.e > 0).drop(columns="e")
-    tests = sdr("y ~ .", table, 1, method="sir").drop1().filter(like="pvalue")
+    tests = sdr("y ~ .", table, 1, method="sir").drop1().filter(regex="^pvalue(?!.*_dr)")
     assert (tests.loc["k"] < 1e-6).all() and (tests.drop("k") > 0.05).all(axis=None)
 
 

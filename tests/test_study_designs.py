@@ -178,8 +178,8 @@ def test_selection_is_not_fooled_by_predictors_of_the_cluster():
 
 
 def test_classical_tests_follow_the_design_or_refuse():
-    fit = sdr(FORMULA, panel(2, 40, 30), 1, method="sir", cluster="unit")
-    naive = sdr(FORMULA, panel(2, 40, 30), 1, method="sir").drop1()["pvalue"]
+    fit = sdr(FORMULA, panel(4, 40, 30), 1, method="sir", cluster="unit")
+    naive = sdr(FORMULA, panel(4, 40, 30), 1, method="sir").drop1()["pvalue"]
     pvalues = fit.drop1()["pvalue"]
     assert pvalues["x1"] < 0.01 and naive["x3"] < 0.05 < pvalues["x3"]
     assert fit.select_dimension(criterion="permutation").d == 1

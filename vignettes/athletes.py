@@ -23,7 +23,7 @@ ais = datasets.load("ais")
 formula = "LBM ~ log(SSF) + log(Wt) + log(Hg) + log(Ht) + log(WCC) + log(RCC) + log(Hc) + log(Ferr)"
 sir = sdr(formula, ais, d=2, method="sir", n_slices=8)
 print(sir, sir.select_dimension(criterion="test"), sep="\n\n", end="\n\n")
-print(sir.drop1().round(4).to_string())
+print(sir.drop1()[["statistic", "pvalue", "pvalue_dr", "pvalue_adjusted"]].round(4).to_string())
 
 # %% [markdown]
 # SIR's tests find two directions, and only weight and the skin folds matter. Unlike dr, we sign

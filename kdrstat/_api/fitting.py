@@ -29,9 +29,9 @@ def fit_problem(problem: Problem, estimator: Estimator, d: Any, n_jobs: Any) -> 
             "any response. Trust only held-out figures."
         )
     if not solution.model.converged:
-        remedy = (
-            "Raise max_iter, or lower d." if "max_iter" in estimator.method.options else "Lower d."
-        )
+        simpler = "lower d" if solution.d > 1 else "use fewer terms"
+        is_limited = "max_iter" in estimator.method.options
+        remedy = f"Raise max_iter, or {simpler}." if is_limited else f"{simpler.capitalize()}."
         remedy = "Try another d." if problem.census else remedy
         _checks.warn(f"{estimator.method.label} did not converge. {remedy}")
     return Fit(problem, solution, dimension)

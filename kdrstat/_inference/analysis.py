@@ -21,7 +21,7 @@ from kdrstat._inference.refits import QUICK_ROWS, Refits
 from kdrstat._inference.selection import selective_tests
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.sufficiency import SufficiencyResult, sufficiency_test
-from kdrstat._inference.term_tests import calibrated_pvalues, term_test, term_tests
+from kdrstat._inference.term_tests import pvalues_of, term_test, term_tests
 from kdrstat._methods.model import TestRow
 from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._numerics.arrays import Floats
@@ -124,7 +124,7 @@ def analyse(
         found.errors, found.freedom = loading_errors(solution, seed)
     if solution.d:
         with suppress(KdrstatError):
-            found.term_pvalues = calibrated_pvalues(tests_of_terms(solution, quick=True))
+            found.term_pvalues = pvalues_of(tests_of_terms(solution, quick=True))
     if dimension:
         with found.attempting("dimension"):
             found.dimension = chosen or choose_dimension(

@@ -53,11 +53,9 @@ def _term_row(solution: Solution, d: int | None, quick: bool, columns: Ints) -> 
     elif is_trusted and sandwich is not None and sandwich.can_test(columns):
         return sandwich.wald_test(columns)
     found = untested if quick else term_test(data, columns)
-    # The table keeps its columns, and every p-value among them is the conditional test's.
-    return {
-        name: found["pvalue"] if name.startswith("pvalue") else found.get(name, np.nan)
-        for name in row
-    }
+    # The table keeps its columns. Every p-value that is not dr's is the conditional test's.
+    ours = [name for name in row if name.startswith("pvalue") and not name.endswith("_dr")]
+    return dict.fromkeys(row, np.nan) | found | dict.fromkeys(ours, found["pvalue"])
 
 
 def term_tests(
@@ -71,6 +69,5 @@ def term_tests(
     return run_tasks(partial(_term_row, solution, d, quick), terms, n_jobs, "Terms")
 
 
-def calibrated_pvalues(tests: list[TestRow]) -> Floats:
-    """A test that follows another package's flawed p-value has a corrected one beside it."""
-    return np.array([row.get("pvalue_corrected", row["pvalue"]) for row in tests])
+def pvalues_of(tests: list[TestRow]) -> Floats:
+    return np.array([row["pvalue"] for row in tests])

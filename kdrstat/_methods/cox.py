@@ -43,4 +43,6 @@ def fit(data: Observations, d: int) -> Model:
         slopes += step / max(1, float(np.linalg.norm(step)) / _LONGEST_STEP)
         if converged := bool(np.linalg.norm(step) < 1e-8):
             break
+    # The steps also vanish where the likelihood levels off, on the way to an infinite slope.
+    converged &= bool(np.linalg.eigvalsh(information)[0] > 1e-9 * counts.sum())
     return Model(matrix @ slopes[: matrix.shape[1], None], converged=converged)

@@ -3,14 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from kdrstat._methods.candidate import check_cost, sphere
 from kdrstat._methods.model import Model, TestRow
 from kdrstat._methods.slicing import slice_response
 from kdrstat._numerics.arrays import Floats, Ints, one_hot, row_products
 from kdrstat._numerics.chisquare import chi_square_tail
-from kdrstat._numerics.moments import centred, covariance
+from kdrstat._numerics.moments import centred, covariance, mean
 from kdrstat._numerics.subspace import complement, orthonormal
+from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.responses import SliceCounts
 from kdrstat.exceptions import KdrstatError
@@ -24,6 +26,7 @@ class _Discrepancy(NamedTuple):
     moments: Floats
     variance: Floats  # V, of the moments row by row
     size: float
+    residuals: Floats  # of the slices' indicators, on z within the span
 
     @classmethod
     def of(
@@ -39,12 +42,14 @@ class _Discrepancy(NamedTuple):
                 f"IRE weighs {len(variance):,} moments by their inverse covariance, which these "
                 "rows cannot give. Use fewer slices or predictors, or method='sir'."
             )
-        return cls(moments, variance, data.size)
+        return cls(moments, variance, data.size, residuals)
 
     def along(self, directions: Floats) -> "_Discrepancy":
         """Of these combinations of z alone."""
         turn = np.kron(directions, np.eye(self.moments.shape[1]))
-        return _Discrepancy(directions.T @ self.moments, turn.T @ self.variance @ turn, self.size)
+        return self._replace(
+            moments=directions.T @ self.moments, variance=turn.T @ self.variance @ turn
+        )
 
     def least(self, d: int, within: Floats | None = None) -> tuple[float, Floats, bool]:
         """By alternating least squares in C and in B, which may be confined to a subspace."""
@@ -87,26 +92,47 @@ def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
     # Each direction is the best single one in what the earlier ones leave of the subspace.
     ordered = []
     for _ in range(d):
-        ordered.append(discrepancy.least(1, rest)[1])
-        rest = rest @ complement(rest.T @ ordered[-1])
+        _, best, settled = discrepancy.least(1, rest)
+        ordered.append(best)
+        rest, converged = rest @ complement(rest.T @ best), converged and settled
     count = discrepancy.moments.shape[1] + 1
     return Model(matrix @ np.hstack(ordered), f"Slices: {count}", {"n_slices": count}, converged)
 
 
-def _chi_square(statistic: float, df: int) -> TestRow:
-    return {"statistic": statistic, "df": df, "pvalue": chi_square_tail(statistic, df)}
+def _test(statistic: float, products: Floats, weights: Floats) -> TestRow:
+    """That the mean of these products is 0, from a statistic that inverts their covariance.
+
+    dr's chi-square law takes that covariance as known, though each slice has few rows. Hotelling's
+    law allows for its error, with the degrees of freedom of a Wishart matrix that varies as much
+    (Tipton and Pustejovsky 2015).
+    """
+    df, pvalue = products.shape[1], np.nan
+    if df:
+        lengths = (whitening(products, weights)(products) ** 2).sum(axis=1)
+        freedom = weights.sum() * df * (df + 1) / (float(mean(lengths**2, weights)) - df)
+        rest = max(freedom - df + 1, 1)
+        pvalue = scipy.special.fdtrc(df, rest, statistic * rest / (df * (rest + df - 1)))
+    return {
+        "statistic": statistic,
+        "df": df,
+        "pvalue": float(pvalue),
+        "pvalue_dr": chi_square_tail(statistic, df),
+    }
 
 
 def dimension_test(data: Observations, m: int, n_slices: SliceCounts = None) -> TestRow:
-    discrepancy = _reweighted(sphere(data).z, data, n_slices, m)
-    p, k = discrepancy.moments.shape
-    return _chi_square(discrepancy.least(m)[0], (p - m) * (k - m))
+    z = sphere(data).z
+    discrepancy = _reweighted(z, data, n_slices, m)
+    statistic, span, _ = discrepancy.least(m)
+    unexplained = discrepancy.residuals @ complement(discrepancy.moments.T @ span)
+    return _test(statistic, row_products(z @ complement(span), unexplained), data.weights)
 
 
 def coordinate_test(
     data: Observations, columns: Ints, d: int, n_slices: SliceCounts = None
 ) -> TestRow:
     sphered = sphere(data)
-    span = _reweighted(sphered.z, data, n_slices, d).least(d)[1]
-    tested = _Discrepancy.of(sphered.z, data, n_slices, span).along(sphered.beyond(columns))
-    return _chi_square(tested.least(0)[0], tested.moments.size)
+    span, beyond = _reweighted(sphered.z, data, n_slices, d).least(d)[1], sphered.beyond(columns)
+    tested = _Discrepancy.of(sphered.z, data, n_slices, span).along(beyond)
+    products = row_products(sphered.z @ beyond, tested.residuals)
+    return _test(tested.least(0)[0], products, data.weights)

@@ -39,14 +39,15 @@ def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
     scores = np.linalg.svd(means[:, strongest] * np.sqrt(sizes)[:, None], full_matrices=False)[0]
     responses = (scores[:, :d] / np.sqrt(sizes / sizes.sum())[:, None])[slices]
     folds = data.design.folds(np.random.default_rng(0))
-    nets = (
+    nets = [
         cross_validated_net(GroupedRegression(x, y[:, None], weights, terms.of_column), folds, 0.0)
         for y in responses.T
-    )
+    ]
     basis = standardization.loadings(np.hstack([net.coefficients for net in nets]))
     if np.linalg.matrix_rank((data.x - standardization.centre) @ basis) < d:
         raise KdrstatError(
             f"The terms that Lasso-SIR keeps span fewer than {d} directions. Lower d."
         )
     kept = np.unique(terms.of_column[basis.any(axis=1)])
-    return Model(basis, f"Slices: {len(sizes)}", {"n_slices": len(sizes)}, kept=kept)
+    converged = all(net.converged for net in nets)
+    return Model(basis, f"Slices: {len(sizes)}", {"n_slices": len(sizes)}, converged, kept=kept)

@@ -20,7 +20,8 @@ from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.observations import Observations
 
 _MOST_ANCHORS = 1000
-_OPG_ROUNDS, _FULL_STEPS, _MOST_STEPS, _SHORTENING = 8, 12, 30, 0.7
+_OPG_ROUNDS, _FULL_STEPS, _MOST_STEPS, _SHORT_STEP = 8, 12, 30, 0.7
+_SETTLED = 2e-3  # a distance between projectors, of about a twelfth of a degree
 _PASSES = _OPG_ROUNDS + 25  # over the rows, typically
 _MOST_INDICATORS = 12
 _SLICES = 20
@@ -91,17 +92,20 @@ def _opg_start(z: Floats, y: Floats, weights: Floats, d: int, final_width: float
 
 def _descend(
     z: Floats, y: Floats, weights: Floats, basis: Floats, width: float
-) -> tuple[Floats, _LocalMoments]:
-    """The basis and the kernel's weights can chase each other, so the later steps are shorter."""
+) -> tuple[Floats, _LocalMoments, bool]:
+    """The basis and the kernel's weights can chase each other, so the later steps are shorter.
+
+    It has converged when a whole step would not move it.
+    """
     for step in range(_MOST_STEPS):
         local, target = _LocalMoments(z, y, weights, basis / width), basis
         for _ in range(3):
             target = local.refit(local.slopes(target, 0.01))
-        share = _SHORTENING ** max(step - _FULL_STEPS, 0)
-        before, basis = basis, orthonormal(basis + share * (target @ (target.T @ basis) - basis))
-        if projector_distance(basis, before) < 2e-3:
-            break
-    return basis, local
+        share, before = 1 if step <= _FULL_STEPS else _SHORT_STEP, basis
+        basis = orthonormal(basis + share * (target @ (target.T @ basis) - basis))
+        if projector_distance(target, before) < _SETTLED:
+            return basis, local, True
+    return basis, local, False
 
 
 def _weighted_by_signal(y: Floats, weights: Floats, scores: Floats) -> Floats:
@@ -138,10 +142,10 @@ def fit(data: Observations, d: int, *, whole_distribution: bool) -> Model:
     else:
         y = whitening(response := data.response.columns(weights), weights)(response)
     width = _WIDTH_FACTOR * weights.sum() ** (-1 / (d + 4))
-    basis, local = _descend(z, y, weights, _opg_start(z, y, weights, d, width), width)
+    basis, local, converged = _descend(z, y, weights, _opg_start(z, y, weights, d, width), width)
     if whole_distribution:
         y, width = _weighted_by_signal(y, weights, z @ basis), _INDICATOR_NARROWING * width
-        basis, local = _descend(z, y, weights, basis, width)
+        basis, local, converged = _descend(z, y, weights, basis, width)
     turn = ordered_eigen(local.outer_product(local.slopes(basis, 0.01)))[1]
     description = f"Smoother: local linear, Gaussian weights of width {width:.3g}"
-    return Model(matrix @ basis @ turn, description, {"bandwidth": float(width)})
+    return Model(matrix @ basis @ turn, description, {"bandwidth": float(width)}, converged)

@@ -113,10 +113,11 @@ def dimension_test(data: Observations, m: int, *, residuals: bool) -> TestRow:
     statistic = n / 2 * float(sum((h**2).sum() for h in _hessians(z @ tested, signals, weights)))
     count, k = signals.shape[1], tested.shape[1]
     df = count * k * (k + 1) // 2
-    row = {"statistic": statistic, "df": df, "pvalue": chi_square_tail(statistic, df)}
+    general = outer_product_weights(z @ tested, signals, weights, shift=1) / 2
+    row = {"statistic": statistic, "df": df, "pvalue": two_moment_tail(statistic, general)}
+    row["pvalue_dr"] = chi_square_tail(statistic, df)  # for normal predictors only
     if residuals:
-        general = outer_product_weights(z @ tested, signals, weights, shift=1) / 2
-        row["pvalue_general"] = two_moment_tail(statistic, general)
+        row["pvalue_general"] = row["pvalue"]
     if residuals and m == 0:
         null = np.tile(outer_product_weights(z, np.ones((len(z), 1)), weights) / 2, count)
         row["pvalue_independence"] = two_moment_tail(statistic, null)

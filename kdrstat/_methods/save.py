@@ -29,11 +29,13 @@ def _test(slices: Slices, tested: Floats, divisor: float) -> TestRow:
     statistic, df = n / 2 * candidate(slices.along(tested)).trace(), free * k * (k + 1) // 2
     ones = np.ones((len(slices.z), 1))
     weights = outer_product_weights(slices.z @ tested, ones, slices.weights) * n / divisor / 2
+    general = two_moment_tail(statistic, np.tile(weights, free))
     return {
         "statistic": statistic,
         "df": df,
-        "pvalue": chi_square_tail(statistic, df),
-        "pvalue_general": two_moment_tail(statistic, np.tile(weights, free)),
+        "pvalue": general,
+        "pvalue_general": general,
+        "pvalue_dr": chi_square_tail(statistic, df),  # for normal predictors only
     }
 
 
@@ -46,4 +48,6 @@ def coordinate_test(
     data: Observations, columns: Ints, d: int | None, n_slices: SliceCounts = None
 ) -> TestRow:
     sphered = sphere(data)
-    return _test(Slices.of(sphered.z, data, n_slices), sphered.beyond(columns), data.weights.sum())
+    row = _test(Slices.of(sphered.z, data, n_slices), sphered.beyond(columns), data.weights.sum())
+    # The general law fails for a column whose square hardly varies, such as a balanced dummy.
+    return row | {"pvalue": float(np.fmax(row["pvalue_general"], row["pvalue_dr"]))}

@@ -8,12 +8,16 @@ from kdrstat._methods.candidate import from_spectrum, ordered_eigen, sphere
 from kdrstat._methods.model import Model, TestRow
 from kdrstat._methods.slicing import Slices, slice_response
 from kdrstat._numerics.arrays import Floats, Ints, one_hot, row_products
-from kdrstat._numerics.chisquare import chi_square_tail, covariance_weights, two_moment_tail
+from kdrstat._numerics.chisquare import chi_square_tail, covariance_weights, gamma_tail
+from kdrstat._numerics.moments import mean
+from kdrstat._numerics.subspace import complement
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.responses import SliceCounts
 
 # An eigenvalue this near 1 belongs to a direction that is constant within the slices.
 _NO_NOISE = 1e-6
+# Enough for the mean of a null law to 3%, and its standard deviation to 4%.
+_DRAWS, _BATCH = 2000, 50
 
 
 def most_directions(
@@ -41,28 +45,51 @@ def dimension_test(data: Observations, m: int, n_slices: SliceCounts = None) -> 
     return {"statistic": statistic, "df": df, "pvalue": chi_square_tail(statistic, df)}
 
 
+def _moments(weights: Floats) -> Floats:
+    """The mean and variance of a weighted sum of chi-squares."""
+    return np.array([weights.sum(), 2 * weights @ weights])
+
+
+def _leading_gain_moments(values: Floats, variances: Floats, count: int, d: int) -> Floats:
+    """Of what `count` predictors that are noise add to the sum of the d largest eigenvalues.
+
+    Cook's law has a term for each of d directions, which holds only if all d stand clear of noise.
+    """
+    rng, sums = np.random.default_rng(0), []
+    for _ in range(_DRAWS // _BATCH):
+        noise = rng.normal(size=(_BATCH, count, len(values))) * np.sqrt(variances)
+        sums.append(np.linalg.eigvalsh(np.diag(values) + noise.mT @ noise)[:, -d:].sum(axis=1))
+    return np.array([np.mean(sums) - values[:d].sum(), np.var(sums)])
+
+
 def _coordinate_parts(
     data: Observations, columns: Ints, d: int | None, n_slices: SliceCounts
-) -> tuple[float, Floats, Floats, Floats]:
-    """The statistic, and its chi-square weights: dr's two sets, and the first of them in full."""
-    sphered = sphere(data)
+) -> tuple[float, Floats]:
+    """The statistic, and its null mean and variance by our two laws, and by dr's two."""
+    sphered, weights, n = sphere(data), data.weights, data.weights.sum()
     z, tested = sphered.z, sphered.beyond(columns)
-    slices, p = Slices.of(z, data, n_slices), z.shape[1]
-    d, matrix = min(d or p, p, len(slices)), slices.between
-    values, rest = ordered_eigen(matrix)[0], np.eye(p) - tested @ tested.T
-    lost = values[:d].sum() - ordered_eigen(rest @ matrix @ rest)[0][:d].sum()
-    errors = one_hot(slices.codes) - slices.shares * (1 + z @ slices.means.T)
-    errors = errors / np.sqrt(slices.shares) @ np.linalg.svd(slices.means.T)[2][:d].T
-    products = row_products(z @ tested, errors)
-    constant = 1 - values[: min(d, len(slices) - 1)]
-    # With every direction in use the statistic has a term for each slice but one; dr stops at p.
-    full = np.append(constant, np.ones(max(len(slices) - 1 - p, 0) * (d == p)))
-    return (
-        data.weights.sum() * lost,
-        np.tile(constant, len(columns)),
-        covariance_weights(products, data.weights),
-        np.tile(full, len(columns)),
-    )
+    slices, p, count = Slices.of(z, data, n_slices), z.shape[1], len(columns)
+    d, free, roots = min(d or p, p, len(slices)), len(slices) - 1, np.sqrt(slices.shares)[:, None]
+    # The candidate matrix has the same eigenvalues among the contrasts of the slices.
+    contrasts = complement(roots)
+    means = contrasts.T @ (roots * slices.means)
+    others = means - means @ tested @ tested.T
+    values, (remaining, axes) = ordered_eigen(means @ means.T)[0], ordered_eigen(others @ others.T)
+    errors = (one_hot(slices.codes) - slices.shares * (1 + z @ slices.means.T)) / roots.T
+
+    def general(scores: Floats) -> Floats:
+        return _moments(covariance_weights(row_products(z @ tested, errors @ scores), weights))
+
+    if d >= min(p, free):
+        # The statistic then has a term for each slice but one, where dr's laws stop at p.
+        laws = [count * _moments(1 - values), general(contrasts)]
+    else:
+        sizes = ((z @ tested) ** 2).mean(axis=1, keepdims=True)
+        spreads = 1 - remaining, mean(sizes * (errors @ contrasts @ axes) ** 2, weights)
+        laws = [_leading_gain_moments(n * remaining, abs(each), count, d) for each in spreads]
+    laws += [count * _moments(1 - values[:d]), general(np.linalg.svd(slices.means.T)[2][:d].T)]
+    has_noise = values.max(initial=0) < 1 - _NO_NOISE
+    return n * (values - remaining)[:d].sum() if has_noise else np.nan, np.array(laws)
 
 
 def coordinate_test(
@@ -75,15 +102,18 @@ def coordinate_test(
     parts = [data]
     if data.groups is not None:
         parts = [replace(data, groups=None).take(data.groups == g) for g in np.unique(data.groups)]
-    statistics, *weights = zip(
+    statistics, laws = zip(
         *(_coordinate_parts(p, columns, d, n_slices) for p in parts), strict=True
     )
-    statistic, (constant, general, full) = sum(statistics), map(np.concatenate, weights)
-    if constant.min(initial=1) < _NO_NOISE:
-        statistic = np.nan
+    statistic = sum(statistics)
+    pvalue, general, of_dr, general_of_dr = (
+        gamma_tail(statistic, *law) for law in np.sum(laws, axis=0)
+    )
     return {
         "statistic": statistic,
-        "pvalue": two_moment_tail(statistic, constant),
-        "pvalue_general": two_moment_tail(statistic, general),
-        "pvalue_corrected": two_moment_tail(statistic, full),
+        "pvalue": pvalue,
+        "pvalue_general": general,
+        "pvalue_corrected": pvalue,
+        "pvalue_dr": of_dr,
+        "pvalue_general_dr": general_of_dr,
     }

@@ -19,6 +19,7 @@ class NetFit(NamedTuple):
     coefficients: Floats  # (p, k)
     precisions: Floats  # of the ridge regression that has the same solution; inf where B_j = 0
     losses: Floats  # each row's weighted squared error when it is held out
+    converged: bool
 
 
 def held_out_losses(regression: GroupedRegression, predictions: Floats) -> Floats:
@@ -49,7 +50,7 @@ def _gradient(x: Floats, y: Floats, shares: Floats, fitted: Floats) -> Floats:
 
 def _accelerated_descent(
     x: Floats, y: Floats, shares: Floats, groups: Ints, start: Floats, lasso: float, ridge: float
-) -> Floats:
+) -> tuple[Floats, bool]:
     """Proximal gradient steps with momentum (Beck and Teboulle 2009), restarted as needed."""
     members, scaled = _membership(groups), x * np.sqrt(shares.max(axis=1))[:, None]
     gram = scaled @ scaled.T if len(x) < x.shape[1] else scaled.T @ scaled
@@ -60,10 +61,10 @@ def _accelerated_descent(
         kept = (1 - step * lasso / (_group_lengths(members, moved) + 1e-300)).clip(0)
         new = moved * (kept / (1 + step * ridge))[:, :, None]
         if np.abs(new - ahead).max() < _TOLERANCE * step * lasso:
-            return new
+            return new, True
         momentum = 0 if np.vdot(ahead - new, new - point) > 0 else momentum + 1
         point, ahead = new, new + momentum / (momentum + 3) * (new - point)
-    return point
+    return point, False
 
 
 def _path(regression: GroupedRegression, folds: Ints, ridge_share: float) -> Iterator[NetFit]:
@@ -82,7 +83,7 @@ def _path(regression: GroupedRegression, folds: Ints, ridge_share: float) -> Ite
             joining = (pulls.max(axis=1) > lasso) & ~working
             working |= joining
             part = x[:, working]
-            found = _accelerated_descent(
+            found, converged = _accelerated_descent(
                 part, y, shares, groups[working], coefficients[working], lasso, ridge
             )
             coefficients[working], fitted = found, np.tensordot(part, found, 1)
@@ -91,7 +92,7 @@ def _path(regression: GroupedRegression, folds: Ints, ridge_share: float) -> Ite
         with np.errstate(divide="ignore"):
             precisions = ridge + lasso / _group_lengths(members, coefficients)[:, -1]
         losses = held_out_losses(regression, fitted[np.arange(len(x)), folds])
-        yield NetFit(coefficients[:, -1].copy(), precisions, losses)
+        yield NetFit(coefficients[:, -1].copy(), precisions, losses, converged)
 
 
 def cross_validated_net(regression: GroupedRegression, folds: Ints, ridge_share: float) -> NetFit:

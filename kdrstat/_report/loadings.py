@@ -7,7 +7,7 @@ import pandas as pd
 
 from kdrstat._design.blueprint import Blueprint
 from kdrstat._inference.solution import Solution
-from kdrstat._inference.term_tests import calibrated_pvalues, holm
+from kdrstat._inference.term_tests import holm, pvalues_of
 from kdrstat._methods.model import TestRow
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._report.document import Section, section
@@ -42,7 +42,7 @@ def interval_table(long: pd.DataFrame) -> pd.DataFrame:
 
 def term_test_table(names: list[str], tests: list[TestRow]) -> pd.DataFrame:
     table = pd.DataFrame(tests, pd.Index(names, name="term"))
-    return table.assign(pvalue_adjusted=holm(calibrated_pvalues(tests)))
+    return table.assign(pvalue_adjusted=holm(pvalues_of(tests)))
 
 
 def loadings_table(

@@ -224,7 +224,7 @@ class Inferring(Fitted):
     ) -> pd.DataFrame:
         """Test that each term, or each group of terms, can be left out.
 
-        KDR has a Wald test. SIR, SAVE and IRE have the coordinate tests of R's dr. The other
+        KDR has a Wald test. SIR, SAVE and IRE have Cook's coordinate tests. The other
         methods, like KDR on a weak signal, have a conditional independence test. A sparse fit
         tests each term given the significant ones, and allows for their selection.
 
@@ -240,8 +240,8 @@ class Inferring(Fitted):
         Returns
         -------
         DataFrame
-            With `statistic`, `pvalue` and Holm's `pvalue_adjusted`. For SIR read
-            `pvalue_corrected`: dr's p-values are too small with more than p + 1 slices.
+            With `statistic`, `pvalue` and Holm's `pvalue_adjusted`. `pvalue_dr` is R's figure
+            for SIR, SAVE and IRE, which is often too small.
 
         Examples
         --------
