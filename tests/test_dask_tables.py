@@ -1,12 +1,14 @@
 import os
 import pickle
 import warnings
+from functools import partial
 
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from dask.dataframe.utils import make_meta
 from numpy.testing import assert_allclose
 from support import normal_table, reloaded, with_response
 
@@ -265,7 +267,7 @@ def skewed():
         "I(abs(k - median(k)) > median(abs(k - median(k))))",
         "cut(k, quantile(k, 0:2 / 2), include.lowest = TRUE, labels = FALSE)",
         "cut(log(abs(x1)), 2, labels = FALSE)",
-        "as.numeric(factor(f))",
+        "I(ordered(f) > 'b')",
     ],
 )
 def test_summaries_and_breaks_are_those_of_the_table(small_samples, skewed, term):
@@ -373,7 +375,7 @@ def test_errors_count_the_rows_of_the_table(small_samples, skewed, formula, d, o
     assert ours == theirs
 
 
-@pytest.mark.parametrize("labels", [[3, 7], [False, True], ["a", "b"]])
+@pytest.mark.parametrize("labels", [[3, 7], [False, True], ["a", "b"], [2**60, 2**60 + 1]])
 def test_predicted_classes_have_one_dtype(counted, labels):
     table = counted[:200].assign(y=np.array(labels)[(counted["y"][:200] > 0) * 1])
     fit = sir("factor(y) ~ x1 + x2")(partitioned(table))
@@ -383,3 +385,42 @@ def test_predicted_classes_have_one_dtype(counted, labels):
     pd.testing.assert_series_equal(lazy.compute(), expected)
     assert set(expected.dropna().tolist()) == set(labels)
     pd.testing.assert_series_equal(fit.predict().compute(), fit.predict(table))
+
+
+def outcome(fit, table):
+    try:
+        return with_warnings(lambda table: fit(table).directions, table)
+    except KdrstatError as error:
+        return pd.DataFrame(), [str(error)]
+
+
+@pytest.mark.parametrize(
+    "term, column, n_messages",
+    [
+        ("factor(c)", lambda i: 2**60 + i % 3 + 5 * (i == 4001), 0),
+        ("c", lambda i: 2**60 + 10**9 * (i % 977), 0),
+        ("I(c <= 0.2)", lambda i: (i % 4 / 10).astype("float32"), 0),
+        # The first 100 rows are dropped, and still tell labels from numbers.
+        ("c", lambda i: np.where(i < 100, np.array([*"uvwxyz"])[i % 6], (i % 2).astype(str)), 0),
+        ("c", lambda i: np.where(i < 100, i.astype(str), np.array([*"uv"])[i % 2]), 1),
+        # The first would be wild in the sample alone.
+        ("c", lambda i: np.where(i == 4001, 100, np.sin(i)), 0),
+        ("c", lambda i: np.where(i == 4001, 300, np.sin(i)), 1),
+    ],
+)
+def test_a_column_means_what_it_does_in_pandas(small_samples, counted, term, column, n_messages):
+    place = counted.index.to_numpy()
+    table = counted.assign(c=column(place), y=counted["y"] > 0, x1=counted["x1"][100:])
+    (ours, said), (theirs, expected) = both(partial(outcome, sir(f"y ~ x1 + {term}")), table)
+    assert said == expected and len(said) == n_messages
+    pd.testing.assert_frame_equal(ours, theirs, rtol=1e-6)
+
+
+def test_partitions_may_be_empty_and_have_categories_of_their_own(small_samples, counted):
+    table = partitioned(counted.assign(y=counted["y"] > 0, f=np.repeat([*"abcde"], 1800)))
+    table = table.astype({"f": "category"}).query("f != 'b'")
+    # As after a filter that leaves nothing, the second partition has no real categories.
+    meta = make_meta(table)
+    table = table.map_partitions(lambda part: part if len(part) else meta, meta=meta)
+    ours, theirs = map(sir("y ~ x1 + relevel(f, 'd')"), (table, table.compute()))
+    pd.testing.assert_frame_equal(ours.directions, theirs.directions, rtol=1e-6)

@@ -166,7 +166,7 @@ def _read_side(
         group=(group.expression, group.levels) if group else None,
     )
     x = x if used.all() else x[:, used]
-    warn_of_wild_values(x, blueprint.used_names, frame.row_name)
+    warn_of_wild_values(x, blueprint.used_names, frame.row_name, frame.stands_for)
     return blueprint, x
 
 

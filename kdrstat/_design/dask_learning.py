@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from kdrstat._design.dask_table import random_keys, reduced
+from kdrstat._design.dask_table import MOST_LEVELS, random_keys, reduced
 from kdrstat._design.expressions import Expression
 from kdrstat._design.functions import learns
+from kdrstat._design.precision import as_floats
 from kdrstat._design.reading import Reading
 from kdrstat._design.syntax import Node, deparse, names_in, walk
 from kdrstat._design.table import Table
-from kdrstat._design.vectors import State
+from kdrstat._design.vectors import RELATIONS, State
 from kdrstat.exceptions import KdrstatError
 
 # A median is then right to 0.002 standard deviations. Many calls at once share the cells.
@@ -40,23 +41,33 @@ def _part_of(whole: Expression, node: Node) -> Expression:
     return replace(whole, tree=node, columns=columns)
 
 
+def _operands(call: Node) -> list[Node]:
+    return [node for _, node in call[2]] if call[0] == "call" else list(call[2:])
+
+
+def _learns(whole: Expression, node: Node) -> bool:
+    match node:
+        case ("call", name, arguments):
+            is_bare = name in _OF_LABELS and len(arguments) == 1
+            return name in whole.addresses or (learns(name) and not is_bare)
+        case ("binary", sign, *_) if sign in RELATIONS:  # the order of a factor's levels
+            return any(part[0] == "call" and part[1] in _OF_LABELS for part in walk(node))
+    return False
+
+
 def _learning_calls(whole: Expression, tree: Node) -> Iterator[Node]:
-    for node in walk(tree):
-        if node[0] == "call" and _part_of(whole, node).columns:
-            is_bare = node[1] in _OF_LABELS and len(node[2]) == 1
-            if node[1] in whole.addresses or (learns(node[1]) and not is_bare):
-                yield node
+    return (node for node in walk(tree) if _learns(whole, node) and _part_of(whole, node).columns)
 
 
 def _depth(whole: Expression, call: Node) -> int:
     """How many layers of calls within it must learn first."""
-    inner = (node for _, argument in call[2] for node in _learning_calls(whole, argument))
+    inner = (node for argument in _operands(call) for node in _learning_calls(whole, argument))
     return max((1 + _depth(whole, node) for node in inner), default=0)
 
 
 def _arguments(call: Expression, table: Table) -> Iterator[Reading]:
     """Those with a value for each row. A real fault in one shows when the call learns."""
-    for argument in (_part_of(call, node) for _, node in call.tree[2]):
+    for argument in (_part_of(call, node) for node in _operands(call.tree)):
         if argument.columns:
             with suppress(KdrstatError):
                 yield Reading(argument, table)
@@ -65,8 +76,9 @@ def _arguments(call: Expression, table: Table) -> Iterator[Reading]:
 def _range_of(reading: Reading, rows: np.ndarray, are_labels: bool) -> np.ndarray:
     """The positions of the rows with the least and greatest numbers, or the first of each label."""
     positions, values = np.flatnonzero(rows), reading.values(rows)
-    if values.ndim == 1 and (are_labels or values.dtype.kind not in "fiu"):
-        return positions[~pd.Series(values).duplicated().to_numpy()]
+    values = values if are_labels else as_floats(values)
+    if values.ndim == 1 and (are_labels or values.dtype != float):
+        return positions[~pd.Series(values).duplicated().to_numpy()][:MOST_LEVELS]
     return positions[np.append(values.argmin(axis=0), values.argmax(axis=0))]
 
 
@@ -91,16 +103,18 @@ def _miniatures(
     return [_shrunk(call, size, part[[*call.columns, _KEY]]) for call in calls]
 
 
+def _joined(call: Expression, size: int, a: _Miniature, b: _Miniature) -> _Miniature:
+    # Unlike pandas' concat, this joins the categories. An empty partition's are only a stand-in.
+    from dask.dataframe.dispatch import concat
+
+    rows = concat([each.rows for each in (a, b) if len(each.rows)] or [a.rows])
+    return _Miniature(_shrunk(call, size, rows).rows, a.n_rows + b.n_rows)
+
+
 def _pooled(
     calls: list[Expression], size: int, a: list[_Miniature], b: list[_Miniature]
 ) -> list[_Miniature]:
-    # Unlike pandas' concat, this joins the partitions' categories.
-    from dask.dataframe.dispatch import concat
-
-    return [
-        _Miniature(_shrunk(call, size, concat([x.rows, y.rows])).rows, x.n_rows + y.n_rows)
-        for call, x, y in zip(calls, a, b, strict=True)
-    ]
+    return [_joined(call, size, x, y) for call, x, y in zip(calls, a, b, strict=True)]
 
 
 def _is_total(once: Any, twice: Any) -> bool:

@@ -77,7 +77,7 @@ def read_dask_problem(
     else:
         gaps.report(table, bound, missing)
         sample = draw_sample(table, bound, survey)
-        frame = model_frame(formula, sample.rows, binding=bound)
+        frame = model_frame(formula, sample.rows, sampled=(bound, 1 / sample.chances))
     for expression in frame.binding.needed:
         read_again(expression, Table(sample.rows[:0], {}))
     problem = problem_of(formula, frame, seed, "auto", standardize)

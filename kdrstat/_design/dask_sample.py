@@ -9,7 +9,8 @@ import pandas as pd
 
 from kdrstat._design.binding import Binding
 from kdrstat._design.dask_gaps import Gaps
-from kdrstat._design.dask_table import Partition, random_keys, reduced
+from kdrstat._design.dask_table import MOST_LEVELS, Partition, random_keys, reduced
+from kdrstat._design.precision import as_floats
 from kdrstat._design.syntax import Node
 from kdrstat._design.variables import FEW_LEVELS
 from kdrstat._design.vectors import plain_level
@@ -17,8 +18,8 @@ from kdrstat._design.vectors import plain_level
 SAMPLE_ROWS = 20_000
 # No more cells than this are taken whole, and so get the same fit as in pandas.
 WHOLE_CELLS = 12_000_000
-# The rows wanted of each level and of each tail, and the most levels that a model could hold.
-_RARE_ROWS, _MOST_LEVELS = 50, 20_000
+_RARE_ROWS = 50  # wanted of each level and of each tail
+_TELLING_LABELS = 200  # of a partition, enough to tell labels from numbers held as text
 _CHANCE, _STREAM = "chance=", 1
 
 
@@ -72,22 +73,22 @@ def _kinds(bound: Binding, partition: Partition) -> Iterator[tuple[Kind, np.ndar
         if each is None:
             continue
         values = partition.readings[each.tree].defined_values(used)
-        if values.dtype.kind not in "fiu":
-            if values.ndim == 1:
-                labels[each.tree] = _label_keys(values)
-            continue
-        for j, column in enumerate(values.reshape(len(values), -1).T.astype(float)):
-            yield from ((_Tail(each.tree, j, sign), sign * column) for sign in (1, -1))
-        if values.ndim == 1 and any(each is response for response in bound.responses):
-            # Without a rare third value, the response would be read as two classes.
-            yield _Levels((each.tree,), FEW_LEVELS), values.astype(float)
+        numbers = as_floats(values)
+        if numbers.dtype == float:
+            for j, column in enumerate(numbers.reshape(len(numbers), -1).T):
+                yield from ((_Tail(each.tree, j, sign), sign * column) for sign in (1, -1))
+            # Without a rare third value, a response would be read as two classes.
+            if values.ndim == 1 and any(each is response for response in bound.responses):
+                yield _Levels((each.tree,), FEW_LEVELS), values
+        elif values.ndim == 1:
+            labels[each.tree] = _label_keys(values)
     if group := bound.grouping:
         labels[group.tree] = _label_keys(partition.readings[group.tree].defined_values(used))
     terms = [*bound.terms.terms, *(bound.given_terms or bound.terms).terms]
     cells = [tuple(node for node in term if node in labels) for term in terms]
     for factors in dict.fromkeys([*((node,) for node in labels), *filter(None, cells)]):
         keys = pd.DataFrame(dict(enumerate(labels[node] for node in factors)))
-        yield _Levels(factors, _MOST_LEVELS), pd.util.hash_pandas_object(keys, index=False).values
+        yield _Levels(factors, MOST_LEVELS), pd.util.hash_pandas_object(keys, index=False).values
 
 
 class Survey(NamedTuple):
@@ -119,18 +120,27 @@ def fits_in_memory(table: Any, n_rows: int) -> bool:
     return n_rows * len(table.columns) <= WHOLE_CELLS or n_rows <= SAMPLE_ROWS
 
 
-def _drawn(
-    bound: Binding, counts: Counts, share: float, part: pd.DataFrame, partition_info: Any = None
-) -> pd.DataFrame:
-    partition = Partition.read(bound, part)
-    used = np.flatnonzero(partition.weights)
-    chances = np.full(len(used), share)
+def _chances(bound: Binding, counts: Counts, share: float, partition: Partition) -> np.ndarray:
+    used = partition.weights > 0
+    chances = share * used
     for kind, keys in _kinds(bound, partition):
         if (sizes := counts.get(kind)) is not None:
             wanted = np.append(_RARE_ROWS / sizes.to_numpy(), 0)
-            chances = np.maximum(chances, wanted[sizes.index.get_indexer(keys)])
-    is_drawn = random_keys(_STREAM, partition_info["number"], len(used)) < chances
-    return part.iloc[used[is_drawn]].assign(**{_CHANCE: chances[is_drawn].clip(max=1)})
+            chances[used] = np.maximum(chances[used], wanted[sizes.index.get_indexer(keys)])
+    # The whole column decides what its text means, so rows that are dropped show theirs too.
+    for reading in partition.readings.values():
+        rows = np.flatnonzero(dropped := ~used & ~reading.missing)
+        if len(rows) and (values := as_floats(reading.values(dropped))).dtype.kind == "O":
+            chances[rows[~pd.DataFrame(values).duplicated().to_numpy()][:_TELLING_LABELS]] = 1
+    return chances.clip(max=1)
+
+
+def _drawn(
+    bound: Binding, counts: Counts, share: float, part: pd.DataFrame, partition_info: Any = None
+) -> pd.DataFrame:
+    chances = _chances(bound, counts, share, Partition.read(bound, part))
+    is_drawn = random_keys(_STREAM, partition_info["number"], len(part)) < chances
+    return part[is_drawn].assign(**{_CHANCE: chances[is_drawn]})
 
 
 class Sample(NamedTuple):

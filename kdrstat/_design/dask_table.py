@@ -24,6 +24,7 @@ from kdrstat._sample.partitions import Census, moment_sums, moments_from
 from kdrstat._sample.responses import observed_response
 
 Work = Callable[[Observations], Sequence[Any]]
+MOST_LEVELS = 20_000  # more than a model could hold
 _BRANCHES, _BLOCK_CELLS = 8, 2**20
 # No user's seed, so the draws are unrelated to a table that was itself simulated.
 _ENTROPY = 0x6B64727374617420_9E3779B97F4A7C15

@@ -59,6 +59,7 @@ class ModelFrame:
     surv_label: str | None  # if the response's variables are the arguments of Surv
     event_codes: np.ndarray  # of Surv's event in the whole table; otherwise empty
     binding: Binding
+    stands_for: np.ndarray | None  # so many rows of a larger table, if these are a sample
 
     def row_name(self, row: int) -> str:
         return str(self.index[row])
@@ -135,17 +136,20 @@ def model_frame(
     group: Any = None,
     opaque: tuple[bool, bool, bool] = (False, False, False),
     one_sided: bool = False,
-    binding: Binding | None = None,
+    sampled: tuple[Binding, np.ndarray] | None = None,
     **design: Any,
 ) -> ModelFrame:
     """`opaque` marks the sides (response, predictors, given) that a user's kernel reads.
 
     With `one_sided` the formula may lack a response, whose side is then empty. `design` holds
-    cluster, order_by and sampling_weights. A `binding` brings what was learnt from a larger table.
+    cluster, order_by and sampling_weights. Data that are `sampled` from a larger table come with
+    the formula as it was learnt there, and the number of its rows that each one stands for.
     """
     one_of("missing", missing, ("drop", "raise"))
     table = Table(data, caller_scope())
-    bound = binding or bind_formula(formula, table, weights, group, one_sided, **design)
+    bound = (
+        sampled[0] if sampled else bind_formula(formula, table, weights, group, one_sided, **design)
+    )
     chosen = _chosen_rows(subset, table)
     readings = {each.tree: Reading(each, table, learn=True) for each in bound.mentioned}
     by_weight = Reading(bound.weighting, table, learn=True) if bound.weighting else None
@@ -156,7 +160,8 @@ def model_frame(
     kept, sampling = _read_sampling(bound.declared, table, counts > 0)
     if not kept.any():
         raise KdrstatError("There are no rows to use. Check the data, subset and weights.")
-    slips.warn_of_lost_rows(everything, chosen, complete)
+    if not sampled:
+        slips.warn_of_lost_rows(everything, chosen, complete)
 
     def read(side: list[Expression], terms: Terms | None, role: str, is_opaque: bool) -> Side:
         role = "opaque" if is_opaque else role
@@ -180,6 +185,7 @@ def model_frame(
         surv_label=label(bound.surv) if bound.surv else None,
         event_codes=np.unique(readings[bound.responses[-1].tree].numbers() if bound.surv else []),
         binding=bound,
+        stands_for=sampled[1][kept] if sampled else None,
     )
     unnamed = bound.terms.unnamed | (bound.given_terms or bound.terms).unnamed
     _warn_of_slips(frame, table, kept, unnamed)

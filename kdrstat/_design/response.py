@@ -73,7 +73,7 @@ def read_response(frame: ModelFrame) -> tuple[ResponseNames, Response]:
     factors = [variable for variable in variables if variable.levels is not None]
     names = [name for variable in numeric for name in variable.column_names]
     y = np.hstack([np.empty((len(frame.weights), 0)), *(variable.values for variable in numeric)])
-    warn_of_wild_values(y, names, frame.row_name)
+    warn_of_wild_values(y, names, frame.row_name, frame.stands_for)
     classes, class_levels = cross(factors) if factors else (None, None)
     label = ", ".join(variable.label for variable in variables)
     return ResponseNames(label, names, class_levels, few_values), observed_response(y, classes)

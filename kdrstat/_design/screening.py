@@ -120,7 +120,10 @@ def _coded_rows(column: np.ndarray, most: int) -> np.ndarray:
 
 
 def warn_of_wild_values(
-    columns: np.ndarray, names: list[str], row_name: Callable[[int], str]
+    columns: np.ndarray,
+    names: list[str],
+    row_name: Callable[[int], str],
+    stands_for: np.ndarray | None = None,
 ) -> None:
     """One value, or a code in a few rows, that makes up most of its column's variance."""
     if len(columns) < _WILD_ROWS:
@@ -128,8 +131,8 @@ def warn_of_wild_values(
     most = max(_MOST_CODES, int(_CODED_SHARE * len(columns)))
     # If k rows hold a share s of the variance, the kurtosis is at least s^2 n / k.
     for j in np.flatnonzero(~(_kurtosis(columns) <= _WILD_SHARE**2 * len(columns) / most)):
-        column = columns[:, j]
-        squares = (column - column.mean()) ** 2
+        column, copies = columns[:, j], np.ones(len(columns)) if stands_for is None else stands_for
+        squares = copies * (column - np.average(column, weights=copies)) ** 2
         rows = _coded_rows(column, most)
         rows = rows if len(rows) else squares.argmax(keepdims=True)
         own, total = squares[rows].sum(), squares.sum()
@@ -137,7 +140,7 @@ def warn_of_wild_values(
             continue
         values = [f"{value:.6g}" for value in np.unique(column[rows])]
         subject = f"value{'s' if len(values) > 1 else ''} {' and '.join(values)}"
-        others = f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
+        others = f" and {copies[rows].sum() - 1:,.0f} more" if len(rows) > 1 else ""
         warn(
             f"The {subject} in row {row_name(int(rows[0]))}{others} "
             f"{'make' if len(values) > 1 else 'makes'} up {own / total:.0%} of the variance of "

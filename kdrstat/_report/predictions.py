@@ -9,6 +9,7 @@ import pandas as pd
 
 from kdrstat._checks import proportion, warn
 from kdrstat._design.blueprint import NewRows
+from kdrstat._design.precision import is_long
 from kdrstat._design.problem import Problem
 from kdrstat._design.response import ResponseNames
 from kdrstat._inference.refits import Refits
@@ -96,7 +97,10 @@ def _predictions(predictor: Any, response: ResponseNames, horizon: Any, rows: Ne
     if response.levels:
         codes = np.zeros(len(table), dtype=np.intp)
         codes[rows.complete] = shares.argmax(axis=1)
-        labels = pd.Series(pd.Index(response.levels)[codes]).where(rows.complete)
+        levels = pd.Index(response.levels)
+        if levels.dtype.kind in "iu" and is_long(levels.to_numpy(float)).any():
+            levels = levels.astype(object)  # a gap would make them floats, and so merge them
+        labels = pd.Series(levels[codes]).where(rows.complete)
         table["class" if names else response.label] = labels.array
     return _single(table)
 
