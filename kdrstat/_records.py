@@ -14,8 +14,8 @@ from kdrstat._design.problem import Problem
 from kdrstat._inference.bootstrap import Bootstrap
 from kdrstat._inference.comparison import MethodResult
 from kdrstat._inference.criteria import DimensionChoice
+from kdrstat._inference.cross_fit import HeldOut
 from kdrstat._inference.geometry import Geometry
-from kdrstat._inference.refits import Refits
 from kdrstat._inference.solution import Solution
 from kdrstat._methods.model import Model
 from kdrstat._methods.registry import METHODS, Estimator
@@ -38,7 +38,7 @@ RECORDS = (
     Estimator,
     Geometry,
     MethodResult,
-    Refits,
+    HeldOut,
     Section,
     Terms,
 )
@@ -74,7 +74,7 @@ def _write_model(model: Model) -> State:
 
 _FORMS: dict[str, _Form] = {
     **{kind.__name__: _by_field(kind) for kind in RECORDS},
-    # Only a fit predicts, and it stores its own predictors.
+    # Only a fit predicts, and it stores its own forecast.
     "Solution": _by_field(Solution, ["data", "estimator", "model", "geometry"]),
     "Problem": (Problem, schema.write_problem, schema.read_problem),
     "Observations": (

@@ -7,8 +7,8 @@ from scipy.stats import hypergeom, kstest
 from support import normal_table, with_response
 
 from kdrstat import KdrstatWarning, independence_test, sdr
-from kdrstat._inference.adjustment.regression import Given, adjust
-from kdrstat._inference.residual_features import Side
+from kdrstat._independence.adjustment.regression import Conditions, adjust
+from kdrstat._independence.residual_features import Side
 from kdrstat._numerics.chisquare import mean_zero_test
 from kdrstat._sample.independent import as_independent
 from kdrstat._sample.responses import Numeric
@@ -48,7 +48,7 @@ def test_what_the_regression_misses_cannot_pass_for_dependence(name):
         x, y = (Numeric.of(shared + rng.normal(size=(n, 1))) for _ in range(2))
         design = as_independent(z.T, x).design
         span = adjust(
-            [Side(x, design.weights), Side(y, design.weights)], Given(z.T, []), design
+            [Side(x, design.weights), Side(y, design.weights)], Conditions(z.T, []), design
         ).span
         # The mean of the summed products, in standard deviations.
         shifts.append(np.sum(span.remainder(shared) ** 2) / np.sqrt(span.residual_df))

@@ -15,7 +15,7 @@ from dask.distributed import Client
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from kdrstat import KdrstatWarning, kdr, sdr, simulate
-from kdrstat._inference.parallel import run_tasks
+from kdrstat._numerics.parallel import run_tasks
 from kdrstat._methods.registry import Estimator
 from kdrstat._numerics import ridge
 

@@ -13,7 +13,7 @@ from support import normal_table, reloaded, with_response
 
 from kdrstat import KdrstatError, kdr, sdr, select_terms, subspace_distance
 from kdrstat._numerics.lasso import cross_validated_net
-from kdrstat._numerics.stepwise import GroupedRegression, group_tests
+from kdrstat._numerics.stepwise import GroupedRegression
 from kdrstat._numerics.truncation import truncated_interval, truncated_pvalues
 from kdrstat.estimators import KDR
 

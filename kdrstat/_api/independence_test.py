@@ -5,17 +5,17 @@ import numpy as np
 from kdrstat._api.blocks import Blocks, read_blocks
 from kdrstat._checks import one_of, seed_from, warn, whole_number
 from kdrstat._design.sides import Block
-from kdrstat._inference.adjustment.regression import Given
-from kdrstat._inference.conditional import (
+from kdrstat._independence.adjustment.regression import Conditions
+from kdrstat._independence.conditional import (
     ConditionalTest,
     principal_coordinates,
 )
-from kdrstat._inference.design_based import design_based_test
-from kdrstat._inference.independence import HsicTest, Resampling, hsic_test, kernel_pairs
+from kdrstat._independence.design_based import design_based_test
+from kdrstat._independence.marginal import HsicTest, Resampling, hsic_test, kernel_pairs
+from kdrstat._independence.mutual import mutual_test
 from kdrstat._inference.judging import judging_for
-from kdrstat._inference.mutual import mutual_test
-from kdrstat._inference.parallel import checked_jobs
 from kdrstat._numerics.gram import product_of
+from kdrstat._numerics.parallel import checked_jobs
 from kdrstat._numerics.threads import with_block_threads
 from kdrstat._report.hypothesis import (
     Setting,
@@ -136,9 +136,11 @@ def _conditional(
 ) -> ConditionalTest:
     if null != "auto":
         raise KdrstatError(f"The conditional test has no {null} null. Leave null at 'auto'.")
-    given = Given(z.numbers, z.factors) if z else Given(blocks.tested[0].numbers[:, :0], [])
+    given = (
+        Conditions(z.numbers, z.factors) if z else Conditions(blocks.tested[0].numbers[:, :0], [])
+    )
     if z and not z.is_default:
-        given = Given(principal_coordinates(z.gram.factor()), [])
+        given = Conditions(principal_coordinates(z.gram.factor()), [])
     y, x = (block.as_response() for block in blocks.tested)
     test = judging_for(y).conditional_test
     return test(x, y, given, blocks.design, resampling.n_resamples, resampling.seed)

@@ -3,6 +3,7 @@ from typing import Any
 from kdrstat._api.arguments import checked_estimator, suited
 from kdrstat._design.problem import read_problem
 from kdrstat._inference.criteria import MAX_ROWS, choose_dimension
+from kdrstat._inference.cross_fit import CrossFits
 from kdrstat._numerics.threads import with_block_threads
 from kdrstat._results.dimension import Dimension
 
@@ -72,8 +73,7 @@ def select_dimension(
         formula, data, rng, response_kernel, options.get("standardize", True), **rows
     )
     choice = choose_dimension(
-        suited(estimator, problem),
-        problem.data,
+        CrossFits(suited(estimator, problem), problem.data),
         problem.seed,
         criterion=criterion,
         max_d=max_d,

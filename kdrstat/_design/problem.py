@@ -21,7 +21,7 @@ from kdrstat._sample.design import Draw
 from kdrstat._sample.independent import Independent
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.partitions import Census
-from kdrstat._sample.responses import KernelFactor
+from kdrstat._sample.responses import KernelFactor, Response
 from kdrstat._sample.study import Sampling
 from kdrstat._sample.survival import Censored
 from kdrstat.exceptions import KdrstatError
@@ -47,6 +47,7 @@ class Problem:
     n_dropped: int
     seed: int
     sampling_labels: dict[str, str]  # of cluster, order_by and sampling_weights, where given
+    pieces: Response | None = None  # of each used row, if some were joined into one follow-up
     census: Census | None = None  # of a table in partitions, if `data` is only a sample of it
     table: DaskTable | None = None  # never stored
     source: Source | None = None  # never stored
@@ -124,4 +125,5 @@ def problem_of(
         frame.n_dropped,
         seed,
         frame.sampling_labels,
+        response if isinstance(response, Censored) and response.enters_late else None,
     )

@@ -76,4 +76,5 @@ def read_response(frame: ModelFrame) -> tuple[ResponseNames, Response]:
     warn_of_wild_values(y, names, frame.row_name, frame.stands_for)
     classes, class_levels = cross(factors) if factors else (None, None)
     label = ", ".join(variable.label for variable in variables)
-    return ResponseNames(label, names, class_levels, few_values), observed_response(y, classes)
+    response = observed_response(y, classes, len(factors) == 1 and factors[0].is_ordered)
+    return ResponseNames(label, names, class_levels, few_values), response

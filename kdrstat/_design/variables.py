@@ -28,6 +28,7 @@ class Variable:
     expression: Expression
     values: np.ndarray
     levels: list[Any] | None = None
+    is_ordered: bool = False
 
     @property
     def label(self) -> str:
@@ -174,7 +175,8 @@ def read_variable(reading: Reading, kept: np.ndarray, role: str) -> Variable:
     codes, levels = factorize(values)
     if len(levels) > max(len(codes) / 2, FEW_LEVELS) or len(levels) == len(codes) > 4:
         raise _too_many_levels(reading, levels, len(codes), role)
-    return Variable(reading.expression, codes, levels)
+    is_ordered = isinstance(values, pd.Categorical) and bool(values.ordered)
+    return Variable(reading.expression, codes, levels, is_ordered)
 
 
 def level_codes(reading: Reading, levels: list[Any], rows: np.ndarray) -> np.ndarray:

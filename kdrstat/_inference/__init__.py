@@ -1,1 +1,1 @@
-"""Resampling, dimension choice, standard errors and tests, on arrays."""
+"""Inference about a fit: its dimension, stability, standard errors, tests and held-out loss."""

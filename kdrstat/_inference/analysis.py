@@ -14,10 +14,9 @@ from kdrstat._inference.comparison import (
     estimators_named,
 )
 from kdrstat._inference.criteria import DimensionChoice, choose_dimension
+from kdrstat._inference.cross_fit import QUICK_ROWS
 from kdrstat._inference.loadings import loading_errors
-from kdrstat._inference.parallel import checked_jobs
 from kdrstat._inference.performance import Measure, performance
-from kdrstat._inference.refits import QUICK_ROWS, Refits
 from kdrstat._inference.selection import selective_tests
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.sufficiency import SufficiencyResult, sufficiency_test
@@ -25,6 +24,7 @@ from kdrstat._inference.term_tests import pvalues_of, term_test, term_tests
 from kdrstat._methods.model import TestRow
 from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.parallel import checked_jobs
 from kdrstat.exceptions import KdrstatError
 
 # The budget is in resamples times n p d^2, and is worth several seconds.
@@ -73,7 +73,7 @@ def tests_of_groups(
         if len(group) == 1 or not (count := len(data.terms.columns_of(group))):
             rows.append(singles[group[0]])
             continue
-        terms = np.append(group, np.setdiff1d(solution.term_evidence.clear, group))
+        terms = np.append(group, np.setdiff1d(solution.term_evidence.significant, group))
         rows.append(term_test(data.with_terms(terms), np.arange(count)))
     return rows
 
@@ -87,12 +87,6 @@ def _affordable_resamples(solution: Solution) -> int:
     return min(count - count % _LEAST_RESAMPLES, _MOST_RESAMPLES)
 
 
-def _may_keep_tuning(solution: Solution) -> bool:
-    """In resamples: if no terms are selected, and the fit is nearly linear in the rows."""
-    is_plain = solution.model.kept is None and not solution.data.response.is_censored
-    return is_plain and solution.estimator.can_leave_out(solution.data)
-
-
 def analyse(
     solution: Solution,
     chosen: DimensionChoice | None,
@@ -104,45 +98,37 @@ def analyse(
     n_jobs: Any,
 ) -> Analysis:
     found, data, n_jobs = Analysis(), solution.data, checked_jobs(n_jobs)
-    refits, keeps_tuning = None, False
-    if n_resamples is None:
-        affordable = _affordable_resamples(solution)
-        keeps_tuning = not affordable and _may_keep_tuning(solution)
-        n_resamples = affordable or _LEAST_RESAMPLES
-    if solution.d and (compare or keeps_tuning):
-        # The comparison gives the reason for a failure.
-        with suppress(KdrstatError):
-            part = data.validation_sample(QUICK_ROWS)
-            refits = Refits.of(solution.estimator, part, solution.d, seed, n_jobs)
-    if solution.d and n_resamples:
+    if solution.d and n_resamples != 0:
+        count = n_resamples or _affordable_resamples(solution)
         with found.attempting("bootstrap"):
             found.bootstrap = bootstrap(
-                solution, n_resamples, seed, n_jobs, QUICK_ROWS, refits if keeps_tuning else None
+                solution, count or _LEAST_RESAMPLES, seed, n_jobs, QUICK_ROWS, keep_tuning=not count
             )
             found.errors = found.bootstrap.standard_errors
     if solution.sandwich:
-        found.errors, found.freedom = loading_errors(solution, seed)
+        _, found.errors, found.freedom = loading_errors(solution, seed)
     if solution.d:
         with suppress(KdrstatError):
             found.term_pvalues = pvalues_of(tests_of_terms(solution, quick=True))
     if dimension:
         with found.attempting("dimension"):
             found.dimension = chosen or choose_dimension(
-                solution.estimator,
-                data,
+                solution.cross_fits,
                 seed,
                 max_rows=QUICK_ROWS,
                 n_jobs=n_jobs,
-                at_least=solution.d + 1,
+                at_least=max(solution.d + 1, 2),
             )
         with suppress(KdrstatError):
             found.sufficiency = sufficiency_test(data, solution.model, QUICK_ROWS)
     if solution.d and compare:
         with suppress(KdrstatError):
-            found.performance = performance(refits) if refits else None
+            found.performance = performance(
+                solution.cross_fits.on(QUICK_ROWS, seed).held_out(solution.d, n_jobs)
+            )
         with found.attempting("comparison"):
             estimators = estimators_named(DEFAULT_METHODS, data, solution.estimator)
             found.comparison = compare_methods(
-                data, estimators, solution.d, 0, seed, n_jobs, (solution, refits)
+                data, estimators, solution.d, 0, seed, n_jobs, solution
             )
     return found

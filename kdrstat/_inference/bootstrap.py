@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdrstat._checks import warn, whole_number
+from kdrstat._inference.cross_fit import QUICK_ROWS
 from kdrstat._inference.geometry import Geometry
-from kdrstat._inference.parallel import run_tasks
-from kdrstat._inference.refits import Refits
 from kdrstat._inference.solution import Solution
 from kdrstat._methods.model import Refitter
 from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.parallel import run_tasks
 from kdrstat._numerics.subspace import principal_angles, projector_distance
 from kdrstat._sample.design import N_FOLDS, Draw
 from kdrstat._sample.responses import Response
@@ -23,9 +23,6 @@ from kdrstat.exceptions import KdrstatError
 DEGENERATE = (KdrstatError, np.linalg.LinAlgError)
 # A subspace whose 95% angle reaches this is nearer to another than to itself.
 UNSTABLE_ANGLE = 45.0
-# Enough resamples of a subsample to tell which directions it determines.
-_PROBING_RESAMPLES = 40
-
 Drawer = Callable[[np.random.Generator], Draw]
 
 
@@ -86,21 +83,20 @@ class Bootstrap:
     n_degenerate: int
     frequencies: Floats  # for each term, the share of the resamples in which it has a loading
     table_bases: Floats | None = None  # for a subsample: moved only as far as the table's would
-    # If the resamples kept the tuning: for each leading subspace, the tangent that refits show.
-    least_tilts: list[float] | None = None
+    # If the resamples kept the tuning: for each leading subspace, how much further refits move it.
+    widening: list[float] | None = None
 
-    def _movement(self, bases: Floats, k: int, least_tilt: float = 0.0) -> Movement:
+    def _movement(self, bases: Floats, k: int) -> Movement:
         bases, fitted = bases[:, :, :k], self.basis[:, :k]
-        if least_tilt and (factor := least_tilt / _tilt(self.geometry, bases, fitted)) > 1:
-            bases = self.geometry.tilted(bases, fitted, factor)
+        if self.widening and self.widening[k - 1] > 1:
+            bases = self.geometry.tilted(bases, fitted, self.widening[k - 1])
         angles = principal_angles(self.geometry.as_scores(bases), self.geometry.as_scores(fitted))
         return Movement(angles, projector_distance(bases, fitted), bases)
 
     @cached_property
     def movements(self) -> list[Movement]:
         """Of the first direction, the first two, and so on."""
-        tilts = self.least_tilts or [0.0] * self.basis.shape[1]
-        found = [self._movement(self.bases, k + 1, tilt) for k, tilt in enumerate(tilts)]
+        found = [self._movement(self.bases, k + 1) for k in range(self.basis.shape[1])]
         if self.table_bases is None:
             return found
         # A direction that is not determined does not settle as n grows.
@@ -130,12 +126,17 @@ def _filled(bases: Floats, solution: Solution, seed: int) -> Floats:
     return np.where(bases.any(axis=1, keepdims=True), bases, draws)
 
 
-def _jackknife_tilts(solution: Solution, refits: Refits) -> list[float]:
+def _widening(solution: Solution, found: Bootstrap, seed: int, n_jobs: Any) -> list[float]:
     """A fit to m of n rows differs from the whole fit with a variance that goes as 1/m - 1/n."""
-    bases, share = np.array([each.basis for each in refits.models]), len(refits.data)
-    factor = (N_FOLDS / (N_FOLDS - 1) - share / len(solution.data)) ** -0.5
+    cross_fit, geometry = solution.cross_fits.on(QUICK_ROWS, seed), solution.geometry
+    bases = [each.basis for each in cross_fit.models(solution.d, n_jobs)]
+    padded = np.array([np.pad(each, [(0, 0), (0, solution.d - each.shape[1])]) for each in bases])
+    filled, share = _filled(padded, solution, seed), len(cross_fit.data) / len(solution.data)
+    factor = (N_FOLDS / (N_FOLDS - 1) - share) ** -0.5
     return [
-        factor * _tilt(solution.geometry, bases[:, :, :k], solution.basis[:, :k])
+        factor
+        * _tilt(geometry, filled[:, :, :k], solution.basis[:, :k])
+        / _tilt(geometry, found.bases[:, :, :k], found.basis[:, :k])
         for k in range(1, solution.d + 1)
     ]
 
@@ -146,41 +147,40 @@ def bootstrap(
     seed: int,
     n_jobs: Any,
     max_rows: int | None = None,
-    refits: Refits | None = None,
+    keep_tuning: bool = False,
 ) -> Bootstrap:
     """Beyond `max_rows`, the resamples of a subsample stand in for the table's.
 
-    With `refits` in folds, the resamples keep the fit's tuning, and are widened to match those.
+    Those keep the fit's tuning if the method can, and are then widened to match the cross-fit.
     """
     solution.require_directions("resample")
     n_resamples = whole_number("n_resamples", n_resamples, 2)
-    part = solution.data
+    part, model = solution.data, solution.model
     if max_rows and len(part) > max_rows:
-        part = part.drawn(part.design.subsample(max_rows, solution.model.misfits(part)))
-    refit, design = solution.estimator.refitter(part, solution.model), part.design
-    warm = solution.model.warm_refitter(part) if refits or design.is_subsample else None
-    run = partial(resampled_bases, response=part.response, seed=seed, n_jobs=n_jobs)
-    is_probe = design.is_subsample and not refits
-    count = min(n_resamples, _PROBING_RESAMPLES) if is_probe else n_resamples
-    bases = run(warm if refits and warm else refit, draw=design.resample, n_resamples=count)
-    if refits:
-        bases[:, :, solution.model.n_determined :] = 0
+        part = part.drawn(part.design.subsample(max_rows, model.misfits(part)))
+    design, basis = part.design, solution.basis
+    warm = model.warm_refitter(part) if keep_tuning or design.is_subsample else None
+    refit = warm or solution.estimator.refitter(part, model)
+    run = partial(
+        resampled_bases, refit, part.response, n_resamples=n_resamples, seed=seed, n_jobs=n_jobs
+    )
+    bases = run(design.resample)
+    if warm:
+        bases[:, :, model.n_determined :] = 0
+    if design.is_subsample:
+        basis = solution.geometry.presented(
+            refit(Draw(np.arange(len(part)), design.as_whole_table()))
+        )
     filled, frequencies = _filled(bases, solution, seed), _frequencies(bases, part.terms)
-    found = Bootstrap(solution.geometry, solution.basis, filled, count - len(bases), frequencies)
-    if refits:
-        found = replace(found, least_tilts=_jackknife_tilts(solution, refits))
-    if found.n_degenerate > count / 10:
+    found = Bootstrap(solution.geometry, basis, filled, n_resamples - len(bases), frequencies)
+    if found.n_degenerate > n_resamples / 10:
         warn(
-            f"{found.n_degenerate} of {count} resamples were degenerate and are left "
+            f"{found.n_degenerate} of {n_resamples} resamples were degenerate and are left "
             "out, so the stability is overstated. Look for rare levels or too few rows."
         )
+    if warm:
+        found = replace(found, widening=_widening(solution, found, seed, n_jobs))
     if not design.is_subsample:
         return found
-    refit = warm or refit
-    own = solution.geometry.presented(refit(Draw(np.arange(len(part)), design.as_whole_table())))
-    found = replace(found, basis=own, table_bases=filled)
-    if not any(each.is_stable for each in found.movements):
-        return found
-    return replace(
-        found, table_bases=run(refit, draw=design.table_resample, n_resamples=n_resamples)
-    )
+    is_stable = any(each.is_stable for each in found.movements)
+    return replace(found, table_bases=run(design.table_resample) if is_stable else filled)

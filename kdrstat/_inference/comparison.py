@@ -10,11 +10,11 @@ import numpy as np
 from kdrstat._checks import one_of, whole_number
 from kdrstat._inference.bootstrap import DEGENERATE, bootstrap
 from kdrstat._inference.criteria import solve_by_choice
+from kdrstat._inference.cross_fit import QUICK_ROWS
 from kdrstat._inference.judging import judging_for
-from kdrstat._inference.parallel import checked_jobs
-from kdrstat._inference.refits import QUICK_ROWS, Refits
 from kdrstat._inference.solution import Solution
 from kdrstat._methods.registry import DEFAULT_METHODS, METHODS, Estimator
+from kdrstat._numerics.parallel import checked_jobs
 from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
 
@@ -65,24 +65,25 @@ def compare_methods(
     n_resamples: int,
     seed: int,
     n_jobs: Any,
-    known: tuple[Solution, Refits | None] | None = None,
+    known: Solution | None = None,
 ) -> list[MethodResult]:
-    """A method that fails keeps its place, with the reason. `known` saves the first's fits."""
+    """A method that fails keeps its place, with the reason. `known` is the first's solution."""
     n_resamples, n_jobs = whole_number("n_resamples", n_resamples, 0), checked_jobs(n_jobs)
     if n_resamples == 1:
         raise KdrstatError("n_resamples must be at least 2, or 0 to leave stability out.")
     part = data.validation_sample(QUICK_ROWS)
     part.design.folds(np.random.default_rng(seed))  # too few rows are no one method's failure
     results = [MethodResult(estimator) for estimator in estimators]
-    results[0].solution, own_refits = known or (None, None)
+    results[0].solution = known
     for result in results:
         try:
             solution = result.solution = result.solution or _fit_timed(
                 result, data, d, seed, n_jobs
             )
-            refits = own_refits if result is results[0] else None
-            refits = refits or Refits.of(solution.estimator, part, solution.d, seed, n_jobs)
-            result.score, result.se = judging_for(data.response).score(refits)
+            cross_fit = solution.cross_fits.on(QUICK_ROWS, seed)
+            result.score, result.se = judging_for(data.response).score(
+                cross_fit, solution.d, n_jobs
+            )
             if n_resamples:
                 moved = bootstrap(solution, n_resamples, seed, n_jobs, QUICK_ROWS).movements[-1]
                 result.median_angle = float(np.degrees(np.median(moved.angles[:, 0])))

@@ -9,23 +9,22 @@ import numpy as np
 
 from kdrstat._checks import one_of, whole_number
 from kdrstat._inference.bootstrap import bootstrap, resampled_bases
-from kdrstat._inference.dimension import FIRST_MAX_D, Choice, best_alternative, held_out_dimension
+from kdrstat._inference.cross_fit import CrossFits
+from kdrstat._inference.dimension import FIRST_MAX_D, LEVEL, Choice, held_out_dimension
 from kdrstat._inference.geometry import Geometry
-from kdrstat._inference.held_out import Candidate, Validation
-from kdrstat._inference.parallel import run_tasks
 from kdrstat._inference.solution import Solution, solve
 from kdrstat._inference.sufficiency import Sufficiency
 from kdrstat._methods.model import TestRow
 from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.chisquare import monte_carlo_pvalue
+from kdrstat._numerics.parallel import run_tasks
 from kdrstat._numerics.subspace import vector_correlation
 from kdrstat._numerics.whitening import column_scales
 from kdrstat._sample.design import N_FOLDS, Draw
 from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
 
-LEVEL = 0.05
 MAX_ROWS = 10_000
 _NOISE_VARIABILITY = 0.2
 _NEGLIGIBLE_VARIABILITY = 0.01
@@ -36,7 +35,8 @@ class DimensionChoice(NamedTuple):
     criterion: str
     columns: dict[str, Floats]  # each with an entry for d = 0, 1, ...
     subsample: int | None  # how many rows were used, if not all
-    in_folds: bool = True  # or else each row was left out in turn, without refits
+    plausible: list[int]
+    pvalue: float | None  # of the test of d = 0, under the held-out rule
 
 
 def _variability(geometry: Geometry, bases: Floats, basis: Floats) -> float:
@@ -138,12 +138,12 @@ def permutation_dimension(
     rows: list[TestRow] = []
     for m in range(min(max_d or FIRST_MAX_D + 1, estimator.most_directions(data)[0])):
         check = Sufficiency(data, estimator.fit(data, m))
-        statistic, pvalue = check.test()
+        statistic, pvalue, *_ = check.test()
         # Rows that cannot be shuffled keep the null of random signs on the sampled units.
         if check.design.is_exchangeable:
             seeds = [(seed, m, i) for i in range(n_resamples)]
-            draws = run_tasks(check.shuffled_statistic, seeds, n_jobs, f"Test of d = {m}")
-            pvalue = monte_carlo_pvalue(statistic, np.array(draws))
+            draws = run_tasks(check.shuffled_pvalue, seeds, n_jobs, f"Test of d = {m}")
+            pvalue = monte_carlo_pvalue(-np.log(pvalue + 1e-300), -np.log(np.array(draws) + 1e-300))
         rows.append({"statistic": statistic, "pvalue": pvalue})
         if rows[-1]["pvalue"] > LEVEL:
             break
@@ -158,8 +158,7 @@ _RESAMPLING_CRITERIA: dict[str, Callable[..., Choice]] = {
 
 
 def choose_dimension(
-    estimator: Estimator,
-    data: Observations,
+    cross_fits: CrossFits,
     seed: int,
     *,
     criterion: str = "cv",
@@ -167,9 +166,10 @@ def choose_dimension(
     n_resamples: int = 200,
     max_rows: int = MAX_ROWS,
     n_jobs: Any = None,
-    at_least: int = 0,
+    at_least: int = FIRST_MAX_D,
 ) -> DimensionChoice:
     """`at_least` asks the held-out table to reach that d, where it can."""
+    estimator, data = cross_fits.estimator, cross_fits.data
     one_of("criterion", criterion, ("cv", *_RESAMPLING_CRITERIA, "test"))
     max_d = None if max_d is None else whole_number("max_d", max_d, 1)
     n_resamples = whole_number("n_resamples", n_resamples, 20)
@@ -177,10 +177,12 @@ def choose_dimension(
         estimator.check(data, 1)
         return _named(tested_dimension(estimator, data, max_d), criterion, None)
     max_rows = whole_number("max_rows", max_rows, 50)
-    estimator, tried = best_alternative(estimator, data, None, seed, n_jobs)
     if criterion == "cv":
-        tried = _validation(estimator, data, max_rows, tried, seed, n_jobs)
-        return _named(held_out_dimension(estimator, tried, max_d, at_least), criterion, tried.data)
+        cross_fit = cross_fits.on(max_rows, seed)
+        estimator.check(cross_fit.data.take(np.arange(len(cross_fit.data)) % N_FOLDS > 0), 1)
+        return _named(
+            held_out_dimension(cross_fit, n_jobs, max_d, at_least), criterion, cross_fit.data
+        )
     part, choose = data.validation_sample(max_rows), _RESAMPLING_CRITERIA[criterion]
     estimator.check(part, 1)
     return _named(choose(estimator, part, max_d, n_resamples, seed, n_jobs), criterion, part)
@@ -188,36 +190,17 @@ def choose_dimension(
 
 def _named(choice: Choice, criterion: str, part: Observations | None) -> DimensionChoice:
     subsample = len(part) if part and part.design.is_subsample else None
-    return DimensionChoice(choice.d, criterion, choice.columns, subsample, choice.in_folds)
-
-
-def _validation(
-    estimator: Estimator,
-    data: Observations,
-    max_rows: int,
-    tried: Validation | None,
-    seed: int,
-    n_jobs: Any,
-) -> Validation:
-    part = data.validation_sample(max_rows)
-    estimator.check(part.take(np.arange(len(part)) % N_FOLDS > 0), 1)
-    return tried if tried and part is data else Validation.of(estimator, part, seed, n_jobs)
+    plausible = choice.plausible or [choice.d]
+    return DimensionChoice(choice.d, criterion, choice.columns, subsample, plausible, choice.pvalue)
 
 
 def solve_by_choice(
     estimator: Estimator, data: Observations, d: int | None, seed: int, n_jobs: Any
 ) -> tuple[Solution, DimensionChoice | None]:
-    """With d, unless it is given, and the estimator's open options chosen by held-out rows."""
+    """With d chosen by held-out rows, unless it is given."""
     estimator.check(data, d or 1)
-    (best, tried), chosen = best_alternative(estimator, data, d, seed, n_jobs), None
-    if d is None:
-        tried = _validation(best, data, MAX_ROWS, tried, seed, n_jobs)
-        chosen = _named(held_out_dimension(best, tried, may_stop=True), "cv", tried.data)
-        d = chosen.d
-    default = estimator.alternatives(data)[-1]
-    for each in best, default:
-        known = tried.known_model(Candidate(each, d), data) if tried else None
-        solution = solve(each, data, d, known)
-        if solution.d == d or best == default:
-            break
-    return solution, chosen
+    if d is not None:
+        return solve(estimator, data, d), None
+    cross_fits = CrossFits(estimator, data)
+    chosen = choose_dimension(cross_fits, seed, n_jobs=n_jobs, at_least=2)
+    return solve(estimator, data, chosen.d, cross_fits), chosen

@@ -1,136 +1,109 @@
-"""The number of directions, and any other open choice of an estimator, by held-out loss."""
+"""The rule for the number of directions."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
-from kdrstat._inference.held_out import Candidate, Validation
-from kdrstat._inference.sufficiency import sufficiency_test
+from kdrstat._inference.cross_fit import CrossFit, HeldOut, training
+from kdrstat._inference.sufficiency import Sufficiency
 from kdrstat._methods.model import Model
-from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.moments import mean
 from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
 
 FIRST_MAX_D, LAST_MAX_D = 3, 6
-# Alternatives are compared with so many directions while d is open, and d = 1 need beat no more.
-_TRIAL_D = 2
-# A gain of less than this share of the loss does not pay for a direction.
-_NEGLIGIBLE = 0.02
-# A chi-square for the whole signal that is twice what the search finds in pure noise.
-_FAINT = 50.0
-_DEPENDENCE_LEVEL = 0.025
+LEVEL = 0.05
+# Of the level, what goes to the held-out gain. The score test has more power, where it has any.
+_HELD_OUT_SHARE = 0.1
+# In paired standard errors: what is about as good as the best, and what cannot be told from it.
+CLOSE, _PLAUSIBLE = 1.0, 2.0
+# In log likelihood for each row, which is 2% of a squared error.
+NEGLIGIBLE = 0.01
 
 
 class Choice(NamedTuple):
     d: int
     columns: dict[str, Floats]  # each with an entry for d = 0, 1, ...
-    in_folds: bool = True
+    plausible: list[int] | None = None  # None where only d is
+    pvalue: float | None = None  # of the test of d = 0
 
 
-def _one_standard_error(losses: Floats, data: Observations, eligible: Any = True) -> Choice:
-    design = data.design
-    contrasts, errors = design.mean_and_error(losses)
-    least = np.where(eligible, contrasts, np.inf).argmin()
-    excess, excess_errors = design.mean_and_error(losses - losses[:, [least]])
-    # When little is explained, a small gain that is beyond doubt is not negligible.
-    best, doubt = contrasts[least], np.maximum(2 * excess_errors, 6 / design.size)
-    noise = max(best, data.response.noise_floor)
-    negligible = np.minimum(_NEGLIGIBLE * noise, doubt + _NEGLIGIBLE * (1 - best))
-    d = int(np.argmax(eligible & (excess <= excess_errors + negligible)))
-    return Choice(
-        d, {"contrast": contrasts, "se": errors, "excess": excess, "excess_se": excess_errors}
+def _losses(held_out: list[HeldOut]) -> Floats:
+    """(rows, d). The log score forgives a wild value, and the mean must predict that too. So a
+    number's loss is half that, and half a normal law's at the least of the squared errors."""
+    data, losses = held_out[0].data, np.column_stack([each.losses for each in held_out])
+    if not (count := data.response.numbers.shape[1]):
+        return losses
+    squares = np.stack([each.residuals[:, :count] ** 2 for each in held_out], axis=1)
+    least = np.tensordot(data.weights, squares, 1).min(axis=0) / data.size + 1e-300
+    return (losses + (squares / least).sum(axis=2) / 2) / 2
+
+
+def _excess(losses: Floats, data: Observations) -> tuple[Floats, Floats]:
+    """Of each d over the best beyond 0, and its paired standard error."""
+    best = 1 + (data.weights @ losses[:, 1:]).argmin()
+    return data.design.mean_and_error(losses - losses[:, [best]])
+
+
+def _close(losses: Floats, data: Observations, n_errors: float) -> list[int]:
+    excess, errors = _excess(losses, data)
+    return [d for d in range(1, len(excess)) if excess[d] <= n_errors * errors[d] + NEGLIGIBLE]
+
+
+def _independence_pvalue(losses: Floats, data: Observations) -> float:
+    """Bonferroni's, of a score test and of the held-out gain, which sees whatever the fit found."""
+    gains, errors = data.design.mean_and_error(losses[:, :1] - losses[:, 1:])
+    held_out = scipy.special.stdtr(
+        data.design.n_units - 1, -(gains / (errors + 1e-300)).max()
+    ) * len(gains)
+    # As in the tuning, copies of a row would pass for a lack of noise.
+    score = (
+        Sufficiency(data.tuning_sample(len(data)), Model(np.empty((data.x.shape[1], 0))))
+        .test()
+        .pvalue
     )
+    return float(min(held_out / _HELD_OUT_SHARE, score / (1 - _HELD_OUT_SHARE), 1))
 
 
-def _choose(losses: list[Floats], data: Observations, eligible: Any = True) -> Choice:
-    """The directions that the mean needs are among those that the distribution needs."""
-    whole, *means = (_one_standard_error(each, data, eligible) for each in losses)
-    if not means:
-        return whole
-    columns = whole.columns | {"squared_error": means[0].columns["contrast"]}
-    # Where the mean is flat, its choice is noise.
-    is_explained = means[0].columns["excess"][0] > 2 * means[0].columns["excess_se"][0]
-    return Choice(max(whole.d, means[0].d) if whole.d and is_explained else whole.d, columns)
-
-
-def _judged(validation: Validation, candidates: list[Candidate], judging: Candidate) -> Choice:
-    """Leaving one out does not undo the search for an axis, so the fit must support it too.
-
-    Folds decide if the whole signal is faint, or if a noise floor may be why support is lacking.
-    """
-    data, losses = validation.data, validation.losses(candidates, judging)
-    if validation.in_folds:
-        return _choose(losses, data)
-    supported = np.array([validation.model(each).n_supported >= each.d for each in candidates])
-    choice = _choose(losses, data, supported)
-    is_faint = (
-        choice.columns["excess"][0] * data.size < _FAINT * choice.columns["contrast"][choice.d]
-    )
-    if is_faint or (data.response.noise_floor and choice.d != _choose(losses, data).d):
-        validation.in_folds = True
-        return _judged(validation, candidates, judging)
-    return Choice(choice.d, choice.columns | {"informative": supported}, in_folds=False)
-
-
-def _is_dependent(choice: Choice, data: Observations) -> bool:
-    """d = 0 claims independence, which a test judges with more power than held-out losses do."""
-    if choice.columns["contrast"][1] >= choice.columns["contrast"][0]:
-        return False
-    try:
-        test = sufficiency_test(data, Model(np.empty((data.x.shape[1], 0))))
-    except KdrstatError:
-        return False
-    return test.pvalue < _DEPENDENCE_LEVEL
+def _columns(cross_fit: CrossFit, losses: Floats) -> dict[str, Floats]:
+    """Twice the log likelihood is taken as the log of a squared error, which it is under normality."""
+    data, tried = cross_fit.data, range(losses.shape[1])
+    gaps, errors = data.design.mean_and_error(losses - losses[:, :1])
+    ratios, excess_errors = np.exp(2 * gaps.clip(max=20)), _excess(losses, data)[1]
+    columns = {
+        "contrast": ratios,
+        "se": 2 * ratios * errors,
+        "excess": ratios - ratios[1:].min(),
+        "excess_se": 2 * ratios * excess_errors,
+    }
+    if count := data.response.numbers.shape[1]:
+        squares = np.array(
+            [mean(cross_fit.held_out(d).residuals[:, :count] ** 2, data.weights) for d in tried]
+        )
+        columns["squared_error"] = (squares / (squares[0] + 1e-300)).mean(axis=1)
+    found = [np.median([each.n_informative for each in cross_fit.models(d)]) >= d for d in tried]
+    return columns | {"informative": np.array(found)}
 
 
 def held_out_dimension(
-    estimator: Estimator,
-    validation: Validation,
-    max_d: int | None = None,
-    at_least: int = 0,
-    may_stop: bool = False,
+    cross_fit: CrossFit, n_jobs: Any, max_d: int | None = None, at_least: int = 2
 ) -> Choice:
-    """The smallest d within one paired standard error of the best.
-
-    Without `max_d`, one more direction is tried whenever the largest so far is chosen.
-    `may_stop` takes d = 1 without a look at d = 3, if it does as well as d = 2.
-    """
-    data = validation.data
-    most = min(estimator.most_directions(each.training(data))[0] for each in validation.folds)
-    most = min(most, len(data) // 5)
-    if most < 1:
+    """A test decides between d = 0 and more. Beyond 0, the smallest d is taken whose held-out loss
+    is close to the best. Without `max_d`, one more is tried while the largest so far is taken."""
+    data, estimator = cross_fit.data, cross_fit.estimator
+    most = min(estimator.most_directions(training(data, held))[0] for held in cross_fit.held)
+    if (most := min(most, len(data) // 5, max_d or max(LAST_MAX_D, at_least))) < 1:
         raise KdrstatError("The response is constant without one of the folds. Give d yourself.")
-
-    def choice_up_to(top: int, judging: int) -> Choice:
-        candidates = [Candidate(estimator, d) for d in range(top + 1)]
-        return _judged(validation, candidates, Candidate(estimator, judging))
-
-    if may_stop and most > _TRIAL_D and (choice := choice_up_to(_TRIAL_D, _TRIAL_D)).d == 1:
-        return choice
-    last = min(most, max_d or max(LAST_MAX_D, at_least))
-    for top in range(min(last, max_d or max(FIRST_MAX_D, at_least)), last + 1):
-        choice = choice_up_to(top, min(most, FIRST_MAX_D))
-        if choice.d < top:
+    for top in range(min(most, max_d or at_least), most + 1):
+        losses = _losses([cross_fit.held_out(d, n_jobs) for d in range(top + 1)])
+        if top == min(most, max_d or at_least):
+            pvalue = _independence_pvalue(losses[:, :3], data)
+        if (d := _close(losses, data, CLOSE)[0] * (pvalue < LEVEL)) < top:
             break
-    return choice._replace(d=1) if choice.d == 0 and _is_dependent(choice, data) else choice
-
-
-def best_alternative(
-    estimator: Estimator, data: Observations, d: int | None, seed: int, n_jobs: Any
-) -> tuple[Estimator, Validation | None]:
-    """The estimator with its open options, such as `sparse`, settled by held-out rows.
-
-    As with d, the simplest within one standard error of the best is taken.
-    """
-    *others, default = estimator.alternatives(data)
-    if not others:
-        return default, None
-    candidates = [Candidate(each, d or _TRIAL_D) for each in (*others, default)]
-    try:
-        validation = Validation.of(estimator, data, seed, n_jobs)
-        losses = np.mean(validation.losses(candidates, candidates[0]), axis=0)
-    except KdrstatError:
-        # The rows are too few for folds, and so for a choice.
-        return default, None
-    return candidates[_one_standard_error(losses, data).d].estimator, validation
+    plausible = [0] * (pvalue >= LEVEL) + _close(losses, data, _PLAUSIBLE)
+    excess, errors = -np.array(_excess(losses, data))[:, 0]
+    if not d and excess > -_PLAUSIBLE * errors:
+        plausible = [0]
+    return Choice(int(d), _columns(cross_fit, losses), plausible, pvalue)

@@ -29,7 +29,7 @@ class Geometry:
         return standard_deviations(self.data.x, self.data.weights)[:, None]
 
     @cached_property
-    def _root(self) -> Floats:
+    def root(self) -> Floats:
         if self.census:
             correlations = self.census.covariance / self.scales / self.scales.T
             return symmetric_root(correlations) * self.scales.T
@@ -39,7 +39,7 @@ class Geometry:
 
     def as_scores(self, basis: Floats) -> Floats:
         """Coordinates in which cosines are correlations between scores, whatever the units."""
-        return self._root @ basis
+        return self.root @ basis
 
     def correlations(self, basis: Floats) -> Floats:
         """Of each predictor with each direction's scores."""
@@ -91,6 +91,6 @@ class Geometry:
         """
         sizes = np.zeros(basis.shape)
         for columns in self.data.terms.columns:
-            root = self._root[:, columns]
+            root = self.root[:, columns]
             sizes[columns] = root.T @ (root @ basis[columns])
         return np.abs(sizes) / self.scales / np.linalg.norm(self.as_scores(basis), axis=0)

@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kdrstat._families.classes import LEAST_PROBABILITY
 from kdrstat._inference.concordance import concordance
-from kdrstat._inference.refits import Refits
-from kdrstat._numerics.arrays import Floats
+from kdrstat._inference.cross_fit import HeldOut
+from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import centred, mean, mid_ranks
 from kdrstat._sample.design import SamplingDesign
-
-_LEAST_PROBABILITY = 1e-15
 
 
 class Measure(NamedTuple):
@@ -38,31 +37,44 @@ def _of_numbers(y: Floats, means: Floats, design: SamplingDesign, column: int) -
     ]
 
 
-def _auc_terms(is_case: np.ndarray, risks: Floats, weights: Floats) -> Floats:
-    """Each row's influence on the AUC (DeLong), plus the AUC itself."""
-    share = mean(is_case, weights)
-    over_controls = mid_ranks(risks, weights * ~is_case)
-    under_cases = 1 - mid_ranks(risks, weights * is_case)
-    auc = mean(over_controls, weights * is_case)
-    return auc + np.where(is_case, (over_controls - auc) / share, (under_cases - auc) / (1 - share))
+def _auc_terms(is_case: np.ndarray, risks: Floats, folds: Ints, weights: Floats) -> Floats | None:
+    """Each row's influence on the AUC (DeLong), plus the AUC itself. None if no fold has a pair.
+
+    Only rows of one fold are paired, since the fits of different folds differ in level.
+    """
+    pairs, wins = np.zeros((2, len(risks)))
+    for rows in folds == np.unique(folds)[:, None]:
+        cases, controls = weights[rows] * is_case[rows], weights[rows] * ~is_case[rows]
+        if cases.any() and controls.any():
+            pairs[rows] = np.where(is_case[rows], controls.sum(), cases.sum())
+            over_controls, over_cases = (mid_ranks(risks[rows], each) for each in (controls, cases))
+            wins[rows] = pairs[rows] * np.where(is_case[rows], over_controls, 1 - over_cases)
+    if not pairs.any():
+        return None
+    auc = (weights @ wins) / (weights @ pairs)
+    return auc + 2 * (wins - auc * pairs) / mean(pairs, weights)
 
 
-def _of_classes(codes: np.ndarray, shares: Floats, design: SamplingDesign) -> list[Measure]:
+def _of_classes(codes: Ints, shares: Floats, folds: Ints, design: SamplingDesign) -> list[Measure]:
     """With several classes, the AUC is the mean of those of each class against the rest."""
-    given = shares[np.arange(len(codes)), codes].clip(_LEAST_PROBABILITY)
-    terms = [_auc_terms(codes == k, shares[:, k], design.weights) for k in np.unique(codes)]
+    given = shares[np.arange(len(codes)), codes].clip(LEAST_PROBABILITY)
+    terms = [_auc_terms(codes == k, shares[:, k], folds, design.weights) for k in np.unique(codes)]
     return [
         _of_mean("accuracy", 1.0 * (shares.argmax(axis=1) == codes), design),
         _of_mean("log loss", -np.log(given), design),
-        _of_mean("AUC", np.mean(terms, axis=0), design),
+        _of_mean(
+            "AUC",
+            np.mean([each for each in terms if each is not None] or [np.nan * given], axis=0),
+            design,
+        ),
     ]
 
 
-def performance(refits: Refits) -> list[Measure]:
-    data, (means, shares) = refits.data, refits.predictions
+def performance(held_out: HeldOut) -> list[Measure]:
+    data, means, shares, folds = held_out.data, held_out.means, held_out.shares, held_out.folds
     response, design = data.response, data.design
     if response.is_censored:
-        return [Measure("concordance", *concordance(data, means[:, 0]))]
+        return [Measure("concordance", *concordance(data, means[:, 0], folds))]
     found = [_of_numbers(y, means[:, j], design, j) for j, y in enumerate(response.numbers.T)]
-    found += [_of_classes(response.codes, shares, design)] if response.n_classes else []
+    found += [_of_classes(response.codes, shares, folds, design)] if response.n_classes else []
     return [measure for measures in found for measure in measures]

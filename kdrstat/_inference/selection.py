@@ -25,24 +25,23 @@ class Discoveries(NamedTuple):
 
 
 def discover(data: Observations, d: int | None, fdr: float) -> Discoveries:
-    """By Benjamini and Hochberg's rule, if any term is clear."""
+    """By Benjamini and Hochberg's rule."""
     evidence = term_evidence(data, d or MOST_DIRECTIONS)
-    tested = np.isfinite(evidence.pvalues)
+    tested = np.isfinite(evidence.tests.pvalue)
     adjusted = np.where(tested, 1.0, np.nan)
-    if len(evidence.clear):
-        adjusted[tested] = scipy.stats.false_discovery_control(evidence.pvalues[tested])
+    adjusted[tested] = scipy.stats.false_discovery_control(evidence.tests.pvalue[tested])
     return Discoveries(evidence, adjusted, fdr)
 
 
 def selective_pvalues(evidence: TermEvidence) -> Floats:
-    """A clear term's p-value is conditional on its having been under the level."""
-    pvalues = evidence.pvalues.copy()
-    pvalues[evidence.clear] = np.minimum(pvalues[evidence.clear] / evidence.level, 1)
+    """A significant term's p-value is conditional on its having been under the level."""
+    pvalues = evidence.tests.pvalue.copy()
+    pvalues[evidence.significant] = np.minimum(pvalues[evidence.significant] / evidence.level, 1)
     return pvalues
 
 
 def selective_tests(evidence: TermEvidence) -> list[TestRow]:
-    columns = evidence.statistics, evidence.degrees, selective_pvalues(evidence)
+    columns = evidence.tests.statistic, evidence.tests.df, selective_pvalues(evidence)
     return [
         {"statistic": statistic, "df": df, "pvalue": pvalue}
         for statistic, df, pvalue in zip(*columns, strict=True)
@@ -50,7 +49,7 @@ def selective_tests(evidence: TermEvidence) -> list[TestRow]:
 
 
 def thresholds(evidence: TermEvidence, terms: np.ndarray, statistics: Floats) -> Floats:
-    """For each loading of these terms, the least t statistic at which its term is still clear."""
-    degrees, pvalues = evidence.degrees[terms], np.maximum(evidence.pvalues[terms], 1e-300)
+    """For each loading of these terms, the least t statistic at which its term is still significant."""
+    degrees, pvalues = evidence.tests.df[terms], np.maximum(evidence.tests.pvalue[terms], 1e-300)
     spare = scipy.special.chdtri(degrees, pvalues) - scipy.special.chdtri(degrees, evidence.level)
     return np.sqrt(np.maximum(statistics**2 - np.maximum(spare, 0)[:, None], 0))

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from kdrstat._checks import positive_number
+from kdrstat._families.family import Forecast
+from kdrstat._inference.cross_fit import QUICK_ROWS, CrossFits
 from kdrstat._inference.geometry import Geometry
-from kdrstat._inference.refits import predictive_distribution, residuals_under
-from kdrstat._inference.standard_errors import AMPLE, MOST_SANDWICH_ROWS, Sandwich
+from kdrstat._inference.standard_errors import Sandwich
 from kdrstat._methods.model import Model, TermEvidence
 from kdrstat._methods.registry import Estimator, term_evidence
 from kdrstat._numerics.arrays import Floats
@@ -18,15 +19,9 @@ from kdrstat._numerics.moments import standard_deviations
 from kdrstat._numerics.subspace import unit_columns
 from kdrstat._numerics.threads import with_block_threads
 from kdrstat._numerics.whitening import Affine
-from kdrstat._sample.design import Draw
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.partitions import Census, Partitions
-from kdrstat._smoothing.distribution import Distribution
-from kdrstat._smoothing.hazard import SurvivalPredictor
-from kdrstat._smoothing.predictor import Predictor
 from kdrstat.exceptions import KdrstatError
-
-_JACKKNIFE_GROUPS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +30,8 @@ class Solution:
     estimator: Estimator
     model: Model  # its basis is the directions as they are presented
     geometry: Geometry
-    stored_predictor: Predictor | SurvivalPredictor | None = None
-    stored_distribution: Distribution | None = None
+    stored_forecast: Forecast | None = None
+    known_cross_fits: CrossFits | None = None  # that the choice of d made
 
     @property
     def d(self) -> int:
@@ -62,62 +57,42 @@ class Solution:
         return Affine(self.geometry.centre, self.basis)
 
     @cached_property
-    @with_block_threads
-    def predictor(self) -> Predictor | SurvivalPredictor | None:
-        return self.stored_predictor or self.model.predictor(self.data)
+    def cross_fits(self) -> CrossFits:
+        return self.known_cross_fits or CrossFits(self.estimator, self.data)
 
     @cached_property
     @with_block_threads
-    def distribution(self) -> Distribution | None:
-        """None unless the response is one number."""
-        if self.data.response.numbers.shape[1] != 1 or self.data.response.n_classes:
-            return None
-        return self.stored_distribution or predictive_distribution(
-            self.estimator, self.data, self.model, self.geometry
+    def forecast(self) -> Forecast:
+        return self.stored_forecast or self.model.forecast(self.data)
+
+    @cached_property
+    @with_block_threads
+    def calibrated_forecast(self) -> Forecast:
+        """With the law of held-out errors, if its quantiles need one. Few rows lend their own."""
+        forecast, data = self.forecast, self.data.validation_sample(QUICK_ROWS)
+        errors = forecast.standardized(data)
+        if not errors.size or forecast.quantiles(data.predictors, np.empty(0)) is not None:
+            return forecast
+        with suppress(KdrstatError):
+            errors = self.cross_fits.on(QUICK_ROWS, 0).held_out(self.d).errors
+        return forecast.calibrated(data, errors)
+
+    @cached_property
+    def score_limits(self) -> Floats:
+        """Where the fitted scores end, below and above: a new row is seldom further out."""
+        scores = np.sort(self.scores(self.data.x), axis=0)
+        count, spreads = min(5, len(scores) - 1), standard_deviations(scores, self.data.weights)
+        tails = (
+            scores[count] - scores[:count].mean(axis=0),
+            scores[-count:].mean(axis=0) - scores[-count - 1],
         )
+        below, above = np.clip(10 * np.array(tails), 0.1 * spreads, 2 * spreads)
+        return np.array([scores[0] - below, scores[-1] + above])
 
     @cached_property
-    def score_ranges(self) -> Floats:
-        """The least, the greatest and the standard deviation of each direction's scores."""
-        scores = self.scores(self.data.x)
-        spreads = standard_deviations(scores, self.data.weights)
-        return np.array([scores.min(axis=0), scores.max(axis=0), spreads])
-
-    @property
-    def residuals(self) -> Floats:
-        data, predictor = self.data, self.predictor
-        assert predictor is not None
-        return residuals_under(predictor, data, *predictor(data.x, data.groups, data.given_values))
-
-    @cached_property
-    @with_block_threads
     def sandwich(self) -> Sandwich | None:
         """None for a method that does not know the influence of each row."""
-        part = self.model.regression_rows(self.data) if self.model.kernels else self.data
-        part = part.drawn(part.design.variance_sample(MOST_SANDWICH_ROWS))
-        local = self.model.linearization(part)
-        if local is None:
-            return None
-        sandwich = Sandwich(local, self.model.smoother(part), part.design)
-        if (sandwich.is_faint or self.data.design.n_units < AMPLE) and len(
-            self.data
-        ) >= _JACKKNIFE_GROUPS:
-            # Very few clusters give no folds.
-            with suppress(KdrstatError):
-                sandwich.widen_to(self._jackknife_errors(), self.basis, self.geometry)
-        return sandwich
-
-    def _jackknife_errors(self) -> Floats:
-        """Of the determined directions, from whole refits without each tenth of the rows."""
-        data, d = self.data, self.model.n_determined
-        groups = data.design.folds(np.random.default_rng(0), _JACKKNIFE_GROUPS)
-        refit, bases = self.estimator.refitter(data, self.model), []
-        for rows in (np.flatnonzero(groups != group) for group in np.unique(groups)):
-            with suppress(KdrstatError, np.linalg.LinAlgError):
-                bases.append(refit(Draw(rows, data.design.take(rows)))[:, :d])
-        directions = self.basis[:, :d]
-        moves = self.geometry.aligned(np.array(bases or [directions]), directions) - directions
-        return np.sqrt(max(len(bases) - 1, 0) * (moves**2).mean(axis=0))
+        return Sandwich.of(self.model.kernels, self.data) if self.model.kernels else None
 
     @property
     def kept_columns(self) -> np.ndarray:
@@ -125,13 +100,13 @@ class Solution:
         return np.isin(terms, terms if self.model.kept is None else self.model.kept)
 
     @property
-    def keeps_clear_terms(self) -> bool:
+    def keeps_significant_terms(self) -> bool:
         """Whether each term is kept for passing a test, and is then not shrunk on its own."""
         return "selection_level" in self.model.tuning
 
     @cached_property
     def term_evidence(self) -> TermEvidence:
-        return term_evidence(self.data, max(self.d, 1))
+        return term_evidence(self.data, max(self.d, 1), self.model)
 
     def require_directions(self, action: str) -> None:
         if self.d == 0:
@@ -142,11 +117,12 @@ class Solution:
             )
 
 
-def solve(estimator: Estimator, data: Observations, d: int, known: Model | None = None) -> Solution:
-    model, geometry = known or estimator.fit(data, d), Geometry(data)
-    return Solution(
-        data, estimator, replace(model, basis=geometry.presented(model.basis)), geometry
-    )
+def solve(
+    estimator: Estimator, data: Observations, d: int, cross_fits: CrossFits | None = None
+) -> Solution:
+    model, geometry = estimator.fit(data, d), Geometry(data)
+    model = replace(model, basis=geometry.presented(model.basis))
+    return Solution(data, estimator, model, geometry, known_cross_fits=cross_fits)
 
 
 def on_whole_table(

@@ -1,132 +1,133 @@
-"""Sandwich standard errors of KDR's loadings, and Wald tests of their rows."""
+"""The one variance, carried over to the directions as they are presented."""
 
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from kdrstat._inference.geometry import Geometry
+from kdrstat._methods.kernels import KernelModel
 from kdrstat._methods.model import TestRow
-from kdrstat._numerics.arrays import Floats, Ints, row_products
-from kdrstat._numerics.subspace import floored_inverse, symmetric_root
-from kdrstat._sample.design import SamplingDesign
-from kdrstat._smoothing.linearization import (
-    LEAST_RESIDUAL_SHARE,
-    Linearization,
-    along_slopes,
-    axis_slopes,
-)
-from kdrstat._smoothing.model import KernelModel
-from kdrstat._smoothing.predictability import predictability
-from kdrstat._smoothing.regression import gauss_newton
-from kdrstat._smoothing.shrinkage import posterior
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.subspace import symmetric_root
+from kdrstat._numerics.whitening import Affine
+from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.influence import Influence
 
-MOST_SANDWICH_ROWS = 20_000
-# Wald's test wants this many sampled units for each loading.
-_ROWS_PER_LOADING = 3
-# With fewer sampled units than this, or a chi-square for the signal under it, the tuning is too
-# uncertain to be taken as given. The signal is then weak if allowing for it doubles the variance.
-AMPLE, _WEAK_INFLATION = 100, 2.0
+MOST_ROWS = 20_000
+# With fewer sampled units for each loading, only the scores are determined.
+_UNITS_PER_LOADING = 3
 
 
+class LoadingErrors(NamedTuple):
+    """Each (p, d)."""
+
+    centres: Floats  # the loadings without their shrinkage
+    errors: Floats
+    freedom: Floats
+
+
+@dataclass(frozen=True)
 class Sandwich:
-    """The mean squared error of the axes' tangent coordinates, with the kernels taken as given.
+    model: KernelModel
+    data: Observations  # all the rows, or a sample whose sums vary as theirs do
 
-    A fit takes some noise for signal, so its own slopes are too steep and its residuals too
-    small. Both come from the regression on the leave-one-out scores instead.
-    """
+    @classmethod
+    def of(cls, model: KernelModel, data: Observations) -> "Sandwich":
+        return cls(model, data.drawn(data.design.variance_sample(MOST_ROWS)))
 
-    def __init__(self, local: Linearization, model: KernelModel, design: SamplingDesign) -> None:
-        regression, kernel = local.regression, local.kernel
-        self.axes = model.scaling.matrix @ kernel.axes
-        self.outside = model.scaling.matrix @ local.outside
-        self.supported = model.supported
-        shares = design.row_leverages(np.ones(len(regression.x)))[:, None]
-        shifts = shares * local.left_out_shifts(posterior(local, kernel.shrinkage).influence_root)
-        scores = replace(regression, x=regression.x @ kernel.axes + shifts)
-        on_scores = kernel.on_scores()
-        ridge = scores.ridge(on_scores)
-        slopes, left = axis_slopes(ridge, on_scores), 1 - design.row_leverages(ridge.leverages)
-        residuals = (
-            ridge.residualize(ridge.targets) / left.clip(LEAST_RESIDUAL_SHARE)[:, None] ** 0.5
-        )
-        inverse = floored_inverse(gauss_newton(slopes, local.remainder, regression.weights))
-        influence = row_products(along_slopes(slopes, residuals), local.remainder) @ inverse
-        self.influence, self.weights = design.units(influence)
-        if model.covariance is not None:
-            self._match(model.covariance, np.kron(np.eye(len(kernel.widths)), local.outside))
-        # The step that would undo the shrinkage counts as one more unit's influence.
-        precisions = kernel.shrinkage * regression.variation * regression.squared_lengths
-        bias = (kernel.axes.T * precisions @ local.outside).ravel() @ inverse
-        self.influence, self.weights = np.vstack([self.influence, bias]), np.append(self.weights, 1)
-        self.n_rows = len(regression.x)
-        gain, null = predictability(ridge, ridge.targets), scores.on_covariates(on_scores)
-        gain -= predictability(null, ridge.targets) if null else 0
-        self.is_faint = regression.size * gain < AMPLE
-        self.inflation = 1.0
-        self.is_crowded = _ROWS_PER_LOADING * self.supported * len(kernel.axes) > design.n_units
-
-    def _match(self, covariance: Floats, frame: Floats) -> None:
-        """Give a sample's influences the covariance that all of the table's rows have."""
-        own = symmetric_root(self.influence.T @ (self.weights[:, None] * self.influence))
-        whole = symmetric_root(frame.T @ covariance @ frame)
-        self.influence = self.influence @ np.linalg.pinv(own) @ whole
+    @cached_property
+    def influence(self) -> Influence:
+        return self.model.influence(self.data)
 
     @property
     def is_weak(self) -> bool:
-        return not self.supported or (self.is_faint and self.inflation > _WEAK_INFLATION)
+        """Without an informative axis, the link's slopes are themselves noise."""
+        return not self.model.n_informative
 
-    def widen_to(self, errors: Floats, directions: Floats, geometry: Geometry) -> None:
-        """Scale the variances up, if these standard errors of the leading directions are larger."""
-        own = self.loading_errors(directions, geometry)[0][:, : errors.shape[1]]
-        sizes = [((each * geometry.scales) ** 2).sum() for each in (errors, own)]
-        self.inflation = max(1.0, sizes[0] / sizes[1]) if sizes[1] else 1.0
-        self.influence = self.influence * np.sqrt(self.inflation)
+    @property
+    def is_crowded(self) -> bool:
+        count = np.count_nonzero(self.influence.variances) * self.model.n_informative
+        return bool(_UNITS_PER_LOADING * count > self.data.design.n_units)
 
-    def _moves(self, mixing: Floats, outside: Floats) -> Floats:
-        """Each row's influence on `outside @ tangent @ mixing`, one column after another."""
-        return self.influence @ np.kron(mixing, outside.T)
+    def wald_tests(self, sets: list[Ints]) -> list[TestRow]:
+        """That each set of columns has loadings of 0 on every informative axis."""
+        found = self.influence.tests(sets, self.model.n_informative)
+        rows = (dict(zip(found._fields, row, strict=True)) for row in zip(*found, strict=True))
+        return [row | {"df": int(row["df"])} if row["df"] >= 0 else row for row in rows]
 
-    def _degrees_of_freedom(self, moves: Floats) -> Floats:
-        """Of each column's variance: few, when a few rows make up most of it."""
-        return (self.weights @ moves**2) ** 2 / (self.weights @ moves**4 + 1e-300) * 3
+    def _parts(self, axes: Floats) -> list[Floats]:
+        """On these axes (d, k), each (., p, k): the shrinkage undone, the units' moves, the rows'
+        plain moves, and a root of the bias."""
+        influence, columns = self.influence, self.data.terms.columns
+        sets = [
+            each if variance else each[:0]
+            for each, variance in zip(columns, self.model.variances, strict=True)
+        ]
+        width = max(map(len, sets)) * len(axes)
+        parts: list[Floats] = []
+        for some, found in influence.by_size(sets, axes):
+            places, k = np.concatenate([sets[j] for j in some]), axes.shape[1]
+            bias = np.pad(
+                symmetric_root(found.bias).mT, [(0, 0), (0, width - found.bias.shape[1]), (0, 0)]
+            )
+            blocks = found.values[:, None], found.moves, found.gains, bias
+            parts = parts or [np.zeros((each.shape[1], len(influence.basis), k)) for each in blocks]
+            for part, block in zip(parts, blocks, strict=True):
+                part[:, places] = (
+                    block.reshape(len(some), len(part), k, -1)
+                    .transpose(1, 0, 3, 2)
+                    .reshape(len(part), -1, k)
+                )
+        parts[0] -= influence.basis @ axes
+        return parts
 
-    def loading_errors(self, directions: Floats, geometry: Geometry) -> tuple[Floats, Floats]:
-        """Standard errors (p, d) and their degrees of freedom.
+    def _in_own_units(self, parts: Floats) -> Floats:
+        flat = parts.swapaxes(0, 1).reshape(parts.shape[1], -1)
+        found = self.model.standardization(self.data).loadings(flat)
+        return found.reshape(parts.shape[1], len(parts), -1).swapaxes(0, 1)
 
-        The target is the basis of the true subspace whose scores are nearest to the fitted ones.
+    def loading_errors(self, directions: Floats, geometry: Geometry) -> LoadingErrors:
+        """Of the basis of the true subspace whose scores are nearest to the fitted ones.
+
+        An axis that is not informative says nothing of the others, and has no part in their errors.
         """
-        scores = geometry.as_scores(directions)
-        within = np.linalg.lstsq(scores, geometry.as_scores(self.outside))[0]
-        across = self.outside - directions @ within
-        mixing = np.linalg.lstsq(geometry.as_scores(self.axes), scores)[0]
-        errors, freedom = [], []
-        for column in mixing.T:
-            moves = self._moves(column[:, None], across)
-            errors.append(np.sqrt(self.weights @ moves**2))
-            freedom.append(np.maximum(self._degrees_of_freedom(moves), 3))
-        return np.column_stack(errors), np.column_stack(freedom)
-
-    def can_test(self, columns: Ints) -> bool:
-        """A Wald test needs a clear signal, and room for the subspace without the columns."""
-        return not (self.is_weak or self.is_crowded) and len(columns) <= self.outside.shape[1]
-
-    def wald_test(self, columns: Ints) -> TestRow:
-        """That the columns' loadings are 0 on every supported axis."""
-        mixing = np.eye(self.axes.shape[1], self.supported)
-        lengths = np.linalg.norm(self.outside[columns], axis=1, keepdims=True).clip(1e-100)
-        loadings = (self.axes[columns] / lengths @ mixing).T.ravel()
-        moves = self._moves(mixing, self.outside[columns] / lengths)
-        spread = moves.T @ (self.weights[:, None] * moves)
-        inverse = np.linalg.inv(spread + (1e-14 * spread.trace() + 1e-100) * np.eye(len(spread)))
-        statistic, df = float(loadings @ inverse @ loadings), len(loadings)
-        # Hotelling's correction, for a covariance that rests on few effective rows.
-        sizes = np.einsum("ij,ij->i", moves @ inverse, moves)
-        effective = max(df * (df + 2) / (self.weights @ sizes**2 + 1e-300), df + 2)
-        scaled = statistic / df * (effective - df + 1) / effective
-        return {
-            "statistic": statistic,
-            "df": df,
-            "df_denominator": effective - df + 1,
-            "pvalue": float(scipy.special.fdtrc(df, effective - df + 1, scaled)),
-        }
+        axes, matrix, count = (
+            self.influence.local.axes,
+            self.model.scoring.matrix,
+            max(self.model.n_informative, 1),
+        )
+        scores, repeats = geometry.as_scores(directions), self.influence.repeats
+        mixing = np.linalg.lstsq(geometry.as_scores(matrix @ axes), scores)[0]
+        mixing[count:, :count] = 0
+        apart = (self._parts(each) for each in np.hsplit(axes, [count]) if each.size)
+        *tilts, bias = (
+            self._in_own_units(np.concatenate(each, axis=2) @ mixing)
+            for each in zip(*apart, strict=True)
+        )
+        # What a change of the loadings adds to the fitted scores themselves is no error.
+        roots, x = np.sqrt(self.data.weights)[:, None], self.influence.x
+        own = Affine(self.model.scoring.centre, directions)(self.data.x)
+        rescalings = self.influence.of_sums(np.linalg.lstsq(own * roots, x * roots)[0])
+        change, moves, gains = (
+            tilt - directions @ (rescaling @ axes @ mixing)
+            for tilt, rescaling in zip(tilts, rescalings, strict=True)
+        )
+        variances = np.tensordot(repeats, moves**2, 1)
+        freedom = 3 * variances**2 / (np.tensordot(repeats, moves**4, 1) + 1e-300)
+        variances = np.maximum(variances, (gains**2).sum(axis=0))
+        if (covariance := self.model.covariance) is not None:
+            within = np.linalg.pinv(scores) @ geometry.root
+            maps = np.kron((axes @ mixing).T, np.eye(len(within.T)) - directions @ within)
+            variances, change = (
+                (maps @ covariance * maps).sum(axis=1).reshape(variances.T.shape).T,
+                0 * change,
+            )
+        errors = np.sqrt(variances + (bias**2).sum(axis=0))
+        # No loading of such an axis can be further out than the axis is long.
+        lengths = np.linalg.norm(directions * geometry.scales, axis=0) / geometry.scales
+        errors[:, count:], change[:, :, count:] = np.minimum(errors, lengths)[:, count:], 0
+        return LoadingErrors(
+            directions + change[0], errors, freedom.clip(3, max(repeats.sum() - 1, 3))
+        )

@@ -1,47 +1,74 @@
 """A test that the response is independent of the predictors, given the fitted directions."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrstat._inference.products import N_RESAMPLES, Component, matched_permutation_test
-from kdrstat._inference.sparsity import is_sparse
+from kdrstat._families.registry import kind_of
+from kdrstat._independence.products import N_RESAMPLES, Component, matched_permutation_test
+from kdrstat._inference.rare_events import has_rare_events
 from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats, row_products
-from kdrstat._numerics.chisquare import mean_zero_test
+from kdrstat._numerics.chisquare import least_pvalue_tail, mean_zero_test
 from kdrstat._numerics.moments import centred, standard_deviations
-from kdrstat._numerics.subspace import complement, orthonormal
-from kdrstat._numerics.whitening import principal_axes, whitening
+from kdrstat._numerics.subspace import orthonormal
+from kdrstat._numerics.whitening import principal_axes
 from kdrstat._sample.observations import Observations
-from kdrstat._smoothing.predictability import broad_targets
-from kdrstat._smoothing.predictor import regression_on_scores, tuned_kernel
+from kdrstat._smoothing.link import Scored
+from kdrstat._smoothing.smooth import Smooth, bounded_working
 from kdrstat.exceptions import KdrstatError
 
 MOST_ROWS, _SEED = 20_000, 0
+# Of the level at d = 0, what goes to a linear effect on the leading feature.
+_LINEAR_SHARE = 0.75
+# Principal components with less variance than this count for less, as under a prior on the loadings.
+_FAINT_VARIANCE = 0.3
 _RESPONSE_FEATURES = 3
-_MOST_CROSSED = 15
+_MOST_COMPONENTS, _MOST_CROSSED = 200, 15
 
 
 def _unit_total(block: Floats, weights: Floats) -> Floats:
     """Scaled so that every kind of departure brings about the same noise to the statistic."""
-    squares = weights @ block**2 / weights.sum()
-    return block / ((squares @ squares) ** 0.25 + 1e-100)
+    products = block.T * weights @ block / weights.sum()
+    return block / (np.vdot(products, products) ** 0.25 + 1e-100)
 
 
 def _bounded(columns: Floats, weights: Floats) -> Floats:
-    return np.tanh(columns / (2 * standard_deviations(columns, weights) + 1e-100))
+    """Far rows are drawn in along their radius, so that a rotation of the columns changes nothing."""
+    radii = np.linalg.norm(columns, axis=1, keepdims=True) + 1e-100
+    reach = 2 * np.sqrt(weights @ radii**2 / weights.sum())
+    return columns * (np.tanh(radii / reach) * reach / radii)
 
 
 class SufficiencyResult(NamedTuple):
     statistic: float
     pvalue: float
-    subsample: int | None  # how many rows were used, if not all
+    subsample: int | None = None  # how many rows were used, if not all
     seed: int | None = None  # of the permutations, if any had to confirm the result
 
     @property
     def null(self) -> str:
         return "three-moment chi-square" + ("" if self.seed is None else " and permutation")
+
+
+def _link(data: Observations, model: Model) -> tuple[Smooth, Floats]:
+    """On the fitted scores; and its working responses, whose leading one is best predicted."""
+    family, scoring = kind_of(data).probes(data), model.scoring(data)
+    rows, kernel = family.rows(data), model.kernels.kernel if model.kernels else None
+    scored = Scored(data, scoring, scoring(data.x), kernel, data)
+    link = scored.smooth(rows, family)
+    score, information = bounded_working(link.likelihood, rows.y, link.eta)
+    targets, weights = link.eta + score / information, link.regression.weights[:, 0]
+    targets = (
+        targets
+        @ principal_axes(targets, weights, np.ones(targets.shape[1]))[1][:, ::-1][
+            :, :_RESPONSE_FEATURES
+        ]
+    )
+    if model.d and (learned := family.learned(rows, link.regression)) is not family:
+        link = scored.smooth(rows, learned)
+        targets = np.hstack([learned.contrast_targets(rows.y)[:, :1], targets])
+    return link, targets
 
 
 class Sufficiency:
@@ -52,93 +79,123 @@ class Sufficiency:
     """
 
     def __init__(self, data: Observations, model: Model) -> None:
-        self.is_sparse, data = is_sparse(data, data.x), model.regression_rows(data)
-        self.design = data.design
-        self.weights = weights = data.weights
-        (n, p), d = data.x.shape, model.basis.shape[1]
-        if 3 * (d + 1) * (p - d) > 2 * n:
+        (n, p), d = data.x.shape, model.d
+        if d and 3 * (d + 1) * (p - d) > 2 * n:
             raise KdrstatError(
                 f"{n} distinct rows are too few to test {d} directions among {p} predictors. "
                 f"About {2 * (d + 1) * (p - d)} are needed."
             )
-        features = broad_targets(data)[:, :_RESPONSE_FEATURES]
-        regression = regression_on_scores(data, model.basis)
-        self.scores, kernel = regression.x, None
-        if d:
-            kernels = model.smoother(data)
-            regression, kernel = kernels.regression(data), kernels.kernel
-            features = np.hstack([_strongest(regression.targets, weights), features])
-        regression = replace(regression, targets=features)
-        self.ridge = regression.ridge(kernel or tuned_kernel(regression))
-        self.slopes = self.ridge.slopes()[:, :, :d]
-        residuals = self.ridge.residualize(features)
-        self.predicted = (features - residuals)[:, 0]
-        self.residuals = residuals / (standard_deviations(residuals, weights) + 1e-100)
+        link, targets = _link(data, model)
+        self.has_rare_events, self.design = has_rare_events(data, data.x), link.rows.design
+        self.regression, self.weights = link.regression, link.regression.weights[:, 0]
+        features = self.regression.features
+        surface = features.surface(self.regression.coefficients(targets))
+        fitted, self.slopes = surface.with_slopes(features.points, d)
+        self.scores, self.predicted, residuals = (
+            features.points[:, :d],
+            fitted[:, 0],
+            targets - fitted,
+        )
         # The later features carry the finer detail, which is less often where a departure lies.
-        self.residuals *= np.append(np.ones(min(d, 1)), 0.75 ** np.arange(_RESPONSE_FEATURES))[
-            : features.shape[1]
-        ]
-        white = whitening(data.x, weights)(data.x)
-        outside = complement(orthonormal(white.T @ (weights[:, None] * self.scores)))
-        self.rest = self.ridge.residualize(white @ outside)
+        emphasis = 0.75 ** (np.arange(targets.shape[1]) - bool(d)).clip(0)
+        self.residuals = (
+            residuals * emphasis / (standard_deviations(residuals, self.weights) + 1e-100)
+        )
+        # Principal components of the standardised terms do not depend on a factor's baseline.
+        x, scores = (
+            data.terms.standardization(data.x, data.weights)(data.x),
+            model.scoring(data)(data.x),
+        )
+        roots = np.sqrt(data.weights)[:, None]
+        x -= scores @ np.linalg.lstsq(scores * roots, x * roots)[0]
+        variances, axes = principal_axes(x, data.weights, np.ones(p))
+        leading = np.argsort(-variances)[: min(p - d, _MOST_COMPONENTS if not d else p, 2 * n // 3)]
+        leading = leading[variances[leading] > 1e-10]
+        white = x @ (axes[:, leading] / np.sqrt(variances[leading] + _FAINT_VARIANCE * (not d)))
+        self.rest = self.regression.residualize(white[link.rows.subjects])
 
     def _probes(self, rest: Floats) -> Floats:
         """Functions that show a linear effect, one that varies with the scores, or a curved one."""
-        weights = self.weights
-        linear = _bounded(rest, weights)
-        near, few = _bounded(self.scores, weights), linear[:, :_MOST_CROSSED]
-        rows, columns = np.triu_indices(few.shape[1])
-        curved = few[:, rows] * few[:, columns] * np.where(rows == columns, 1, np.sqrt(2))
-        modifiers = centred(np.hstack([near, near**2]), weights)
-        blocks = [linear, row_products(linear, _bounded(modifiers, weights)), curved]
+        weights, linear = self.weights, _bounded(rest, self.weights)
+        near, few = _bounded(self.scores, weights), _bounded(rest[:, :_MOST_CROSSED], weights)
+        blocks = [
+            linear,
+            row_products(linear, centred(np.hstack([near, _squares(near) / 2]), weights)),
+            _squares(few),
+        ]
         return np.hstack(
-            [_unit_total(self.ridge.residualize(b), weights) for b in blocks if b.size]
+            [_unit_total(self.regression.residualize(b), weights) for b in blocks if b.size]
         )
 
-    def _untilted(self, rest: Floats) -> tuple[list[Floats], Floats]:
-        """For each residual, it and the probes without what a tilt explains; and the leverages."""
+    def _untilted(self, rest: Floats) -> tuple[list[Component], Floats]:
+        """For each residual, the probes and it without what a tilt explains; and the leverages."""
         probes, roots = self._probes(rest), np.sqrt(self.weights)[:, None]
-        blocks, leverages = [], []
+        components, leverages = [], []
         for residual, slopes in zip(self.residuals.T, self.slopes.transpose(1, 0, 2), strict=True):
             both = np.column_stack([residual, probes])
             tangents = orthonormal(row_products(slopes, rest) * roots)
-            blocks.append(both - tangents @ (tangents.T @ (both * roots)) / roots)
+            both -= tangents @ (tangents.T @ (both * roots)) / roots
+            components.append(
+                Component(both[:, 1:], both[:, :1] * roots**2 / self.design.weights[:, None], 1.0)
+            )
             leverages.append((tangents**2).sum(axis=1))
-        return blocks, 1 - (1 - self.ridge.leverages) * (1 - np.mean(leverages, axis=0))
+        return components, 1 - (1 - self.regression.leverages[:, 0]) * (
+            1 - np.mean(leverages, axis=0)
+        )
 
     def _test(self, rest: Floats) -> tuple[float, float]:
         if not rest.size:
             return 0.0, 1.0
-        blocks, leverages = self._untilted(rest)
-        products = np.hstack([both[:, :1] * both[:, 1:] for both in blocks])
-        return mean_zero_test(*self.design.units(products), self.design.unit_leverages(leverages))
+        components, leverages = self._untilted(rest)
+        products, leverages = (
+            np.hstack([a * b for a, b, _ in components]),
+            self.design.unit_leverages(leverages),
+        )
+        # A linear effect on the leading feature is the commonest, and a tilt explains it if d > 0.
+        parts = [products] if self.scores.size else np.hsplit(products, [rest.shape[1]])
+        found = np.array([mean_zero_test(*self.design.units(each), leverages) for each in parts])
+        shares = np.array([1.0] if self.scores.size else [_LINEAR_SHARE, 1 - _LINEAR_SHARE])
+        best = (found[:, 1] / shares).argmin()
+        return found[best, 0], least_pvalue_tail(found[best, 1] / shares[best], shares)
 
-    def test(self) -> tuple[float, float]:
-        """The statistic, whose mean is about 1 under the null, and the p-value."""
+    def test(self) -> SufficiencyResult:
+        """The statistic has a mean of about 1 under the null."""
         statistic, pvalue = self._test(self.rest)
-        if self.is_sparse and self.rest.size:
-            # Rare events that fail to coincide leave tiny products of one sign, which random
-            # signs take for dependence. Permutations must confirm it.
-            blocks, leverages = self._untilted(self.rest)
-            components = [Component(both[:, 1:], both[:, :1], 1.0) for both in blocks]
-            found = matched_permutation_test(
-                components, self.design.rowwise, leverages, [self.predicted], N_RESAMPLES, _SEED
+        if not (self.has_rare_events and self.rest.size):
+            return SufficiencyResult(float(statistic), pvalue)
+        # Rare events that fail to coincide leave tiny products of one sign, which random
+        # signs take for dependence. Permutations must confirm it.
+        components, leverages = self._untilted(self.rest)
+        if not self.scores.size:
+            probes, residual, _ = components[0]
+            components.append(
+                Component(
+                    probes[:, : self.rest.shape[1]],
+                    residual,
+                    len(components) * _LINEAR_SHARE / (1 - _LINEAR_SHARE),
+                )
             )
-            pvalue = max(pvalue, found.pvalue)
-        return statistic, pvalue
+        found = matched_permutation_test(
+            components, self.design.rowwise, leverages, [self.predicted], N_RESAMPLES, _SEED
+        )
+        return SufficiencyResult(float(statistic), max(pvalue, found.pvalue), seed=_SEED)
 
-    def shuffled_statistic(self, seed: Any) -> float:
-        return self._test(self.rest[self.design.permutation(np.random.default_rng(seed))])[0]
+    def shuffled_pvalue(self, seed: Any) -> float:
+        return self._test(self.rest[self.design.permutation(np.random.default_rng(seed))])[1]
 
 
-def _strongest(targets: Floats, weights: Floats) -> Floats:
-    return targets @ principal_axes(targets, weights, np.ones(targets.shape[1]))[1][:, -1:]
+def _squares(columns: Floats) -> Floats:
+    """The products of every two columns, whose inner products a rotation does not change."""
+    first, second = np.triu_indices(columns.shape[1])
+    return columns[:, first] * columns[:, second] * np.where(first == second, 1, np.sqrt(2))
 
 
 def sufficiency_test(
     data: Observations, model: Model, max_rows: int = MOST_ROWS
 ) -> SufficiencyResult:
     part = data.validation_sample(max_rows)
-    subsample = len(part) if part.design.is_subsample else None
-    check = Sufficiency(part, model)
-    return SufficiencyResult(*check.test(), subsample, _SEED if check.is_sparse else None)
+    return (
+        Sufficiency(part, model)
+        .test()
+        ._replace(subsample=len(part) if part.design.is_subsample else None)
+    )

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from kdrstat._checks import whole_number
-from kdrstat._inference.adjustment.regression import Given
+from kdrstat._independence.adjustment.regression import Conditions
+from kdrstat._independence.products import N_RESAMPLES
 from kdrstat._inference.judging import judging_for
-from kdrstat._inference.parallel import run_tasks
-from kdrstat._inference.products import N_RESAMPLES
+from kdrstat._inference.rare_events import has_rare_events
 from kdrstat._inference.solution import Solution
-from kdrstat._inference.sparsity import is_sparse
 from kdrstat._methods.model import TestRow
 from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.parallel import run_tasks
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.responses import Numeric
 from kdrstat.exceptions import KdrstatError
@@ -32,7 +32,7 @@ def term_test(data: Observations, columns: Ints) -> TestRow:
     """That the response is independent of these columns of x, given the rest and covariates."""
     data = data.validation_sample(_MOST_ROWS)
     others = np.hstack([np.delete(data.x, columns, axis=1), data.given_values])
-    given = Given(others, [] if data.groups is None else [data.groups])
+    given = Conditions(others, [] if data.groups is None else [data.groups])
     x = Numeric.of(data.x[:, columns])
     test = judging_for(data.response).conditional_test
     result = test(x, data.response, given, data.design, N_RESAMPLES, 0)
@@ -40,18 +40,21 @@ def term_test(data: Observations, columns: Ints) -> TestRow:
 
 
 def _term_row(solution: Solution, d: int | None, quick: bool, columns: Ints) -> TestRow:
-    estimator, data, sandwich = solution.estimator, solution.data, solution.sandwich
+    estimator, data = solution.estimator, solution.data
     untested = {"statistic": np.nan, "pvalue": np.nan}
     if not len(columns):
         return untested
-    is_trusted, row = not is_sparse(data, data.x[:, columns]), untested
+    is_trusted, row = not has_rare_events(data, data.x[:, columns]), untested
     if estimator.method.coordinate_test is not None:
         d = d if estimator.method.takes_working_dimension else solution.d
         row = estimator.method.coordinate_test(data, columns, d, **estimator.options)
-        if is_trusted and data.suits_classical_tests and np.isfinite(row["pvalue"]):
+        is_plain = (
+            data.design.is_exchangeable
+            if estimator.method.tests_censoring
+            else data.suits_classical_tests
+        )
+        if is_trusted and is_plain and np.isfinite(row["pvalue"]):
             return row
-    elif is_trusted and sandwich is not None and sandwich.can_test(columns):
-        return sandwich.wald_test(columns)
     found = untested if quick else term_test(data, columns)
     # The table keeps its columns. Every p-value that is not dr's is the conditional test's.
     ours = [name for name in row if name.startswith("pvalue") and not name.endswith("_dr")]
@@ -65,7 +68,8 @@ def term_tests(
     if d is not None and not solution.estimator.method.takes_working_dimension:
         raise KdrstatError("Only SIR's coordinate tests take a working dimension. Leave d out.")
     d = None if d is None else whole_number("d", d, 1)
-    _ = solution.sandwich  # once, before the workers get their copies
+    if solution.sandwich and not solution.sandwich.is_weak:
+        return solution.sandwich.wald_tests(terms)
     return run_tasks(partial(_term_row, solution, d, quick), terms, n_jobs, "Terms")
 
 

@@ -1,7 +1,7 @@
 """The shared half of every method that takes the eigenvectors of a candidate matrix."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -116,9 +116,14 @@ def ordered_eigen(candidate: Floats, by_size: bool = True) -> tuple[Floats, Floa
 
 
 def from_spectrum(
-    values: Floats, vectors: Floats, matrix: Floats, d: int, description: str, **tuning: float
+    values: Floats,
+    vectors: Floats,
+    matrix: Floats,
+    d: int,
+    facts: dict[str, Any] | None = None,
+    **tuning: float,
 ) -> Model:
-    return Model(matrix @ vectors[:, :d], description, tuning, eigenvalues=values)
+    return Model(matrix @ vectors[:, :d], tuning, facts=facts or {}, eigenvalues=values)
 
 
 def outer_product_weights(u: Floats, factors: Floats, weights: Floats, shift: float = 0) -> Floats:

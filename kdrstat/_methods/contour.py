@@ -66,7 +66,7 @@ def fit(
     tube_radius: float | None = None,
 ) -> Model:
     (z, matrix), weights, p = sphere(data), data.weights, data.x.shape[1]
-    description = f"Contours: {variant}, on the flattest {proportion:.0%} of the pairs"
+    facts = {"variant": variant, "proportion": proportion}
     if variant == "simple":
         change = data.response.squared_gaps(weights)
     else:
@@ -74,7 +74,7 @@ def fit(
         radius = tube_radius or float(np.sqrt(1.5 * scipy.special.chdtri(max(p - 1, 1), 0.95)))
         y = data.response.columns(weights)
         change = _tube_variances(z, whitening(y, weights)(y), weights, radius)
-        description += f", tube radius {radius:.3g}"
+        facts["tube_radius"] = radius
     pairs = _contour_pairs(change, weights, proportion)
     spread = 2 * z.T @ (pairs.sum(axis=1)[:, None] * z - pairs @ z) / pairs.sum()
-    return from_spectrum(*ordered_eigen(2 * np.eye(p) - spread, False), matrix, d, description)
+    return from_spectrum(*ordered_eigen(2 * np.eye(p) - spread, False), matrix, d, facts)

@@ -3,17 +3,20 @@
 statsmodels' PHReg takes no weights, which resamples and sampling designs need.
 """
 
+from typing import Any
+
 import numpy as np
 
+from kdrstat._families.hazard import Hazard
 from kdrstat._methods.candidate import check_request as check_size
 from kdrstat._methods.candidate import sphere
-from kdrstat._methods.model import Model
-from kdrstat._numerics.moments import centred
+from kdrstat._methods.model import Model, StraightModel, TestRow
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.chisquare import chi_square_tail
 from kdrstat._sample.observations import Observations
-from kdrstat._sample.survival import Censored, FollowUp
+from kdrstat._smoothing.regression import Kernel
+from kdrstat._smoothing.smooth import smooth
 from kdrstat.exceptions import KdrstatError
-
-_MOST_STEPS, _LONGEST_STEP = 40, 1.0
 
 
 def most_directions(data: Observations) -> tuple[int, str]:
@@ -26,23 +29,47 @@ def check_request(data: Observations, d: int) -> None:
     check_size(data, d)
 
 
-def fit(data: Observations, d: int) -> Model:
-    """Any covariates enter the linear predictor beside the direction."""
-    response = data.response
-    assert isinstance(response, Censored)
-    (z, matrix), weights, follow_up = sphere(data), data.weights, FollowUp.of(response)
-    z, events = np.hstack([z, centred(data.given_values, weights)]), response.codes
-    slopes, counts = np.zeros(z.shape[1]), follow_up.n_events(weights, events)
-    for _ in range(_MOST_STEPS):
-        risks = np.exp((z @ slopes).clip(-30, 30))
-        expected = follow_up.expected(weights, risks, events)
-        sums = np.array([follow_up.at_risk(weights * risks * column) for column in z.T])
-        means = sums / (follow_up.at_risk(weights * risks) + 1e-300)
-        information = (z.T * (weights * expected)) @ z - (means * counts) @ means.T
-        step = np.linalg.lstsq(information, z.T @ (weights * (events - expected)))[0]
-        slopes += step / max(1, float(np.linalg.norm(step)) / _LONGEST_STEP)
-        if converged := bool(np.linalg.norm(step) < 1e-8):
-            break
+def _slopes(data: Observations) -> tuple[Floats, Floats, bool]:
+    """In the predictors' own units, with their covariance, and whether they are finite.
+
+    Any covariates enter the linear predictor beside them.
+    """
+    (z, matrix), family, p = sphere(data), Hazard.of(data, 1), data.x.shape[1]
+    rows = family.rows(data)
+    found = smooth(
+        points := rows.points(z),
+        rows,
+        family,
+        Kernel(np.eye(p), np.ones(rows.covariates.shape[1]), 1e12, 0),
+    )
+    information, slopes = (
+        found.likelihood.partial_information(rows, found.eta, points[:, :-1]),
+        found.surface.slopes[:p],
+    )
+    if not np.abs(slopes).max() > 1e-9:
+        raise KdrstatError("The times tell the rows apart in no direction. Check that they vary.")
     # The steps also vanish where the likelihood levels off, on the way to an infinite slope.
-    converged &= bool(np.linalg.eigvalsh(information)[0] > 1e-9 * counts.sum())
-    return Model(matrix @ slopes[: matrix.shape[1], None], converged=converged)
+    is_finite = np.linalg.eigvalsh(information)[0] > 1e-7 * (rows.weights @ rows.y[:, 2])
+    covariance = matrix @ np.linalg.pinv(information)[:p, :p] @ matrix.T
+    return matrix @ slopes, covariance, bool(found.converged and is_finite)
+
+
+def fit(data: Observations, d: int) -> Model:
+    slopes, _, converged = _slopes(data)
+    return StraightModel(slopes, converged=converged)
+
+
+def coordinate_test(data: Observations, columns: Ints, d: Any) -> TestRow:
+    """Wald's."""
+    slopes, covariance, converged = _slopes(data)
+    own = slopes[columns, 0]
+    statistic = (
+        float(own @ np.linalg.pinv(covariance[np.ix_(columns, columns)]) @ own)
+        if converged
+        else np.nan
+    )
+    return {
+        "statistic": statistic,
+        "df": len(columns),
+        "pvalue": chi_square_tail(statistic, len(columns)),
+    }

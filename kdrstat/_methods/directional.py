@@ -17,6 +17,4 @@ def candidate(slices: Slices) -> Floats:
 def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
     z, matrix = sphere(data)
     slices = Slices.of(z, data, n_slices)
-    return from_spectrum(
-        *ordered_eigen(candidate(slices)), matrix, d, f"Slices: {len(slices)}", n_slices=len(slices)
-    )
+    return from_spectrum(*ordered_eigen(candidate(slices)), matrix, d, n_slices=len(slices))

@@ -6,25 +6,18 @@ from itertools import product
 import numpy as np
 
 from kdrstat._checks import refuse_beyond_limits
+from kdrstat._families.features import signal_to_noise
 from kdrstat._methods.candidate import from_spectrum, ordered_eigen, response_width
-from kdrstat._methods.model import Model
+from kdrstat._methods.model import Model, whitened_scores
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.gaussian import gaussian_gram, median_distance
-from kdrstat._numerics.moments import centred, covariance
+from kdrstat._numerics.moments import centred
 from kdrstat._numerics.progress import advance
 from kdrstat._numerics.ridge import inverse_root
-from kdrstat._numerics.subspace import orthonormal
 from kdrstat._numerics.whitening import bandwidth_units
 from kdrstat._sample.features import GaussianKernel
 from kdrstat._sample.observations import Observations
-from kdrstat._smoothing.predictability import broad_targets, predictability
-from kdrstat._smoothing.regression import (
-    PENALTY,
-    WIDE,
-    Covariates,
-    KernelParameters,
-    Regression,
-)
+from kdrstat._smoothing.regression import Features, Kernel, Regression
 
 _TUNING_ROWS = 500
 _MOST_SETTINGS = 12  # on the grid of widths and regularizations
@@ -34,7 +27,7 @@ def _response_factor(data: Observations, width: float | None, tolerance: float) 
     if fixed := data.response.fixed_features():
         return fixed.factor(data.response)
     kernel = GaussianKernel(np.full(data.response.values.shape[1], width))
-    return kernel.cholesky(data.response, tolerance, len(data))
+    return kernel.cholesky(data.response, tolerance, len(data))[0]
 
 
 def candidate(data: Observations, factor: Floats, width: float, regularization: float) -> Floats:
@@ -52,24 +45,18 @@ def candidate(data: Observations, factor: Floats, width: float, regularization: 
     return total / weights.sum()
 
 
-def _isotropic(regression: Regression, basis: Floats, width: float) -> KernelParameters:
-    """A kernel whose width is the same number of standard deviations along every score."""
-    axes = orthonormal(basis)
-    variances, turn = np.linalg.eigh(covariance(regression.x @ axes, regression.weights))
-    widths = width * np.sqrt(np.maximum(variances, 1e-12))
-    return KernelParameters(axes @ turn, widths, PENALTY / regression.size)
-
-
 def _best_settings(data: Observations, d: int, choices: list[list]) -> tuple:
     """Those whose directions predict best when rows are left out of the smoother."""
-    targets = broad_targets(data)
-    judge = Regression(data.x, targets, data.design, Covariates.of(data))
+    targets = data.response.broad_features(data.weights).factor(data.response)
+    kernel = Kernel(np.eye(d) / 2, np.empty(0), 3.0, 3.0)
     factors = {width: _response_factor(data, width, 1e-4) for width in choices[1]}
 
     def merit(settings: tuple) -> float:
         width, response_width, regularization = settings
         vectors = ordered_eigen(candidate(data, factors[response_width], width, regularization))[1]
-        return predictability(judge.ridge(_isotropic(judge, vectors[:, :d], WIDE)), targets)
+        features = Features(whitened_scores(data, vectors[:, :d])(data.x), kernel)
+        ratios = signal_to_noise(Regression(features, data.weights[:, None]), targets)[0]
+        return float(np.log1p(ratios.clip(0)).sum())
 
     return max(product(*choices), key=merit)
 
@@ -113,13 +100,10 @@ def fit(
         choices = [[best] for best in _best_settings(data.subsample(_TUNING_ROWS), d, choices)]
     (width,), (response_width,), (ridge,) = choices
     matrix = candidate(data, _response_factor(data, response_width, 1e-15), width, ridge)
-    response = f"Gaussian, width {response_width:.3g}" if response_width else "delta"
     return from_spectrum(
         *ordered_eigen(matrix),
         np.diag(1 / units),
         d,
-        f"Predictor kernel: Gaussian, width {width:.3g}\nResponse kernel: {response}\n"
-        f"Regularization: {ridge:.3g}",
         bandwidth=width,
         regularization=ridge,
         **({"response_bandwidth": response_width} if response_width else {}),

@@ -96,7 +96,7 @@ def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
         ordered.append(best)
         rest, converged = rest @ complement(rest.T @ best), converged and settled
     count = discrepancy.moments.shape[1] + 1
-    return Model(matrix @ np.hstack(ordered), f"Slices: {count}", {"n_slices": count}, converged)
+    return Model(matrix @ np.hstack(ordered), {"n_slices": count}, converged)
 
 
 def _test(statistic: float, products: Floats, weights: Floats) -> TestRow:

@@ -50,4 +50,4 @@ def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
         )
     kept = np.unique(terms.of_column[basis.any(axis=1)])
     converged = all(net.converged for net in nets)
-    return Model(basis, f"Slices: {len(sizes)}", {"n_slices": len(sizes)}, converged, kept=kept)
+    return Model(basis, {"n_slices": len(sizes)}, converged, kept=kept)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kdrstat._methods.candidate import check_cost, response_width
-from kdrstat._methods.model import Model
+from kdrstat._methods.model import Model, StraightModel
 from kdrstat._numerics.arrays import Floats, one_hot
 from kdrstat._numerics.moments import centred
 from kdrstat._numerics.whitening import column_scales, principal_axes
@@ -52,8 +52,7 @@ def ridge(data: Observations, d: int) -> Model:
     _, sizes, turn = np.linalg.svd(slopes * np.sqrt(variances)[:, None], full_matrices=False)
     if len(sizes) < d or not sizes[d - 1] > _EXHAUSTED:
         raise KdrstatError(f"The fitted values span fewer than {d} directions. Lower d.")
-    description = f"Ridge penalty: {penalty:.3g} (tuned)"
-    return Model(axes @ slopes @ turn[:d].T / scales, description, {"regularization": penalty})
+    return StraightModel(axes @ slopes @ turn[:d].T / scales, {"regularization": penalty})
 
 
 def partial_least_squares(data: Observations, d: int) -> Model:

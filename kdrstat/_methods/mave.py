@@ -11,13 +11,12 @@ from kdrstat._methods.candidate import check_cost, ordered_eigen, response_width
 from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats, evenly_spaced, row_blocks, row_products
 from kdrstat._numerics.gaussian import gaussian_gram
-from kdrstat._numerics.landmarks import choose_landmarks
 from kdrstat._numerics.moments import centred, covariance, standard_deviations
 from kdrstat._numerics.progress import advance
-from kdrstat._numerics.ridge import LandmarkRidge
 from kdrstat._numerics.subspace import orthonormal, projector_distance
 from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.regression import Features, Kernel, Regression
 
 _MOST_ANCHORS = 1000
 _OPG_ROUNDS, _FULL_STEPS, _MOST_STEPS, _SHORT_STEP = 8, 12, 30, 0.7
@@ -110,11 +109,12 @@ def _descend(
 
 def _weighted_by_signal(y: Floats, weights: Floats, scores: Floats) -> Floats:
     """No fixed weights on the indicators suit both a moving centre and a changing spread."""
-    ridge = LandmarkRidge(scores, y, weights, 1.0, choose_landmarks(scores, 0.01))
+    kernel = Kernel(np.eye(scores.shape[1]), np.empty(0), 1e-12, 1.0)
+    ridge = Regression(Features(scores, kernel), weights[:, None])
     noise = weights @ ridge.held_out_residuals(y) ** 2
     noise += 1e-6 * noise.max()
     signal = (weights @ y**2 / noise - 1).clip(1e-4)
-    shares = signal / (signal + 4 * ridge.degrees_of_freedom / weights.sum())
+    shares = signal / (signal + 4 * ridge.degrees_of_freedom[1:].sum() / weights.sum())
     return y * np.sqrt(shares * noise.max() / noise)
 
 
@@ -147,5 +147,4 @@ def fit(data: Observations, d: int, *, whole_distribution: bool) -> Model:
         y, width = _weighted_by_signal(y, weights, z @ basis), _INDICATOR_NARROWING * width
         basis, local, converged = _descend(z, y, weights, basis, width)
     turn = ordered_eigen(local.outer_product(local.slopes(basis, 0.01)))[1]
-    description = f"Smoother: local linear, Gaussian weights of width {width:.3g}"
-    return Model(matrix @ basis @ turn, description, {"bandwidth": float(width)}, converged)
+    return Model(matrix @ basis @ turn, {"bandwidth": float(width)}, converged)

@@ -2,23 +2,26 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from kdrstat._families.family import Forecast
+from kdrstat._families.registry import kind_of
+from kdrstat._methods.kernels import KernelModel
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import mean
-from kdrstat._numerics.whitening import Affine
+from kdrstat._numerics.whitening import Affine, whitening
 from kdrstat._sample.design import Draw
 from kdrstat._sample.observations import Observations
-from kdrstat._sample.survival import RiskSets
-from kdrstat._smoothing.hazard import SurvivalPredictor, fit_survival_predictor, tuned_log_hazards
-from kdrstat._smoothing.linearization import Linearization
-from kdrstat._smoothing.model import KernelModel
-from kdrstat._smoothing.predictor import Predictor, fit_predictor, whitened_scores
-from kdrstat._smoothing.tuning import smoother_on_scores
+from kdrstat._smoothing.influence import Tests
+from kdrstat._smoothing.link import Scored
+from kdrstat._smoothing.regression import Kernel
 
 # A row of a table of tests: "statistic", "pvalue", and whatever else the test has.
 TestRow = dict[str, float]
 Refitter = Callable[[Draw], Floats]
+_FORECAST_ROWS = 50_000
 
 
 class SearchPath(NamedTuple):
@@ -30,13 +33,18 @@ class SearchPath(NamedTuple):
 
 
 class TermEvidence(NamedTuple):
-    """A test of every term, given the other clear ones; NaN for a term without columns."""
+    """A test of every term, given the other significant ones; NaN for a term without columns."""
 
-    clear: Ints
-    level: float  # the p-value under which a term is clear
-    statistics: Floats
-    degrees: Floats
-    pvalues: Floats
+    significant: Ints
+    level: float  # the p-value under which a term is significant
+    tests: Tests
+
+
+def whitened_scores(data: Observations, basis: Floats) -> Affine:
+    scores = Affine(mean(data.x, data.weights), basis)
+    if not basis.size:
+        return scores
+    return Affine(scores.centre, basis @ whitening(scores(data.x), data.weights).matrix)
 
 
 @dataclass(frozen=True)
@@ -44,9 +52,9 @@ class Model:
     """A fitted subspace. It holds no rows, and a capability that it lacks gives None."""
 
     basis: Floats  # (p, d) in the predictors' own units, the most important column first
-    description: str = ""  # the settings, as the summary prints them
     tuning: Mapping[str, float] = field(default_factory=dict)
     converged: bool = True
+    facts: Mapping[str, Any] = field(default_factory=dict)  # what else the report says of the fit
     eigenvalues: Floats | None = None  # all p, of a candidate matrix
     contrast: float | None = None
     kernels: KernelModel | None = None  # of the method's own kernel regression
@@ -58,36 +66,32 @@ class Model:
         return self.basis.shape[1]
 
     @property
-    def n_determined(self) -> int:
-        """How many leading directions the rows decide. A penalty alone may set the others."""
-        return self.d
+    def n_informative(self) -> int:
+        """How many leading directions gain more than noise would, as far as the method can tell."""
+        return self.kernels.n_informative if self.kernels else self.d
 
     @property
-    def n_supported(self) -> int:
-        """How many leading directions gain more than noise would, as far as the method can tell."""
-        return self.kernels.supported if self.kernels else self.d
+    def n_determined(self) -> int:
+        """How many leading directions the rows decide. A penalty alone may set the others."""
+        return min(max(self.n_informative, 1), self.d)
 
-    def smoother(self, data: Observations) -> KernelModel:
-        """Kernels for a regression of the response on the scores."""
-        return self.kernels or smoother_on_scores(data, self.basis)
+    def scoring(self, data: Observations) -> Affine:
+        return self.kernels.scoring if self.kernels else whitened_scores(data, self.basis)
 
-    def left_out_scores(self, data: Observations) -> Floats:
-        """Of each fitted row as if it were new, or as near to that as the method can tell."""
-        return Affine(mean(data.x, data.weights), self.basis)(data.x)
+    def link_kernel(self, data: Observations) -> Kernel | None:
+        """For a link on the scores to start from."""
+        return self.kernels.kernel if self.kernels else None
 
-    def predictor(self, data: Observations) -> Predictor | SurvivalPredictor | None:
-        scores = self.left_out_scores(data)
-        if risk := RiskSets.of(data):
-            return fit_survival_predictor(data, risk, self.basis, scores)
-        return fit_predictor(data, self.basis, scores)
+    def left_out_shifts(self, data: Observations) -> Floats:
+        """How each fitted row's scores would change if it were new, as far as the method can tell."""
+        return np.zeros((1, 1))
 
-    def regression_rows(self, data: Observations) -> Observations:
-        """Those that least squares fits: for a censored response, its working rows at this fit."""
-        if not (risk := RiskSets.of(data)):
-            return data
-        return risk.working(
-            tuned_log_hazards(risk, whitened_scores(data, self.basis)(data.x)).fitted
-        )
+    def forecast(self, data: Observations, table: Observations | None = None) -> Forecast:
+        """`table` has all the rows, if these are only some."""
+        part, scoring = data.subsample(_FORECAST_ROWS), self.scoring(data)
+        scores = scoring(part.x) + self.left_out_shifts(part)
+        scored = Scored(part, scoring, scores, self.link_kernel(data), table or data)
+        return kind_of(data).forecast(scored)
 
     def misfits(self, data: Observations) -> Floats | None:
         """The size of each row's residual, where a few hard rows can decide the fit."""
@@ -97,6 +101,12 @@ class Model:
         """For slightly reweighted rows: a descent from this fit, with its tuning held."""
         return None
 
-    def linearization(self, data: Observations) -> Linearization | None:
-        """The influence of each of the `regression_rows` on the subspace."""
-        return None
+
+class StraightModel(Model):
+    """It predicts by its own linear predictor, shrunk by any ridge penalty that it has."""
+
+    def link_kernel(self, data: Observations) -> Kernel:
+        matrix = self.scoring(data).matrix
+        squares = data.weights @ (data.x - mean(data.x, data.weights)) ** 2 @ matrix**2
+        precision = self.tuning.get("regularization", 0) * squares.mean()
+        return Kernel(np.eye(matrix.shape[1]), np.empty(0), 1 / (precision + 1e-12), 0.0)

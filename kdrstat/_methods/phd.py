@@ -70,8 +70,7 @@ def check_request(data: Observations, d: int) -> None:
 def fit(data: Observations, d: int, *, residuals: bool) -> Model:
     z, matrix = sphere(data)
     values, vectors = _spectrum(z, _signals(z, data, residuals), data.weights)
-    source = "least-squares residuals" if residuals else "response"
-    return from_spectrum(values, vectors, matrix, d, f"Hessian: from the {source}")
+    return from_spectrum(values, vectors, matrix, d)
 
 
 def on_table(model: Model, sample: Observations, table: Partitions, *, residuals: bool) -> Model:
@@ -102,7 +101,7 @@ def on_table(model: Model, sample: Observations, table: Partitions, *, residuals
         return [each * (rows.size / size) for each in found]
 
     spectrum = _joint_spectrum(iter(table.summed(hessians)), count)
-    return from_spectrum(*spectrum, near @ root, model.d, model.description)
+    return from_spectrum(*spectrum, near @ root, model.d)
 
 
 def dimension_test(data: Observations, m: int, *, residuals: bool) -> TestRow:

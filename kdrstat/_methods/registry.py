@@ -23,7 +23,8 @@ from kdrstat._methods import (
     sir,
 )
 from kdrstat._methods.kdr import estimator as kdr
-from kdrstat._methods.model import Model, Refitter, TestRow
+from kdrstat._methods.kdr import settings as kdr_settings
+from kdrstat._methods.model import Model, Refitter, StraightModel, TestRow
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.progress import progress
 from kdrstat._sample.design import Draw
@@ -44,11 +45,10 @@ class Method:
     takes_response_kernel: bool = False
     takes_wide_tables: bool = False
     takes_working_dimension: bool = False  # in its coordinate test
+    tests_censoring: bool = False  # its coordinate test allows for it
     held_in_refits: tuple[str, ...] = ()  # the options that are tuned once, on all the rows
-    rough_options: Mapping[str, Any] = field(default_factory=dict)  # a quicker fit, for a fold
+    walks_a_path: bool = False  # its fit takes `previous`, with one direction fewer, and `rough`
     check_request: Callable[..., None] = candidate.check_request  # its options and its limits
-    alternatives: Callable[..., list[dict[str, Any]]] | None = None  # for held-out rows to judge
-    can_leave_out: Callable[..., bool] | None = None  # a row, without a refit
     on_table: Callable[..., Model] | None = None  # from a sample's fit to all the partitions'
     most_directions: Callable[..., tuple[int, str]] | None = None
     dimension_test: Callable[..., TestRow] | None = None
@@ -85,10 +85,8 @@ METHODS = {
         takes_censoring=True,
         takes_response_kernel=True,
         takes_wide_tables=True,
-        rough_options={"tolerance": 0.05, "max_iter": 30},
-        check_request=kdr.check_request,
-        alternatives=kdr.alternatives,
-        can_leave_out=kdr.can_leave_out,
+        walks_a_path=True,
+        check_request=kdr_settings.check_request,
         on_table=kdr.on_table,
     ),
     "sir": Method(
@@ -161,6 +159,7 @@ METHODS = {
         "Linear",
         "Ridge regression",
         linear.ridge,
+        model_type=StraightModel,
         check_request=linear.check_request,
         most_directions=linear.most_directions,
     ),
@@ -168,6 +167,9 @@ METHODS = {
         "Cox",
         "Cox's proportional hazards",
         cox.fit,
+        model_type=StraightModel,
+        tests_censoring=True,
+        coordinate_test=cox.coordinate_test,
         takes_covariates=True,
         takes_censoring=True,
         check_request=cox.check_request,
@@ -190,16 +192,6 @@ class Estimator:
 
     def with_options(self, **options: Any) -> "Estimator":
         return replace(self, options={**self.options, **options})
-
-    def alternatives(self, data: Observations) -> list["Estimator"]:
-        """With each setting that held-out rows choose among. The last always gives d directions."""
-        settings = self.method.alternatives and self.method.alternatives(data, **self.options)
-        return [self.with_options(**each) for each in settings or [{}]]
-
-    def can_leave_out(self, data: Observations) -> bool:
-        """Whether the linearised fit tells what leaving a row out would do."""
-        rule = self.method.can_leave_out
-        return bool(rule and rule(data, **self.options))
 
     def most_directions(self, data: Observations) -> tuple[int, str]:
         """How many directions the method can determine, and why no more."""
@@ -226,28 +218,34 @@ class Estimator:
             raise KdrstatError(f"d={d} is too large: {reason}. Use d <= {most}.")
         method.check_request(data, d, **self.options)
 
-    def fit(self, data: Observations, d: int, rough: bool = False) -> Model:
+    def fit(
+        self, data: Observations, d: int, rough: bool = False, previous: Model | None = None
+    ) -> Model:
         """`rough` is for a fold, where a fraction of a standard error does not matter."""
         self.check(data, d)
         if d == 0:
             return Model(np.empty((data.x.shape[1], 0)))
-        quicker = self.method.rough_options if rough else {}
+        quicker = (
+            {"rough": rough, "previous": previous if d > 1 else None}
+            if self.method.walks_a_path
+            else {}
+        )
         try:
             with progress(self.method.label):
                 return self.method.fit(data, d, **{**self.options, **quicker})
         except candidate.CollinearityError as error:
             raise error.of(error.columns, error.place, self.predictor_names) from None
 
-    def fit_fold(self, data: Observations, d: int) -> Model:
+    def fit_fold(self, data: Observations, d: int, previous: Model | None = None) -> Model:
         """Rows that lack a rare level cannot determine every column, so some get loadings of 0."""
         try:
-            return self.fit(data, d, rough=True)
+            return self.fit(data, d, True, previous)
         except candidate.CollinearityError:
             columns = candidate.independent_columns(data)
         reduced, d = data.with_predictors(data.x[:, columns]), min(d, len(columns))
         basis = np.zeros((data.x.shape[1], d))
         basis[columns] = replace(self, predictor_names=()).fit(reduced, d, rough=True).basis
-        return Model(basis)
+        return self.method.model_type(basis)
 
     def holding(self, model: Model) -> "Estimator":
         """With the options that the model tuned now fixed."""
@@ -267,4 +265,4 @@ class Estimator:
         return np.pad(basis, [(0, 0), (0, d - basis.shape[1])])
 
 
-term_evidence = kdr.term_evidence
+term_evidence, kernels_at = kdr.term_evidence, kdr.kernels_at

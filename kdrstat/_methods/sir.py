@@ -33,9 +33,7 @@ def most_directions(
 def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
     z, matrix = sphere(data)
     slices = Slices.of(z, data, n_slices)
-    return from_spectrum(
-        *ordered_eigen(slices.between), matrix, d, f"Slices: {len(slices)}", n_slices=len(slices)
-    )
+    return from_spectrum(*ordered_eigen(slices.between), matrix, d, n_slices=len(slices))
 
 
 def dimension_test(data: Observations, m: int, n_slices: SliceCounts = None) -> TestRow:

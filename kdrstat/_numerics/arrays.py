@@ -30,7 +30,7 @@ def one_hot(codes: Ints, n_levels: int | None = None) -> Floats:
 
 def row_products(a: Floats, b: Floats) -> Floats:
     """Every column of a times every column of b; those of b vary fastest."""
-    return (a[:, :, None] * b[:, None, :]).reshape(len(a), -1)
+    return (a[:, :, None] * b[:, None, :]).reshape(len(a), a.shape[1] * b.shape[1])
 
 
 def blocks_of(x: Floats) -> Iterator[slice]:

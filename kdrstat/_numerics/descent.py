@@ -16,6 +16,7 @@ class Descent(NamedTuple):
     point: Floats
     value: float
     converged: bool
+    gain: float
 
 
 def updated_inverse(inverse: Floats, step: Floats, change: Floats, gradient: Floats) -> Floats:
@@ -43,12 +44,12 @@ def descend(
     """
     inverse, point = inverse_curvature, np.zeros(len(reach))
     value, differentiate = objective(point)
-    gradient = differentiate()
+    first, gradient = value, differentiate()
     for _ in range(max_steps):
         advance()
         step = -inverse @ gradient
         if -(gradient @ step) / 2 < tolerance:
-            return Descent(point, value, True)
+            return Descent(point, value, True, first - value)
         step /= max(1.0, float(np.linalg.norm(step / reach)))
         for _ in range(12):
             slope = gradient @ step
@@ -58,8 +59,8 @@ def descend(
             step *= float(np.fmin(0.5, np.fmax(0.1, -slope / (2 * (trial - value - slope)))))
         else:
             # No step gains what the gradient promises, so nothing shows that this is a minimum.
-            return Descent(point, value, False)
+            return Descent(point, value, False, first - value)
         change = differentiate() - gradient
         inverse = updated_inverse(inverse, step, change, gradient)
         point, value, gradient = point + step, trial, gradient + change
-    return Descent(point, value, False)
+    return Descent(point, value, False, first - value)

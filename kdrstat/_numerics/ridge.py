@@ -6,7 +6,6 @@ the regression is `penalty * Tr[L' (G + penalty I)^-1 L]`: KDR's contrast times 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -24,6 +23,8 @@ Landmarks = Ints | Floats
 
 def inverse_root(matrix: Floats) -> Floats:
     """The lower triangular R with R'R the inverse of a positive definite matrix."""
+    if not matrix.size:
+        return matrix
     factor, failed = lapack.dpotrf(matrix, lower=True)
     if failed:
         raise np.linalg.LinAlgError("matrix is not positive definite")
@@ -32,7 +33,7 @@ def inverse_root(matrix: Floats) -> Floats:
 
 def _kernel_blocks(n_rows: int, centres: Floats) -> list[slice]:
     """A block of kernel values, and the few of its size made from it, stay in the L2 cache."""
-    return list(row_blocks(n_rows, max(512, 2**16 // len(centres))))
+    return list(row_blocks(n_rows, max(512, 2**16 // max(len(centres), 1))))
 
 
 def kernel_expansion(z: Floats, centres: Floats, coefficients: Floats) -> Floats:
@@ -73,28 +74,8 @@ class Ridge(ABC):
         self.z, self.targets, self.weights, self.penalty = z, targets, weights, penalty
 
     @abstractmethod
-    def gradient(self, complexity_weight: float = 0.0) -> Floats:
-        """Of `value + complexity_weight * complexity` in z; (n, d)."""
-
-    @property
-    @abstractmethod
-    def complexity(self) -> float:
-        """log det(I + G / penalty), the price of flexibility in the marginal likelihood."""
-
-    @property
-    @abstractmethod
-    def degrees_of_freedom(self) -> float:
-        """The trace of the smoother, without the intercept."""
-
-    @property
-    @abstractmethod
-    def roughness(self) -> float:
-        """The squared kernel norm of the fitted functions."""
-
-    @property
-    @abstractmethod
-    def leverages(self) -> Floats:
-        """The share of each row, with all its weight, in its own fitted value."""
+    def gradient(self) -> Floats:
+        """Of `value` in z; (n, d)."""
 
     @abstractmethod
     def residualize(self, columns: Floats) -> Floats:
@@ -110,13 +91,6 @@ class Ridge(ABC):
     def _summed(self, work: Callable[[slice, Floats], Sequence[Floats]]) -> Sequence[Floats]:
         blocks = _kernel_blocks(len(self.z), self.centres)
         return block_sums(lambda rows: work(rows, self._kernel(rows)), blocks)
-
-    def predict(self, z: Floats) -> Floats:
-        return kernel_expansion(z, self.centres, self.coefficients) + self.intercept
-
-    def held_out_residuals(self, columns: Floats) -> Floats:
-        """Leave-one-out residuals of the columns."""
-        return self.residualize(columns) / np.maximum(1 - self.leverages, 1e-8)[:, None]
 
     def slopes(self) -> Floats:
         """The derivative of each fitted function at each row; (n, r, d)."""
@@ -139,29 +113,10 @@ class ExactRidge(Ridge):
         self.coefficients = self._resolvent @ targets
         self.intercept = sums @ targets / sums.sum()
         self.value = penalty * float(np.vdot(targets, self.coefficients))
-        self._log_determinant = np.log(sums.sum()) - 2 * np.log(root.diagonal()).sum()
 
-    def gradient(self, complexity_weight: float = 0.0) -> Floats:
+    def gradient(self) -> Floats:
         strength = self.coefficients @ (-self.penalty * self.coefficients.T)
-        strength += complexity_weight * self._resolvent
         return 2 * _pull(strength * self._gram, self.z, self.z)
-
-    @property
-    def complexity(self) -> float:
-        scaled = self.weights / self.penalty
-        return float(self._log_determinant + np.log(scaled).sum() - np.log(scaled.sum()))
-
-    @property
-    def degrees_of_freedom(self) -> float:
-        return float(self.leverages.sum() - 1)
-
-    @property
-    def roughness(self) -> float:
-        return float(np.vdot(self.coefficients, self._gram @ self.coefficients))
-
-    @property
-    def leverages(self) -> Floats:
-        return 1 - self.penalty * self._resolvent.diagonal() / self.weights
 
     def residualize(self, columns: Floats) -> Floats:
         return self.penalty * (self._resolvent @ columns) / self.weights[:, None]
@@ -212,27 +167,14 @@ class LandmarkRidge(Ridge):
             self._cached[rows.start] = super()._kernel(rows)
         return self._cached[rows.start]
 
-    @cached_property
-    def _inverse(self) -> Floats:
-        return self._root.T @ self._root
-
-    @cached_property
-    def _inner_root(self) -> Floats:
-        return inverse_root(self._inner)
-
-    def gradient(self, complexity_weight: float = 0.0) -> Floats:
+    def gradient(self) -> Floats:
         alpha, centres = self.coefficients, self.centres
         among = alpha @ (self.penalty * alpha.T)
-        if complexity_weight:
-            inner_inverse = self._inner_root.T @ self._inner_root
-            among += complexity_weight * (self.penalty * self._inverse - inner_inverse)
         on_rows = np.empty_like(self.z)
 
         def pulls(rows: slice, k: Floats) -> list[Floats]:
             twice = 2 * self.weights[rows, None]
             strength = (twice * (k @ alpha + self.intercept - self.targets[rows])) @ alpha.T
-            if complexity_weight:
-                strength += ((k - self._mean) @ self._inverse) * (complexity_weight * twice)
             strength *= k
             on_rows[rows] = _pull(strength, self.z[rows], centres)
             return [] if self._rows is None else [_pull(strength.T, centres, self.z[rows])]
@@ -240,27 +182,6 @@ class LandmarkRidge(Ridge):
         for on_centres in self._summed(pulls):
             on_rows[self._rows] += on_centres + 2 * _pull(among * self._inner, centres, centres)
         return on_rows
-
-    @property
-    def complexity(self) -> float:
-        ratios = self._inner_root.diagonal() / self._root.diagonal()
-        return float(np.log(ratios**2 / self.penalty).sum())
-
-    @property
-    def degrees_of_freedom(self) -> float:
-        return len(self.centres) - self.penalty * float(np.vdot(self._inverse, self._inner))
-
-    @property
-    def roughness(self) -> float:
-        return float(np.vdot(self.coefficients, self._inner @ self.coefficients))
-
-    @cached_property
-    def leverages(self) -> Floats:
-        def norms(rows: slice, k: Floats) -> Floats:
-            whitened = (k - self._mean) @ self._root.T
-            return np.einsum("ij,ij->i", whitened, whitened)
-
-        return self.weights * (self._stacked(norms) + 1 / self._total)
 
     def residualize(self, columns: Floats) -> Floats:
         residuals = columns - self.weights @ columns / self._total

@@ -64,4 +64,4 @@ def floored_inverse(curvature: Floats) -> Floats:
 
 def symmetric_root(matrix: Floats) -> Floats:
     values, vectors = np.linalg.eigh(matrix)
-    return vectors * np.sqrt(values.clip(0)) @ vectors.T
+    return vectors * np.sqrt(values.clip(0))[..., None, :] @ vectors.mT

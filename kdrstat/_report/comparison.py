@@ -8,7 +8,7 @@ import pandas as pd
 
 from kdrstat._design.problem import Problem
 from kdrstat._inference.comparison import MethodResult
-from kdrstat._inference.refits import QUICK_ROWS
+from kdrstat._inference.cross_fit import QUICK_ROWS
 from kdrstat._inference.solution import Solution
 from kdrstat._methods.registry import BASELINE
 from kdrstat._numerics.subspace import projector_distance

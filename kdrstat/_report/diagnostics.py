@@ -5,23 +5,25 @@ from typing import Any
 import numpy as np
 import scipy
 
+from kdrstat._families.family import Forecast
 from kdrstat._numerics.arrays import Floats, one_hot
 from kdrstat._numerics.moments import mean, mid_ranks
 from kdrstat._report.canvas import GREY, colour, drawn, label, panels
 from kdrstat._report.scatter import Colouring, key, points, smoothed_points
 from kdrstat._report.survival import by_event
 from kdrstat._report.view import View
-from kdrstat._smoothing.hazard import SurvivalPredictor
+from kdrstat._sample.observations import Predictors
 from kdrstat.exceptions import KdrstatError
 
 _GRID, _NEAR = 200, 1.0  # in standard deviations, how far from a row the surface is drawn
 _MOST_BINS, _ROWS_PER_BIN, _MOST_CLASSES = 10, 15, 12
 
 
-def _predictor(view: View) -> Any:
-    if (predictor := view.solution.predictor) is None:
+def _forecast(view: View) -> Forecast:
+    names, forecast = view.problem.response, view.solution.forecast
+    if not (names.numeric_names or names.levels or forecast.horizon):
         raise KdrstatError("A response known only through its kernel has no predictions to plot.")
-    return predictor
+    return forecast
 
 
 def _over_plane(view: View, plane: Floats) -> tuple[Floats, Floats]:
@@ -29,7 +31,11 @@ def _over_plane(view: View, plane: Floats) -> tuple[Floats, Floats]:
     rows, solution, count = view.rows, view.solution, len(plane)
     x = solution.geometry.centre + plane @ np.linalg.pinv(solution.basis)[:2]
     groups = None if rows.groups is None else np.full(count, np.bincount(rows.groups).argmax())
-    return _predictor(view)(x, groups, np.zeros((count, rows.given_values.shape[1])))
+    new, forecast = (
+        Predictors(x, groups, np.zeros((count, rows.given_values.shape[1]))),
+        _forecast(view),
+    )
+    return forecast.means(new), forecast.shares(new)
 
 
 def _mean_surface(view: View, axes: Any, grid: Floats, surface: Any) -> None:
@@ -37,7 +43,7 @@ def _mean_surface(view: View, axes: Any, grid: Floats, surface: Any) -> None:
     ax, outcome, (x, y) = axes[0, 0], view.outcome, view.scores[:, :2].T
     observed = outcome.y[:, 0] if outcome.y.size else surface
     filled = ax.contourf(*grid, surface.clip(observed.min(), observed.max()), 10, cmap="viridis")
-    name = outcome.y_names[0] if outcome.y.size else f"mean time up to {_predictor(view).horizon:g}"
+    name = outcome.y_names[0] if outcome.y.size else f"mean time up to {_forecast(view).horizon:g}"
     key(ax, [filled], Colouring(f"Predicted {name}", surface), axes)
     look = {"edgecolors": "white", "linewidths": 0.4, "alpha": 1}
     if outcome.y.size and not outcome.colouring:
@@ -81,20 +87,19 @@ def surface_plot(view: View, ax: Any) -> Any:
 
 def _residuals(view: View) -> tuple[Floats, Floats]:
     """And the predicted means."""
-    rows, predictor = view.rows, _predictor(view)
-    if view.refits:
-        means, residuals = view.refits.predictions[0], view.refits.residuals
+    forecast = _forecast(view)
+    if view.held_out:
+        means, residuals = view.held_out.means, view.held_out.residuals
         return view.shown(residuals), view.shown(means)
-    means = predictor(rows.x, rows.groups, rows.given_values)[0]
-    return view.shown(view.solution.residuals), means
+    return forecast.residuals(view.rows), forecast.means(view.rows.predictors)
 
 
 def residual_plot(view: View, ax: Any) -> Any:
-    outcome, is_censored = view.outcome, isinstance(_predictor(view), SurvivalPredictor)
+    outcome, is_censored = view.outcome, _forecast(view).horizon is not None
     if not (outcome.y.size or is_censored):
         raise KdrstatError("Classes have no useful residual plot. Use plot('calibration').")
     (residuals, means), scores = _residuals(view), view.scores[:, :3]
-    names, kind = outcome.y_names or ["mean time"], ", held out" if view.refits else ""
+    names, kind = outcome.y_names or ["mean time"], ", held out" if view.held_out else ""
     axes = panels(ax, len(names), 1 + scores.shape[1], (3.2, 3.0), sharey="row")
     for (row, column), each in np.ndenumerate(axes):
         each.axhline(0, color=GREY, linewidth=0.8)
@@ -126,10 +131,10 @@ def _calibration(ax: Any, chances: Floats, observed: Floats, weights: Floats) ->
 
 
 def calibration_plot(view: View, ax: Any) -> Any:
-    if not (classes := view.outcome.classes) or view.refits is None:
+    if not (classes := view.outcome.classes) or view.held_out is None:
         raise KdrstatError("Only classes have probabilities to calibrate. Use plot('residuals').")
     data, names = view.problem.data, classes.names or []
-    observed, shares = one_hot(data.response.codes, len(names)), view.refits.predictions[1]
+    observed, shares = one_hot(data.response.codes, len(names)), view.held_out.shares
     shown = [1] if len(names) == 2 else np.sort(np.argsort(-observed.sum(axis=0))[:_MOST_CLASSES])
     n_columns = len(shown) if len(shown) <= 3 else 2 if len(shown) == 4 else 3
     size = (3.8, 3.6) if len(shown) == 1 else (2.7, 2.7)

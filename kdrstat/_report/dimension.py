@@ -15,10 +15,10 @@ from kdrstat._report.notes import NO_DEPENDENCE, counted
 _CRITERIA = {
     "cv": (
         "contrast",
-        "Held-out contrast, relative to d = 0",
-        "Held-out loss (KDR's contrast{also}) relative to d = 0, {how}, with large "
-        "errors damped. The smallest d whose excess over the best is within its standard error, or "
-        "negligible, is chosen.",
+        "Held-out loss, relative to d = 0",
+        "Loss in 5 folds relative to d = 0, from the log likelihood{also}. A test at the 5% level "
+        "decides whether d > 0{test}. Then the smallest d is chosen whose excess over the best "
+        "is within its standard error plus 2%.",
     ),
     "bootstrap": (
         "variability",
@@ -40,7 +40,7 @@ _CRITERIA = {
     ),
 }
 _COLUMNS = {
-    "contrast": ("contrast", ".3f"),
+    "contrast": ("loss", ".3f"),
     "se": ("se", ".3f"),
     "excess": ("excess", ".3f"),
     "excess_se": ("se of excess", ".3f"),
@@ -56,6 +56,10 @@ _COLUMNS = {
 }
 
 
+def _equals(pvalue: float) -> str:
+    return "< 0.0001" if pvalue < 1e-4 else f"= {pvalue:.2g}"
+
+
 def dimension_table(choice: DimensionChoice) -> pd.DataFrame:
     table = pd.DataFrame(choice.columns).rename_axis("d")
     return table.assign(chosen=table.index == choice.d)
@@ -69,15 +73,13 @@ def plot_dimension(choice: DimensionChoice, ax: Any) -> Any:
 
 def dimension_section(choice: DimensionChoice) -> Section:
     table = dimension_table(choice)
-    others = np.where(table.get("informative", True), "", "not significant")
+    others = np.where(table.index.isin(choice.plausible), "plausible", "")
     marked = table.assign(chosen=np.where(table["chosen"], "chosen", others))
     rows = f" Computed on a subsample of {choice.subsample:,} rows." if choice.subsample else ""
     rule = _CRITERIA[choice.criterion][2].format(
-        how="refitted in 5 folds" if choice.in_folds else "by approximate leave-one-out",
+        test="" if choice.pvalue is None else f" (p {_equals(choice.pvalue)})",
         also=", and the squared error" if "squared_error" in table else "",
     )
-    if choice.criterion == "cv" and choice.d == 1 and table["excess"][0] < table["excess_se"][0]:
-        rule += " Here d = 0 is rejected by a test of independence."
     return section("Dimension", rule + rows, marked, _COLUMNS)
 
 
@@ -100,10 +102,14 @@ def dimension_notes(
         notes.append(f"{counted(chosen)} {verb} held-out rows as well as {d}.")
     elif chosen > d:
         notes.append(f"{counted(chosen)} predict held-out rows better than {d}.")
+    if len(plausible := dimension.plausible) > 1:
+        listed = ", ".join(map(str, plausible[:-1]))
+        notes.append(f"Held-out rows cannot tell d = {listed} and {plausible[-1]} apart.")
     if test is not None:
         verdict = "finds dependence" if rejected else "finds no dependence"
-        pvalue = "< 0.0001" if test.pvalue < 1e-4 else f"= {test.pvalue:.2g}"
-        notes.append(f"The sufficiency test {verdict} left beyond {counted(d)} (p {pvalue}).")
+        notes.append(
+            f"The sufficiency test {verdict} left beyond {counted(d)} (p {_equals(test.pvalue)})."
+        )
     if rejected and d == 0:
         notes.append("So there may be a faint dependence: refit with d=1 to see it.")
     return notes

@@ -8,8 +8,8 @@ import numpy as np
 
 from kdrstat._design.problem import Problem
 from kdrstat._design.sides import Block
-from kdrstat._inference.conditional import ConditionalTest
-from kdrstat._inference.independence import INTERACTION_SHARE, HsicTest
+from kdrstat._independence.conditional import ConditionalTest
+from kdrstat._independence.marginal import INTERACTION_SHARE, HsicTest
 from kdrstat._inference.sufficiency import SufficiencyResult
 from kdrstat._numerics.gram import EXACT_ROWS
 from kdrstat._numerics.moments import n_events

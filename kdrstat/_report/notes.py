@@ -4,15 +4,14 @@ import numpy as np
 
 from kdrstat._design.problem import Problem
 from kdrstat._design.variables import level_name
+from kdrstat._families.hazard import horizon_of
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.standard_errors import Sandwich
 from kdrstat._report.sampling import design_words
 from kdrstat._report.selection import selection_lines
-from kdrstat._smoothing.hazard import horizon_of
+from kdrstat._report.settings import settings_lines
 
-NO_DEPENDENCE = (
-    "No dependence was found: no direction predicts held-out rows clearly better than none."
-)
+NO_DEPENDENCE = "No dependence was found: a test of independence does not reject at the 5% level."
 NO_TERM = "No term was selected: none stands out from noise."
 WEAK_SIGNAL = (
     "The signal is weak, so the standard errors are only a rough guide. "
@@ -67,9 +66,7 @@ def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str
     origin = "chosen by cross-validation" if d_was_chosen else "given"
     lines.append(f"d = {solution.d} ({origin}) of {counted(problem.data.x.shape[1], 'predictor')}")
     lines += selection_lines(problem, solution)
-    lines += model.description.splitlines()
-    if model.contrast is not None:
-        lines[-1] += f"; contrast {model.contrast:.4g}" + ("; converged" if model.converged else "")
+    lines += settings_lines(solution)
     if model.eigenvalues is not None:
         values = model.eigenvalues
         values = np.where(abs(values) < 1e-12 * abs(values).max(), 0, values)
@@ -110,7 +107,7 @@ def support_notes(sandwich: Sandwich, d: int) -> list[str]:
         return [WEAK_SIGNAL]
     if sandwich.is_crowded:
         return ["There are too few rows to determine single loadings: rely on the scores."]
-    if (supported := sandwich.supported) >= d:
+    if (supported := sandwich.model.n_informative) >= d:
         return []
     subject = trailing_directions(supported + 1, d) + (" adds" if supported == d - 1 else " add")
     return [f"{subject} too little to the fit for the standard errors there to be trusted."]

@@ -1,6 +1,7 @@
 """Scores, predictions and residuals, with their names and the checks on what is asked."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,17 +13,15 @@ from kdrstat._design.blueprint import NewRows
 from kdrstat._design.precision import is_long
 from kdrstat._design.problem import Problem
 from kdrstat._design.response import ResponseNames
-from kdrstat._inference.refits import Refits
+from kdrstat._families.family import Forecast
+from kdrstat._inference.cross_fit import HeldOut
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.whitening import Affine
 from kdrstat._report.by_row import by_row, for_fitted_rows, spread
 from kdrstat._report.loadings import direction_names
-from kdrstat._smoothing.hazard import SurvivalPredictor, horizon_of
+from kdrstat._sample.observations import Predictors
 from kdrstat.exceptions import KdrstatError
-
-# In standard deviations of the fitted scores, beyond their range.
-_FAR_OUTSIDE = 2.0
 
 
 def _scores(scores: Affine, rows: NewRows) -> pd.DataFrame:
@@ -48,13 +47,8 @@ def _predicted(
     problem: Problem, solution: Solution, new: Any, unseen: str, tabulate: Callable[..., Any]
 ) -> Any:
     if new is not None:
-        tabulate = partial(_warned, solution.scores, _limits(solution), tabulate)
+        tabulate = partial(_warned, solution.scores, solution.score_limits, tabulate)
     return by_row(problem, new, unseen, tabulate)
-
-
-def _limits(solution: Solution) -> Floats:
-    low, high, spreads = solution.score_ranges
-    return np.array([low - _FAR_OUTSIDE * spreads, high + _FAR_OUTSIDE * spreads])
 
 
 def _require_values(problem: Problem) -> None:
@@ -75,14 +69,18 @@ def _levels(problem: Problem) -> list[Any]:
     return problem.response.levels
 
 
-def _probabilities(predictor: Any, levels: list[Any], rows: NewRows) -> pd.DataFrame:
-    return spread(predictor(rows.x, rows.groups, rows.given)[1], rows, levels)
+def _placed(rows: NewRows) -> Predictors:
+    return Predictors(rows.x, rows.groups, rows.given)
+
+
+def _probabilities(forecast: Forecast, levels: list[Any], rows: NewRows) -> pd.DataFrame:
+    return spread(forecast.shares(_placed(rows)), rows, levels)
 
 
 def probabilities(problem: Problem, solution: Solution, new: Any, unseen: str) -> pd.DataFrame:
     levels = _levels(problem)
     return _predicted(
-        problem, solution, new, unseen, partial(_probabilities, solution.predictor, levels)
+        problem, solution, new, unseen, partial(_probabilities, solution.forecast, levels)
     )
 
 
@@ -90,8 +88,9 @@ def _single(table: pd.DataFrame) -> pd.Series | pd.DataFrame:
     return table.iloc[:, 0] if table.shape[1] == 1 else table
 
 
-def _predictions(predictor: Any, response: ResponseNames, horizon: Any, rows: NewRows) -> Any:
-    means, shares = predictor(rows.x, rows.groups, rows.given)
+def _named(
+    means: Floats, shares: Floats, response: ResponseNames, horizon: Any, rows: NewRows
+) -> Any:
     names = response.numeric_names if horizon is None else [f"mean time up to {horizon:g}"]
     table = spread(means, rows, names)
     if response.levels:
@@ -105,37 +104,42 @@ def _predictions(predictor: Any, response: ResponseNames, horizon: Any, rows: Ne
     return _single(table)
 
 
+def _predictions(forecast: Forecast, response: ResponseNames, rows: NewRows) -> Any:
+    new = _placed(rows)
+    return _named(forecast.means(new), forecast.shares(new), response, forecast.horizon, rows)
+
+
 def predictions(problem: Problem, solution: Solution, new: Any, unseen: str) -> Any:
     _require_values(problem)
-    predictor = solution.predictor
-    horizon = predictor.horizon if isinstance(predictor, SurvivalPredictor) else None
-    tabulate = partial(_predictions, predictor, problem.response, horizon)
+    tabulate = partial(_predictions, solution.forecast, problem.response)
     return _predicted(problem, solution, new, unseen, tabulate)
 
 
-def held_out_scores(problem: Problem, solution: Solution, refits: Refits) -> pd.DataFrame:
-    scores, names = refits.scores(solution.basis, solution.geometry), direction_names(solution.d)
+def held_out_scores(problem: Problem, solution: Solution, held_out: HeldOut) -> pd.DataFrame:
+    scores, names = held_out.scores(solution.basis, solution.geometry), direction_names(solution.d)
     return for_fitted_rows(problem, partial(spread, scores, columns=names))
 
 
-def held_out_predictions(problem: Problem, refits: Refits) -> pd.Series | pd.DataFrame:
+def held_out_predictions(problem: Problem, held_out: HeldOut) -> pd.Series | pd.DataFrame:
     _require_values(problem)
-    horizon = horizon_of(problem.data) if problem.data.response.is_censored else None
-    tabulate = partial(_predictions, lambda *_: refits.predictions, problem.response, horizon)
-    return for_fitted_rows(problem, tabulate)
+    found = held_out.means, held_out.shares, problem.response, held_out.horizon
+    return for_fitted_rows(problem, partial(_named, *found))
 
 
-def held_out_probabilities(problem: Problem, refits: Refits) -> pd.DataFrame:
-    return for_fitted_rows(
-        problem, partial(spread, refits.predictions[1], columns=_levels(problem))
-    )
+def held_out_probabilities(problem: Problem, held_out: HeldOut) -> pd.DataFrame:
+    return for_fitted_rows(problem, partial(spread, held_out.shares, columns=_levels(problem)))
 
 
 def residuals_of(problem: Problem, solution: Solution) -> pd.Series | pd.DataFrame:
     _require_values(problem)
-    response = problem.response
+    response, data = problem.response, problem.data
     names = [*response.numeric_names, *(response.levels or ())] or ["martingale residual"]
-    return for_fitted_rows(problem, lambda rows: _single(spread(solution.residuals, rows, names)))
+    if problem.pieces is not None:
+        rows = replace(data.take(problem.positions), response=problem.pieces)
+        return _single(pd.DataFrame(solution.forecast.residuals(rows), problem.index, names))
+    return for_fitted_rows(
+        problem, lambda rows: _single(spread(solution.forecast.residuals(data), rows, names))
+    )
 
 
 def _numbers(name: str, values: Any, rule: str, holds: Callable[[Any], Any]) -> Floats:
@@ -145,16 +149,14 @@ def _numbers(name: str, values: Any, rule: str, holds: Callable[[Any], Any]) -> 
     return found
 
 
-def _of_curves(
-    method: Callable[..., Floats], at: Floats, names: Any, rows: NewRows
-) -> pd.DataFrame:
-    return spread(method(rows.x, rows.groups, rows.given, at), rows, names)
+def _of_curves(method: Callable[..., Any], at: Floats, names: Any, rows: NewRows) -> pd.DataFrame:
+    return spread(method(_placed(rows), at), rows, names)
 
 
 def survival_curves(
     problem: Problem, solution: Solution, new: Any, times: Any, unseen: str
 ) -> pd.DataFrame:
-    if not isinstance(predictor := solution.predictor, SurvivalPredictor):
+    if solution.forecast.horizon is None:
         raise KdrstatError(
             f"{problem.response.label!r} is not a censored time. Fit 'Surv(time, event) ~ .'."
         )
@@ -162,7 +164,23 @@ def survival_curves(
     if (at > (last := problem.data.response.values[:, 1].max())).any():
         warn(f"No row was followed beyond {last:g}, so the curves stay level from there on.")
     return _predicted(
-        problem, solution, new, unseen, partial(_of_curves, predictor.survival, at, at)
+        problem, solution, new, unseen, partial(_of_curves, solution.forecast.survival, at, at)
+    )
+
+
+def _quantiles(
+    forecast: Forecast, levels: Floats, names: Any, response: ResponseNames, rows: NewRows
+) -> pd.DataFrame:
+    """Those of an ordered factor are its levels."""
+    table = _of_curves(forecast.quantiles, levels, names, rows)
+    if not response.levels:
+        return table
+    dtype = pd.CategoricalDtype(response.levels, ordered=True)
+    return table.apply(
+        lambda codes: pd.Series(
+            pd.Categorical.from_codes(codes.fillna(-1).astype(int), dtype=dtype), codes.index
+        ),
+        result_type=None,
     )
 
 
@@ -170,16 +188,15 @@ def quantiles(
     problem: Problem, solution: Solution, new: Any, q: Any, unseen: str, names: Any = None
 ) -> pd.DataFrame:
     levels = _numbers("q", q, "between 0 and 1", lambda q: (q > 0) & (q < 1))
-    if isinstance(predictor := solution.predictor, SurvivalPredictor):
-        method: Callable[..., Floats] = predictor.quantiles
-    elif predictor and solution.distribution:
-        method = partial(solution.distribution.quantiles, predictor)
-    else:
+    forecast = solution.calibrated_forecast
+    if forecast.quantiles(problem.data.take([0]).predictors, levels) is None:
         remedy = "Use predict_proba()" if problem.response.levels else "Fit each response apart"
         raise KdrstatError(
-            f"Quantiles need one numeric response, not {problem.response.label!r}. {remedy}."
+            f"Quantiles need one numeric or ordered response, not {problem.response.label!r}. {remedy}."
         )
-    tabulate = partial(_of_curves, method, levels, levels if names is None else names)
+    tabulate = partial(
+        _quantiles, forecast, levels, levels if names is None else names, problem.response
+    )
     return _predicted(problem, solution, new, unseen, tabulate)
 
 

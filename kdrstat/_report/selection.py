@@ -25,7 +25,7 @@ def selection_lines(problem: Problem, solution: Solution) -> list[str]:
     if (kept := solution.model.kept) is None:
         return []
     line = f"Terms: {len(kept):,} of {len(problem.blueprint.term_labels):,} kept"
-    if solution.keeps_clear_terms:
+    if solution.keeps_significant_terms:
         return [f"{line}, each with p < {solution.model.tuning['selection_level']:.1g}"]
     return [f"{line}, and shrunk" if len(kept) else line]
 
@@ -33,7 +33,7 @@ def selection_lines(problem: Problem, solution: Solution) -> list[str]:
 def selection_notes(solution: Solution) -> list[str]:
     if solution.model.kept is None or not solution.d:
         return []
-    if solution.keeps_clear_terms:
+    if solution.keeps_significant_terms:
         return ["Intervals and p-values are conditional on each term's having been kept."]
     errors = "include the shrinkage's bias" if solution.sandwich else "redo the selection"
     return [
@@ -44,9 +44,9 @@ def selection_notes(solution: Solution) -> list[str]:
 
 def discovery_table(problem: Problem, found: Discoveries) -> pd.DataFrame:
     columns = {
-        "statistic": found.evidence.statistics,
-        "df": found.evidence.degrees,
-        "pvalue": found.evidence.pvalues,
+        "statistic": found.evidence.tests.statistic,
+        "df": found.evidence.tests.df,
+        "pvalue": found.evidence.tests.pvalue,
         "pvalue_adjusted": found.adjusted,
         "selected": found.selected,
     }

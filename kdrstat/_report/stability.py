@@ -37,7 +37,7 @@ def stability_section(found: Bootstrap) -> Section:
         "Bootstrap stability",
         "Angle to the fitted scores in degrees, and distance between projectors "
         f"({len(found.movements[0].bases)} resamples{degenerate})."
-        + (kept if found.least_tilts else ""),
+        + (kept if found.widening else ""),
         stability_table(found),
         {
             "median_angle": ("median angle", ".1f"),

@@ -4,7 +4,7 @@ import pandas as pd
 
 from kdrstat._design.problem import Problem
 from kdrstat._inference.analysis import Analysis
-from kdrstat._inference.refits import QUICK_ROWS
+from kdrstat._inference.cross_fit import QUICK_ROWS
 from kdrstat._inference.solution import Solution
 from kdrstat._report.comparison import comparison_notes, comparison_section, comparison_table
 from kdrstat._report.dimension import dimension_notes, dimension_section, dimension_table
@@ -57,7 +57,7 @@ def _subsample_notes(solution: Solution, found: Analysis) -> list[str]:
             "can be missed: bootstrap() and select_dimension() use more rows."
         )
     is_in_memory = solution.geometry.census is None
-    if solution.sandwich and is_in_memory and (n_rows := solution.sandwich.n_rows) < len(data):
+    if solution.sandwich and is_in_memory and (n_rows := len(solution.sandwich.data)) < len(data):
         notes.append(f"Standard errors are scaled from a subsample of {n_rows:,} rows.")
     return notes
 

@@ -18,7 +18,7 @@ def kaplan_meier(response: Censored, weights: Floats) -> tuple[Floats, Floats]:
     """The corners of the curve, from time 0 to the end of the follow-up."""
     if not response.varies:
         return np.array([0, response.stop.max()]), np.ones(2)
-    follow_up = FollowUp.of(response)
+    follow_up = FollowUp.of(response.values, response.codes)
     curve = np.cumprod(1 - follow_up.increments(weights, np.ones(len(weights)), response.codes))
     return np.r_[0, follow_up.times, response.stop.max()], np.r_[1, curve, curve[-1]].clip(0)
 

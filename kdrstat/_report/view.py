@@ -11,7 +11,7 @@ from kdrstat._design.blueprint import Covariates
 from kdrstat._design.problem import Problem
 from kdrstat._design.table import Table, settle
 from kdrstat._design.variables import factorize, level_name
-from kdrstat._inference.refits import Refits
+from kdrstat._inference.cross_fit import HeldOut
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import mid_ranks
@@ -80,7 +80,7 @@ def _colouring(column: pd.Series) -> Colouring:
 class View:
     problem: Problem
     solution: Solution
-    refits: Refits | None = None  # if each row is shown as held out
+    held_out: HeldOut | None = None  # if each row is shown as held out
     color: Any = None
 
     @cached_property
@@ -96,9 +96,9 @@ class View:
 
     @property
     def scores(self) -> Floats:
-        if self.refits is None:
+        if self.held_out is None:
             return self.solution.scores(self.rows.x)
-        return self.shown(self.refits.scores(self.solution.basis, self.solution.geometry))
+        return self.shown(self.held_out.scores(self.solution.basis, self.solution.geometry))
 
     @cached_property
     def outcome(self) -> Outcome:
@@ -107,7 +107,7 @@ class View:
             _of_levels(names.label, names.levels, rows.response.codes) if names.levels else None
         )
         outcome = Outcome(rows.response.numbers, names.numeric_names, classes, classes)
-        if self.refits:
+        if self.held_out:
             outcome = replace(outcome, axis="Dir{}, held out")
         if self.color is not None:
             first = np.unique(self.problem.positions, return_index=True)[1]

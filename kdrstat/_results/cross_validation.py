@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from kdrstat._design.problem import Problem
+from kdrstat._inference.cross_fit import HeldOut
 from kdrstat._inference.performance import performance
-from kdrstat._inference.refits import Refits
 from kdrstat._inference.solution import Solution
 from kdrstat._report.document import Document, Printable
 from kdrstat._report.notes import fit_title
@@ -47,23 +47,23 @@ class CrossValidation(Printable, Stored):
 
     _problem: Problem
     _solution: Solution
-    _refits: Refits
+    _held_out: HeldOut
 
     @property
     def scores(self) -> pd.DataFrame:
-        return held_out_scores(self._problem, self._solution, self._refits)
+        return held_out_scores(self._problem, self._solution, self._held_out)
 
     @property
     def predictions(self) -> pd.Series | pd.DataFrame:
-        return held_out_predictions(self._problem, self._refits)
+        return held_out_predictions(self._problem, self._held_out)
 
     @property
     def probabilities(self) -> pd.DataFrame:
-        return held_out_probabilities(self._problem, self._refits)
+        return held_out_probabilities(self._problem, self._held_out)
 
     @property
     def table(self) -> pd.DataFrame:
-        return performance_table(performance(self._refits), self._problem.response)
+        return performance_table(performance(self._held_out), self._problem.response)
 
     def _document(self) -> Document:
         title = fit_title(self._problem, self._solution)

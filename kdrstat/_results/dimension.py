@@ -18,6 +18,8 @@ class Dimension(Printable, Stored):
     Attributes
     ----------
     d : int
+    plausible : list of int
+        The values of d whose held-out loss is within two standard errors of the best.
     criterion : str
     table : DataFrame
         The criterion for each d from 0 up.
@@ -36,6 +38,11 @@ class Dimension(Printable, Stored):
     @property
     def d(self) -> int:
         return self._choice.d
+
+    @property
+    def plausible(self) -> list[int]:
+        """The values that held-out rows cannot tell from the best; only `d` for other criteria."""
+        return list(self._choice.plausible)
 
     @property
     def criterion(self) -> str:

@@ -136,8 +136,10 @@ class Fit(Predicting, Inferring):
         problem, solution = self._problem, self._solution
         solution.require_directions("plot")
         if kind in pictures.OF_ROWS:
-            refits = self._refits if flag("held_out", held_out) or kind == "calibration" else None
-            return pictures.OF_ROWS[kind](View(problem, solution, refits, color), ax)
+            found = (
+                self._held_out() if flag("held_out", held_out) or kind == "calibration" else None
+            )
+            return pictures.OF_ROWS[kind](View(problem, solution, found, color), ax)
         if held_out or color is not None:
             raise KdrstatError(f"The {kind!r} plot takes no held_out or color. Leave them out.")
         if kind == "loadings":

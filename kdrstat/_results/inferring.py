@@ -151,8 +151,7 @@ class Inferring(Fitted):
         [0, 1, 2]
         """
         choice = choose_dimension(
-            self._solution.estimator,
-            self._problem.data,
+            self._solution.cross_fits,
             self._seed(rng),
             criterion=criterion,
             max_d=max_d,

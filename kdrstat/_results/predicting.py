@@ -1,13 +1,13 @@
 """A fit's scores and predictions for new rows, and for held-out ones."""
 
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from kdrstat._checks import usage
 from kdrstat._design.dask_problem import refusal
-from kdrstat._inference.refits import Refits
+from kdrstat._inference.cross_fit import HeldOut
+from kdrstat._numerics.parallel import checked_jobs
 from kdrstat._numerics.threads import with_block_threads
 from kdrstat._report import predictions
 from kdrstat._results.cross_validation import CrossValidation
@@ -193,15 +193,12 @@ class Predicting(Fitted):
         """
         return predictions.intervals(self._problem, self._solution, new, level, unseen)
 
-    def _refitted(self, rng: Any, n_jobs: int | None) -> Refits:
+    def _held_out(self, rng: Any = None, n_jobs: int | None = None) -> HeldOut:
         if self._problem.census:
             raise refusal("Cross-validation of every row", "Read the figures in summary()")
-        estimator = self._solution.estimator
-        return Refits.of(estimator, self._problem.data, self.d, self._seed(rng), n_jobs)
-
-    @cached_property
-    def _refits(self) -> Refits:
-        return self._refitted(None, None)
+        return self._solution.cross_fits.on(None, self._seed(rng)).held_out(
+            self.d, checked_jobs(n_jobs)
+        )
 
     @with_block_threads
     def cross_validate(self, *, rng: Any = None, n_jobs: int | None = None) -> CrossValidation:
@@ -230,5 +227,4 @@ class Predicting(Fitted):
         >>> float(fit.cross_validate().table.loc["R^2", "estimate"].round(2))
         0.99
         """
-        refits = self._refits if rng is None and n_jobs is None else self._refitted(rng, n_jobs)
-        return CrossValidation(self._problem, self._solution, refits)
+        return CrossValidation(self._problem, self._solution, self._held_out(rng, n_jobs))

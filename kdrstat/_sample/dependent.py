@@ -159,6 +159,9 @@ class Clustered(Weighted):
     def units(self, values: Floats) -> tuple[Floats, Floats]:
         return self._sums(values), np.ones(self.n_units)
 
+    def sampled_units(self, subjects: Ints) -> tuple[Ints, Floats]:
+        return self._codes, np.ones(self.n_units)
+
     def variances(self, influences: Floats) -> Floats:
         return super().variances(influences) * self.n_units / max(self.n_units - 1, 1)
 

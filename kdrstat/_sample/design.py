@@ -93,6 +93,11 @@ class SamplingDesign(ABC):
     def units(self, values: Floats) -> tuple[Floats, Floats]:
         """`weights @ values` as independent terms (m, k), and how often each occurs (m,)."""
 
+    def sampled_units(self, subjects: Ints) -> tuple[Ints, Floats]:
+        """Each row's independent unit, and how often each unit occurs. Rows can share a subject."""
+        _, first, labels = np.unique(subjects, return_index=True, return_inverse=True)
+        return labels, self.copies[first]
+
     @abstractmethod
     def row_leverages(self, leverages: Floats) -> Floats:
         """From the leverage of each row with all its weight, that of one copy."""

@@ -6,9 +6,10 @@ gives its arrays their meaning.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
+import scipy
 
 from kdrstat._checks import refuse_beyond_memory
 from kdrstat._numerics.arrays import Floats, Ints, one_hot, row_blocks
@@ -30,7 +31,7 @@ class Rows(Protocol):
 class Basis(ABC):
     """Functions of one row's response."""
 
-    is_learned = False  # whether their mixing is fitted to the rows
+    name: ClassVar[str]
 
     @abstractmethod
     def __call__(self, values: Floats, codes: Ints) -> Floats: ...
@@ -39,6 +40,7 @@ class Basis(ABC):
 @dataclass(frozen=True)
 class Indicators(Basis):
     n_classes: int
+    name = "indicators"
 
     def __call__(self, values: Floats, codes: Ints) -> Floats:
         return one_hot(codes, self.n_classes)
@@ -48,6 +50,7 @@ class Indicators(Basis):
 class Values(Basis):
     centre: Floats
     scale: Floats
+    name = "values"
 
     def __call__(self, values: Floats, codes: Ints) -> Floats:
         return (values - self.centre) / self.scale
@@ -65,7 +68,7 @@ class ValuesAndRanks(Basis):
     widths: tuple[float, ...]
     centres: tuple[Floats, ...]  # for each width
 
-    is_learned = True
+    name = "values and ranks"
 
     def rank_points(self, values: Floats, codes: Ints) -> list[Floats]:
         ranks = np.column_stack(
@@ -83,29 +86,36 @@ class ValuesAndRanks(Basis):
         return np.hstack(self.blocks(values, codes))
 
 
-class ResponseKernel(ABC):
-    @property
-    def is_learned(self) -> bool:
-        return False
+@dataclass(frozen=True)
+class GaussianFunctions(Basis):
+    """The Gaussian kernel at some values, times the delta kernel at their classes."""
 
-    @abstractmethod
-    def factor(self, response: Rows, exact: bool = False) -> Floats:
-        """F (n, r) with FF' the Gram matrix."""
+    widths: Floats
+    centres: Floats
+    codes: Ints
+    name = "gaussian"
 
-    def targets(self, response: Rows, weights: Floats, exact: bool = False) -> Floats:
-        return centred(self.factor(response, exact), weights)
+    def __call__(self, values: Floats, codes: Ints) -> Floats:
+        gaps = scipy.spatial.distance.cdist(
+            values / self.widths, self.centres / self.widths, "sqeuclidean"
+        )
+        return np.exp(-gaps.clip(max=100)) * (codes[:, None] == self.codes)
 
 
 @dataclass(frozen=True)
-class FeatureMap(ResponseKernel):
+class FeatureMap:
     basis: Basis
     mixing: Floats
 
     @property
-    def is_learned(self) -> bool:
-        return self.basis.is_learned
+    def name(self) -> str:
+        return self.basis.name
 
-    def factor(self, response: Rows, exact: bool = False) -> Floats:
+    def targets(self, response: Rows, weights: Floats) -> Floats:
+        return centred(self.factor(response), weights)
+
+    def factor(self, response: Rows) -> Floats:
+        """F (n, r) with FF' the Gram matrix."""
         features = np.empty((len(response.codes), self.mixing.shape[1]))
         for rows in row_blocks(len(features), 8192):
             features[rows] = self.basis(response.values[rows], response.codes[rows]) @ self.mixing
@@ -122,16 +132,22 @@ class FeatureMap(ResponseKernel):
 
 
 @dataclass(frozen=True)
-class GaussianKernel(ResponseKernel):
+class GaussianKernel:
     """The Gaussian kernel on the values, times the delta kernel on the classes."""
 
     widths: Floats
 
     def factor(self, response: Rows, exact: bool = False) -> Floats:
         n = len(response.codes)
-        return self.cholesky(response, *((1e-14, n) if exact else (1e-6, MAX_RESPONSE_RANK)))
+        return self.cholesky(response, *((1e-14, n) if exact else (1e-6, MAX_RESPONSE_RANK)))[0]
 
-    def cholesky(self, response: Rows, tolerance: float, max_rank: int) -> Floats:
+    def features(self, response: Rows) -> FeatureMap:
+        """Nystrom's, from these rows."""
+        factor, pivots = self.cholesky(response, 1e-6, MAX_RESPONSE_RANK)
+        basis = GaussianFunctions(self.widths, response.values[pivots], response.codes[pivots])
+        return FeatureMap(basis, np.linalg.inv(factor[pivots]).T)
+
+    def cholesky(self, response: Rows, tolerance: float, max_rank: int) -> tuple[Floats, Ints]:
         points, codes = response.values / self.widths, response.codes
         refuse_beyond_memory(
             "The Gaussian response kernel",
@@ -142,4 +158,4 @@ class GaussianKernel(ResponseKernel):
         def column(pivot: int) -> Floats:
             return np.exp(-((points - points[pivot]) ** 2).sum(axis=1)) * (codes == codes[pivot])
 
-        return incomplete_cholesky(column, np.ones(len(points)), tolerance, max_rank)[0]
+        return incomplete_cholesky(column, np.ones(len(points)), tolerance, max_rank)

@@ -20,6 +20,19 @@ class Given(NamedTuple):
     terms: Ints  # of each column
 
 
+class Predictors(NamedTuple):
+    """All that a prediction needs of some rows."""
+
+    x: Floats
+    groups: Ints | None
+    given: Floats
+
+    def covariates(self, group_points: Floats) -> Floats:
+        """The coordinates of each row's group, and then the covariates."""
+        groups = np.zeros(len(self.x), dtype=np.intp) if self.groups is None else self.groups
+        return np.hstack([group_points[groups], self.given])
+
+
 @dataclass(frozen=True)
 class Observations:
     """Complete, finite rows."""
@@ -51,6 +64,10 @@ class Observations:
     @property
     def given_values(self) -> Floats:
         return self.x[:, :0] if self.given is None else self.given.values
+
+    @property
+    def predictors(self) -> Predictors:
+        return Predictors(self.x, self.groups, self.given_values)
 
     @property
     def rank(self) -> int:

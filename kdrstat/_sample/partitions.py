@@ -3,13 +3,31 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from kdrstat._numerics.arrays import Floats, with_ones
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats, row_blocks, with_ones
+from kdrstat._numerics.threads import block_sums
+from kdrstat._sample.design import Draw
+from kdrstat._sample.independent import Independent
 from kdrstat._sample.observations import Observations
 
 
 class Partitions(Protocol):
     def summed(self, work: Callable[[Observations], Sequence[Any]]) -> Sequence[Any]:
         """Each of the work's results, added over blocks of the rows. It reads the table once."""
+
+
+class InMemory(NamedTuple):
+    data: Observations
+
+    def summed(self, work: Callable[[Observations], Sequence[Any]]) -> Sequence[Any]:
+        data, weights = self.data, self.data.weights
+
+        def on_block(block: slice) -> Sequence[Any]:
+            rows = np.arange(*block.indices(len(data)))
+            return work(data.drawn(Draw(rows, Independent.of(weights[rows]))))
+
+        return block_sums(on_block, row_blocks(len(data), 4096))
 
 
 class Census(NamedTuple):

@@ -29,9 +29,6 @@ class Response(ABC):
     values: Floats  # (n, q)
     codes: Ints  # (n,); a fold or a resample may lack some classes
 
-    # The share of the variation that is taken as noise when kernels are tuned, lest a perfect
-    # separation reward an ever sharper one.
-    noise_floor: ClassVar[float] = 0.0
     slice_noun: ClassVar[str] = "slices"
     # Whether regressions must go through its risk sets, since a row does not show its whole value.
     is_censored: ClassVar[bool] = False
@@ -76,13 +73,6 @@ class Response(ABC):
     def mean_features(self, weights: Floats) -> FeatureMap | None:
         """The linear kernel, if modelling the mean alone is an alternative to the broad one."""
         return None
-
-    def describe(self, n_features: int, is_learned: bool) -> str:
-        """The tuned kernel, in words."""
-        if not is_learned:
-            return "linear (tuned: the mean alone locates the directions best)"
-        noun = "feature" if n_features == 1 else "features"
-        return f"{n_features} {noun} of the values and ranks (tuned)"
 
     def checked_bandwidth(self, width: float) -> float | None:
         """The width of a Gaussian response kernel, or None if this kind has no use for one."""
@@ -166,7 +156,6 @@ class Mixed(Response):
 
 
 class Classes(Mixed):
-    noise_floor = 0.6  # calibrated on benchmarks/ablation.py
     slice_noun = "classes"
 
     @classmethod
@@ -183,11 +172,12 @@ class Classes(Mixed):
         )
         return FeatureMap(Indicators(count), np.eye(count))
 
-    def describe(self, n_features: int, is_learned: bool) -> str:
-        return "delta"
-
     def checked_bandwidth(self, width: float) -> None:
         warn("response_bandwidth is not used: classes have a delta kernel, which has no width.")
+
+
+class Ordered(Classes):
+    """Classes whose codes are in their order."""
 
 
 class KernelFactor(Response):
@@ -212,9 +202,6 @@ class KernelFactor(Response):
         rank = self.values.shape[1]
         return FeatureMap(Values(np.zeros(rank), np.ones(rank)), np.eye(rank))
 
-    def describe(self, n_features: int, is_learned: bool) -> str:
-        return "the user's own"
-
     def checked_bandwidth(self, width: float) -> None:
         raise KdrstatError("Give response_kernel or response_bandwidth, not both.")
 
@@ -225,7 +212,9 @@ class KernelFactor(Response):
         return self.values
 
 
-def observed_response(values: Floats, codes: Ints | None) -> Response:
+def observed_response(values: Floats, codes: Ints | None, ordered: bool = False) -> Response:
     if codes is None:
         return Numeric.of(values)
+    if ordered and not values.size and codes.max() > 1:
+        return Ordered.of(codes)
     return Mixed(values, codes) if values.size else Classes.of(codes)

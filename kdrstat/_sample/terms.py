@@ -42,6 +42,15 @@ class Standardization:
             loadings[block.sources] += block.matrix @ standardized[block.columns]
         return loadings / self.scales[:, None]
 
+    def standardized(self, loadings: Floats) -> Floats:
+        """The inverse of `loadings`. Interactions come first, since they draw on their margins."""
+        left = loadings * np.where(np.isfinite(self.scales), self.scales, 0)[:, None]
+        for columns, sources, matrix in sorted(self.blocks, key=lambda block: -len(block.sources)):
+            own = np.linalg.lstsq(matrix[-len(columns) :], left[columns])[0]
+            left[sources] -= matrix @ own
+            left[columns] = own
+        return left
+
 
 @dataclass(frozen=True)
 class Terms:

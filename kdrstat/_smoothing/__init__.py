@@ -1,1 +1,1 @@
-"""Kernel regression on a kernel: its tuning, its response features and its predictions."""
+"""One smoother for every likelihood, and the step that it gives in the loadings."""

@@ -1,4 +1,4 @@
-"""The regression near its fit: how the subspace and the scores move with each row."""
+"""The loss near a fit, as a weighted regression on the link's slopes times the predictors."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,87 +6,93 @@ from functools import cached_property
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats
-from kdrstat._numerics.moments import mean, standard_deviations
-from kdrstat._numerics.ridge import Ridge
-from kdrstat._numerics.subspace import complement
-from kdrstat._smoothing.regression import KernelParameters, Regression, gauss_newton
-
-# A row keeps at least this share of its residual, however strongly it draws the fit to itself.
-LEAST_RESIDUAL_SHARE = 0.05
-# Beyond so many standard deviations of the scores, a linear step says nothing.
-_LARGEST_SHIFT = 2.0
-
-
-def axis_slopes(ridge: Ridge, kernel: KernelParameters) -> Floats:
-    """Of each fitted function at each row, per unit of each axis; (n, r, d)."""
-    return ridge.slopes()[:, :, : len(kernel.widths)] / kernel.widths
-
-
-def along_slopes(slopes: Floats, residuals: Floats) -> Floats:
-    """Each row's residuals (n, r), as the move of its scores (n, d) that they ask for."""
-    return np.einsum("nrd,nr->nd", slopes, residuals)
-
-
-def effective_features(slopes: Floats, residuals: Floats, weights: Floats) -> float:
-    """The total noise variance over that along the slopes: how many observations a row is worth."""
-    along = weights @ (along_slopes(slopes, residuals) ** 2).sum(axis=1)
-    steepness = weights @ (slopes**2).sum(axis=(1, 2))
-    total = mean((residuals**2).sum(axis=1), weights)
-    return float(np.clip(total * steepness / (along + 1e-300), 1e-3, slopes.shape[1]))
+from kdrstat._numerics.moments import centred
+from kdrstat._smoothing.likelihood import Likelihood, Rows
+from kdrstat._smoothing.regression import Features, Kernel, Regression, Surface
 
 
 @dataclass(frozen=True)
 class Linearization:
-    """With tangent coordinates t (d, k), axis j moves by `outside @ t[j]`."""
+    """A link at some scores. Everything here has an entry for each of the rows."""
 
-    regression: Regression
-    kernel: KernelParameters
-    ridge: Ridge
-    outside: Floats  # (p, k) orthonormal, and orthogonal to the axes
-
-    @classmethod
-    def at(cls, regression: Regression, kernel: KernelParameters) -> "Linearization":
-        return cls(regression, kernel, regression.ridge(kernel), complement(kernel.axes))
+    scores: Floats  # (n, d) of the observations
+    rows: Rows
+    likelihood: Likelihood
+    kernel: Kernel
+    link: Surface
 
     @cached_property
-    def remainder(self) -> Floats:
-        """The predictors along `outside`, less what the scores predict; (n, k)."""
-        return self.ridge.residualize(self.regression.x @ self.outside)
+    def points(self) -> Floats:
+        return self.rows.points(self.scores)
 
     @cached_property
-    def slopes(self) -> Floats:
-        return axis_slopes(self.ridge, self.kernel)
+    def _link(self) -> tuple[Floats, Floats]:
+        return self.link.with_slopes(self.points, self.scores.shape[1])
+
+    @property
+    def eta(self) -> Floats:
+        return self._link[0]
 
     @cached_property
-    def residuals(self) -> Floats:
-        return self.ridge.residualize(self.regression.targets)
+    def gradients(self) -> Floats:
+        """Of each row's log likelihood in its scores; (n, d)."""
+        score = self.likelihood.working(self.rows.y, self.eta).score
+        return np.einsum("nrd,nr->nd", self._link[1], score)
 
     @cached_property
-    def curvature(self) -> Floats:
-        """Half the Gauss-Newton matrix of the regression's value; (d k, d k)."""
-        return gauss_newton(self.slopes, self.remainder, self.regression.weights)
+    def information(self) -> Floats:
+        """Of each row about its scores; (n, d, d)."""
+        return self.likelihood.information(self.rows.y, *self._link)
 
-    def left_out_shifts(self, root: Floats, moved: Ridge | None = None) -> Floats:
-        """How each row's scores (n, d) change when the axes are fitted without it.
+    @cached_property
+    def axes(self) -> Floats:
+        """The rotation of the scores that decouples their total information, the greatest first."""
+        return np.linalg.eigh(np.tensordot(self.rows.weights, self.information, 1))[1][:, ::-1]
 
-        `root @ root.T` inverts the penalised curvature. `moved` is the regression after a step.
+    @cached_property
+    def _weights(self) -> Floats:
+        information = self.likelihood.working(self.rows.y, self.eta).weights.mean(axis=1)
+        return (information + 1e-12) * self.rows.weights
+
+    @cached_property
+    def smoother(self) -> Regression:
+        """With the link's own kernel and weights."""
+        return Regression(Features(self.points, self.kernel), self._weights[:, None])
+
+    @property
+    def room(self) -> Floats:
+        """The share of each row's residual that the link leaves; (n, 1)."""
+        return 1 - self.smoother.leverages
+
+    def _split(self, x: Floats) -> tuple[Floats, Floats]:
+        """The rows' x as its linear trend in the scores, and what the points leave of it."""
+        weights, d = self._weights, self.scores.shape[1]
+        points, x = centred(self.points, weights), centred(x[self.rows.subjects], weights)
+        weighted = points.T * weights
+        products = weighted @ points
+        products.flat[:: len(products) + 1] += 1e-12 * products.trace() + 1e-200
+        trend = np.linalg.solve(products, weighted @ x)
+        on_covariates = np.linalg.solve(products[d:, d:], products[d:, :d])
+        return (points[:, :d] - points[:, d:] @ on_covariates) @ trend[:d], x - points @ trend
+
+    def adjusted(self, x: Floats) -> Floats:
+        """The rows' x, less what the intercept and the covariates predict linearly."""
+        if not self.rows.covariates.size:
+            return centred(x, self._weights)
+        return np.add(*self._split(x))
+
+    def efficient(self, x: Floats) -> Floats:
+        """The rows' x, less what a new link would absorb of a change in its loadings.
+
+        Its linear trend in the scores stays: their scale is as uncertain as the link's steepness.
         """
-        ridge, slopes, residuals = self.ridge, self.slopes, self.residuals
-        d = slopes.shape[2]
-        if moved is not None:
-            ridge, residuals = moved, moved.residualize(moved.targets)
-        pulls = along_slopes(
-            slopes if moved is None else axis_slopes(moved, self.kernel), residuals
-        )
-        spread = (self.remainder @ root.reshape(d, self.outside.shape[1], len(root))).swapaxes(0, 1)
-        covariances = spread @ spread.mT * ridge.weights[:, None, None]
-        hats = slopes.mT @ slopes @ covariances
-        room = np.maximum(1 - ridge.leverages, LEAST_RESIDUAL_SHARE)[:, None, None]
-        # The norm bounds the eigenvalues, which after a step can pass what is left.
-        largest = np.sqrt(np.einsum("nab,nba->n", hats, hats).clip(1e-300))[:, None, None]
-        damping = np.minimum(1, (1 - LEAST_RESIDUAL_SHARE) * room / largest)
-        left_out = np.linalg.solve(room * np.eye(d) - damping * hats, pulls[:, :, None])
-        shifts = -(damping * covariances @ left_out)[:, :, 0]
-        units = standard_deviations(self.regression.x @ self.kernel.axes, ridge.weights) + 1e-100
-        lengths = np.linalg.norm(shifts / units, axis=1, keepdims=True)
-        return shifts / np.maximum(1, lengths / _LARGEST_SHIFT)
+        trend, rest = self._split(x)
+        return trend + self.smoother.residualize(rest)
+
+    @property
+    def chi_squares(self) -> Floats:
+        """For each axis, the precision of a loading on a column of pure noise."""
+        room, weights = self.room[:, 0], self.rows.weights
+        information = np.tensordot(weights * room, self.information, 1)
+        spread = self.gradients.T * (weights / room) @ self.gradients
+        return np.linalg.eigvalsh(information @ np.linalg.pinv(spread) @ information).clip(0)

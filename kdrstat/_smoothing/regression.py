@@ -1,188 +1,192 @@
-"""The kernel regression of response features on a projection of the predictors."""
+"""A weighted ridge regression on a linear part and a Gaussian kernel part.
 
-from dataclasses import dataclass, replace
+The ridge is a normal prior. Its variances are relative to the dispersion, if there is one.
+"""
+
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from kdrstat._numerics.arrays import Floats, Ints, one_hot
+from kdrstat._numerics.arrays import Floats, with_ones
+from kdrstat._numerics.gaussian import gaussian_gram
 from kdrstat._numerics.landmarks import choose_landmarks
-from kdrstat._numerics.ridge import ExactRidge, LandmarkRidge, Landmarks, Ridge
-from kdrstat._sample.design import Draw, SamplingDesign
-from kdrstat._sample.observations import Observations
+from kdrstat._numerics.ridge import expansion_slopes, inverse_root, kernel_expansion, landmark_gram
 
-# Group k lies this far along axis k, which puts every two groups one kernel width apart.
-GROUP_SPACING = 0.5**0.5
-# The kernel that tuning starts from: its width in standard deviations, and n times its eps.
-WIDE, PENALTY = 2.0, 0.3
+# The largest kernel residual that the landmarks may leave, and the same times the kernel's
+# variance: what they leave out must be small beside the noise.
+_RESIDUAL, _RESIDUAL_VARIANCE = 0.03, 0.05
+_MOST_LANDMARKS = 200
 
 
-class KernelParameters(NamedTuple):
-    """A Gaussian kernel with a width along each of d orthonormal axes, and the two penalties."""
+class Kernel(NamedTuple):
+    """The prior of a function of the scores and the covariates."""
 
-    axes: Floats
-    widths: Floats
-    regularization: float
-    shrinkage: float = 0.0  # times the loadings' squared length, relative to the null value
-    covariate_widths: Floats | None = None  # of each term right of the bar; None until tuned
+    metric: Floats  # (d, d): the Gaussian kernel has width 1 on `scores @ metric`
+    scales: Floats  # the same for each covariate
+    linear: float  # the variance of each slope
+    curved: float  # the variance of the kernel part; 0 for a straight link
 
     @property
     def matrix(self) -> Floats:
-        return self.axes / self.widths
+        d = len(self.metric)
+        matrix = np.diag(np.append(np.zeros(d), self.scales))
+        matrix[:d, :d] = self.metric
+        return matrix
 
-    def as_numbers(self) -> dict[str, float]:
-        names = ["bandwidth", *(f"bandwidth_{j + 1}" for j in range(1, len(self.widths)))]
-        widths = dict(zip(names, self.widths.tolist(), strict=True))
-        return widths | {
-            "regularization": float(self.regularization),
-            "shrinkage": float(self.shrinkage),
-        }
+    @property
+    def widths(self) -> Floats:
+        """Along the metric's principal axes, the narrowest first."""
+        return 1 / np.linalg.svd(self.metric, compute_uv=False)
 
-    def carried(
-        self, share: float, regularization: float | None, shrinkage: float | None
-    ) -> "KernelParameters":
-        """From this share of the rows to all of them, but for the values that the user fixed.
+    def landmarks(self, points: Floats) -> Floats:
+        if not (self.curved and points.size):
+            return points[:0]
+        tolerance = np.clip(_RESIDUAL_VARIANCE / self.curved, 1e-7, _RESIDUAL)
+        return points[choose_landmarks(points @ self.matrix, tolerance, _MOST_LANDMARKS)]
 
-        The regularization falls as n^(-1/2), the edge of what the theory covers. The prior stays
-        as it is, so its weight beside the rows falls as 1 / n.
-        """
+
+class Surface(NamedTuple):
+    """A linear function of the points, plus Gaussian kernel functions of `points @ matrix`."""
+
+    matrix: Floats
+    centres: Floats
+    coefficients: Floats
+    slopes: Floats
+    intercept: Floats
+
+    def __call__(self, points: Floats) -> Floats:
+        curved = kernel_expansion(points @ self.matrix, self.centres, self.coefficients)
+        return self.intercept + points @ self.slopes + curved
+
+    def with_slopes(self, points: Floats, d: int) -> tuple[Floats, Floats]:
+        """The values (n, r), and their derivatives (n, r, d) in the first d coordinates."""
+        scaled = points @ self.matrix
+        k, used = gaussian_gram(scaled, self.centres), self.matrix[:d].any(axis=0)
+        curved = expansion_slopes(k, scaled[:, used], self.centres[:, used], self.coefficients)
+        slopes = curved.reshape(len(k) * len(self.intercept), -1) @ self.matrix[:d, used].T
+        values = self.intercept + points @ self.slopes + k @ self.coefficients
+        return values, slopes.reshape(*values.shape, d) + self.slopes[:d].T
+
+    def scaled(self, units: Floats, origin: Floats) -> "Surface":
         return self._replace(
-            regularization=self.regularization * (1 if regularization else share**0.5),
-            shrinkage=self.shrinkage * share if shrinkage is None else shrinkage,
+            coefficients=self.coefficients * units,
+            slopes=self.slopes * units,
+            intercept=self.intercept * units + origin,
         )
 
-    def without_last_axis(self) -> "KernelParameters":
-        return self._replace(axes=self.axes[:, :-1], widths=self.widths[:-1])
 
-    def on_scores(self) -> "KernelParameters":
-        """The same kernel, for a regression whose x holds the scores on its axes."""
-        return self._replace(axes=np.eye(len(self.widths)), shrinkage=0.0)
+class Features:
+    """The columns 1, the points and the kernel functions of the landmarks, with their prior."""
 
+    def __init__(self, points: Floats, kernel: Kernel, landmarks: Floats | None = None) -> None:
+        self.points, self.kernel, self.matrix = points, kernel, kernel.matrix
+        self.landmarks = kernel.landmarks(points) if landmarks is None else landmarks
+        self.centres, q = self.landmarks @ self.matrix, points.shape[1]
+        self.linear, self.curved = slice(1, 1 + q), slice(1 + q, None)
+        self.values = np.empty((len(points), 1 + q + len(self.centres)))
+        self.values[:, 0], self.values[:, self.linear] = 1, points
+        self.values[:, self.curved] = gaussian_gram(points @ self.matrix, self.centres)
+        self.gram = landmark_gram(self.centres)
+        self.precision = np.zeros((self.values.shape[1],) * 2)
+        np.fill_diagonal(self.precision[self.linear, self.linear], 1 / kernel.linear)
+        self.precision[self.curved, self.curved] = self.gram / (kernel.curved or 1)
 
-class Covariates(NamedTuple):
-    """Coordinates that the kernel sees unreduced: of the groups, and then right of the bar."""
+    def penalty(self, coefficients: Floats) -> float:
+        return float(np.vdot(coefficients, self.precision @ coefficients))
 
-    values: Floats  # (n, g)
-    members: Floats  # (g, t) marks the columns that share each tuned width
+    def surface(self, coefficients: Floats) -> Surface:
+        parts = coefficients[self.curved], coefficients[self.linear], coefficients[0]
+        return Surface(self.matrix, self.centres, *parts)
 
-    @classmethod
-    def of(
-        cls, data: Observations, spacing: float = GROUP_SPACING, n_groups: int | None = None
-    ) -> "Covariates":
-        groups = data.x[:, :0] if data.groups is None else one_hot(data.groups, n_groups) * spacing
-        members = one_hot(data.given.terms) if data.given else np.empty((0, 0))
-        members = np.vstack([np.zeros((groups.shape[1], members.shape[1])), members])
-        return cls(np.hstack([groups, data.given_values]), members)
-
-    def take(self, rows: Ints | np.ndarray) -> "Covariates":
-        return Covariates(self.values[rows], self.members)
-
-    def widths(self, tuned: Floats | None) -> Floats:
-        return np.full(self.members.shape[1], WIDE) if tuned is None else tuned
-
-    def scales(self, widths: Floats | None) -> Floats:
-        return np.exp(-self.members @ np.log(self.widths(widths)))
+    def products(self, weights: Floats) -> Floats:
+        """Of the columns with each other, under each column of weights; (c, m, m)."""
+        scaled = (self.values * np.sqrt(each)[:, None] for each in weights.T)
+        return np.array([each.T @ each for each in scaled])
 
 
-@dataclass(frozen=True)
+def _scatter(strengths: Floats, a: Floats, b: Floats) -> Floats:
+    """The sum of strengths[i, j] (a_i - b_j)(a_i - b_j)'."""
+    sums = strengths @ with_ones(b)
+    cross = a.T @ sums[:, :-1]
+    return (a.T * sums[:, -1]) @ a + (b.T * strengths.sum(axis=0)) @ b - cross - cross.T
+
+
 class Regression:
-    x: Floats  # (n, p) centred, in the space where the axes are orthonormal
-    targets: Floats  # (n, r) centred; their Gram matrix is the response kernel
-    design: SamplingDesign
-    covariates: Covariates
-    solver: str = "auto"
-    precision: float = 1e-2  # the largest kernel residual that the landmarks may leave
-    noise_floor: float = 0.0  # added to the residual sum of squares when kernels are tuned
-    loading_lengths: Floats | None = None  # squared, of each column's standardised loadings
-    lasso: float = 0.0  # if the penalty stands for a lasso's, its share of the curvature
+    """On some features, with weights (n, c): shared by the targets, or a column for each."""
 
-    @property
-    def weights(self) -> Floats:
-        return self.design.weights
+    def __init__(self, features: Features, weights: Floats, products: Floats | None = None) -> None:
+        self.features, self.weights = features, weights
+        systems = (
+            features.products(weights) if products is None else products
+        ) + features.precision
+        # Rounding in the products would otherwise outweigh a very weak prior.
+        systems += np.eye(systems.shape[1]) * (1e-13 * systems[:, :1, :1] + 1e-12)
+        self.roots = np.array([inverse_root(each) for each in systems])
 
-    @cached_property
-    def size(self) -> float:
-        return self.design.size
+    def solve(self, cross: Floats) -> Floats:
+        """The coefficients (m, r), from the features' weighted products with the targets."""
+        stacked = cross.reshape(len(cross), len(self.roots), -1).swapaxes(0, 1)
+        return (self.roots.mT @ (self.roots @ stacked)).swapaxes(0, 1).reshape(cross.shape)
 
-    @property
-    def squared_lengths(self) -> Floats:
-        return np.ones(self.x.shape[1]) if self.loading_lengths is None else self.loading_lengths
+    def coefficients(self, targets: Floats) -> Floats:
+        return self.solve(self.features.values.T @ (self.weights * targets))
 
-    def squared_length(self, axes: Floats) -> float:
-        """The sum of the squares of these axes' standardised loadings."""
-        return float(self.squared_lengths @ (axes**2).sum(axis=1))
+    def residualize(self, columns: Floats) -> Floats:
+        return columns - self.features.values @ self.coefficients(columns)
 
     @cached_property
-    def variation(self) -> float:
-        """The targets' sum of squares, which is the value of a regression on nothing."""
-        return float(self.weights @ (self.targets**2).sum(axis=1))
+    def variances(self) -> Floats:
+        """Of each row's fitted value, over the dispersion; (n, c)."""
+        whitened = (self.features.values @ root.T for root in self.roots)
+        return np.column_stack([np.einsum("ij,ij->i", each, each) for each in whitened])
 
-    def drawn(self, draw: Draw | None) -> "Regression":
-        if draw is None:
-            return self
-        rows, design = draw
-        return replace(
-            self,
-            x=self.x[rows],
-            targets=self.targets[rows],
-            design=design,
-            covariates=self.covariates.take(rows),
-        )
+    @property
+    def leverages(self) -> Floats:
+        return np.minimum(self.weights * self.variances, 1 - 1e-8)
 
-    def take(self, rows: Ints) -> "Regression":
-        return self.drawn(Draw(rows, self.design.take(rows)))
+    def held_out_residuals(self, columns: Floats) -> Floats:
+        return self.residualize(columns) / (1 - self.leverages)
 
-    def subsample(self, n_rows: int) -> "Regression":
-        return self.drawn(self.design.subsample(n_rows))
+    @cached_property
+    def _covariances(self) -> Floats:
+        return self.roots.mT @ self.roots
 
-    def points(self, matrix: Floats, covariate_widths: Floats | None = None) -> Floats:
-        z, given = self.x @ matrix, self.covariates
-        if not given.values.size:
-            return z
-        return np.hstack([z, given.values * given.scales(covariate_widths)])
+    @cached_property
+    def _gram_root(self) -> Floats:
+        return inverse_root(self.features.gram)
 
-    def landmarks(self, points: Floats, regularization: float) -> Ints | None:
-        """The rows that carry the low-rank factor, or None where the exact solver is used."""
-        if self.solver == "exact":
-            return None
-        # What the factor leaves out must be small beside the ridge.
-        tolerance = min(self.precision, max(1e-7, 5 * self.precision * self.size * regularization))
-        rows = choose_landmarks(points, tolerance)
-        return None if self.solver == "auto" and len(rows) > 0.55 * len(self.x) else rows
+    @property
+    def complexity(self) -> float:
+        """The log of the ratio of the prior's and the posterior's determinants."""
+        features, kernel = self.features, self.features.kernel
+        prior = features.points.shape[1] * np.log(kernel.linear)
+        prior += np.log((kernel.curved or 1) * self._gram_root.diagonal() ** 2).sum()
+        return float(len(self.roots) * prior - 2 * np.log(self.roots.diagonal(0, 1, 2)).sum())
 
-    def solve(self, points: Floats, regularization: float, landmarks: Landmarks | None) -> Ridge:
-        penalty = self.size * regularization
-        if landmarks is None:
-            return ExactRidge(points, self.targets, self.weights, penalty)
-        return LandmarkRidge(points, self.targets, self.weights, penalty, landmarks)
+    @cached_property
+    def degrees_of_freedom(self) -> Floats:
+        """Of each coefficient, summed over the columns of weights."""
+        shrinkage = (self._covariances.sum(axis=0) * self.features.precision).sum(axis=1)
+        return len(self.roots) - shrinkage
 
-    def ridge(self, kernel: KernelParameters) -> Ridge:
-        settings = self.points(kernel.matrix, kernel.covariate_widths), kernel.regularization
-        return self.solve(*settings, self.landmarks(*settings))
+    def gradient(self, coefficients: Floats, residuals: Floats, scale: float) -> tuple[Floats, ...]:
+        """Of half the complexity plus half the scale times the penalised sum of squares.
 
-    def on_covariates(self, kernel: KernelParameters | None = None) -> Ridge | None:
-        """The regression without x, if anything is left to regress on."""
-        if not self.covariates.values.size:
-            return None
-        none = KernelParameters(self.x[:0].T, np.empty(0), PENALTY / self.size)
-        return self.ridge(kernel._replace(axes=none.axes, widths=none.widths) if kernel else none)
-
-
-def with_noise_floor(regression: Regression, data: Observations) -> Regression:
-    return replace(regression, noise_floor=data.response.noise_floor * regression.variation)
-
-
-def gauss_newton(slopes: Floats, remainder: Floats, weights: Floats) -> Floats:
-    """Half the curvature of the regression's value in the (d, k) loadings of the remainder.
-
-    `slopes` (n, r, d) are the fitted functions' derivatives, and `remainder` (n, k) is the part
-    of the predictors that the scores do not predict.
-    """
-    d, k = slopes.shape[2], remainder.shape[1]
-    steepness = (slopes.mT @ slopes) * weights[:, None, None]
-    matrix = np.empty((d, k, d, k))
-    for i in range(d):
-        for j in range(i + 1):
-            matrix[i, :, j] = matrix[j, :, i] = remainder.T @ (remainder * steepness[:, i, j, None])
-    return matrix.reshape(d * k, d * k)
+        It is in the kernel's matrix, and in the logarithms of its two variances.
+        """
+        features, curved = self.features, self.features.curved
+        alpha, landmarks = coefficients[curved], features.landmarks
+        on_rows = (self.weights * residuals) @ (-scale * alpha.T)
+        for weights, covariance in zip(self.weights.T, self._covariances, strict=True):
+            on_rows += features.values @ covariance[:, curved] * weights[:, None]
+        on_rows *= features.values[:, curved]
+        moments = scale * alpha @ alpha.T + self._covariances[:, curved, curved].sum(axis=0)
+        inverse = len(self.roots) * self._gram_root.T @ self._gram_root
+        on_gram = (moments / features.kernel.curved - inverse) * features.gram / 2
+        scatter = _scatter(on_rows, features.points, landmarks)
+        scatter += _scatter(on_gram, landmarks, landmarks)
+        penalties = (coefficients * (features.precision @ coefficients)).sum(axis=1)
+        excess = (self.degrees_of_freedom - scale * penalties) / 2
+        on_variances = np.array([excess[features.linear].sum(), excess[curved].sum()])
+        return -2 * scatter @ features.matrix, on_variances

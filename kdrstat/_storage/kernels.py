@@ -1,121 +1,68 @@
-"""The stored form of a fit's kernels and of its predictor."""
+"""The stored form of a fit's link and of its forecast: records of named fields."""
 
 from typing import Any
 
+from kdrstat._families.classes import ClassForecast, Multinomial
+from kdrstat._families.errors import Errors
+from kdrstat._families.features import FeatureForecast, Features
+from kdrstat._families.hazard import Hazard, SurvivalForecast
+from kdrstat._families.mixed import MixedForecast
+from kdrstat._families.numbers import NumberForecast
+from kdrstat._families.ordered import CumulativeLogit, OrderedForecast, Ordinal
+from kdrstat._methods.kernels import KernelModel
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.features import (
-    Basis,
     FeatureMap,
-    GaussianKernel,
+    GaussianFunctions,
     Indicators,
-    ResponseKernel,
     Values,
     ValuesAndRanks,
 )
-from kdrstat._smoothing.distribution import Distribution
-from kdrstat._smoothing.hazard import SurvivalPredictor
-from kdrstat._smoothing.model import KernelModel
-from kdrstat._smoothing.predictor import Predictor, Surface
-from kdrstat._smoothing.regression import KernelParameters
+from kdrstat._smoothing.link import Link
+from kdrstat._smoothing.regression import Kernel, Surface
 
-State = dict[str, Any]
-
-# For each kind of record: its type, and the keys of its fields in order.
-_BASES: dict[str, tuple[type[Basis], tuple[str, ...]]] = {
-    "indicators": (Indicators, ("n_classes",)),
-    "values": (Values, ("centre", "scale")),
-    "values and ranks": (
-        ValuesAndRanks,
-        ("centre", "scale", "tail", "knots", "n_classes", "widths", "centres"),
+# For each kind of record: its type, and the keys of its fields.
+RECORDS: dict[str, tuple[type, str]] = {
+    "affine": (Affine, "centre matrix"),
+    "kernel": (Kernel, "metric scales linear curved"),
+    "surface": (Surface, "matrix centres coefficients slopes intercept"),
+    "link": (Link, "centre matrix low high group_points surface"),
+    "kernel model": (
+        KernelModel,
+        "scoring group_points family kernel link variances n_informative covariance",
     ),
+    "indicators": (Indicators, "n_classes"),
+    "values": (Values, "centre scale"),
+    "values and ranks": (ValuesAndRanks, "centre scale tail knots n_classes widths centres"),
+    "gaussian functions": (GaussianFunctions, "widths centres codes"),
+    "feature map": (FeatureMap, "basis mixing"),
+    "features": (Features, "kernel learns mixing"),
+    "multinomial": (Multinomial, "n_classes"),
+    "ordinal": (Ordinal, "n_classes"),
+    "cumulative logit": (CumulativeLogit, "cuts"),
+    "hazard": (Hazard, "cuts times increments"),
+    "errors": (Errors, "values points weights pooled_share width tails"),
+    "number forecast": (NumberForecast, "mean location log_scale mean_bounds bounds drift errors"),
+    "class forecast": (ClassForecast, "link least_share"),
+    "ordered forecast": (OrderedForecast, "link cuts"),
+    "mixed forecast": (MixedForecast, "numbers classes"),
+    "feature forecast": (FeatureForecast, "link noise"),
+    "survival forecast": (SurvivalForecast, "link hazard end"),
 }
-_BASELINE = "positions", "cuts", "times", "increments", "horizon"
-_DISTRIBUTION = "errors", "points", "weights", "pooled_share", "width", "bounds"
-_SURFACE = "matrix", "centres", "coefficients", "slopes", "intercept"
-_PREDICTOR = "centre", "matrix", "low", "high", "group_points", "least_share"
+_NAMES = {kind: name for name, (kind, _) in RECORDS.items()}
 
 
-def _write_response(kernel: ResponseKernel) -> State:
-    if isinstance(kernel, GaussianKernel):
-        return {"kind": "gaussian", "widths": kernel.widths}
-    assert isinstance(kernel, FeatureMap)
-    kind = next(name for name, (basis, _) in _BASES.items() if type(kernel.basis) is basis)
-    basis = {key: getattr(kernel.basis, key) for key in _BASES[kind][1]}
-    return {"kind": kind, "mixing": kernel.mixing} | basis
-
-
-def _read_response(state: State) -> ResponseKernel:
-    if state["kind"] == "gaussian":
-        return GaussianKernel(state["widths"])
-    basis, keys = _BASES[state["kind"]]
-    return FeatureMap(basis(**{key: state[key] for key in keys}), state["mixing"])
-
-
-def write_kernels(model: KernelModel) -> State:
-    return {
-        "centre": model.scaling.centre,
-        "scaling": model.scaling.matrix,
-        "axes": model.kernel.axes,
-        "widths": model.kernel.widths,
-        "regularization": model.kernel.regularization,
-        "shrinkage": model.kernel.shrinkage,
-        "covariate_widths": model.kernel.covariate_widths,
-        "loading_lengths": model.loading_lengths,
-        "lasso": model.lasso,
-        "response": _write_response(model.response),
-        "supported": model.supported,
-        "group_spacing": model.group_spacing,
-        "covariance": model.covariance,
+def write_record(value: Any) -> Any:
+    """Plain values and arrays stay as they are."""
+    if (name := _NAMES.get(type(value))) is None:
+        return value
+    return {"record": name} | {
+        key: write_record(getattr(value, key)) for key in RECORDS[name][1].split()
     }
 
 
-def read_kernels(state: State) -> KernelModel:
-    return KernelModel(
-        Affine(state["centre"], state["scaling"]),
-        KernelParameters(
-            state["axes"],
-            state["widths"],
-            state["regularization"],
-            state["shrinkage"],
-            state["covariate_widths"],
-        ),
-        _read_response(state["response"]),
-        state["supported"],
-        state["loading_lengths"],
-        state["lasso"],
-        state["group_spacing"],
-        state["covariance"],
-    )
-
-
-def write_predictor(predictor: Predictor | SurvivalPredictor) -> State:
-    if isinstance(predictor, SurvivalPredictor):
-        baseline = {key: getattr(predictor, key) for key in _BASELINE}
-        return write_predictor(predictor.log_hazards) | {"baseline": baseline}
-    surfaces = {"means": predictor.means, "classes": predictor.classes}
-    return {key: getattr(predictor, key) for key in _PREDICTOR} | {
-        name: surface and {key: getattr(surface, key) for key in _SURFACE}
-        for name, surface in surfaces.items()
-    }
-
-
-def read_predictor(state: State) -> Predictor | SurvivalPredictor:
-    means, classes = (
-        state[name] and Surface(**{key: state[name][key] for key in _SURFACE})
-        for name in ("means", "classes")
-    )
-    found = Predictor(means=means, classes=classes, **{key: state[key] for key in _PREDICTOR})
-    if "baseline" not in state:
-        return found
-    return SurvivalPredictor(found, **{key: state["baseline"][key] for key in _BASELINE})
-
-
-def write_distribution(distribution: Distribution) -> State:
-    parts = {key: getattr(distribution, key) for key in _DISTRIBUTION}
-    return parts | {"log_scale": write_predictor(distribution.log_scale)}
-
-
-def read_distribution(state: State) -> Distribution:
-    log_scale = read_predictor(state["log_scale"])
-    assert isinstance(log_scale, Predictor)
-    return Distribution(log_scale, **{key: state[key] for key in _DISTRIBUTION})
+def read_record(state: Any) -> Any:
+    if not isinstance(state, dict):
+        return state
+    kind, keys = RECORDS[state["record"]]
+    return kind(**{key: read_record(state[key]) for key in keys.split()})

@@ -18,27 +18,22 @@ from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._sample.independent import independent_design
 from kdrstat._sample.observations import Given, Observations
 from kdrstat._sample.partitions import Census
-from kdrstat._sample.responses import Classes, KernelFactor, Mixed, Numeric, Response
+from kdrstat._sample.responses import Classes, KernelFactor, Mixed, Numeric, Ordered, Response
 from kdrstat._sample.survival import Censored
 from kdrstat._sample.terms import Terms
 from kdrstat._storage.blueprint import read_blueprint, write_blueprint
 from kdrstat._storage.design import read_design, write_design
 from kdrstat._storage.index import read_index, write_index
-from kdrstat._storage.kernels import (
-    read_distribution,
-    read_kernels,
-    read_predictor,
-    write_distribution,
-    write_kernels,
-    write_predictor,
-)
+from kdrstat._storage.kernels import read_record, write_record
 
 FORMAT = 3
 State = dict[str, Any]
 _CENSUS = "n_used", "size", "centre", "covariance"
+_DIMENSION = "d", "criterion", "columns", "subsample", "plausible", "pvalue"
 _RESPONSE_KINDS: dict[str, Callable[[Floats, Ints], Response]] = {
     "numeric": Numeric,
     "classes": Classes,
+    "ordered": Ordered,
     "mixed": Mixed,
     "kernel": KernelFactor,
     "censored": Censored,
@@ -83,6 +78,8 @@ def write_problem(problem: Problem) -> State:
         "n_dropped": problem.n_dropped,
         "seed": problem.seed,
         "sampling_labels": problem.sampling_labels,
+        "pieces": problem.pieces
+        and {"values": problem.pieces.values, "codes": problem.pieces.codes},
         "census": problem.census and {key: getattr(problem.census, key) for key in _CENSUS},
     }
 
@@ -101,6 +98,7 @@ def read_problem(state: State) -> Problem:
         state["n_dropped"],
         state["seed"],
         state["sampling_labels"],
+        state["pieces"] and Censored(**state["pieces"]),
         state["census"] and Census(*(state["census"][key] for key in _CENSUS)),
     )
 
@@ -109,12 +107,12 @@ def write_model(model: Model) -> State:
     path = model.path
     return {
         "basis": model.basis,
-        "description": model.description,
+        "facts": dict(model.facts),
         "tuning": dict(model.tuning),
         "converged": model.converged,
         "eigenvalues": model.eigenvalues,
         "contrast": model.contrast,
-        "kernels": model.kernels and write_kernels(model.kernels),
+        "kernels": write_record(model.kernels),
         "kept": model.kept,
         "path": path and {"stages": path.stages, "widths": path.widths, "angles": path.angles},
     }
@@ -124,25 +122,15 @@ def read_model(state: State, estimator: Estimator) -> Model:
     path, model_type = state["path"], estimator.method.model_type if state["basis"].size else Model
     return model_type(
         basis=state["basis"],
-        description=state["description"],
+        facts=state["facts"],
         tuning=state["tuning"],
         converged=state["converged"],
         eigenvalues=state["eigenvalues"],
         contrast=state["contrast"],
-        kernels=state["kernels"] and read_kernels(state["kernels"]),
+        kernels=read_record(state["kernels"]),
         path=path and SearchPath(path["stages"], path["widths"], path["angles"]),
         kept=state["kept"],
     )
-
-
-def _write_dimension(choice: DimensionChoice) -> State:
-    return {
-        "d": choice.d,
-        "criterion": choice.criterion,
-        "columns": choice.columns,
-        "subsample": choice.subsample,
-        "in_folds": choice.in_folds,
-    }
 
 
 def write_fit(problem: Problem, solution: Solution, chosen: DimensionChoice | None) -> State:
@@ -152,9 +140,8 @@ def write_fit(problem: Problem, solution: Solution, chosen: DimensionChoice | No
         "method": solution.estimator.name,
         "options": dict(solution.estimator.options),
         "model": write_model(solution.model),
-        "dimension": chosen and _write_dimension(chosen),
-        "predictor": solution.predictor and write_predictor(solution.predictor),
-        "distribution": solution.distribution and write_distribution(solution.distribution),
+        "dimension": chosen and {key: getattr(chosen, key) for key in _DIMENSION},
+        "forecast": write_record(solution.calibrated_forecast),
     }
 
 
@@ -166,8 +153,6 @@ def read_fit(state: State) -> tuple[Problem, Solution, DimensionChoice | None]:
         estimator,
         read_model(state["model"], estimator),
         Geometry(problem.data, problem.census),
-        state["predictor"] and read_predictor(state["predictor"]),
-        state["distribution"] and read_distribution(state["distribution"]),
+        read_record(state["forecast"]),
     )
-    keys = "d", "criterion", "columns", "subsample", "in_folds"
-    return problem, solution, chosen and DimensionChoice(*(chosen[key] for key in keys))
+    return problem, solution, chosen and DimensionChoice(*(chosen[key] for key in _DIMENSION))

@@ -2,16 +2,14 @@
 
 import numpy as np
 
-from kdrstat._numerics.arrays import Floats, row_blocks
-from kdrstat._numerics.gaussian import gaussian_gram
+from kdrstat._methods.kernels import KernelModel
+from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import covariance
-from kdrstat._numerics.ridge import Ridge, expansion_slopes, inverse_root
-from kdrstat._numerics.threads import block_sums
-from kdrstat._smoothing.minimize import Minimum
-from kdrstat._smoothing.model import KernelModel
-from kdrstat._smoothing.regression import Regression
+from kdrstat._numerics.ridge import inverse_root
+from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.regression import Surface
 
-_MOST_ROWS = 30_000
+_MOST_ROWS = 10_000
 # In standard deviations of the scores. A few odd rows can make the fit steep along a direction
 # that matters to no other. Smoothing removes that, and leaves lines and parabolas as they are.
 _SMOOTHING = 0.5
@@ -19,30 +17,27 @@ _SMOOTHING = 0.5
 _UNSMOOTHED_SHARE = 0.02
 
 
-def _slope_products(ridge: Ridge, blur: Floats) -> Floats:
-    """Of the fit convolved with a normal law of this covariance, which only widens its kernel."""
-    d, widening = len(blur), np.eye(ridge.z.shape[1])
-    widening[:d, :d] = inverse_root(np.eye(d) + 2 * blur)
-    z, centres = ridge.z @ widening.T, ridge.centres @ widening.T
-
-    def on_block(rows: slice) -> list[Floats]:
-        k = gaussian_gram(z[rows], centres)
-        slopes = expansion_slopes(k, z[rows], centres, ridge.coefficients) @ widening[:, :d]
-        flat = (slopes * np.sqrt(ridge.weights[rows])[:, None, None]).reshape(-1, d)
-        return [flat.T @ flat]
-
-    return block_sums(on_block, row_blocks(len(z), 1024))[0]
+def _smoothed(link: Surface, d: int) -> Surface:
+    """Convolved with a normal law in the scores, which only widens and lowers its kernel."""
+    metric = link.matrix[:d]
+    root = inverse_root(np.eye(len(link.matrix)) + 2 * _SMOOTHING**2 * metric.T @ metric)
+    return link._replace(
+        matrix=link.matrix @ root.T,
+        centres=link.centres @ root.T,
+        coefficients=link.coefficients * root.diagonal().prod(),
+    )
 
 
-def by_importance(model: KernelModel, regression: Regression, end: Minimum) -> Floats:
-    """With uncorrelated scores, ordered by the mean squared slope of the smoothed fit."""
-    kernel, d = end.kernel, len(end.kernel.widths)
+def by_importance(model: KernelModel, data: Observations) -> Floats:
+    """With uncorrelated scores, ordered by the mean squared slope of the smoothed link."""
+    matrix, d = model.scoring.matrix, model.scoring.matrix.shape[1]
     if d == 1:
-        return model.scaling.matrix @ kernel.matrix
-    part = regression.subsample(_MOST_ROWS)
-    ridge = end.ridge if part is regression else part.ridge(kernel)
-    spread = covariance(regression.x @ kernel.matrix, regression.weights)
-    root = np.linalg.cholesky(spread + 1e-14 * spread.trace() * np.eye(d))
-    smooth, raw = (_slope_products(ridge, each**2 * spread) for each in (_SMOOTHING, 0))
-    turn = np.linalg.eigh(root.T @ (smooth + _UNSMOOTHED_SHARE * raw) @ root)[1]
-    return model.scaling.matrix @ kernel.matrix @ np.linalg.solve(root.T, turn[:, ::-1])
+        return matrix
+    data = data.subsample(_MOST_ROWS)
+    rows, scores = model.family.rows(data, model.group_points), model.scoring(data.x)
+    products = np.zeros((d, d))
+    for share, link in (1, _smoothed(model.link, d)), (_UNSMOOTHED_SHARE, model.link):
+        slopes = link.with_slopes(rows.points(scores), d)[1]
+        products += share * np.tensordot(rows.weights, slopes.mT @ slopes, 1)
+    root = np.linalg.cholesky(covariance(scores, data.weights) + 1e-14 * np.eye(d))
+    return matrix @ np.linalg.solve(root.T, np.linalg.eigh(root.T @ products @ root)[1][:, ::-1])

@@ -1,27 +1,25 @@
-"""From the fit to a sample to that of a table in partitions, by a few passes over its rows.
+"""From the fit to a sample to that of all the rows, by a few passes of sums over them.
 
-A pass sums the efficient score: the slope times the residual, times the part of x that the scores
-do not predict. Errors in those two regressions have no first-order effect on it, so they can come
-from the pass before.
+A pass sums the efficient score: the likelihood's gradient in the scores, times the part of x that
+they do not predict. Errors in the link and in that prediction have no first-order effect on it, so
+they can come from the pass before, or from the sample.
 """
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
-from kdrstat._numerics.arrays import Floats, row_blocks, row_products, with_ones
+from kdrstat._methods.kernels import KernelModel
+from kdrstat._numerics.arrays import Floats, row_products
 from kdrstat._numerics.descent import updated_inverse
-from kdrstat._numerics.gaussian import gaussian_gram
-from kdrstat._numerics.ridge import expansion_slopes, landmark_gram
-from kdrstat._numerics.subspace import complement, floored_inverse, orthonormal
-from kdrstat._numerics.threads import block_sums
+from kdrstat._numerics.subspace import complement, floored_inverse
+from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.partitions import Partitions
-from kdrstat._smoothing.linearization import along_slopes
-from kdrstat._smoothing.model import KernelModel
-from kdrstat._smoothing.regression import Covariates, Regression, gauss_newton
+from kdrstat._smoothing.linearization import Linearization
+from kdrstat._smoothing.regression import Features, Regression
+from kdrstat._smoothing.smooth import bounded_working
 
 MOST_PASSES = 5
 # Noise alone is worth 1/2 for each loading, so this is a step of a fifth of a standard error.
@@ -30,59 +28,79 @@ _LONGEST_STEP = 0.3
 
 
 class _Sums(NamedTuple):
-    gram: Floats  # of the kernel functions and an intercept
-    cross: Floats  # of those with the targets and the rest of x
-    squares: float  # of the targets
+    size: float
+    products: Floats  # of the features, under the sampling weights and then the working ones
+    cross: Floats  # of the features with the working response
+    target_cross: Floats  # with the contrast's targets
+    target_squares: float
     score: Floats
-    curvature: Floats
+    information: Floats
     score_products: Floats
 
 
 @dataclass(frozen=True)
 class _Pass:
     model: KernelModel
-    outside: Floats
-    centres: Floats
-    coefficients: Floats  # of the regressions of the targets and of the rest of x
-    n_groups: int
+    landmarks: Floats
+    outside: Floats  # (p, k): the directions in which the axes can move
+    predicted: Floats  # (m, k): the regression of x along those on the features
 
-    def __call__(self, rows: Observations) -> _Sums:
-        model, kernel, d = self.model, self.model.kernel, len(self.model.kernel.widths)
-        targets = model.response.factor(rows.response)
-        covariates = Covariates.of(rows, model.group_spacing, self.n_groups)
-        regression = Regression(model.scaling(rows.x), targets, rows.design, covariates)
-        points, r = regression.points(kernel.matrix, kernel.covariate_widths), targets.shape[1]
-        observed = np.hstack([targets, regression.x @ self.outside])
+    def __call__(self, data: Observations) -> _Sums:
+        model, family = self.model, self.model.family
+        rows, scores = family.rows(data, model.group_points), model.scoring(data.x)
+        local, weights = (
+            Linearization(scores, rows, family, model.kernel, model.link),
+            rows.weights[:, None],
+        )
+        features, targets = (
+            Features(local.points, model.kernel, self.landmarks),
+            family.contrast_targets(rows.y),
+        )
+        score, information = bounded_working(family, rows.y, local.eta)
+        rest = Affine(model.scoring.centre, self.outside)(data.x)[rows.subjects]
+        rest -= features.values @ self.predicted
+        terms, d = row_products(local.gradients, rest), scores.shape[1]
+        blocks = [
+            [rest.T @ (rest * (weights * local.information[:, a, b, None])) for b in range(d)]
+            for a in range(d)
+        ]
+        return _Sums(
+            data.size,
+            features.products(
+                weights
+                if family.is_quadratic
+                else weights * np.pad(information, [(0, 0), (1, 0)], constant_values=1)
+            ),
+            features.values.T @ (weights * (information * local.eta + score)),
+            features.values.T @ (weights * targets),
+            float(np.vdot(weights * targets, targets)),
+            rows.weights @ terms,
+            np.block(blocks),
+            terms.T @ (weights * terms),
+        )
 
-        def on_block(block: slice) -> _Sums:
-            weights, k = rows.weights[block], gaussian_gram(points[block], self.centres)
-            slopes = expansion_slopes(k, points[block], self.centres, self.coefficients[:-1, :r])
-            slopes, k = slopes[:, :, :d] / kernel.widths, with_ones(k)
-            residuals, remainder = np.hsplit(observed[block] - k @ self.coefficients, [r])
-            roots = np.sqrt(weights)[:, None]
-            scores = row_products(along_slopes(slopes, residuals), remainder) * roots
-            k *= roots
-            return _Sums(
-                k.T @ k,
-                k.T @ (observed[block] * roots),
-                weights @ (targets[block] ** 2).sum(axis=1),
-                roots[:, 0] @ scores,
-                gauss_newton(slopes, remainder, weights),
-                scores.T @ scores,
-            )
+    def _features(self, linear: float) -> Features:
+        return Features(
+            self.landmarks[:0], self.model.kernel._replace(linear=linear), self.landmarks
+        )
 
-        return _Sums(*block_sums(on_block, row_blocks(len(rows), 1024)))
+    def relinked(self, sums: _Sums) -> "_Pass":
+        features, working = (
+            self._features(self.model.kernel.linear),
+            sums.products[-1 if len(sums.products) == 1 else 1 :],
+        )
+        link = features.surface(Regression(features, sums.score[:0], working).solve(sums.cross))
+        return replace(self, model=replace(self.model, link=link))
 
-    def refitted(self, sums: _Sums) -> "_Pass":
-        size = sums.gram[-1, -1]
-        roughness = scipy.linalg.block_diag(landmark_gram(self.centres), 0)
-        system = sums.gram + size * (self.model.kernel.regularization * roughness)
-        system.flat[:: len(system) + 1] += 1e-14 * size
-        return replace(self, coefficients=np.linalg.solve(system, sums.cross))
+    def contrast(self, sums: _Sums) -> float:
+        regression = Regression(self._features(1e-30), sums.score[:0], sums.products[:1])
+        explained = np.vdot(sums.target_cross, regression.solve(sums.target_cross))
+        return float((sums.target_squares - explained) * self.model.kernel.curved)
 
-    def at(self, axes: Floats) -> "_Pass":
-        kernel = self.model.kernel._replace(axes=axes)
-        return replace(self, model=replace(self.model, kernel=kernel))
+    def moved(self, step: Floats) -> "_Pass":
+        centre, matrix = self.model.scoring
+        scoring = Affine(centre, matrix + self.outside @ step.reshape(matrix.shape[1], -1).T)
+        return replace(self, model=replace(self.model, scoring=scoring))
 
 
 class TableFit(NamedTuple):
@@ -91,37 +109,69 @@ class TableFit(NamedTuple):
     converged: bool
 
 
+def _first_pass(
+    model: KernelModel, sample: Observations, units: Floats | None
+) -> tuple[_Pass, Floats, Floats]:
+    """And the prior's precision and gradient along `outside`."""
+    local, standardization = model.linearization(sample), model.standardization(sample)
+    variances = model.variances[sample.terms.of_column]
+    kept, x = np.eye(len(variances))[:, variances > 0], standardization(sample.x)
+    basis = standardization.standardized(model.scoring.matrix)
+    # The axes keep their variances, or their lengths in the units of a fixed bandwidth.
+    normal = x.T @ (sample.weights[:, None] * local.scores)
+    if units is not None:
+        normal = standardization.loadings(np.eye(len(basis))).T @ (
+            units[:, None] ** 2 * model.scoring.matrix
+        )
+    outside = kept @ complement(kept.T @ normal)
+    # The table has rows between and beyond the sample's, and can resolve more than it.
+    landmarks = model.kernel._replace(curved=50 * model.kernel.curved).landmarks(local.points)
+    regression = Regression(
+        Features(local.points, model.kernel._replace(linear=1e6), landmarks),
+        local.smoother.weights,
+    )
+    predicted = regression.coefficients((x @ outside)[local.rows.subjects])
+    weighted = outside.T / np.where(variances > 0, variances, np.inf)
+    prior = np.kron(np.eye(basis.shape[1]), weighted @ outside), (weighted @ basis).T.ravel()
+    return _Pass(model, landmarks, standardization.loadings(outside), predicted), *prior
+
+
 def descend_on_table(
-    model: KernelModel, sample: Observations, table: Partitions, n_moving: int
+    model: KernelModel,
+    sample: Observations,
+    table: Partitions,
+    units: Floats | None,
+    eps: float | None,
 ) -> TableFit:
-    """Quasi-Newton steps for the leading axes. The sample's weights add up to the table's."""
-    regression, kernel = replace(model.regression(sample, "lowrank"), precision=1e-3), model.kernel
-    outside, centres = complement(kernel.axes), regression.ridge(kernel).centres
-    (_, k), r = outside.shape, regression.targets.shape[1]
-    n_groups = 0 if sample.groups is None else int(sample.groups.max()) + 1
-    work = _Pass(model, outside, centres, np.zeros((len(centres) + 1, r + k)), n_groups)
-    work, moving = work.refitted(work(sample)), slice(n_moving * k)
-    penalty = outside.T * (kernel.shrinkage * regression.variation * regression.squared_lengths)
-    axes, last = kernel.axes.copy(), None
+    """Quasi-Newton steps. An axis that is not informative in the sample stays where it is.
+
+    `units` are those of a fixed bandwidth, and `eps` is a fixed regularization.
+    """
+    work, precision, pull = _first_pass(model, sample, units)
+    axes = model.linearization(sample).axes[:, : max(model.n_informative, 1)]
+    moving, last = np.kron(axes, np.eye(work.outside.shape[1])), None
     for _ in range(MOST_PASSES):
         sums = _Sums(*table.summed(work))
-        work, size = work.refitted(sums), sums.gram[-1, -1]
-        value = sums.squares - np.vdot(sums.cross[:, :r], work.coefficients[:, :r])
-        gradient = ((penalty @ axes).T.ravel() - sums.score)[moving]
+        if eps:
+            kernel = model.kernel._replace(curved=1 / (eps * sums.size))
+            work = replace(work, model=replace(work.model, kernel=kernel))
+        dispersion = 1.0
+        if model.family.has_dispersion:
+            dispersion = sums.score_products.trace() / (sums.information.trace() + 1e-100) + 1e-14
+        gradient = moving.T @ (pull - sums.score / dispersion)
         if last is None:
-            prior = np.kron(np.eye(n_moving), penalty @ outside)
-            inverse = floored_inverse(sums.curvature[moving, moving] + prior)
+            inverse = floored_inverse(
+                moving.T @ (sums.information / dispersion + precision) @ moving
+            )
         else:
             inverse = updated_inverse(inverse, last[0], gradient - last[1], last[1])
         step = -inverse @ gradient
-        converged = -(step @ gradient) * size <= 2 * value * _SETTLED_PER_LOADING * len(step)
+        converged = -(step @ gradient) <= 2 * _SETTLED_PER_LOADING * len(step)
         step /= max(1.0, float(np.linalg.norm(step)) / _LONGEST_STEP)
-        axes[:, :n_moving] += outside @ step.reshape(n_moving, k).T
-        work, last = work.at(axes.copy()), (step, gradient)
+        contrast, pull = work.contrast(sums), pull + precision @ moving @ step
+        work, last = work.relinked(sums).moved(moving @ step), (step, gradient)
         if converged:
             break
-    bread = np.kron(np.eye(axes.shape[1]), outside) @ floored_inverse(sums.curvature)
-    found = replace(
-        work.at(orthonormal(axes)).model, covariance=bread @ sums.score_products @ bread.T
-    )
-    return TableFit(found, float(value / (size * kernel.regularization)), bool(converged))
+    bread = np.kron(np.eye(len(axes)), work.outside) @ floored_inverse(sums.information)
+    found = replace(work.model, covariance=bread @ sums.score_products @ bread.T)
+    return TableFit(found, contrast, bool(converged))

@@ -1,186 +1,201 @@
-"""Which terms a sparse fit keeps: a few clear ones unshrunk, or many faint ones shrunk.
+"""Which terms a sparse fit keeps: those that pass a test, given the others."""
 
-The constants are calibrated on benchmarks/sparse_fits.py.
-"""
-
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy
 
-from kdrstat._methods.kdr.selection import quick_tuner
-from kdrstat._methods.model import TermEvidence
-from kdrstat._numerics.arrays import Floats, Ints
-from kdrstat._numerics.lasso import NetFit, cross_validated_net, held_out_losses
-from kdrstat._numerics.ridge import Ridge
-from kdrstat._numerics.stepwise import GroupedRegression, backward, forward, group_tests
-from kdrstat._sample.design import N_FOLDS, SamplingDesign
+from kdrstat._methods.kdr.search import Search
+from kdrstat._methods.kdr.starts import working_residuals
+from kdrstat._methods.kernels import KernelModel
+from kdrstat._numerics.arrays import Floats, Ints, row_products
+from kdrstat._numerics.chisquare import mean_zero_test
+from kdrstat._numerics.moments import centred, standard_deviations
+from kdrstat._numerics.stepwise import GroupedRegression, backward, forward
+from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.observations import Observations
-from kdrstat._smoothing.predictability import predictability
-from kdrstat._smoothing.working import Candidates
+from kdrstat._smoothing.influence import Influence, Tests
+from kdrstat._smoothing.likelihood import group_points
+from kdrstat._smoothing.linearization import Linearization
+from kdrstat._smoothing.smooth import Smooth
 
-# How many inactive terms pass, on average, the tests to enter, to stay, and to be certain.
-ENTERING, STAYING, BEYOND_DOUBT = 1.0, 0.02, 1e-10
+# How many inactive terms pass, on average, the tests to enter and to stay.
+ENTERING, STAYING = 1.0, 0.02
 # Terms that are proposed at once to open a direction, and how often that may come to nothing.
-PROPOSALS, PATIENCE, MOST_ROUNDS = 4, 2, 10
-# Twice the information that a direction must bring beyond its terms' critical values.
-COST_OF_DIRECTION = 8.0
-# And that any selection must bring, since a link fitted to noise makes its own term look clear.
-COST_OF_OPENING = 6.0
-# In paired standard errors, how much better the elastic net must predict: than some terms, or none.
-MARGIN, MARGIN_OVER_NONE = 1.0, 2.0
-NEGLIGIBLE_GAIN = 0.02
-RIDGE_SHARE = 1.0
-_NONE = np.empty(0, dtype=np.intp)
+PROPOSALS, PATIENCE, _MOST_ROUNDS = 4, 2, 10
+_PROBED_FEATURES, _MOST_PARTNERS = 3, 10
 
-
-class Support(NamedTuple):
-    terms: Ints
-    # Of each of their columns, relative to the regression's curvature; None where all are clear.
-    precisions: Floats | None = None
-
-
-class _State(NamedTuple):
-    terms: Ints
-    supported: int
-    merit: float
-    ridge: Ridge | None  # on the leave-one-out scores of the supported axes
-    widths: Floats
+# From some of the terms and d: their fit, and by how much its last axis is informative.
+Fitter = Callable[[Observations, int], tuple[KernelModel, float]]
 
 
 def staying_level(data: Observations) -> float:
-    """The p-value under which a term is clear."""
+    """The p-value under which a term is significant."""
     return STAYING / int(np.count_nonzero(data.terms.sizes))
 
 
-def _stepwise(regression: GroupedRegression, start: Ints) -> Ints:
-    return backward(regression, forward(regression, start, ENTERING), STAYING)
+def kept_terms(model: KernelModel | None) -> Ints:
+    return np.flatnonzero(model.variances if model else [])
 
 
-def _held_out_stepwise(regression: GroupedRegression, certain: Ints, folds: Ints) -> Floats:
-    """Each fold selects afresh, but for the terms that no fold could lose."""
-    predictions = np.empty_like(regression.y)
-    for held in (folds == fold for fold in range(N_FOLDS)):
-        training = regression.without(held)
-        columns = regression.columns(_stepwise(training, certain))
-        predictions[held] = regression.x[held][:, columns] @ training.solve(columns)[0]
-    return held_out_losses(regression, predictions)
+def _bounded(columns: Floats, weights: Floats) -> Floats:
+    """Centred columns of variance 1, whose far values cannot decide a correlation."""
+    values = np.tanh(columns / (2 * standard_deviations(columns, weights) + 1e-100))
+    return centred(values, weights) / (standard_deviations(values, weights) + 1e-100)
 
 
-def _beats(net: NetFit, losses: Floats, design: SamplingDesign, margin: float) -> bool:
-    gains = (1 - NEGLIGIBLE_GAIN) * losses - net.losses
-    gain, error = design.mean_and_error((gains / design.weights)[:, None])
-    return bool(gain[0] > margin * error[0])
-
-
+@dataclass(frozen=True)
 class TermSearch:
-    def __init__(self, data: Observations, d: int) -> None:
-        self.data, self.d, self.candidates = data, d, Candidates(data)
-        null, squares = self.candidates.null, data.weights**2
-        # The kernels are tuned on one copy of each row, but all the copies are evidence.
-        self.size = data.size * squares.sum() / (squares / data.design.replicates).sum()
-        merit = self.size * predictability(null, null.targets) if null else 0.0
-        self.empty = _State(_NONE, 0, merit, None, np.empty(0))
+    search: Search  # on a sample of the rows, with one copy of each
+    data: Observations  # all the rows, which the tests use
+    fit: Fitter
 
-    def _fitted(self, terms: Ints) -> _State:
-        if not len(terms):
-            return self.empty
-        tuner = quick_tuner(self.data.with_terms(terms), self.d)
-        regression, kernel = tuner.on_scores()
-        while len(kernel.widths) > max(tuner.supported, 1):
-            kernel = kernel.without_last_axis()
-        ridge, sizes = regression.ridge(kernel), self.data.terms.sizes
-        share = staying_level(self.data)
-        cost = scipy.special.chdtri(sizes[terms].clip(1) * len(kernel.widths), share).sum()
-        information = self.size * predictability(ridge, self.candidates.features)
-        merit = information - cost - COST_OF_DIRECTION * len(kernel.widths)
-        return _State(terms, tuner.supported, merit, ridge, kernel.widths)
-
-    def _proposals(self, state: _State, tried: Ints) -> Ints:
-        promise = self.candidates.promise(state.ridge, state.terms)
-        promise[state.terms], promise[tried] = -np.inf, -np.inf
-        best = np.argsort(-promise)[:PROPOSALS]
-        return best[np.isfinite(promise[best])]
-
-    def _settled(self, terms: Ints) -> _State:
-        """Fit, and select on the working regression, until the terms repeat."""
-        seen: dict[bytes, _State] = {}
-        closed = self.data.terms.with_margins
-        terms = closed(terms)
-        while terms.tobytes() not in seen and len(seen) < MOST_ROUNDS:
-            state = seen[terms.tobytes()] = self._fitted(terms)
-            if state.ridge is None:
-                break
-            working = self.candidates.working_regression(state.ridge, len(state.widths))[0]
-            terms = closed(_stepwise(working, terms))
-        cycle = list(seen.values())
-        if terms.tobytes() in seen:
-            cycle = cycle[list(seen).index(terms.tobytes()) :]
-        return max(cycle, key=lambda state: state.merit)
-
-    def _clear_terms(self) -> _State:
-        best, tried, failures = self.empty, _NONE, 0
-        while best.supported < self.d and failures < PATIENCE:
-            proposals = self._proposals(best, tried)
-            if not len(proposals):
-                break
-            found = self._settled(np.append(best.terms, proposals))
-            if found.merit > best.merit and not np.array_equal(found.terms, best.terms):
-                best, tried = found, _NONE
-            else:
-                tried, failures = np.append(tried, proposals), failures + 1
-        is_signal = best.supported and best.merit > self.empty.merit + COST_OF_OPENING
-        return best if is_signal else self.empty
-
-    def _working(
-        self, state: _State, straightened: bool = False
-    ) -> tuple[GroupedRegression, Floats]:
-        """And the matrix that turns its response into scores of variance 1."""
-        if state.ridge is None:
-            linear = self.candidates.linear_regression(self.d)
-            return linear, np.eye(linear.y.shape[1])
-        working, root = self.candidates.working_regression(
-            state.ridge, len(state.widths), straightened
+    @cached_property
+    def _straight(self) -> KernelModel:
+        """No term yet, and a link whose slopes are the leading components of the residuals."""
+        null, data = self.search.null, self.search.data
+        score = null.likelihood.working(null.rows.y, null.eta).score
+        count = 1 if null.likelihood.has_dispersion else max(score.shape[1] - 1, 1)
+        slopes = np.linalg.eigh(score.T * null.rows.weights @ score)[1][:, ::-1][
+            :, : min(count, _PROBED_FEATURES)
+        ].T
+        d, link = len(slopes), null.surface
+        link = link._replace(
+            matrix=scipy.linalg.block_diag(np.eye(d), link.matrix),
+            centres=np.pad(link.centres, [(0, 0), (d, 0)]),
+            slopes=np.vstack([slopes, link.slopes]),
         )
-        return working, root * state.widths
+        scoring = Affine(self.search.standardization.centre, np.zeros((data.x.shape[1], d)))
+        fit = null.likelihood, null.kernel._replace(metric=np.eye(d)), link
+        return KernelModel(scoring, group_points(data), *fit, np.zeros(len(data.terms.columns)), d)
 
-    def evidence(self) -> TermEvidence:
-        clear, sizes = self._clear_terms(), self.data.terms.sizes
-        tests = np.full((3, len(sizes)), np.nan)
-        found = np.array(group_tests(self._working(clear)[0], clear.terms))
-        tests[:, sizes > 0] = found[:, np.flatnonzero(sizes)]
-        return TermEvidence(clear.terms, staying_level(self.data), *tests)
+    def influence(self, model: KernelModel | None) -> Influence:
+        return (model or self._straight).influence(self.data)
 
-    def support(self, may_shrink: bool) -> Support:
-        clear, design = self._clear_terms(), self.data.design
-        if not may_shrink:
-            return Support(clear.terms)
-        working, to_scores = self._working(clear, straightened=True)
-        folds = design.folds(np.random.default_rng(0))
-        net = cross_validated_net(working, folds, RIDGE_SHARE)
-        if np.isin(working.groups[np.isfinite(net.precisions)], clear.terms).all():
-            return Support(clear.terms)
-        certain = backward(working, clear.terms, BEYOND_DOUBT)
-        # Where terms only just pass, others only just fail, and the doubt favours the net.
-        margin = MARGIN * (2 * len(certain) / max(len(clear.terms), 1) - 1)
-        losses = _held_out_stepwise(working, certain, folds)
-        if _beats(net, losses, design, margin if len(clear.terms) else MARGIN_OVER_NONE):
-            return self._shrunk(working, net, to_scores)
-        return Support(clear.terms)
+    def tests(self, model: KernelModel | None, terms: Ints | None = None) -> Tests:
+        """Of each term, given the model's other ones."""
+        columns = self.data.terms.columns
+        sets = columns if terms is None else [columns[j] for j in terms]
+        return self.influence(model).tests(sets, max((model or self._straight).n_informative, 1))
 
-    def _shrunk(self, working: GroupedRegression, net: NetFit, to_scores: Floats) -> Support:
-        """The net's penalty as one on loadings whose scores have variance 1."""
-        groups, kept = working.groups, np.isfinite(net.precisions)
-        terms = self.data.terms.with_margins(np.unique(groups[kept]))
-        squares = (net.coefficients**2).sum(axis=1)
-        # The penalty is weighed against the steepest axis, so on a flatter one it counts for less.
-        turned = net.coefficients @ to_scores / np.linalg.svd(to_scores)[1][-1]
-        flatness = np.bincount(groups, squares) / (
-            np.bincount(groups, (turned**2).sum(axis=1)) + 1e-300
+    def _stepwise(self, model: KernelModel | None) -> Ints:
+        """In the Gauss-Newton step's regression, with one weight for each row."""
+        local = (model or self._straight).linearization(self.search.data)
+        rows, terms, d = local.rows, self.data.terms, local.scores.shape[1]
+        total = np.tensordot(rows.weights, local.information, 1) / rows.design.size
+        root = np.linalg.cholesky(total + (1e-8 * total.trace() + 1e-100) * np.eye(d))
+        inverse = np.linalg.inv(root)
+        # Soft bounds on a row's weight, beside a mean of 1, lest a few steep rows decide everything.
+        steepness = np.einsum("ab,nba->n", inverse.T @ inverse, local.information) / d + 0.02
+        y = local.points[:, :d] @ root + local.gradients @ inverse.T / steepness[:, None]
+        weights = rows.weights / (1 / steepness + 1 / 4)
+        x, y = (centred(each, weights) for each in (self.search.x[rows.subjects], y))
+        regression = GroupedRegression(
+            x, y, weights, terms.of_column, copies=rows.design.replicates
         )
-        # Holding the scores' variance at 1 adds a multiplier, which this factor undoes.
-        fitted = working.weights @ ((working.x @ net.coefficients) ** 2).sum(axis=1)
-        share = 1 + net.precisions[kept] @ squares[kept] * working.weights.sum() / fitted
-        precisions = np.where(kept, net.precisions, 0) * flatness[groups] / share
-        precisions[~kept] = precisions.max()
-        return Support(terms, precisions[self.data.terms.columns_of(terms)])
+        return terms.with_margins(
+            backward(regression, forward(regression, kept_terms(model), ENTERING), STAYING)
+        )
+
+    @cached_property
+    def _sizes(self) -> Floats:
+        return _bounded(np.abs(self.search.x), self.search.data.weights)
+
+    def _promise(self, model: KernelModel | None) -> Floats:
+        """For each term, the log of a Bayes factor that it opens a new direction.
+
+        It may shift the residuals or their size, alone or times a score or a kept column, or
+        shift them by its own size.
+        """
+        search, terms = self.search, self.data.terms
+        scores = model.scoring(search.data.x) if model else search.x[:, :0]
+        link: Smooth = search.broad_link(scores, model.kernel) if model else search.null
+        residuals, weights = working_residuals(link, len(scores))
+        residuals = residuals[:, :_PROBED_FEATURES]
+        residuals = _bounded(np.hstack([residuals, np.abs(residuals[:, : bool(model)])]), weights)
+        partners = np.hstack(
+            [scores, search.x[:, terms.columns_of(kept_terms(model))[:_MOST_PARTNERS]]]
+        )
+        crossed = _bounded(row_products(residuals, _bounded(partners, weights)), weights)
+        scale = weights[:, None] / np.linalg.norm(weights)
+        linear = (np.hstack([residuals, crossed]) * scale).T @ search.x
+        statistics = np.vstack([linear, (residuals * scale).T @ self._sizes])
+        squares = np.array(
+            [np.bincount(terms.of_column, row**2 - 1, len(terms.sizes)) for row in statistics]
+        )
+        evidence = scipy.special.logsumexp(squares / (2 * np.sqrt(terms.sizes.clip(1))), axis=0)
+        return np.where(terms.sizes > 0, evidence, -np.inf)
+
+    def fitted(self, terms: Ints, d: int) -> tuple[KernelModel | None, float]:
+        """With fewer than d axes if the terms span fewer."""
+        part = self.search.data.with_terms(terms)
+        if not (len(terms) and (rank := part.rank)):
+            return None, -np.inf
+        model, margin = self.fit(part, min(d, rank))
+        return model.among_all_terms(self.search.data, terms), margin if rank >= d else -np.inf
+
+    def _settled(self, terms: Ints, d: int) -> tuple[KernelModel | None, float]:
+        """Fit, and select in the fit's regression, until the terms repeat."""
+        seen: set[bytes] = set()
+        while terms.tobytes() not in seen and len(seen) < _MOST_ROUNDS:
+            seen.add(terms.tobytes())
+            model, margin = self.fitted(terms, d)
+            terms = self._stepwise(model) if model else terms
+        return model, margin
+
+    def _opened(self, model: KernelModel | None) -> KernelModel | None:
+        """With one more axis, if its Bayes factor outweighs the odds against its new terms.
+
+        Terms that are significant under a straight link need no more evidence.
+        """
+        kept, terms, d = kept_terms(model), self.data.terms, model.n_informative + 1 if model else 1
+        promise, plain = self._promise(model), kept[:0] if model else self._stepwise(None)
+        promise[kept] = promise[plain] = -np.inf
+        ranked = np.argsort(-promise)[: min(PATIENCE * PROPOSALS, np.isfinite(promise).sum())]
+        for start in range(0, max(len(ranked), 1), PROPOSALS):
+            proposed = np.concatenate([kept, plain, ranked[start : start + PROPOSALS]])
+            found, margin = self._settled(terms.with_margins(proposed), d)
+            new = np.setdiff1d(kept_terms(found), kept)
+            is_plain = np.isin(plain, new).any()
+            if found and (is_plain or margin > np.log(len(terms.sizes)) * len(new)):
+                return replace(found, n_informative=d)
+        found = self.fitted(plain, 1)[0]
+        return found and replace(found, n_informative=1)
+
+    def insignificant(self, model: KernelModel) -> int | None:
+        """The weakest term that fails the test, and is not another's margin."""
+        kept = kept_terms(model)
+        free = np.setdiff1d(kept, [m for j in kept for m in self.data.terms.margins[j]])
+        pvalues = np.nan_to_num(self.tests(model, free).pvalue, nan=1.0)
+        return None if pvalues.max() < staying_level(self.data) else int(free[pvalues.argmax()])
+
+    def pruned(self, model: KernelModel | None) -> KernelModel | None:
+        while model and (weakest := self.insignificant(model)) is not None:
+            model = self.fitted(
+                np.setdiff1d(kept_terms(model), weakest), model.scoring.matrix.shape[1]
+            )[0]
+        return model
+
+    def selected(self, d: int) -> KernelModel | None:
+        """With as many of d axes as are informative."""
+        model = None
+        for _ in range(d):
+            if (found := self._opened(model)) is None:
+                break
+            model = found
+        return model
+
+    def rest_pvalue(self, model: KernelModel) -> float:
+        """Of the score test that the dropped terms' loadings, all together, have variance 0."""
+        local: Linearization = model.linearization(self.search.data)
+        x, is_kept = local.efficient(self.search.x), model.variances[self.data.terms.of_column] > 0
+        roots = np.sqrt(local.rows.weights * local.information.trace(axis1=1, axis2=2))[:, None]
+        rest = x[:, ~is_kept]
+        rest = rest - x[:, is_kept] @ np.linalg.lstsq(x[:, is_kept] * roots, rest * roots)[0]
+        products = row_products(local.gradients @ local.axes[:, :1], rest)
+        design = local.rows.design
+        return mean_zero_test(
+            *design.units(products), design.unit_leverages(local.smoother.leverages[:, 0])
+        )[1]

@@ -1,0 +1,1 @@
+"""For each kind of response: its likelihood, and what a fit predicts of it."""

@@ -1,0 +1,88 @@
+"""Unordered classes, by the multinomial logit."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from kdrstat._checks import refuse_beyond_memory
+from kdrstat._families.family import Family, Forecast
+from kdrstat._numerics.arrays import Floats, one_hot
+from kdrstat._sample.observations import Observations, Predictors
+from kdrstat._smoothing.likelihood import Rows, Working
+from kdrstat._smoothing.link import Link, Scored
+
+LEAST_PROBABILITY = 1e-15
+
+
+def log_shares(eta: Floats) -> Floats:
+    """One column is the log odds of the second of two classes."""
+    if eta.shape[1] == 1:
+        return -np.logaddexp(0, np.hstack([eta, -eta]))
+    eta = eta - eta.max(axis=1, keepdims=True)
+    return eta - np.log(np.exp(eta).sum(axis=1, keepdims=True))
+
+
+@dataclass(frozen=True)
+class Multinomial(Family):
+    """Beyond two classes each has a predictor of its own, so that none is a baseline."""
+
+    n_classes: int
+    name = "multinomial"
+
+    @classmethod
+    def of(cls, data: Observations) -> Self:
+        count, n = data.response.n_classes, len(data)
+        refuse_beyond_memory(
+            f"A response with {count:,} classes", 4 * n * count, "Merge rare classes."
+        )
+        return cls(count)
+
+    def rows(self, data: Observations, groups: Floats | None = None) -> Rows:
+        return Rows.of(data, one_hot(data.response.codes, self.n_classes), groups)
+
+    def start(self, y: Floats) -> Floats:
+        logs = np.log(y.sum(axis=0) + 0.5)
+        return np.tile(np.diff(logs) if self.n_classes == 2 else logs - logs.mean(), (len(y), 1))
+
+    def loss(self, y: Floats, eta: Floats) -> Floats:
+        return -(y * log_shares(eta)).sum(axis=1)
+
+    def working(self, y: Floats, eta: Floats) -> Working:
+        shares, r = np.exp(log_shares(eta)), eta.shape[1]
+        # The classes' predictors are fitted side by side, and each step also moves the others.
+        overlap = r / max(r - 1, 1)
+        return Working((y - shares)[:, -r:], overlap * (shares * (1 - shares))[:, -r:])
+
+    def information(self, y: Floats, eta: Floats, slopes: Floats) -> Floats:
+        shares = np.exp(log_shares(eta))[:, -eta.shape[1] :, None]
+        means = (shares * slopes).sum(axis=1, keepdims=True)
+        return slopes.mT @ (shares * slopes) - means.mT @ means
+
+
+class SharesForecast(Forecast):
+    def losses(self, data: Observations, held: np.ndarray) -> Floats:
+        new = data.take(held)
+        given = self.shares(new.predictors)[np.arange(len(new)), new.response.codes]
+        return -np.log(given.clip(LEAST_PROBABILITY))
+
+    def residuals(self, data: Observations) -> Floats:
+        shares = self.shares(data.predictors)
+        return one_hot(data.response.codes, shares.shape[1]) - shares
+
+
+@dataclass(frozen=True)
+class ClassForecast(SharesForecast):
+    link: Link
+    least_share: float | None = None  # if the link gives probabilities, and not their logarithms
+
+    @classmethod
+    def fitted(cls, scored: Scored) -> "ClassForecast":
+        family = Multinomial.of(scored.table)
+        return cls(
+            scored.link(scored.smooth(family.rows(scored.data, scored.groups), family).surface)
+        )
+
+    def shares(self, new: Predictors) -> Floats:
+        eta = self.link(new)
+        return np.exp(log_shares(np.log(eta.clip(self.least_share)) if self.least_share else eta))

@@ -1,0 +1,77 @@
+"""What a family offers. Other code asks it, and never which kind of response it has."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats
+from kdrstat._sample.observations import Observations, Predictors
+from kdrstat._smoothing.likelihood import Likelihood, Rows
+from kdrstat._smoothing.regression import Regression
+
+
+class Forecast(ABC):
+    """The law of the response given the predictors. What it does not have is None."""
+
+    @property
+    def horizon(self) -> float | None:
+        """The time up to which its mean is taken."""
+        return None
+
+    def means(self, new: Predictors) -> Floats:
+        """A column for each number."""
+        return new.x[:, :0]
+
+    def shares(self, new: Predictors) -> Floats:
+        """A column for each class."""
+        return new.x[:, :0]
+
+    @abstractmethod
+    def losses(self, data: Observations, held: np.ndarray) -> Floats:
+        """Minus the log likelihood of each held row, up to a term that no forecast changes."""
+
+    @abstractmethod
+    def residuals(self, data: Observations) -> Floats: ...
+
+    def standardized(self, data: Observations) -> Floats:
+        """Errors whose law, among held-out rows, gives the quantiles; no columns if none is needed."""
+        return data.x[:, :0]
+
+    def calibrated(self, data: Observations, errors: Floats) -> "Forecast":
+        """With these rows' held-out `standardized` errors."""
+        return self
+
+    def quantiles(self, new: Predictors, levels: Floats) -> Floats | None:
+        return None
+
+    def survival(self, new: Predictors, times: Floats) -> Floats | None:
+        return None
+
+
+class Family(Likelihood):
+    """The likelihood by which KDR finds directions."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """For the report to word."""
+
+    @abstractmethod
+    def rows(self, data: Observations, groups: Floats | None = None) -> Rows: ...
+
+    def learned(self, rows: Rows, regression: Regression) -> "Family":
+        """With its features weighted by how well this regression predicts them."""
+        return self
+
+    def simpler(self, data: Observations) -> "Family | None":
+        """One that is more precise if it holds."""
+        return None
+
+    @property
+    def n_learned(self) -> int:
+        """How many weights it fits to the rows."""
+        return 0
+
+    def contrast_targets(self, y: Floats) -> Floats:
+        """L, with LL' the response's Gram matrix in KDR's contrast."""
+        return y

@@ -1,0 +1,122 @@
+"""Numeric responses: their means, and their law as a location plus a scale times an error.
+
+The location and the scale are those of Student's law, so that a wild value cannot move them.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kdrstat._families.errors import Errors
+from kdrstat._families.family import Forecast
+from kdrstat._families.student import (
+    FREEDOM,
+    Squares,
+    student_loss,
+    student_variance,
+    student_weights,
+)
+from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.moments import mean, standard_deviations
+from kdrstat._sample.observations import Observations, Predictors
+from kdrstat._smoothing.likelihood import Likelihood, Rows, Working
+from kdrstat._smoothing.link import Link, Scored
+
+# Of the overall scale, what is added to each residual's size: ties would shrink a scale to 0.
+_LEAST_SIZE = 0.1
+# An extreme value that this share of the rows has, such as a count of 0, is a bound.
+_BOUND_SHARE = 0.02
+
+
+def _scales(residuals: Floats, data: Observations) -> Floats:
+    return np.sqrt(student_variance(residuals**2, data.weights))
+
+
+class LogScale(Likelihood):
+    """y has the sizes of the residuals."""
+
+    def start(self, y: Floats) -> Floats:
+        return np.zeros_like(y)
+
+    def loss(self, y: Floats, eta: Floats) -> Floats:
+        return (eta + student_loss((y * np.exp(-eta)) ** 2)).sum(axis=1)
+
+    def working(self, y: Floats, eta: Floats) -> Working:
+        errors = y * np.exp(-eta)
+        information = np.full((len(y), 1), 2 * FREEDOM / (FREEDOM + 3))
+        return Working(student_weights(errors**2) * errors**2 - 1, information)
+
+
+def bounds_of(data: Observations) -> Floats:
+    """The least and the greatest value that each number can have; (2, q)."""
+    y = data.response.numbers
+    ends = np.array([y.min(axis=0), y.max(axis=0)])
+    at_end = (y[:, None] == ends).reshape(len(y), -1)
+    is_bound = (mean(at_end, data.weights) > _BOUND_SHARE) & (at_end.sum(axis=0) > 2)
+    signs = np.array([[-1.0], [1.0]])
+    return np.where(is_bound.reshape(2, -1), ends, np.where(signs * ends <= 0, 0, signs * np.inf))
+
+
+@dataclass(frozen=True)
+class NumberForecast(Forecast):
+    mean: Link
+    location: Link
+    log_scale: Link
+    mean_bounds: Floats  # (2, q)
+    bounds: Floats  # of the quantiles
+    drift: float = 1.0  # how much of the trend may go on beyond the data
+    errors: Errors | None = None  # of held-out rows, if there is one number
+
+    @classmethod
+    def fitted(cls, scored: Scored) -> "NumberForecast":
+        data, y = scored.data, scored.data.response.numbers
+        rows = Rows.of(data, y, scored.groups)
+
+        def fitted(likelihood: Squares, centre: Floats, units: Floats) -> tuple[Link, Floats]:
+            found = scored.smooth(replace(rows, y=(y - centre) / units), likelihood)
+            return scored.link(found.surface.scaled(units, centre)), centre + units * found.left_out
+
+        means = fitted(
+            Squares(), mean(y, data.weights), standard_deviations(y, data.weights) + 1e-100
+        )[0]
+        middle = np.median(y, axis=0)
+        location, left_out = fitted(Squares(variance=1.0), middle, _scales(y - middle, data))
+        scales = _scales(y - left_out, data)
+        sizes = replace(rows, y=np.hypot((y - left_out) / scales, _LEAST_SIZE))
+        log_scale = scored.smooth(sizes, LogScale()).surface.scaled(scales / scales, np.log(scales))
+        return cls(means, location, scored.link(log_scale), bounds_of(data), bounds_of(data))
+
+    def means(self, new: Predictors) -> Floats:
+        return self.mean(new).clip(*self.mean_bounds)
+
+    def residuals(self, data: Observations) -> Floats:
+        return data.response.numbers - self.means(data.predictors)
+
+    def _errors(self, data: Observations) -> Floats:
+        new = data.predictors
+        return (data.response.numbers - self.location(new)) * np.exp(-self.log_scale(new))
+
+    def standardized(self, data: Observations) -> Floats:
+        errors = self._errors(data)
+        return errors if errors.shape[1] == 1 else errors[:, :0]
+
+    def calibrated(self, data: Observations, errors: Floats) -> "NumberForecast":
+        points = self.log_scale.points(data.predictors)
+        return replace(self, errors=Errors.of(errors[:, 0], points, data.weights))
+
+    def losses(self, data: Observations, held: np.ndarray) -> Floats:
+        new = data.take(held)
+        return (self.log_scale(new.predictors) + student_loss(self._errors(new) ** 2)).sum(axis=1)
+
+    def quantiles(self, new: Predictors, levels: Floats) -> Floats | None:
+        """Beyond the data the trend may stop or go on, and the quantiles spread over both."""
+        if self.errors is None:
+            return None
+        errors, trend = (
+            self.errors.quantiles(self.log_scale.points(new), levels),
+            self.drift * self.location.trend(new),
+        )
+        beyond = trend / 2 + np.abs(trend) * (2 * levels - 1)
+        return (self.location(new) + np.exp(self.log_scale(new)) * errors + beyond).clip(
+            *self.bounds
+        )

@@ -1,0 +1,106 @@
+"""Ordered classes, by the cumulative logit: P(y <= k) = expit(cut_k - eta).
+
+Where the classes clearly do not follow their order, as when the middle one differs from both ends,
+the multinomial logit takes over.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit, logit
+
+from kdrstat._families.classes import LEAST_PROBABILITY, Multinomial, SharesForecast, log_shares
+from kdrstat._families.family import Family
+from kdrstat._families.features import Features
+from kdrstat._numerics.arrays import Floats, one_hot
+from kdrstat._sample.features import FeatureMap, Indicators
+from kdrstat._sample.observations import Observations, Predictors
+from kdrstat._smoothing.likelihood import Rows, Working
+from kdrstat._smoothing.link import Link, Scored
+
+
+def _cumulative(cuts: Floats, eta: Floats) -> Floats:
+    """From 0 to 1; (n, classes + 1)."""
+    return expit(np.r_[-np.inf, cuts, np.inf] - eta)
+
+
+@dataclass(frozen=True)
+class CumulativeLogit(Family):
+    cuts: Floats
+    name = "cumulative logit"
+
+    @classmethod
+    def of(cls, data: Observations) -> "CumulativeLogit":
+        sizes = np.bincount(data.response.codes, data.weights, data.response.n_classes) + 0.5
+        return cls(logit(np.cumsum(sizes)[:-1] / sizes.sum()))
+
+    def rows(self, data: Observations, groups: Floats | None = None) -> Rows:
+        return Rows.of(data, one_hot(data.response.codes, len(self.cuts) + 1), groups)
+
+    def loss(self, y: Floats, eta: Floats) -> Floats:
+        return -np.log((y * np.diff(_cumulative(self.cuts, eta))).sum(axis=1) + LEAST_PROBABILITY)
+
+    def working(self, y: Floats, eta: Floats) -> Working:
+        cumulative = _cumulative(self.cuts, eta)
+        scores = cumulative[:, 1:] + cumulative[:, :-1] - 1
+        information = (np.diff(cumulative) * scores**2).sum(axis=1, keepdims=True)
+        return Working((y * scores).sum(axis=1, keepdims=True), information)
+
+    def refitted(self, rows: Rows, eta: Floats) -> "CumulativeLogit":
+        """A scoring step in the cuts. Sorting keeps their order, should it overshoot."""
+        cumulative, weights = _cumulative(self.cuts, eta), rows.weights[:, None]
+        densities = (cumulative * (1 - cumulative))[:, 1:-1]
+        shares = np.diff(cumulative) + 1e-10
+        score = (weights * densities * -np.diff(rows.y / shares)).sum(axis=0)
+        own = (weights * densities**2 * (1 / shares[:, 1:] + 1 / shares[:, :-1])).sum(axis=0)
+        shared = (weights * densities[:, 1:] * densities[:, :-1] / shares[:, 1:-1]).sum(axis=0)
+        information = np.diag(own + 1e-8) - np.diag(shared, 1) - np.diag(shared, -1)
+        return replace(
+            self, cuts=np.sort(self.cuts + np.linalg.solve(information, score).clip(-1, 1))
+        )
+
+    def contrast_targets(self, y: Floats) -> Floats:
+        return y.cumsum(axis=1)[:, :-1]
+
+
+def cumulative_indicators(data: Observations) -> Features:
+    count = data.response.n_classes
+    return Features(FeatureMap(Indicators(count), np.triu(np.ones((count, count - 1)))))
+
+
+class Ordinal(Multinomial):
+    """The search starts from this, and takes the order if that is as precise."""
+
+    @property
+    def n_learned(self) -> int:
+        return 2 * (self.n_classes - 2)
+
+    def simpler(self, data: Observations) -> CumulativeLogit:
+        return CumulativeLogit.of(data)
+
+
+@dataclass(frozen=True)
+class OrderedForecast(SharesForecast):
+    link: Link
+    cuts: Floats | None  # None for the multinomial logit
+
+    @classmethod
+    def fitted(cls, scored: Scored) -> "OrderedForecast":
+        ordered, free = CumulativeLogit.of(scored.table), Ordinal.of(scored.table)
+        rows = free.rows(scored.data, scored.groups)
+        with_order, without = scored.smooth(rows, ordered), scored.smooth(rows, free)
+        gains = with_order.left_out_losses - without.left_out_losses
+        gain, error = rows.design.mean_and_error(gains[:, None])
+        if gain > 2 * error:
+            return cls(scored.link(without.surface), None)
+        return cls(scored.link(with_order.surface), with_order.likelihood.cuts)
+
+    def shares(self, new: Predictors) -> Floats:
+        eta = self.link(new)
+        return (
+            np.exp(log_shares(eta)) if self.cuts is None else np.diff(_cumulative(self.cuts, eta))
+        )
+
+    def quantiles(self, new: Predictors, levels: Floats) -> Floats:
+        """The code of the first class at which the cumulative probability reaches each level."""
+        return (self.shares(new).cumsum(axis=1)[:, :-1, None] < levels).sum(axis=1).astype(float)

@@ -1,0 +1,37 @@
+"""The family and the forecast of each kind of response."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kdrstat._families.classes import ClassForecast, Multinomial
+from kdrstat._families.family import Family, Forecast
+from kdrstat._families.features import FeatureForecast, Features
+from kdrstat._families.hazard import Hazard, SurvivalForecast
+from kdrstat._families.mixed import MixedForecast
+from kdrstat._families.numbers import NumberForecast
+from kdrstat._families.ordered import OrderedForecast, Ordinal, cumulative_indicators
+from kdrstat._sample.observations import Observations
+from kdrstat._sample.responses import Classes, KernelFactor, Mixed, Numeric, Ordered
+from kdrstat._sample.survival import Censored
+from kdrstat._smoothing.link import Scored
+
+
+class Kind(NamedTuple):
+    family: Callable[[Observations], Family]
+    forecast: Callable[[Scored], Forecast]
+    contrast: Callable[[Observations], Family] = Features.of  # for KDR as it was published
+    probes: Callable[[Observations], Family] = Features.of  # for tests that assume no law
+
+
+_KINDS: dict[type, Kind] = {
+    Numeric: Kind(Features.of, NumberForecast.fitted),
+    Mixed: Kind(Features.of, MixedForecast.fitted),
+    KernelFactor: Kind(Features.of, FeatureForecast.fitted),
+    Classes: Kind(Multinomial.of, ClassForecast.fitted),
+    Ordered: Kind(Ordinal.of, OrderedForecast.fitted, probes=cumulative_indicators),
+    Censored: Kind(Hazard.of, SurvivalForecast.fitted, Hazard.of, Hazard.of),
+}
+
+
+def kind_of(data: Observations) -> Kind:
+    return _KINDS[type(data.response)]

@@ -1,0 +1,73 @@
+"""Least squares, and Student's loss, which is the same but for its patience with wild values."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.moments import mean
+from kdrstat._smoothing.likelihood import Likelihood, Rows, Working
+
+FREEDOM = 5.0
+
+
+def student_loss(squares: Floats) -> Floats:
+    return (FREEDOM + 1) / 2 * np.log1p(squares / FREEDOM)
+
+
+def student_weights(squares: Floats) -> Floats:
+    return (FREEDOM + 1) / (FREEDOM + squares)
+
+
+def student_variance(squares: Floats, weights: Floats) -> Floats:
+    """The squared scale of each column. It starts low, where a wild value has no hold on it."""
+    least = 1e-18 * squares.max(axis=0) + 1e-200
+    variance = np.exp(mean(np.log(squares + 1e6 * least), weights))
+    for _ in range(4):
+        variance = mean(student_weights(squares / variance) * squares, weights) + least
+    return variance
+
+
+@dataclass(frozen=True)
+class Squares(Likelihood):
+    """Of the distance from eta to the targets."""
+
+    # The squared scale of Student's law. An infinite one gives least squares, and is not refitted.
+    variance: float = field(default=np.inf, kw_only=True)
+    has_dispersion = True
+
+    @property
+    def is_quadratic(self) -> bool:
+        return np.isinf(self.variance)
+
+    def targets(self, y: Floats) -> Floats:
+        return y
+
+    def _squares(self, y: Floats, eta: Floats) -> Floats:
+        residuals = self.targets(y) - eta
+        return np.einsum("nr,nr->n", residuals, residuals)
+
+    def start(self, y: Floats) -> Floats:
+        targets = self.targets(y)
+        return np.tile(np.median(targets, axis=0), (len(y), 1))
+
+    def loss(self, y: Floats, eta: Floats) -> Floats:
+        squares = self._squares(y, eta)
+        if self.is_quadratic:
+            return squares / 2
+        return self.variance * student_loss(squares / self.variance) * FREEDOM / (FREEDOM + 1)
+
+    def working(self, y: Floats, eta: Floats) -> Working:
+        weights = 1 / (1 + self._squares(y, eta)[:, None] / (FREEDOM * self.variance))
+        return Working(weights * (self.targets(y) - eta), weights)
+
+    def information(self, y: Floats, eta: Floats, slopes: Floats) -> Floats:
+        return slopes.mT @ slopes * self.working(y, eta).weights.mean()
+
+    def refitted(self, rows: Rows, eta: Floats) -> Self:
+        if self.is_quadratic:
+            return self
+        return replace(
+            self, variance=float(student_variance(self._squares(rows.y, eta), rows.weights))
+        )

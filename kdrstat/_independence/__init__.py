@@ -1,0 +1,1 @@
+"""Tests of independence: marginal, mutual and conditional, and for censored times."""

@@ -1,0 +1,144 @@
+"""A test that x and y are independent given z, from the products of their residuals."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from kdrstat._independence.adjustment.regression import MOST_LEVELS, Adjustment, Conditions, adjust
+from kdrstat._independence.products import (
+    N_RESAMPLES,
+    Component,
+    Found,
+    is_skewed,
+    matched_permutation_test,
+    permutation_test,
+    sign_test,
+)
+from kdrstat._independence.residual_features import (
+    MOST_FEATURES,
+    Features,
+    Side,
+    leading_components,
+    standardized,
+)
+from kdrstat._numerics.arrays import Floats, one_hot, row_products
+from kdrstat._numerics.moments import centred, mid_ranks
+from kdrstat._numerics.whitening import principal_axes
+from kdrstat._sample.design import SamplingDesign
+from kdrstat._sample.responses import Response
+
+# Each kind of dependence's share of the level. Calibrated on benchmarks/size_and_power.py.
+_SHARES = {
+    "location": 0.72,
+    "shape of x": 0.08,
+    "shape of y": 0.08,
+    "spreads": 0.02,
+    "varying": 0.1,
+}
+# These bound the work.
+_MOST_MODULATED, _N_WAVES = 2, 8
+_MOST_PERMUTED_ROWS = 5_000
+
+
+class ConditionalTest(NamedTuple):
+    statistic: float
+    pvalue: float
+    component: str  # a key of _SHARES
+    n_terms: int  # of the regression on z, its intercepts included
+    n_strata: int | None  # within which the rows were permuted, if they were
+    is_exact: bool  # the regression and the strata are the cells of z
+    unexplained: tuple[float, float]  # the share of the variance that z leaves of x, and of y
+
+    @property
+    def null(self) -> str:
+        return "three-moment chi-square" if self.n_strata is None else "permutation"
+
+
+def _modulators(adjustment: Adjustment, given: Conditions, weights: Floats) -> list[Floats]:
+    """Blocks of centred functions of z, with which a dependence may change its sign."""
+    columns, factors = adjustment.columns, []
+    if adjustment.is_exact:
+        columns, factors = given.numbers[:, :MOST_FEATURES], given.factors
+        if len(factors) + columns.shape[1] > 1:
+            factors = [adjustment.span.strata, *factors]
+    blocks = [centred(one_hot(codes), weights) for codes in factors if codes.max() < MOST_LEVELS]
+    for column in columns.T:
+        waves = np.arange(1, min(_N_WAVES + 1, len(np.unique(column))))
+        cosines = np.cos(np.pi * np.outer(mid_ranks(column, weights), waves))
+        blocks.append(standardized(cosines, weights) / waves**0.25)
+    return [block for block in blocks if block.any()]
+
+
+def _components(
+    x: Features, y: Features, modulators: list[Floats], weights: Floats
+) -> list[tuple[str, Component]]:
+    pairs = {
+        "location": (x.location, y.location),
+        "shape of x": (x.shape, y.location),
+        "shape of y": (x.location, y.shape),
+        "spreads": (x.spread, y.spread),
+    }
+    found = [(name, Component(*pair, _SHARES[name])) for name, pair in pairs.items()]
+    leading = leading_components(x.location, weights, _MOST_MODULATED)
+    for block in modulators:
+        share = _SHARES["varying"] / len(modulators)
+        found.append(("varying", Component(row_products(leading, block), y.location, share)))
+    return [(name, each) for name, each in found if each.left.size and each.right.size]
+
+
+def _test_of_products(
+    components: list[Component],
+    sides: list[Side],
+    adjustment: Adjustment,
+    design: SamplingDesign,
+    n_resamples: int,
+    seed: int,
+) -> Found:
+    """By permutations where they are exact or signs fail. Under a design they only confirm."""
+    span, (left, right, _) = adjustment.span, components[0]
+    is_small_table = adjustment.is_exact and len(left) <= _MOST_PERMUTED_ROWS
+    signs = partial(sign_test, components, design, span.leverages, span.residualize)
+    counts = design.weights * (design.n_rows / design.size)
+    if not (is_small_table and design.is_exchangeable) and not is_skewed(left, right, counts):
+        return signs()
+    fit = components, design.rowwise, span.leverages
+    if span.strata.any():
+        found = permutation_test(*fit, span.strata, n_resamples, seed)
+    else:
+        predictions = [side.prediction(span) for side in sides]
+        found = matched_permutation_test(*fit, predictions, n_resamples, seed)
+    return found if design.is_exchangeable else max(signs(), found, key=lambda each: each.pvalue)
+
+
+def conditional_test(
+    x: Response,
+    y: Response,
+    given: Conditions,
+    design: SamplingDesign,
+    n_resamples: int = N_RESAMPLES,
+    seed: int = 0,
+) -> ConditionalTest:
+    weights = design.weights
+    sides = [Side(x, weights), Side(y, weights)]
+    adjustment = adjust(sides, given, design)
+    span, is_exact = adjustment.span, adjustment.is_exact
+    unexplained = sides[0].unexplained(span), sides[1].unexplained(span)
+    features = [side.features(span) for side in sides]
+    if all(each.spread.size for each in features):
+        adjustment.extend(np.hstack([each.spread for each in features]))
+    on_x, on_y = (each.residualized(span) for each in features)
+    n_terms = len(weights) - span.residual_df
+    if not (on_x.location.size and on_y.location.size):
+        return ConditionalTest(0.0, 1.0, "location", n_terms, None, is_exact, unexplained)
+    named = _components(on_x, on_y, _modulators(adjustment, given, weights), weights)
+    components = [component for _, component in named]
+    found = _test_of_products(components, sides, adjustment, design, n_resamples, seed)
+    name = named[found.component][0]
+    return ConditionalTest(*found[:2], name, n_terms, found.n_strata, is_exact, unexplained)
+
+
+def principal_coordinates(factor: Floats) -> Floats:
+    """A kernel's leading principal components, as predictors that stand for its objects."""
+    variances, axes = principal_axes(factor, np.ones(len(factor)), np.ones(factor.shape[1]))
+    return factor @ axes[:, variances > 1e-4 * variances.max()][:, -MOST_FEATURES:]

@@ -1,0 +1,134 @@
+"""A method refitted without each of five folds, and what that predicts for the fold's rows."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kdrstat._inference.geometry import Geometry
+from kdrstat._methods.model import Model
+from kdrstat._methods.registry import Estimator
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.parallel import run_tasks
+from kdrstat._sample.design import N_FOLDS
+from kdrstat._sample.observations import Observations
+from kdrstat.exceptions import KdrstatError
+
+# The most rows that a summary, a comparison or a predictive distribution cross-validates.
+QUICK_ROWS = 2000
+
+
+def training(data: Observations, held: np.ndarray) -> Observations:
+    return data.take(data.design.training(held))
+
+
+def _fit(
+    estimator: Estimator, data: Observations, d: int, task: tuple[np.ndarray, Model | None]
+) -> Model:
+    held, previous = task
+    train = training(data, held)
+    if not train.response.varies:
+        return Model(np.empty((data.x.shape[1], 0)))
+    try:
+        return estimator.fit_fold(train, d, previous)
+    except (KdrstatError, np.linalg.LinAlgError) as error:
+        raise KdrstatError(
+            f"Cannot cross-validate, because a trial fit failed: {error} Or give d yourself."
+        ) from None
+
+
+def _predicted(data: Observations, task: tuple[np.ndarray, Model]) -> list[Any]:
+    held, model = task
+    forecast, new = model.forecast(training(data, held), data), data.take(held)
+    predictions = forecast.means(new.predictors), forecast.shares(new.predictors)
+    return [
+        forecast.horizon,
+        forecast.losses(data, held),
+        *predictions,
+        forecast.residuals(new),
+        forecast.standardized(new),
+    ]
+
+
+def _in_row_order(folds: Ints, by_fold: Any) -> Floats:
+    return np.concatenate(by_fold)[np.argsort(np.argsort(folds, kind="stable"))]
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """For each row, from the fit without its fold."""
+
+    data: Observations
+    folds: Ints
+    bases: list[Floats]  # of each fold's fit
+    horizon: float | None  # of the means of a censored time
+    losses: Floats
+    means: Floats
+    shares: Floats
+    residuals: Floats
+    errors: Floats  # standardised
+
+    def scores(self, basis: Floats, geometry: Geometry) -> Floats:
+        """Each fold's directions are turned towards these; one that it lacks gives scores of 0."""
+        x, found = self.data.x - geometry.centre, []
+        for fold, own in enumerate(self.bases):
+            turned = geometry.aligned(own, basis) if own.size and basis.size else 0 * basis
+            found.append(x[self.folds == fold] @ turned)
+        return _in_row_order(self.folds, found)
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFit:
+    """It keeps its work, and each d starts from the one before."""
+
+    estimator: Estimator
+    data: Observations
+    folds: Ints
+    _models: dict[int, list[Model]] = field(default_factory=dict)
+    _held_out: dict[int, HeldOut] = field(default_factory=dict)
+
+    @property
+    def held(self) -> list[np.ndarray]:
+        return [self.folds == fold for fold in range(N_FOLDS)]
+
+    def models(self, d: int, n_jobs: Any = None) -> list[Model]:
+        if d not in self._models:
+            follows = d > 1 and self.estimator.method.walks_a_path
+            previous = self.models(d - 1, n_jobs) if follows else [None] * N_FOLDS
+            tasks = list(zip(self.held, previous, strict=True))
+            work = partial(_fit, self.estimator, self.data, d)
+            self._models[d] = run_tasks(
+                work, tasks, n_jobs, f"{self.estimator.method.label}, d = {d}"
+            )
+        return self._models[d]
+
+    def held_out(self, d: int, n_jobs: Any = None) -> HeldOut:
+        if d not in self._held_out:
+            models = self.models(d, n_jobs)
+            tasks = list(zip(self.held, models, strict=True))
+            found = run_tasks(partial(_predicted, self.data), tasks, n_jobs, "Predictions")
+            horizons, *by_fold = zip(*found, strict=True)
+            parts = [_in_row_order(self.folds, each) for each in by_fold]
+            self._held_out[d] = HeldOut(
+                self.data, self.folds, [each.basis for each in models], horizons[0], *parts
+            )
+        return self._held_out[d]
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFits:
+    """Those of one estimator and table, for whoever asks for the same rows and folds again."""
+
+    estimator: Estimator
+    data: Observations
+    _known: dict[tuple[int, int], CrossFit] = field(default_factory=dict)
+
+    def on(self, max_rows: int | None, seed: int) -> CrossFit:
+        """None asks for every row."""
+        part = self.data.validation_sample(max_rows) if max_rows else self.data
+        key = 0 if part is self.data else len(part), seed
+        if key not in self._known:
+            folds = part.design.folds(np.random.default_rng(seed))
+            self._known[key] = CrossFit(self.estimator, part, folds)
+        return self._known[key]

@@ -1,0 +1,135 @@
+"""From the search's end to the contrast's minimum at the user's bandwidth."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kdrstat._methods.kdr.importance import by_importance
+from kdrstat._methods.kdr.index import sphering
+from kdrstat._methods.kdr.published import Contrast, Minimum
+from kdrstat._methods.kdr.search import Found
+from kdrstat._methods.kdr.settings import Settings
+from kdrstat._methods.kernels import KernelModel
+from kdrstat._methods.model import SearchPath
+from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.moments import centred, mean
+from kdrstat._numerics.ridge import ExactRidge
+from kdrstat._numerics.subspace import largest_angle, orthonormal
+from kdrstat._numerics.whitening import Affine, bandwidth_units
+from kdrstat._sample.features import GaussianKernel
+from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.evidence import Held
+from kdrstat._smoothing.smooth import bounded_working, newton, smooth
+
+# The published kernel has no linear part, and its loadings have no prior.
+_NO_SLOPES, _NO_PRIOR = 1e-12, 1e6
+
+
+def _contrast(
+    model: KernelModel, data: Observations, units: Floats, eps: float, settings: Settings
+) -> Contrast:
+    """A family that is not least squares lends its working regression at the search's end."""
+    rows = model.family.rows(data, model.group_points)
+    if settings.response_bandwidth:
+        widths = bandwidth_units(data.response.values, data.weights, settings.standardize)
+        kernel = GaussianKernel(settings.response_bandwidth * widths)
+        targets, weights = kernel.factor(data.response, settings.solver == "exact"), rows.weights
+    elif model.family.is_quadratic:
+        targets, weights = model.family.contrast_targets(rows.y), rows.weights
+    else:
+        local = model.linearization(data)
+        score, information = bounded_working(local.likelihood, rows.y, local.eta)
+        targets, weights = local.eta + score / information, rows.weights * information[:, 0]
+    x, covariates = (
+        (centred(data.x, data.weights) / units)[rows.subjects],
+        rows.covariates * model.kernel.scales,
+    )
+    return Contrast(
+        x, covariates, centred(targets, weights), weights, eps * data.size, settings.solver
+    )
+
+
+def _linked(
+    model: KernelModel, data: Observations, matrix: Floats, eps: float | None
+) -> KernelModel:
+    """With a kernel of width 1 on `x @ matrix`, and this regularization or the most likely one."""
+    centre, d = mean(data.x, data.weights), matrix.shape[1]
+    scale = sphering(Affine(centre, matrix)(data.x), data.weights)
+    scoring, rows = Affine(centre, matrix @ scale), model.family.rows(data, model.group_points)
+    kernel = model.kernel._replace(metric=np.linalg.inv(scale), linear=_NO_SLOPES)
+    fit = rows.points(scoring(data.x)), rows, model.family
+    link = (
+        newton(*fit, kernel._replace(curved=1 / (eps * data.size)))
+        if eps
+        else smooth(*fit, kernel, Held(metric=True, linear=True))
+    )
+    variances = np.full(len(model.variances), _NO_PRIOR)
+    return KernelModel(
+        scoring, model.group_points, link.likelihood, link.kernel, link.surface, variances, d
+    )
+
+
+def _best_start(contrast: Contrast, starts: list[Floats], width: float) -> list[Minimum]:
+    """Every start goes to the bandwidth, annealed and directly. Annealing wins a near tie."""
+    tried = []
+    for axes in starts:
+        annealed, direct = contrast.annealed(axes, width), contrast.minimum(axes, width, 0.02, 30)
+        tried += [(annealed[-1].value, annealed), (direct.value + 0.1, [direct])]
+    return min(tried, key=lambda each: each[0])[1]
+
+
+def at_bandwidth(
+    found: Found, data: Observations, settings: Settings, rough: bool
+) -> dict[str, Any]:
+    """The fields of the model."""
+    search, model, width = found.search, found.model, settings.bandwidth
+    assert width is not None
+    part, units = search.data, bandwidth_units(data.x, data.weights, settings.standardize)
+    finite = np.where(np.isfinite(units), units, 0)[:, None]
+    bases = (
+        model.scoring.matrix,
+        search.standardization.loadings(search.candidates(found.previous)[0]),
+    )
+    starts = [orthonormal(finite * basis) for basis in bases]
+
+    def matrix(axes: Floats) -> Floats:
+        return axes / units[:, None] / width
+
+    def eps_at(axes: Floats) -> float:
+        return settings.regularization or 1 / (
+            _linked(model, part, matrix(axes), None).kernel.curved * data.size
+        )
+
+    contrast = _contrast(
+        model,
+        part,
+        units,
+        eps_at(starts[0]),
+        replace(settings, solver="lowrank" if settings.solver == "lowrank" else "auto"),
+    )
+    path = _best_start(contrast, starts, width)
+    eps = eps_at(path[-1].axes)
+    contrast = _contrast(model, data, units, eps, settings)
+    end = contrast.minimum(path[-1].axes, width, 0.05 if rough else 1e-4, settings.max_iter)
+    sample = data.subsample(len(part)) if len(part) < len(data) else data
+    kernels, ends = (
+        _linked(model, sample, matrix(end.axes), eps * data.size / sample.size),
+        [*path, end],
+    )
+    widths = np.array([np.full(len(end.axes.T), each.width) for each in ends])
+    angles = largest_angle(np.array([each.axes for each in ends]), end.axes)
+    tuning = {
+        name: width
+        for name in ["bandwidth", *(f"bandwidth_{j + 1}" for j in range(1, widths.shape[1]))]
+    }
+    return {
+        "basis": by_importance(kernels, data),
+        "tuning": tuning | {"regularization": eps, "shrinkage": 0.0},
+        "converged": end.converged,
+        "facts": found.facts(len(data))
+        | {"landmarks": None if isinstance(end.ridge, ExactRidge) else len(end.ridge.centres)},
+        "contrast": end.ridge.value / end.ridge.penalty,
+        "kernels": kernels,
+        "path": SearchPath(["anneal"] * len(path) + ["final"], widths, angles),
+    }

@@ -1,0 +1,249 @@
+"""The loadings and the link, each fitted in turn with the other held.
+
+Fitted scores suit their own rows too well, so the link sees each row's scores as they would be
+without it.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from kdrstat._families.family import Family
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.moments import covariance
+from kdrstat._numerics.progress import advance
+from kdrstat._smoothing.evidence import Held
+from kdrstat._smoothing.likelihood import Rows
+from kdrstat._smoothing.linearization import Linearization
+from kdrstat._smoothing.loadings import Step, gauss_newton_step
+from kdrstat._smoothing.regression import Kernel, Surface
+from kdrstat._smoothing.smooth import newton, retuned, smooth
+
+_KERNEL_STEPS = _VARIANCE_UPDATES = 3
+# The precisions are noisy estimates, so a richer family has to win by this factor.
+LINEAR_ALLOWANCE = 1.4
+# Beyond so many standard deviations of the scores, a linear step says nothing.
+_LARGEST_SHIFT, _LEAST_KEPT = 2.0, 0.1
+
+
+class Fixed(NamedTuple):
+    """What the user has taken out of the tuning."""
+
+    regularization: float | None = None
+    shrinkage: float | None = None
+
+
+class Stage(NamedTuple):
+    name: str
+    basis: Floats
+    widths: Floats
+
+
+def sphering(scores: Floats, weights: Floats) -> Floats:
+    """The matrix that gives the scores variance 1 and no correlation, and turns them least."""
+    spread = covariance(scores, weights)
+    units = np.sqrt(spread.diagonal()) + 1e-150
+    values, axes = np.linalg.eigh(spread / units / units[:, None])
+    return axes / np.sqrt(values.clip(1e-14)) @ axes.T / units[:, None]
+
+
+@dataclass(frozen=True)
+class Index:
+    """A state of the search."""
+
+    x: Floats  # (n, p) standardised
+    weights: Floats
+    terms: Ints  # of each column
+    rows: Rows
+    family: Family
+    kernel: Kernel
+    link: Surface
+    basis: Floats  # (p, d), whose scores are uncorrelated with variance 1
+    variances: Floats  # of each term's loadings
+    fixed: Fixed
+    room: Floats | float = 1.0  # for each row, the share of its residual that the link leaves
+    step: Step | None = None  # that led here
+    gain: float = np.inf  # in log likelihood, of the last round
+    path: tuple[Stage, ...] = ()
+
+    @property
+    def d(self) -> int:
+        return self.basis.shape[1]
+
+    @property
+    def n_loadings(self) -> float:
+        return self.step.n_loadings if self.step else 0.0
+
+    @cached_property
+    def scores(self) -> Floats:
+        return self.x @ self.basis
+
+    @property
+    def left_out(self) -> Floats:
+        """Each observation's scores, as fitted without it."""
+        return self.scores + self.step.shifts if self.step else self.scores
+
+    def linearized(self, scores: Floats) -> Linearization:
+        return Linearization(scores, self.rows, self.family, self.kernel, self.link)
+
+    def noted(self, stage: str) -> "Index":
+        return replace(self, path=(*self.path, Stage(stage, self.basis, self.kernel.widths)))
+
+    def with_family(self, family: Family, rows: Rows) -> "Index":
+        """With a link for it under the present kernel."""
+        found = newton(rows.points(self.left_out), rows, family, self.kernel)
+        return replace(self, rows=rows, family=found.likelihood, link=found.surface)
+
+    def relinked(self, eta: Floats | None = None, max_steps: int = _KERNEL_STEPS) -> "Index":
+        """With the kernel, the link and the family's features fitted to the left-out scores."""
+        rows, kernel, points = self.rows, self.kernel, self.rows.points(self.left_out)
+        if self.fixed.regularization:
+            kernel = kernel._replace(curved=1 / (self.fixed.regularization * self.weights.sum()))
+        held, eta = (
+            Held(curved=bool(self.fixed.regularization)),
+            self.link(points) if eta is None else eta,
+        )
+        found = retuned(points, rows, self.family, kernel, eta, held, max_steps)
+        family, link = found.likelihood.learned(rows, found.regression), found.surface
+        if family is not found.likelihood:
+            coefficients = found.regression.coefficients(family.contrast_targets(rows.y))
+            link = found.regression.features.surface(coefficients)
+        return replace(
+            self,
+            family=family,
+            kernel=found.kernel,
+            link=link,
+            room=1 - found.regression.leverages.mean(axis=1, keepdims=True),
+            gain=self.gain + found.gain,
+        )
+
+    def _step(self, local: Linearization, n_updates: int) -> Step:
+        advance()
+        problem = local, local.adjusted(self.x), self.basis, self.terms, self.variances
+        shrinkage = self.fixed.shrinkage if n_updates else None
+        return gauss_newton_step(*problem, self.room, shrinkage, n_updates)
+
+    def _shortened(self, local: Linearization, step: Step) -> Step:
+        """Until it lowers the penalised loss under the present link."""
+
+        def cost(length: float) -> float:
+            eta = local.link(_moved(local, length * step.moves)) if length else local.eta
+            squares = ((self.basis + length * step.change) ** 2).sum(axis=1)
+            penalty = squares @ (1 / step.variances[self.terms]) / 2
+            return (
+                self.rows.weights @ self.family.loss(self.rows.y, eta) / step.dispersion + penalty
+            )
+
+        before = cost(0)
+        length = next((each for each in 0.5 ** np.arange(5) if cost(each) <= before), 0)
+        return step._replace(change=length * step.change, moves=length * step.moves)
+
+    def _tilt(self, local: Linearization, step: Step) -> Step:
+        """Without its part within the subspace, which a new link would undo."""
+        weighted = self.scores.T * self.weights
+        within = np.linalg.solve(weighted @ self.scores, weighted @ (self.x @ step.change))
+        # An axis that the prior shrinks is restored, and moves as much more without a row.
+        kept = 1 + ((within @ local.axes) * local.axes).sum(axis=0)
+        shifts = (step.shifts @ local.axes / kept.clip(_LEAST_KEPT)).clip(
+            -_LARGEST_SHIFT, _LARGEST_SHIFT
+        )
+        return step._replace(
+            change=step.change - self.basis @ within,
+            moves=step.moves - local.points[:, : self.d] @ within,
+            shifts=shifts @ local.axes.T,
+        )
+
+    def _gain(self, local: Linearization, step: Step) -> float:
+        moves = step.moves[:, None]
+        return (
+            float(self.rows.weights @ (moves @ local.information @ moves.mT)[:, 0, 0])
+            / step.dispersion
+            / 2
+        )
+
+    def turned(self) -> "Index":
+        """One round: a step in the loadings and their variances, and then in the link."""
+        local = self.linearized(self.scores)
+        step = self._tilt(local, self._shortened(local, self._step(local, _VARIANCE_UPDATES)))
+        scale = sphering(self.x @ (self.basis + step.change), self.weights)
+        return replace(
+            self,
+            kernel=self.kernel._replace(metric=np.linalg.solve(scale, self.kernel.metric)),
+            basis=(self.basis + step.change) @ scale,
+            variances=step.variances,
+            step=step._replace(shifts=step.shifts @ scale),
+            gain=self._gain(local, step),
+        ).relinked(local.link(_moved(local, step.moves + step.shifts[self.rows.subjects])))
+
+    def left_out_shifts(self) -> Floats:
+        local = self.linearized(self.scores)
+        return self._tilt(local, replace(self, room=local.room)._step(local, 0)).shifts
+
+    def tilted(self) -> "Index":
+        """After a new link and a step that allows for another, with the tuning held."""
+        found = newton(
+            self.rows.points(self.scores),
+            self.rows,
+            self.family,
+            self.kernel,
+            self.link(self.rows.points(self.scores)),
+        )
+        index = replace(self, family=found.likelihood, link=found.surface)
+        local = index.linearized(self.scores)
+        problem = local, local.efficient(self.x), self.basis, self.terms, self.variances
+        step = self._tilt(local, gauss_newton_step(*problem, local.room, None, 0))
+        return replace(index, basis=self.basis + step.change)
+
+    def _has_settled(self, tolerance: float) -> bool:
+        """Noise alone gains 1/2 for each loading, and the tolerance is on that scale."""
+        return self.gain < tolerance * (self.n_loadings + 5)
+
+    def settled(self, tolerance: float, most_rounds: int) -> "Index":
+        index = self
+        for _ in range(most_rounds):
+            if (index := index.turned().noted("tune"))._has_settled(tolerance):
+                break
+        return index
+
+    def descended(self, tolerance: float, max_steps: int) -> tuple["Index", bool]:
+        """With the link and the prior held; and whether it reached their optimum."""
+        index = self
+        for _ in range(max_steps):
+            local = index.linearized(index.scores)
+            step = index._shortened(local, index._tilt(local, index._step(local, 0)))
+            index = replace(index, basis=index.basis + step.change, gain=index._gain(local, step))
+            if index._has_settled(tolerance):
+                return index, True
+        return index, False
+
+    @property
+    def _chi_squares(self) -> Floats:
+        """Of each axis, less what learning the family's features finds in noise."""
+        return (self.linearized(self.left_out).chi_squares - self.family.n_learned).clip(0)
+
+    def simplified(self, family: Family, rows: Rows) -> "Index":
+        """With this family, if that locates the axes as precisely."""
+        simple = self.with_family(family, rows).relinked(max_steps=10)
+        own = np.log1p(self._chi_squares / LINEAR_ALLOWANCE).sum()
+        return simple if np.log1p(simple._chi_squares).sum() >= own else self
+
+    def last_axis_gain(self) -> float:
+        """The log Bayes factor of the axis about which the rows say least, less what its search
+        finds in noise: 1/2 for each loading, and for each weight that the first axis learns."""
+        local = self.linearized(self.left_out)
+        turn = local.axes[:, :-1]
+        left, sharpness, _ = np.linalg.svd(turn.T @ self.kernel.metric, full_matrices=False)
+
+        whole = newton(local.points, self.rows, self.family, self.kernel, local.eta)
+        points, kernel = (
+            self.rows.points(local.scores @ turn),
+            self.kernel._replace(metric=left * sharpness),
+        )
+        gain = whole.evidence - smooth(points, self.rows, self.family, kernel).evidence
+        return gain - (self.n_loadings / self.d + self.family.n_learned * (self.d == 1)) / 2
+
+
+def _moved(local: Linearization, moves: Floats) -> Floats:
+    return local.points + np.pad(moves, [(0, 0), (0, local.rows.covariates.shape[1])])

@@ -1,0 +1,203 @@
+"""From d - 1 directions to d."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kdrstat._families.family import Family
+from kdrstat._methods.kdr.importance import by_importance
+from kdrstat._methods.kdr.index import Fixed, Index, sphering
+from kdrstat._methods.kdr.starts import Starts
+from kdrstat._methods.kernels import KernelModel
+from kdrstat._methods.model import SearchPath
+from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.moments import centred
+from kdrstat._numerics.subspace import largest_angle
+from kdrstat._numerics.whitening import Affine
+from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.evidence import first_kernel
+from kdrstat._smoothing.likelihood import Rows, group_points
+from kdrstat._smoothing.regression import Features, Kernel, Regression
+from kdrstat._smoothing.smooth import Smooth, newton, smooth
+from kdrstat.exceptions import KdrstatError
+
+WIDE, NARROW = 2.0, 0.8
+# The log Bayes factor from which an axis is informative.
+LEAST_GAIN = 3.0
+
+
+class Effort(NamedTuple):
+    tolerance: float  # of `Index.settled`
+    most_rounds: int
+
+
+# For a step on the way or a fold, and for a final fit.
+ROUGH, FINE = Effort(0.1, 4), Effort(0.01, 8)
+
+
+class Search:
+    """On some rows, with the family that each new direction starts from."""
+
+    def __init__(self, data: Observations, family: Family, fixed: Fixed) -> None:
+        self.data, self.family, self.fixed = data, family, fixed
+        self.standardization = data.terms.standardization(data.x, data.weights)
+        self.x = self.standardization(data.x)
+
+    @cached_property
+    def rows(self) -> Rows:
+        return self.family.rows(self.data)
+
+    @cached_property
+    def null(self) -> Smooth[Family]:
+        """The regression on the covariates, if there are any."""
+        if not np.ptp(self.rows.y, axis=0).max() > 1e-9 * np.abs(self.rows.y).max():
+            raise KdrstatError(
+                "The response kernel sees no difference between these rows. Use a narrower "
+                "response kernel, or more rows on which the response varies."
+            )
+        return smooth(self.rows.covariates, self.rows, self.family)
+
+    @cached_property
+    def starts(self) -> Starts:
+        return Starts(self.x, self.data.weights, self.null)
+
+    def resumed(self, model: KernelModel) -> Index:
+        """A model of the same columns, perhaps from other rows. Dropped terms may come back."""
+        data, variances = self.data, model.variances
+        variances = np.where(variances > 0, variances, variances[data.terms.of_column].mean() / 10)
+        fit = model.family.rows(data, model.group_points), model.family, model.kernel, model.link
+        basis = self.standardization.standardized(model.scoring.matrix)
+        return Index(self.x, data.weights, data.terms.of_column, *fit, basis, variances, self.fixed)
+
+    def model(self, index: Index, n_informative: int) -> KernelModel:
+        scoring = Affine(self.standardization.centre, self.standardization.loadings(index.basis))
+        fit = index.family, index.kernel, index.link, index.variances
+        return KernelModel(scoring, group_points(self.data), *fit, n_informative)
+
+    def _started(self, basis: Floats, width: float, previous: KernelModel | None) -> Index:
+        data, null = self.data, self.null
+        basis = basis @ sphering(self.x @ basis, data.weights)
+        kernel = first_kernel(self.rows, basis.shape[1], width)._replace(scales=null.kernel.scales)
+        # The new direction may need other terms than the earlier ones.
+        variances = np.full(len(data.terms.columns), 1 / len(basis))
+        if previous:
+            variances = previous.variances + previous.variances[data.terms.of_column].mean()
+        fit = self.rows, null.likelihood, kernel, null.surface, basis, variances, self.fixed
+        index = Index(self.x, data.weights, data.terms.of_column, *fit)
+        return index.with_family(null.likelihood, self.rows).relinked().noted("start")
+
+    def _misfit(self, basis: Floats) -> float:
+        (targets, weights), scores = self.starts.targets, self.x @ basis
+        kernel = first_kernel(self.rows, basis.shape[1], WIDE)._replace(scales=np.empty(0))
+        features = Features(scores @ sphering(scores, self.data.weights), kernel)
+        return float(
+            weights
+            @ (Regression(features, weights[:, None]).residualize(targets) * targets).sum(axis=1)
+        )
+
+    def broad_link(self, scores: Floats, kernel: Kernel) -> Smooth:
+        kernel = kernel._replace(scales=self.null.kernel.scales)
+        return newton(self.rows.points(scores), self.rows, self.null.likelihood, kernel)
+
+    def candidates(self, previous: KernelModel | None) -> list[Floats]:
+        """Bases with one more direction, the most promising first."""
+        basis, link = self.x[:0].T, self.null
+        if previous:
+            basis = self.standardization.standardized(previous.scoring.matrix)
+            link = self.broad_link(self.x @ basis, previous.kernel)
+        if self.starts.rank <= (d := basis.shape[1]):
+            raise KdrstatError(
+                f"The predictors vary in only {self.starts.rank} directions on these rows, "
+                f"too few for d={d + 1}. Lower d or add rows."
+            )
+        return sorted(self.starts.wide(basis, link), key=self._misfit)
+
+    def _simplified(self, index: Index) -> Index:
+        simpler = self.family.simpler(self.data)
+        return index.simplified(simpler, simpler.rows(self.data)) if simpler else index
+
+    def _fitted(self, start: Index, previous: KernelModel | None, effort: Effort) -> "Found":
+        index = self._simplified(start.settled(*ROUGH)).settled(*effort)
+        return Found(self, index, index.last_axis_gain() - LEAST_GAIN, previous)
+
+    def up_to(self, d: int, previous: KernelModel | None, effort: Effort) -> "Found":
+        """If the last axis is not informative, a start from a narrow kernel gets a try."""
+        if d > 1 and previous is None:
+            previous = self.up_to(d - 1, None, ROUGH).model
+        found = self._fitted(
+            self._started(self.candidates(previous)[0], WIDE, previous), previous, effort
+        )
+        if found.margin > 0 or d == self.starts.rank:
+            return found
+        narrow = self._started(self.starts.narrow(d), NARROW * d**0.5, previous).turned()
+        if narrow.last_axis_gain() > LEAST_GAIN:
+            other = self._fitted(narrow, previous, effort)
+            return other if other.margin > 0 else found
+        return found
+
+    def continued(self, found: "Found", effort: Effort) -> "Found":
+        """From the end of a search on other rows or fewer terms."""
+        index = (
+            replace(self.resumed(found.model), path=found.state.path).relinked().settled(*effort)
+        )
+        return found._replace(search=self, state=index)
+
+    def at(self, matrix: Floats) -> Index:
+        """With only the link fitted, from a kernel of width 1 on the predictors times this."""
+        basis = self.standardization.standardized(matrix)
+        scale, index = sphering(self.x @ basis, self.data.weights), self._started(basis, WIDE, None)
+        index = replace(index, kernel=index.kernel._replace(metric=np.linalg.inv(scale)))
+        return self._simplified(
+            index.with_family(self.null.likelihood, self.rows).relinked().relinked()
+        )
+
+
+class Found(NamedTuple):
+    """The end of a search."""
+
+    search: Search
+    state: Index
+    margin: float  # by how much the last axis is informative
+    previous: KernelModel | None  # with one direction fewer
+
+    @property
+    def model(self) -> KernelModel:
+        fewer = self.previous.n_informative if self.previous else 0
+        return self.search.model(self.state, self.state.d if self.margin > 0 else fewer)
+
+    def facts(self, n_rows: int) -> dict[str, Any]:
+        index, used = self.state, len(self.search.data)
+        return {
+            "family": index.family.name,
+            "n_features": len(index.link.intercept),
+            "landmarks": len(index.link.centres),
+            "tuning_rows": used if used < n_rows else None,
+        }
+
+    def fields(self, effort: Effort, max_steps: int, n_rows: int) -> dict[str, Any]:
+        """Of the model, after the final descent."""
+        index, converged = self.state.descended(effort.tolerance, max_steps)
+        kernels, kernel, rows = self._replace(state=index).model, index.kernel, index.rows
+        features = Features(rows.points(index.scores), kernel._replace(linear=1e-30))
+        targets = centred(index.family.contrast_targets(rows.y), rows.weights)
+        residuals = Regression(features, rows.weights[:, None]).residualize(targets)
+        names, bases, widths = zip(*index.noted("final").path, strict=True)
+        roots = np.sqrt(index.weights)[:, None]
+        angles = [largest_angle(index.x @ each * roots, index.scores * roots) for each in bases]
+        tuning = {
+            f"bandwidth_{j + 1}" if j else "bandwidth": float(w)
+            for j, w in enumerate(kernel.widths)
+        }
+        tuning["regularization"] = float(1 / (kernel.curved * index.weights.sum()))
+        tuning["shrinkage"] = index.step.shrinkage if index.step else 0.0
+        return {
+            "basis": by_importance(kernels, self.search.data),
+            "tuning": tuning,
+            "converged": converged,
+            "facts": self.facts(n_rows),
+            "contrast": float(np.vdot(rows.weights[:, None] * residuals, targets) * kernel.curved),
+            "kernels": kernels,
+            "path": SearchPath(list(names), np.array(widths), np.array(angles)),
+        }

@@ -1,0 +1,213 @@
+"""The one variance of the loadings: the jackknife of the linearised fit, over the sampled units.
+
+Each term is estimated without its own prior, so the shrinkage does not bias it. Leaving out a unit
+that alone determines a loading moves it by its whole size, so no such unit can look significant.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.subspace import symmetric_root
+from kdrstat._smoothing.linearization import Linearization
+
+_BLOCK_ENTRIES = 2**22
+
+
+class Estimates(NamedTuple):
+    """Of m sets of q loadings each, whose columns vary faster than their axes."""
+
+    values: Floats  # (m, q), without the set's own shrinkage
+    moves: Floats  # (m, units, q): how far leaving out each unit moves them
+    gains: Floats  # (m, rows, q): how far each row would, if all were independent and equally noisy
+    bias: Floats  # (m, q, q): the mean square of what the other terms' shrinkage adds
+
+
+class Tests(NamedTuple):
+    statistic: Floats
+    df: Floats
+    df_denominator: Floats
+    pvalue: Floats
+
+
+def wald_tests(found: Estimates, repeats: Floats) -> Tests:
+    """The variance is never under the plain one, since a few units can agree by chance."""
+    sizes, axes = np.linalg.eigh(found.gains.mT @ found.gains)
+    is_estimable = sizes > 1e-12 * sizes[:, -1:] + 1e-300
+    root = axes / np.sqrt(np.where(is_estimable, sizes, np.inf))[:, None]
+    moves, df = found.moves @ root, is_estimable.sum(axis=1)
+    ratios, turn = np.linalg.eigh(moves.mT * repeats @ moves)
+    moves, root = moves @ turn, root @ turn
+    spread = ratios.clip(1)[:, None] * np.eye(ratios.shape[1]) + root.mT @ found.bias @ root
+    inverse, values = np.linalg.inv(spread), found.values[:, None] @ root
+    statistic = (values @ inverse @ values.mT)[:, 0, 0]
+    # Hotelling's correction, for a covariance that rests on few effective units.
+    shares = (moves @ inverse * moves).sum(axis=2)
+    effective = np.minimum(df * (df + 2) / (shares**2 @ repeats + 1e-300), repeats.sum() - 1)
+    freedom = np.maximum(effective - df + 1, 3)
+    scaled = statistic / df.clip(1) * freedom / (freedom + df - 1)
+    pvalue = np.where(df > 0, scipy.special.fdtrc(df.clip(1), freedom, scaled), 1.0)
+    return Tests(statistic, df, freedom, pvalue)
+
+
+@dataclass(frozen=True)
+class Influence:
+    """The linearised fit as least squares with unit noise, with a few rows for each real one."""
+
+    local: Linearization
+    x: Floats  # (n, p) standardised
+    basis: Floats  # (p, d)
+    variances: Floats  # of each column's loadings; 0 for one that is not in the fit
+
+    @cached_property
+    def _whitened(self) -> tuple[Floats, Floats]:
+        """Roots of the rows' information (n, k, d), and their residuals (n, k)."""
+        local, weights = self.local, self.local.rows.weights[:, None]
+        sizes, axes = np.linalg.eigh(local.information)
+        rank = min(local.eta.shape[1], sizes.shape[1])
+        sizes, axes = sizes[:, -rank:].clip(0), axes[:, :, -rank:]
+        sizes += 1e-14 * sizes.mean() + 1e-200
+        room = np.sqrt(1 - local.rows.design.row_leverages(local.smoother.leverages[:, 0]))
+        gradients = (local.gradients[:, None] @ axes)[:, 0] / room.clip(0.2)[:, None]
+        dispersion = 1.0
+        if local.likelihood.has_dispersion:
+            dispersion = (weights * gradients**2).sum() / (weights * sizes).sum() + 1e-14
+        roots = axes.mT * np.sqrt(weights * sizes / dispersion)[:, :, None]
+        return roots, gradients * np.sqrt(weights / sizes / dispersion)
+
+    def _design(self, columns: Ints) -> Floats:
+        """(rows, d, columns)."""
+        roots, x = self._whitened[0], self.local.efficient(self.x[:, columns])
+        return (roots[:, :, :, None] * x[:, None, None]).reshape(
+            roots[:, :, 0].size, roots.shape[2], len(columns)
+        )
+
+    @cached_property
+    def _kept(self) -> Ints:
+        return np.flatnonzero(self.variances)
+
+    @cached_property
+    def _spreads(self) -> Floats:
+        """Wider than the fit's, lest a term that it shrank to nothing lend its effect to another."""
+        kept = self.variances[self._kept]
+        return np.sqrt(kept + kept.sum() / max(len(kept), 1))
+
+    @cached_property
+    def _decomposition(self) -> tuple[Floats, ...]:
+        """The SVD of the design times the prior's spreads, and the working response."""
+        design, residuals = self._design(self._kept), self._whitened[1].ravel()
+        response = residuals + np.tensordot(design, self.basis[self._kept].T, 2)
+        return *np.linalg.svd((design * self._spreads).reshape(len(design), -1), False), response
+
+    @cached_property
+    def _hat_root(self) -> Floats:
+        left, sizes = self._decomposition[:2]
+        return left * (sizes / np.sqrt(1 + sizes**2))
+
+    @cached_property
+    def _units(self) -> tuple[Ints, Floats]:
+        rows = self.local.rows
+        labels, repeats = rows.design.sampled_units(rows.subjects)
+        return np.repeat(labels, self._whitened[1].shape[1]), repeats
+
+    @property
+    def repeats(self) -> Floats:
+        """How often each unit occurs."""
+        return self._units[1]
+
+    @cached_property
+    def _residuals(self) -> Floats:
+        hat, response = self._hat_root, self._decomposition[-1]
+        return response - hat @ (hat.T @ response)
+
+    @cached_property
+    def _left_out(self) -> scipy.sparse.csc_array:
+        """(units, rows): the residuals of one occurrence of each unit, under the fit without it."""
+        (labels, repeats), residuals = self._units, self._residuals.copy()
+        sizes, order = np.bincount(labels), np.argsort(labels, kind="stable")
+        for size in np.unique(sizes):
+            units = np.flatnonzero(sizes == size)
+            rows = order[(sizes.cumsum() - size)[units, None] + np.arange(size)]
+            hat = self._hat_root[rows] / np.sqrt(repeats[units, None, None].clip(1))
+            own, room = residuals[rows, None], (1 + 1e-12) * np.eye(min(hat.shape[1:]))
+            if size <= hat.shape[2]:
+                own = np.linalg.solve(room - hat @ hat.mT, own)
+            else:
+                own = own + hat @ np.linalg.solve(room - hat.mT @ hat, hat.mT @ own)
+            residuals[rows] = own[:, :, 0]
+        entries = residuals / repeats[labels], labels, np.arange(len(labels) + 1)
+        return scipy.sparse.csc_array(entries)
+
+    @cached_property
+    def _noise(self) -> float:
+        """Of one row, if the rows were independent. Fitting the loadings hides some of it."""
+        design, sizes = self.local.rows.design, self._decomposition[1]
+        noise = design.rowwise.variances(np.ones((len(design.weights), 1)))[0] / design.size
+        if not self.local.likelihood.has_dispersion:
+            return float(noise)
+        return float(noise / max(1 - (sizes**2 / (1 + sizes**2)).sum() / design.size, 0.05))
+
+    def estimates(self, sets: Ints, mixing: Floats) -> Estimates:
+        """For each row of columns (m, s): their loadings times the mixing (d, k)."""
+        (left, sizes, right, response), (m, s) = self._decomposition, sets.shape
+        columns, d = sets.ravel(), len(mixing)
+        design, is_kept = self._design(columns), self.variances[columns] > 0
+        places, spreads = np.searchsorted(self._kept, columns[is_kept]), np.zeros(len(columns))
+        spreads[is_kept] = self._spreads[places]
+        # What the fit leaves of each column. For its own, subtracting would leave only rounding.
+        partial, hat = design.copy(), self._hat_root
+        partial[:, :, ~is_kept] -= np.tensordot(
+            hat, np.tensordot(hat, design[:, :, ~is_kept], (0, 0)), 1
+        )
+        own = right.reshape(len(sizes), d, len(self._kept))[:, :, places] / spreads[is_kept]
+        partial[:, :, is_kept] = np.tensordot(left * (sizes / (1 + sizes**2)), own, 1)
+        design, partial = (
+            np.einsum("ndms,dk->mnks", each.reshape(-1, d, m, s), mixing).reshape(m, len(each), -1)
+            for each in (design, partial)
+        )
+        information = partial.mT @ design
+        inverse = np.linalg.pinv((information + information.mT) / 2, 1e-10, True)
+        gains = partial @ inverse
+        plain = gains.mT @ gains
+        prior = np.tile(spreads.reshape(m, s) ** 2, mixing.shape[1])[:, None] * np.eye(
+            plain.shape[1]
+        )
+        bias = symmetric_root(inverse - plain - prior)
+        moves = self._left_out @ gains.swapaxes(0, 1).reshape(len(response), -1)
+        moves = moves.reshape(len(moves), m, -1).swapaxes(0, 1)
+        return Estimates(response @ gains, moves, gains * np.sqrt(self._noise), bias @ bias.mT)
+
+    def of_sums(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """For sums of all the loadings with these weights (k, p), on each axis: what widening the
+        prior changes (1, k, d), and the `moves` (units, k, d) and `gains` (rows, k, d)."""
+        (left, sizes, right, response), d = self._decomposition, self.basis.shape[1]
+        sums = right.reshape(len(sizes), d, -1) @ (weights[:, self._kept] * self._spreads).T
+        gains = left * (sizes / (1 + sizes**2)) @ sums.mT.reshape(len(sizes), -1)
+        change, moves = response @ gains - (weights @ self.basis).ravel(), self._left_out @ gains
+        shape = -1, len(weights), d
+        return (
+            change.reshape(shape),
+            moves.reshape(shape),
+            gains.reshape(shape) * np.sqrt(self._noise),
+        )
+
+    def by_size(self, sets: list[Ints], mixing: Floats) -> Iterator[tuple[Ints, Estimates]]:
+        """Some of the sets that have columns, and their estimates, until all are done."""
+        sizes = np.array([len(each) for each in sets])
+        for size in np.unique(sizes[sizes > 0]):
+            alike = np.flatnonzero(sizes == size)
+            entries = len(alike) * size * self._whitened[0].size
+            for some in np.array_split(alike, min(1 + entries // _BLOCK_ENTRIES, len(alike))):
+                yield some, self.estimates(np.array([sets[j] for j in some]), mixing)
+
+    def tests(self, sets: list[Ints], n_axes: int) -> Tests:
+        """That each set's loadings are 0 on the leading axes; NaN for a set without columns."""
+        found = np.full((len(Tests._fields), len(sets)), np.nan)
+        for some, estimates in self.by_size(sets, self.local.axes[:, :n_axes]):
+            found[:, some] = wald_tests(estimates, self.repeats)
+        return Tests(*found)

@@ -1,0 +1,76 @@
+"""A smooth function of the scores, which can be applied to new rows."""
+
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.whitening import Affine
+from kdrstat._sample.observations import Observations, Predictors
+from kdrstat._smoothing.evidence import first_kernel
+from kdrstat._smoothing.likelihood import Likelihood, Rows, group_points
+from kdrstat._smoothing.regression import Kernel, Surface
+from kdrstat._smoothing.smooth import Smooth, smooth
+
+# A curved link holds new scores within this many standard deviations of the fitted range.
+SCORE_MARGIN = 0.5
+
+Law = TypeVar("Law", bound=Likelihood)
+
+
+class Link(NamedTuple):
+    centre: Floats
+    matrix: Floats  # from the centred predictors to the scores
+    low: Floats
+    high: Floats
+    group_points: Floats
+    surface: Surface
+
+    def points(self, new: Predictors) -> Floats:
+        scores = Affine(self.centre, self.matrix)(new.x).clip(self.low, self.high)
+        return np.hstack([scores, new.covariates(self.group_points)])
+
+    def __call__(self, new: Predictors) -> Floats:
+        return self.surface(self.points(new))
+
+    def trend(self, new: Predictors) -> Floats:
+        """What going on along the tangent would add, where the scores are beyond their bounds."""
+        scores = Affine(self.centre, self.matrix)(new.x)
+        excess = scores - scores.clip(self.low, self.high)
+        added, beyond = np.zeros((len(scores), len(self.surface.intercept))), excess.any(axis=1)
+        if beyond.any():
+            slopes = self.surface.with_slopes(self.points(new)[beyond], scores.shape[1])[1]
+            added[beyond] = np.einsum("nrd,nd->nr", slopes, excess[beyond])
+        return added
+
+
+class Scored(NamedTuple):
+    """Observations with scores of variance 1, on which links are fitted."""
+
+    data: Observations
+    scoring: Affine
+    scores: Floats  # as fitted without each row, if the method can tell: as those of new rows are
+    kernel: Kernel | None  # to start from, or to keep if it is straight
+    table: Observations  # of which the data are a part, with all its classes and groups
+
+    @property
+    def groups(self) -> Floats:
+        return group_points(self.table)
+
+    @property
+    def is_straight(self) -> bool:
+        return self.kernel is not None and not self.kernel.curved
+
+    def smooth(self, rows: Rows, likelihood: Law) -> Smooth[Law]:
+        start = first_kernel(rows, self.scores.shape[1])
+        if self.kernel is not None:
+            scales = (
+                self.kernel.scales if len(self.kernel.scales) == len(start.scales) else start.scales
+            )
+            start = self.kernel._replace(scales=scales)
+        return smooth(rows.points(self.scores), rows, likelihood, start)
+
+    def link(self, surface: Surface) -> Link:
+        margin = np.inf if self.is_straight else SCORE_MARGIN
+        low, high = self.scores.min(axis=0) - margin, self.scores.max(axis=0) + margin
+        return Link(*self.scoring, low, high, self.groups, surface)

@@ -1,0 +1,147 @@
+"""A Gauss-Newton step in the loadings, under a normal prior with a variance for each term.
+
+The variances are draws from one inverse gamma law, whose scale is fitted too. So terms share a
+ridge penalty if they are alike, and a few that stand out leave the rest near 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.ridge import inverse_root
+from kdrstat._smoothing.linearization import Linearization
+
+# The degrees of freedom of the law of the variances. Loadings then follow Student's law.
+POOLING = 3.0
+
+
+class Posterior(NamedTuple):
+    means: Floats  # (p, d)
+    determined: Floats  # (p, d): the share of each loading that the rows decide, and not its prior
+    roots: list[Floats]  # for each axis, an inverse root of the system that was solved
+
+
+class OnColumns:
+    """For each axis, a ridge regression with its own weights, solved among the columns."""
+
+    def __init__(self, x: Floats, weights: Floats, totals: Floats) -> None:
+        """`totals` (n, d) are the working responses times the weights."""
+        self.x, self.cross = x, x.T @ totals
+        scaled = (x * np.sqrt(each)[:, None] for each in weights.T)
+        self.products = [each.T @ each for each in scaled]
+
+    def posterior(self, variances: Floats, dispersions: Floats) -> Posterior:
+        roots = []
+        for products, dispersion in zip(self.products, dispersions, strict=True):
+            floor = 1e-13 * products.diagonal()
+            roots.append(
+                inverse_root(products / dispersion + np.diag(1 / variances + floor / dispersion))
+            )
+        means = np.array(
+            [root.T @ (root @ each) for root, each in zip(roots, self.cross.T, strict=True)]
+        )
+        left = np.array([np.einsum("ij,ij->j", root, root) for root in roots]) / variances
+        return Posterior(means.T / dispersions, (1 - left.T).clip(0), roots)
+
+    def score_variances(self, found: Posterior, dispersions: Floats) -> Floats:
+        """Of each row's scores, over the dispersion; (n, d)."""
+        whitened = (self.x @ root.T for root in found.roots)
+        return np.array([np.einsum("ij,ij->i", each, each) for each in whitened]).T / dispersions
+
+
+class OnRows:
+    """The same, solved among the rows, which are fewer."""
+
+    def __init__(self, x: Floats, weights: Floats, totals: Floats) -> None:
+        weights = weights + 1e-9 * weights.mean(axis=0) + 1e-100
+        self.x, self.noise, self.responses = x, 1 / weights, totals / weights
+
+    def posterior(self, variances: Floats, dispersions: Floats) -> Posterior:
+        scaled = self.x * np.sqrt(variances)
+        gram = scaled @ scaled.T
+        gram.flat[:: len(gram) + 1] *= 1 + 1e-12
+        roots = [inverse_root(gram + np.diag(each)) for each in (self.noise * dispersions).T]
+        duals = [root.T @ (root @ each) for root, each in zip(roots, self.responses.T, strict=True)]
+        determined = ((sum(root.T @ root for root in roots) @ scaled) * scaled).sum(axis=0)
+        shares = np.array(
+            [
+                len(root) - ((root**2).sum(axis=0) * each).sum()
+                for root, each in zip(roots, (self.noise * dispersions).T, strict=True)
+            ]
+        ).clip(1e-12)
+        means = variances[:, None] * (self.x.T @ np.array(duals).T)
+        return Posterior(means, determined[:, None] * shares / shares.sum(), roots)
+
+    def score_variances(self, found: Posterior, dispersions: Floats) -> Floats:
+        kept = (
+            np.array([(root**2).sum(axis=0) for root in found.roots]).T * self.noise * dispersions
+        )
+        return (1 - kept).clip(0) * self.noise
+
+
+def pooled_variances(variances: Floats, found: Posterior, terms: Ints, sizes: Ints) -> Floats:
+    """MacKay's update for each term, from its squared loadings and their effective number."""
+    squares = np.bincount(terms, (found.means**2).sum(axis=1), len(sizes))
+    counts = np.bincount(terms, found.determined.sum(axis=1), len(sizes))
+    common = 1 / np.mean(1 / variances[sizes > 0])
+    common *= np.clip((squares / variances).sum() / (counts.sum() + 1e-100), 0.1, 10)
+    variances = (squares + POOLING * common) / (counts + POOLING)
+    # The scores have variance 1, so the prior cannot give them less.
+    return variances / min(1.0, float(sizes @ variances))
+
+
+class Step(NamedTuple):
+    change: Floats  # of the loadings (p, d)
+    moves: Floats  # of each row's scores, less what a new intercept and covariates would absorb
+    shifts: Floats  # of each observation's new scores, when it is left out of the step
+    variances: Floats  # of each term's loadings
+    dispersion: float
+    n_loadings: float  # the effective number
+    shrinkage: float  # the prior's mean weight, beside the loss over its value without scores
+
+
+def gauss_newton_step(
+    local: Linearization,
+    columns: Floats,
+    basis: Floats,
+    terms: Ints,
+    variances: Floats,
+    room: Floats | float,
+    shrinkage: float | None,
+    n_updates: int,
+) -> Step:
+    """On the rows' `columns`, of which `terms` numbers each one's term.
+
+    The axes are treated apart, after decoupling them. `room` is the share of each residual that
+    the link leaves. A `shrinkage` replaces the variances.
+    """
+    rows, turn, n = local.rows, local.axes, len(local.scores)
+    basis, weights, size = basis @ turn, rows.weights[:, None], rows.design.size
+    gradients = local.gradients @ turn * weights
+    information = ((local.information @ turn) * turn).sum(axis=1).clip(0) * weights
+    solver = OnColumns if len(columns) > columns.shape[1] else OnRows
+    system = solver(columns, information, information * (columns @ basis) + gradients)
+    room, sizes = np.maximum(room, 0.05), np.bincount(terms, minlength=len(variances))
+    left, used, dispersions = gradients, np.zeros(len(turn)), np.ones(len(turn))
+    found: Posterior | None = None
+    for updates in range(max(n_updates, local.likelihood.has_dispersion) + 1):
+        if local.likelihood.has_dispersion:
+            # Only the noise along the slopes disturbs the loadings.
+            free = (information * room).sum(axis=0) * (1 - used / size).clip(0.05) + 1e-100
+            dispersions = (left**2 / weights).sum(axis=0) / free + 1e-14
+        variation = size + information.sum() / dispersions[0]
+        if shrinkage is not None:
+            variances = np.full(len(sizes), 1 / (max(shrinkage, 1e-14) * variation))
+        elif found and updates <= n_updates:
+            variances = pooled_variances(variances, found, terms, sizes)
+        found = system.posterior(variances[terms], dispersions)
+        moves, used = columns @ (found.means - basis), found.determined.sum(axis=0)
+        left = gradients - information * moves
+    assert found is not None
+    spreads = system.score_variances(found, dispersions)
+    leverages = rows.summed(information * spreads, n)
+    shifts = -rows.summed(spreads * left / room, n) / (1 - leverages).clip(1e-3)
+    change, moves, shifts = (each @ turn.T for each in (found.means - basis, moves, shifts))
+    weight = 1 / (variation * variances[terms].mean()) if shrinkage is None else shrinkage
+    return Step(change, moves, shifts, variances, dispersions[0], used.sum(), float(weight))

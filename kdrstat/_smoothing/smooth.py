@@ -1,0 +1,150 @@
+"""A likelihood's predictor as a smooth function of scores and covariates."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from kdrstat._numerics.arrays import Floats
+from kdrstat._smoothing.evidence import TOLERANCE, Held, MarginalLikelihood, first_kernel
+from kdrstat._smoothing.likelihood import Likelihood, Rows, Working
+from kdrstat._smoothing.regression import Features, Kernel, Regression, Surface
+
+_TUNING_ROWS = 10_000
+# A quadratic in eta says little about a longer step than this on a log scale.
+_LONGEST_STEP = 5.0
+_MOST_STEPS, _MOST_ROUNDS = 200, 6
+
+Law = TypeVar("Law", bound=Likelihood)
+
+
+def bounded_working(likelihood: Likelihood, y: Floats, eta: Floats) -> Working:
+    """A row with a large score and hardly any information gets more. The optimum is the same."""
+    score, weights = likelihood.working(y, eta)
+    if likelihood.has_dispersion:
+        return Working(score, weights)
+    return Working(score, np.maximum(weights, np.abs(score) / _LONGEST_STEP) + 1e-12)
+
+
+@dataclass(frozen=True)
+class Smooth(Generic[Law]):
+    rows: Rows
+    likelihood: Law
+    regression: Regression  # of the last Newton step
+    coefficients: Floats
+    converged: bool
+    gain: float = 0.0  # in log marginal likelihood, by the last round of tuning
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.regression.features.kernel
+
+    @property
+    def surface(self) -> Surface:
+        return self.regression.features.surface(self.coefficients)
+
+    @cached_property
+    def eta(self) -> Floats:
+        return self.regression.features.values @ self.coefficients
+
+    @property
+    def left_out(self) -> Floats:
+        """Each row's predictor, as fitted without it."""
+        score = self.likelihood.working(self.rows.y, self.eta).score * self.rows.weights[:, None]
+        return self.eta - score * self.regression.variances / (1 - self.regression.leverages)
+
+    @property
+    def evidence(self) -> float:
+        """Laplace's approximation to the log marginal likelihood."""
+        rows, regression = self.rows, self.regression
+        cost = rows.weights @ self.likelihood.loss(rows.y, self.eta)
+        cost += regression.features.penalty(self.coefficients) / 2
+        if self.likelihood.has_dispersion:
+            cost = (rows.design.size - 1) / 2 * np.log(cost + 1e-100)
+        return -float(cost + regression.complexity / 2)
+
+    @property
+    def left_out_losses(self) -> Floats:
+        return self.likelihood.loss(self.rows.y, self.left_out)
+
+
+def newton(
+    points: Floats,
+    rows: Rows,
+    likelihood: Law,
+    kernel: Kernel,
+    eta: Floats | None = None,
+    tolerance: float = TOLERANCE,
+) -> Smooth[Law]:
+    """Maximise the penalised likelihood for this kernel, from a predictor that is near."""
+    eta = likelihood.start(rows.y) if eta is None else eta
+    return _newton(Features(points, kernel), rows, likelihood, eta, tolerance)
+
+
+def _newton(
+    features: Features, rows: Rows, likelihood: Law, eta: Floats, tolerance: float
+) -> Smooth[Law]:
+    weights, y = rows.weights, rows.y
+    coefficients = np.zeros((features.values.shape[1], eta.shape[1]))
+
+    def cost(trial: Floats) -> float:
+        loss = weights @ likelihood.loss(y, features.values @ trial)
+        return float(loss + features.penalty(trial) / 2)
+
+    for steps in range(_MOST_STEPS):
+        likelihood = likelihood.refitted(rows, eta)
+        score, information = bounded_working(likelihood, y, eta)
+        regression = Regression(features, information * weights[:, None])
+        step = regression.coefficients(eta + score / information) - coefficients
+        if likelihood.is_quadratic:
+            return Smooth(rows, likelihood, regression, step, True)
+        # The first predictor need not be a sum of these features, so it has no cost to beat.
+        before = cost(coefficients) if steps else np.inf
+        for _ in range(20):
+            if (after := cost(coefficients + step)) <= before:
+                coefficients = coefficients + step
+                break
+            step = step / 2
+        eta = features.values @ coefficients
+        dispersion = 2 * after / rows.design.size if likelihood.has_dispersion else 1
+        if converged := not before - after > tolerance * dispersion:
+            break
+    return Smooth(rows, likelihood.refitted(rows, eta), regression, coefficients, converged)
+
+
+def retuned(
+    points: Floats,
+    rows: Rows,
+    likelihood: Law,
+    kernel: Kernel,
+    eta: Floats,
+    held: Held = Held(),
+    max_steps: int = 10,
+) -> Smooth[Law]:
+    """One round: the kernel that suits the working regression at eta, and the fit with it."""
+    score, information = bounded_working(likelihood.refitted(rows, eta), rows.y, eta)
+    working = eta + score / information, information * rows.weights[:, None]
+    size = rows.design.size - 1 if likelihood.has_dispersion else None
+    objective = MarginalLikelihood(points, *working, rows.members, kernel, size)
+    features, gain = objective.maximum(held, max_steps)
+    return replace(_newton(features, rows, likelihood, eta, TOLERANCE), gain=gain)
+
+
+def smooth(
+    points: Floats, rows: Rows, likelihood: Law, start: Kernel | None = None, held: Held = Held()
+) -> Smooth[Law]:
+    """With every number of the kernel set by marginal likelihood, on a sample of many rows."""
+    kernel = start or first_kernel(rows, points.shape[1] - rows.covariates.shape[1])
+    if not (kernel.curved and points.size):
+        return newton(points, rows, likelihood, kernel, tolerance=1e-14)
+    draw = rows.design.tuning_sample(rows.per_subject * _TUNING_ROWS)
+    part, placed = rows.drawn(draw), points if draw is None else points[draw.rows]
+    found = newton(placed, part, likelihood, kernel)
+    for _ in range(_MOST_ROUNDS):
+        found = retuned(placed, part, found.likelihood, found.kernel, found.eta, held)
+        if found.gain < 0.5:
+            break
+    if draw is None:
+        return found
+    return newton(points, rows, found.likelihood, found.kernel, found.surface(points))
