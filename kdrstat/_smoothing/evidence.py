@@ -12,7 +12,7 @@ from kdrstat._smoothing.regression import Features, Kernel, Regression
 
 # The medians of wide log-normal priors, and the standard deviations of their logarithms. The
 # scores have variance 1.
-WIDTH, _WIDTH_SPREAD = 3.0, 0.6
+WIDTH, _WIDTH_SPREAD = 3.0, 0.5
 VARIANCE, _VARIANCE_SPREAD = 1.0, 2.0
 _GREATEST_VARIANCE, _ROOM = 1e7, 1.2
 # In log likelihood. A gain of 1/2 is a move of one standard error.

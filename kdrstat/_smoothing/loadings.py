@@ -13,7 +13,7 @@ from kdrstat._numerics.ridge import inverse_root
 from kdrstat._smoothing.linearization import Linearization
 
 # The degrees of freedom of the law of the variances. Loadings then follow Student's law.
-POOLING = 3.0
+POOLING = 1.5
 
 
 class Posterior(NamedTuple):

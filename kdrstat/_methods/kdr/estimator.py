@@ -22,8 +22,6 @@ from kdrstat._sample.observations import Observations
 from kdrstat._sample.partitions import InMemory, Partitions
 
 SEARCH_ROWS, _SEARCH_ROWS_PER_COLUMN, TUNING_ROWS = 2000, 20, 16_000
-# Dropped terms come back if together they are significant at this level.
-_REST_LEVEL = 0.1
 
 
 class KdrModel(Model):
@@ -39,9 +37,9 @@ class KdrModel(Model):
         if len(data) > TUNING_ROWS:
             return super().left_out_shifts(data)
         draw, shifts = data.design.tuning_sample(TUNING_ROWS), np.zeros((len(data), self.d))
-        shifts[draw.rows if draw else slice(None)] = self._index(data.drawn(draw))[
-            1
-        ].left_out_shifts()
+        shifts[draw.rows if draw else slice(None)] = (
+            self._index(data.drawn(draw))[1].held_step().shifts
+        )
         return shifts
 
     def misfits(self, data: Observations) -> Floats:
@@ -169,16 +167,16 @@ def fit(
             return _dense(data, d, settings, previous.kernels, rough)
     search = _term_search(data, settings)
     selected = search.selected(d)
-    if settings.sparse or (selected and search.rest_pvalue(selected) > _REST_LEVEL):
-        model = _sparse(data, d, settings, search, kept_terms(selected), rough)
-        if settings.sparse or model.d == d:
-            return model
+    if settings.sparse:
+        return _sparse(data, d, settings, search, kept_terms(selected), rough)
     if selected is None or selected.scoring.matrix.shape[1] < d:
         return _dense(data, d, settings, previous.kernels if previous else None, rough)
-    found = search.search.continued(
-        Found(search.search, search.search.resumed(selected), 1.0, None), ROUGH if rough else FINE
-    )
-    return _finished(found, data, settings, rough)
+    if search.search.suffices(selected):
+        model = _sparse(data, d, settings, search, kept_terms(selected), rough)
+        if model.d == d:
+            return model
+    dense = search.search.with_every_term(selected, ROUGH if rough else FINE)
+    return _finished(dense, data, settings, rough)
 
 
 def on_table(model: Model, sample: Observations, table: Partitions, **options: Any) -> Model:

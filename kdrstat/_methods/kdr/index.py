@@ -25,7 +25,7 @@ _KERNEL_STEPS = _VARIANCE_UPDATES = 3
 # The precisions are noisy estimates, so a richer family has to win by this factor.
 LINEAR_ALLOWANCE = 1.4
 # Beyond so many standard deviations of the scores, a linear step says nothing.
-_LARGEST_SHIFT, _LEAST_KEPT = 2.0, 0.1
+_LARGEST_SHIFT, _LEAST_KEPT = 2.0, 0.3
 
 
 class Fixed(NamedTuple):
@@ -144,15 +144,13 @@ class Index:
         """Without its part within the subspace, which a new link would undo."""
         weighted = self.scores.T * self.weights
         within = np.linalg.solve(weighted @ self.scores, weighted @ (self.x @ step.change))
-        # An axis that the prior shrinks is restored, and moves as much more without a row.
+        # An axis that the prior shrinks gets its length back, and its tilt grows with it.
         kept = 1 + ((within @ local.axes) * local.axes).sum(axis=0)
-        shifts = (step.shifts @ local.axes / kept.clip(_LEAST_KEPT)).clip(
-            -_LARGEST_SHIFT, _LARGEST_SHIFT
-        )
+        longer = local.axes / kept.clip(_LEAST_KEPT, 1) @ local.axes.T
         return step._replace(
-            change=step.change - self.basis @ within,
-            moves=step.moves - local.points[:, : self.d] @ within,
-            shifts=shifts @ local.axes.T,
+            change=(step.change - self.basis @ within) @ longer,
+            moves=(step.moves - local.points[:, : self.d] @ within) @ longer,
+            shifts=(step.shifts @ longer).clip(-_LARGEST_SHIFT, _LARGEST_SHIFT),
         )
 
     def _gain(self, local: Linearization, step: Step) -> float:
@@ -177,9 +175,10 @@ class Index:
             gain=self._gain(local, step),
         ).relinked(local.link(_moved(local, step.moves + step.shifts[self.rows.subjects])))
 
-    def left_out_shifts(self) -> Floats:
+    def held_step(self) -> Step:
+        """With the link and the prior as they are."""
         local = self.linearized(self.scores)
-        return self._tilt(local, replace(self, room=local.room)._step(local, 0)).shifts
+        return self._tilt(local, replace(self, room=local.room)._step(local, 0))
 
     def tilted(self) -> "Index":
         """After a new link and a step that allows for another, with the tuning held."""

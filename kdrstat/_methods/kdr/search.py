@@ -66,7 +66,7 @@ class Search:
     def resumed(self, model: KernelModel) -> Index:
         """A model of the same columns, perhaps from other rows. Dropped terms may come back."""
         data, variances = self.data, model.variances
-        variances = np.where(variances > 0, variances, variances[data.terms.of_column].mean() / 10)
+        variances = np.where(variances > 0, variances, variances[data.terms.of_column].mean())
         fit = model.family.rows(data, model.group_points), model.family, model.kernel, model.link
         basis = self.standardization.standardized(model.scoring.matrix)
         return Index(self.x, data.weights, data.terms.of_column, *fit, basis, variances, self.fixed)
@@ -143,6 +143,19 @@ class Search:
             replace(self.resumed(found.model), path=found.state.path).relinked().settled(*effort)
         )
         return found._replace(search=self, state=index)
+
+    def with_every_term(self, sparse: KernelModel, effort: Effort) -> "Found":
+        return Found(self, self.resumed(sparse).relinked().settled(*effort), 1.0, None)
+
+    def suffices(self, sparse: KernelModel) -> bool:
+        """Whether its terms predict left-out rows clearly better than with a ridge on the others."""
+        whole, losses = self.resumed(sparse), []
+        for index in replace(whole, variances=sparse.variances + 1e-12), whole:
+            step = index.held_step()
+            points = index.rows.points(self.x @ (index.basis + step.change) + step.shifts)
+            losses.append(newton(points, index.rows, index.family, index.kernel).left_out_losses)
+        gain, error = whole.rows.design.mean_and_error((losses[1] - losses[0])[:, None])
+        return bool(gain > error)
 
     def at(self, matrix: Floats) -> Index:
         """With only the link fitted, from a kernel of width 1 on the predictors times this."""

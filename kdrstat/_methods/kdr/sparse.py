@@ -11,14 +11,12 @@ from kdrstat._methods.kdr.search import Search
 from kdrstat._methods.kdr.starts import working_residuals
 from kdrstat._methods.kernels import KernelModel
 from kdrstat._numerics.arrays import Floats, Ints, row_products
-from kdrstat._numerics.chisquare import mean_zero_test
 from kdrstat._numerics.moments import centred, standard_deviations
 from kdrstat._numerics.stepwise import GroupedRegression, backward, forward
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.influence import Influence, Tests
 from kdrstat._smoothing.likelihood import group_points
-from kdrstat._smoothing.linearization import Linearization
 from kdrstat._smoothing.smooth import Smooth
 
 # How many inactive terms pass, on average, the tests to enter and to stay.
@@ -186,16 +184,3 @@ class TermSearch:
                 break
             model = found
         return model
-
-    def rest_pvalue(self, model: KernelModel) -> float:
-        """Of the score test that the dropped terms' loadings, all together, have variance 0."""
-        local: Linearization = model.linearization(self.search.data)
-        x, is_kept = local.efficient(self.search.x), model.variances[self.data.terms.of_column] > 0
-        roots = np.sqrt(local.rows.weights * local.information.trace(axis1=1, axis2=2))[:, None]
-        rest = x[:, ~is_kept]
-        rest = rest - x[:, is_kept] @ np.linalg.lstsq(x[:, is_kept] * roots, rest * roots)[0]
-        products = row_products(local.gradients @ local.axes[:, :1], rest)
-        design = local.rows.design
-        return mean_zero_test(
-            *design.units(products), design.unit_leverages(local.smoother.leverages[:, 0])
-        )[1]
