@@ -39,10 +39,20 @@ def centred(gram):
     return h @ gram @ h
 
 
-def contrast(response_gram, scores, width, eps):
-    n = len(scores)
-    system = centred(gaussian(scores, width)) + n * eps * np.eye(n)
+def contrast(response_gram, scores, width, eps, linear_share=0):
+    n, scores = len(scores), np.reshape(scores, (len(scores), -1))
+    system = centred(gaussian(scores, width) + linear_share * scores @ scores.T) + n * eps * np.eye(
+        n
+    )
     return np.trace(np.linalg.solve(system, centred(response_gram)))
+
+
+def differences(function, point, step=1e-5):
+    """The derivative in each coordinate, along the first axis."""
+    moves = step * np.eye(len(point))
+    return np.array([function(point + move) - function(point - move) for move in moves]) / (
+        2 * step
+    )
 
 
 def normal_table(seed, n, p):

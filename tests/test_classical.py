@@ -7,7 +7,7 @@ import pytest
 import scipy
 from numpy.testing import assert_allclose
 from sklearn.cross_decomposition import PLSRegression
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import Ridge, RidgeCV
 from support import input_table, normal_table, reference, with_response
 
 from kdrstat import KdrstatWarning, compare, kdr, sdr, select_dimension, simulate, subspace_distance
@@ -161,7 +161,8 @@ def test_contour_regression_matches_a_double_loop(table, options):
 
 @pytest.mark.parametrize("method", sorted(METHODS.keys() - {"cox"}))
 def test_every_method_finds_a_direction_and_has_the_shared_tools(method):
-    table = with_response(normal_table(0, 150, 3), "(x1 + 0.7) ** 2 + 0.3 * e")
+    link = "x1" if method == "linear" else "(x1 + 0.7) ** 2"
+    table = with_response(normal_table(0, 150, 3), f"{link} + 0.3 * e")
     fit = sdr("y ~ .", table, 1, method=method)
     assert subspace_distance(fit, [1, 0, 0]) < 0.4
     assert np.corrcoef(fit.predict(table), table["y"])[0, 1] > 0.8
@@ -344,3 +345,11 @@ def test_csmave_is_as_accurate_as_rs_where_the_spread_carries_the_signal():
     errors = list(map(subspace_distance, fits, (each.basis for each in samples)))
     # R's MAVE 1.3.11 has a mean error of 0.070 on this model.
     assert np.mean(errors) < 1.1 * 0.070
+
+
+def test_the_linear_method_predicts_by_its_ridge_regression():
+    table = with_response(normal_table(0, 150, 3), "(x1 + 0.7) ** 2 + 0.3 * e")
+    fit, x = sdr("y ~ .", table, 1, method="linear"), table.drop(columns="y")
+    x = (x - x.mean()) / x.std(ddof=0)
+    peer = Ridge(150 * fit.tuning["regularization"]).fit(x, table["y"])
+    assert_allclose(fit.predict(table), peer.predict(x), atol=0.01)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from support import normal_table, with_response
 
 from kdrstat import kdr, sdr, select_terms
-from kdrstat._numerics.stepwise import GroupedRegression, group_tests
+from kdrstat._numerics.stepwise import GroupedRegression
 
 TERMS = " ~ x1 + x2 + x3"
 RESPONSES = ["y", "class_", "Surv(time, event)"]
@@ -140,11 +140,12 @@ def test_copies_within_a_cluster_add_no_evidence():
     assert_allclose(many.table["statistic"][1:], few.table["statistic"][1:], rtol=0.3)
 
 
-def test_the_tests_of_a_working_regression_are_those_of_its_repeated_rows():
+def test_a_working_regression_has_the_noise_of_its_repeated_rows():
     rng, groups = np.random.default_rng(0), np.array([0, 1, 1, 2])
     x, y, weights = rng.normal(size=(12, 4)), rng.normal(size=(12, 2)), rng.uniform(1, 2, 12)
     counts = rng.integers(1, 9, 12)
     rows = np.repeat(np.arange(12), counts)
     short = GroupedRegression(x, y, weights * counts, groups, copies=counts)
     long = GroupedRegression(x[rows], y[rows], weights[rows], groups)
-    assert_allclose(group_tests(short, groups[:1]), group_tests(long, groups[:1]))
+    assert short.noise(y, 2) == pytest.approx(long.noise(y[rows], 2))
+    assert short.noise_freedom(y**3, 2) == pytest.approx(long.noise_freedom(y[rows] ** 3, 2))

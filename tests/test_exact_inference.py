@@ -11,10 +11,10 @@ from statsmodels.stats.multitest import multipletests
 from support import centred, gaussian, input_table, normal_table, reference, with_response
 
 from kdrstat import independence_test, kdr, sdr, select_terms
+from kdrstat._families.errors import weighted_quantiles
 from kdrstat._inference.performance import _of_classes
 from kdrstat._numerics.truncation import truncated_interval, truncated_pvalues
 from kdrstat._sample.independent import Independent
-from kdrstat._smoothing.distribution import weighted_quantiles
 from kdrstat.operators import Gaussian
 
 R = reference("exact")
@@ -55,7 +55,7 @@ def graded():
 
 @pytest.fixture(scope="module")
 def sparse_fit(graded):
-    fit = kdr("y ~ .", graded, 1, sparse=True, shrinkage=0)
+    fit = kdr("y ~ .", graded, 1, sparse=True)
     assert fit.selected == ["x1", "x2"]
     return fit
 
@@ -67,9 +67,12 @@ def unconditional(graded):
 
 def test_a_kept_terms_pvalue_is_conditional_on_its_being_under_the_level(sparse_fit, unconditional):
     # A uniform p-value that is known to be under 0.02 / 6 is uniform below that.
-    expected = unconditional["pvalue"] / [0.02 / 6, 0.02 / 6, 1, 1, 1, 1]
+    pvalues = pd.Series(sparse_fit._solution.term_evidence.tests.pvalue, unconditional.index)
+    expected = pvalues / [0.02 / 6, 0.02 / 6, 1, 1, 1, 1]
     assert_allclose(sparse_fit.drop1()["pvalue"], expected)
     assert_allclose(sparse_fit.drop1(["x2"])["pvalue"], expected["x2"])
+    # select_terms stops its search sooner than a fit does.
+    assert_allclose(pvalues, unconditional["pvalue"], rtol=1e-3)
 
 
 def test_a_loading_that_only_just_passed_has_a_wider_interval_towards_0(sparse_fit):
@@ -149,5 +152,7 @@ def test_hsic_with_sampling_weights_is_that_of_the_population_they_describe():
 def test_the_auc_counts_a_tie_by_half_and_has_survivals_variance():
     # Two cases tie with a control.
     risks = stats.norm.cdf(TABLE[["x1"]].to_numpy() * [-1, 1])
-    auc = _of_classes(TABLE["case"].to_numpy(), risks, Independent.of(np.ones(12)))[-1]
+    auc = _of_classes(TABLE["case"].to_numpy(), risks, np.zeros(12), Independent.of(np.ones(12)))[
+        -1
+    ]
     assert_allclose([auc.estimate, auc.se**2 * 11 / 12], R["auc"]["value"])

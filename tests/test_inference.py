@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +7,6 @@ from statsmodels.stats.multitest import multipletests
 from support import normal_table, with_response
 
 from kdrstat import KdrstatWarning, kdr, sdr, select_dimension, simulate, subspace_distance
-from kdrstat._methods.registry import METHODS
 
 
 @pytest.fixture(scope="module")
@@ -94,22 +91,21 @@ def test_cross_validation_finds_d(link, d):
     assert kdr("y ~ .", with_response(normal_table(1, 300, 5), link)).d == d
 
 
-def test_leaving_one_out_scores_the_dimensions_as_refits_in_folds_do(monkeypatch):
+def test_the_dimensions_are_scored_by_the_folds_that_cross_validate():
     table = with_response(normal_table(1, 300, 5), "x1 * x2 + 0.3 * e")
-    quick = select_dimension("y ~ .", table)
-    monkeypatch.setitem(METHODS, "kdr", replace(METHODS["kdr"], can_leave_out=None))
-    refitted = select_dimension("y ~ .", table)
-    assert "leave-one-out" in str(quick) and "5 folds" in str(refitted)
-    assert quick.d == refitted.d == 2
-    for column in ("contrast", "squared_error"):
-        assert_allclose(quick.table[column][2:], refitted.table[column][2:], rtol=0.2)
+    chosen, found = select_dimension("y ~ .", table), []
+    for d in (1, 2):
+        found.append(kdr("y ~ .", table, d).cross_validate().table.at["RMSE", "estimate"] ** 2)
+    assert chosen.d == 2 and "5 folds" in str(chosen)
+    errors = chosen.table["squared_error"]
+    assert errors[2] / errors[1] == pytest.approx(found[1] / found[0])
 
 
 @pytest.mark.parametrize(
     ("link", "n", "design"),
     [("e", 200, {}), ("x1 + 0.3 * e", 24, {}), ("x1 + 0.3 * e", 200, {"order_by": "x5"})],
 )
-def test_folds_choose_d_where_leaving_one_out_would_flatter(link, n, design):
+def test_folds_choose_d_on_noise_on_few_rows_and_in_a_series(link, n, design):
     table = with_response(normal_table(1, n, 5), link)
     assert "5 folds" in str(select_dimension("y ~ x1 + x2 + x3 + x4 + x5", table, **design))
 

@@ -1,5 +1,4 @@
 import tracemalloc
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,9 +9,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from support import contrast, gaussian, normal_table, with_response
 
 from kdrstat import KdrstatWarning, kdr, sdr, simulate, subspace_distance
-from kdrstat._design.problem import read_problem
-from kdrstat._smoothing.minimize import minimize_contrast
-from kdrstat._smoothing.regression import Covariates, KernelParameters, Regression
+from kdrstat._methods.kdr import published
 
 PUBLISHED = {"bandwidth": 2.0, "response_bandwidth": 3.0, "regularization": 1e-3}
 
@@ -66,11 +63,11 @@ def test_a_fixed_value_is_kept_while_the_others_are_tuned(sample, option, printe
 
 
 @pytest.mark.parametrize(
-    ("model", "count", "published"), [("A", 10, [0.11, 0.17, 0.34]), ("B", 3, [0.12] * 3)]
+    ("model", "count", "bounds"), [("A", 10, [0.11, 0.17, 0.34]), ("B", 3, [0.12] * 3)]
 )
-def test_default_errors_are_under_the_published_ones(model, count, published):
+def test_default_errors_are_under_the_published_ones(model, count, bounds):
     errors = simulate.study(model, ["kdr"], count).groupby("model")["error"].mean()
-    assert (errors < published).all()
+    assert (errors < bounds).all()
 
 
 def test_a_linear_rule_separates_the_real_tables(notes, wine):
@@ -193,9 +190,10 @@ def test_a_steep_ripple_comes_after_a_trend_that_explains_more():
     assert abs(kdr("y ~ .", table, 2).directions.at["x1", "Dir1"]) > 0.95
 
 
-def test_coarse_landmarks_do_not_bias_a_fit_to_many_rows():
-    data = read_problem("y ~ .", with_response(normal_table(0, 20_000, 4), "sin(2 * x1)"), 0).data
-    regression = Regression(data.x, data.response.values, data.design, Covariates.of(data))
-    truth = KernelParameters(np.eye(4, 1), np.ones(1), 1e-3)
-    end = minimize_contrast(replace(regression, precision=0.8), truth, 1e-4, 30)
-    assert abs(end.kernel.axes[1:]).max() < 0.01
+def test_coarse_landmarks_do_not_bias_a_fit_to_many_rows(monkeypatch):
+    monkeypatch.setattr(published, "_RESIDUAL", 0.8)
+    monkeypatch.setattr(published, "_RESIDUAL_SHARE", 1)
+    x = normal_table(0, 20_000, 4).drop(columns="e").to_numpy()
+    coarse = published.Contrast(x, x[:, :0], np.sin(2 * x[:, :1]), np.ones(20_000), 20, "lowrank")
+    end = coarse.minimum(np.eye(4, 1), 1, 1e-4, 30)
+    assert len(end.ridge.centres) < 15 and abs(end.axes[1:]).max() < 0.01

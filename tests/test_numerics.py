@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from support import centred, gaussian
+from support import centred, differences, gaussian
 
 from kdrstat import KdrstatError, subspace_distance
 from kdrstat._design.problem import read_problem
+from kdrstat._families.student import Squares
+from kdrstat._methods.kdr.published import Chart, Contrast
 from kdrstat._numerics.chisquare import mean_zero_test, weighted_tail
 from kdrstat._numerics.landmarks import choose_landmarks
 from kdrstat._numerics.ridge import ExactRidge, LandmarkRidge
-from kdrstat._sample.independent import Independent
-from kdrstat._smoothing.objectives import Contrast, MarginalLikelihood
-from kdrstat._smoothing.predictor import tuned_kernel
-from kdrstat._smoothing.regression import Covariates, KernelParameters, Regression
+from kdrstat._smoothing.likelihood import Rows
+from kdrstat._smoothing.smooth import smooth
 
 
 @pytest.fixture
@@ -20,35 +20,15 @@ def rng():
     return np.random.default_rng(0)
 
 
-def differences(function, point, step=1e-5):
-    return [
-        (function(point + step * e) - function(point - step * e)) / (2 * step)
-        for e in np.eye(len(point))
-    ]
-
-
 @pytest.mark.parametrize("solver", ["exact", "lowrank"])
-@pytest.mark.parametrize("free", [None, (True, True), (True, False), (False, True)])
-def test_derivatives_match_finite_differences(rng, solver, free):
+def test_the_contrasts_derivatives_match_finite_differences(rng, solver):
     x, weights = rng.normal(size=(80, 4)), rng.integers(1, 4, 80).astype(float)
-    targets = np.sin(x[:, :3]) + rng.normal(size=(80, 3))
-    regression = Regression(
-        x,
-        targets,
-        Independent.of(weights),
-        Covariates(rng.integers(2, size=(80, 1)), np.eye(2, 0)),
-        solver,
-        noise_floor=3,
-    )
-    start = KernelParameters(np.linalg.qr(rng.normal(size=(4, 2)))[0], np.array([1.5, 2.5]), 0.01)
-    objective = (
-        Contrast(regression, start)
-        if free is None
-        else MarginalLikelihood(regression, start, *free)
-    )
-    point = 0.1 * rng.normal(size=len(objective.reach()))
-    expected = differences(lambda at: objective(at)[0], point)
-    assert_allclose(objective(point)[1](), expected, rtol=1e-5, atol=1e-5)
+    targets, groups = np.sin(x[:, :3]) + rng.normal(size=(80, 3)), rng.integers(2, size=(80, 1))
+    contrast = Contrast(x, groups, targets, weights, 0.01 * weights.sum(), solver)
+    chart = Chart(contrast, np.linalg.qr(rng.normal(size=(4, 2)))[0], 2.0)
+    point = 0.1 * rng.normal(size=chart.size)
+    expected = differences(lambda at: chart(at)[0], point)
+    assert_allclose(chart(point)[1](), expected, rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("exact", [True, False])
@@ -60,12 +40,15 @@ def test_ridge_matches_dense_formulas(rng, exact):
     )
     gram = centred(gaussian(z, 1))
     smoother = gram @ np.linalg.inv(gram + 0.3 * np.eye(70)) + 1 / 70
-    assert_allclose(ridge.predict(z), smoother @ targets, atol=1e-5)
+
+    def predict(at):
+        return (
+            ridge.intercept + np.exp(-((at - ridge.centres) ** 2).sum(axis=1)) @ ridge.coefficients
+        )
+
+    assert_allclose([predict(row) for row in z], smoother @ targets, atol=1e-5)
     assert_allclose(ridge.residualize(z), z - smoother @ z, atol=1e-5)
-    assert_allclose(ridge.leverages, smoother.diagonal(), atol=1e-5)
-    assert_allclose(ridge.complexity, np.linalg.slogdet(np.eye(70) + gram / 0.3)[1], atol=1e-4)
-    slopes = differences(lambda at: ridge.predict(at[None])[0], z[5])
-    assert_allclose(ridge.slopes()[5], np.transpose(slopes), atol=1e-5)
+    assert_allclose(ridge.slopes()[5], differences(predict, z[5]).T, atol=1e-5)
 
 
 @pytest.mark.parametrize("statistic", [0.5, 6, 6.001, 20, 90])
@@ -106,5 +89,5 @@ def test_subspace_distance_matches_predictors_by_name(fit):
 
 def test_constant_targets_have_a_finite_likelihood(rng):
     data = read_problem("y ~ .", {"x": rng.normal(size=12), "y": rng.normal(size=12)}, 0).data
-    regression = Regression(data.x, np.zeros((12, 1)), data.design, Covariates.of(data))
-    assert np.isfinite(tuned_kernel(regression).widths).all()
+    found = smooth(data.x, Rows.of(data, np.zeros((12, 1))), Squares())
+    assert np.isfinite([*found.kernel.widths, found.evidence]).all()

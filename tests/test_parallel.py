@@ -15,9 +15,9 @@ from dask.distributed import Client
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from kdrstat import KdrstatWarning, kdr, sdr, simulate
-from kdrstat._numerics.parallel import run_tasks
 from kdrstat._methods.registry import Estimator
 from kdrstat._numerics import ridge
+from kdrstat._numerics.parallel import run_tasks
 
 
 @pytest.fixture(scope="module")

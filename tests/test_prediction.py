@@ -11,6 +11,7 @@ from support import normal_table, reloaded, with_response
 from kdrstat import KdrstatError, KdrstatWarning, datasets, kdr, sdr
 
 FAN = "x1 + 0.4 * exp(x2) * e"
+SOME_ROWS_ARE_BEYOND_THE_DATA = pytest.mark.filterwarnings(r"ignore:\d of .,000 new rows")
 
 
 @pytest.fixture(scope="module")
@@ -50,12 +51,14 @@ def test_quantiles_never_cross(fan, new, q):
     assert (np.diff(fan.predict_quantiles(new[:200], sorted(q)), axis=1) >= 0).all()
 
 
+@SOME_ROWS_ARE_BEYOND_THE_DATA
 def test_intervals_allow_for_directions_that_fit_their_own_rows_too_well():
     table = with_response(normal_table(3, 2080, 40), "x1 + x2 + e")
     ends = kdr("y ~ .", table[:80], 1, sparse=False).predict_interval(table[80:])
     assert 0.84 < table["y"][80:].between(ends["lower"], ends["upper"]).mean() < 0.97
 
 
+@SOME_ROWS_ARE_BEYOND_THE_DATA
 def test_quantiles_of_counts_stop_at_zero(new):
     table = normal_table(4, 300, 4).drop(columns="e")
     table["y"] = np.random.default_rng(0).poisson(np.exp(table["x1"]))
@@ -112,7 +115,14 @@ def test_the_measures_of_a_number_match_scikit_learn(fit, sample):
 def test_the_measures_of_classes_match_scikit_learn(wine):
     held_out, y = kdr("Cultivar ~ alcohol + ash + hue", wine, 2).cross_validate(), wine["Cultivar"]
     shares, accuracy = held_out.probabilities, (held_out.predictions == y).mean()
-    auc = metrics.roc_auc_score(y, shares, multi_class="ovr")
+    folds = held_out._held_out.folds[held_out._problem.positions]
+
+    def against_the_rest(level):
+        parts = [(y[folds == k] == level, shares.loc[folds == k, level]) for k in range(5)]
+        pairs = [cases.sum() * (~cases).sum() for cases, _ in parts]
+        return np.average([metrics.roc_auc_score(*part) for part in parts], weights=pairs)
+
+    auc = np.mean([against_the_rest(level) for level in shares])
     assert_allclose(held_out.table["estimate"], [accuracy, metrics.log_loss(y, shares), auc])
     binomial = (accuracy * (1 - accuracy) / len(y)) ** 0.5
     assert held_out.table.at["accuracy", "se"] == pytest.approx(binomial, rel=0.02)
@@ -157,7 +167,7 @@ def test_twins_matter_together_though_neither_does_alone(method):
     fit = sdr("y ~ .", with_response(table, "x1 + x2 + x3 + e"), 1, method=method)
     tests = fit.drop1(["x1 + x2", "x4 + x5", "x1"])["pvalue"]
     assert tests["x1 + x2"] < 1e-6 and tests["x4 + x5"] > 0.01
-    assert tests["x1"] == fit.drop1().at["x1", "pvalue"] > 0.01
+    assert 0.01 < tests["x1"] == pytest.approx(fit.drop1().at["x1", "pvalue"], rel=1e-12)
 
 
 def test_a_group_must_hold_the_formulas_terms(fit):

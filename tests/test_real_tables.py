@@ -95,11 +95,16 @@ def test_a_given_shrinkage_is_the_penalty_that_the_fit_minimises():
         gaussian(table["y"], table["y"].std()),
     )
     settings = fit.tuning["bandwidth"], fit.tuning["regularization"]
+    kernel = fit._solution.model.kernels.kernel
+    slopes = kernel.linear / kernel.curved
 
     def objective(loadings):
         loadings = loadings / (x @ loadings).std()
         at_zero = contrast(response, np.zeros(80), *settings)
-        return contrast(response, x @ loadings, *settings) / at_zero + 0.05 * loadings @ loadings
+        return (
+            contrast(response, x @ loadings, *settings, slopes) / at_zero
+            + 0.05 * loadings @ loadings
+        )
 
     found = fit.standardized_directions["Dir1"].to_numpy()
     nudges = 0.02 * np.random.default_rng(0).normal(size=(20, 3))

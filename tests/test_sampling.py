@@ -109,7 +109,7 @@ def test_every_standard_error_and_test_counts_the_copies():
             fit.select_dimension().table.loc[1, "se"],
             fit.compare(methods=["sir"], n_resamples=0).table.loc["sir", "se"],
             fit.sufficiency_test().statistic ** -0.5,
-            np.median(fit.bootstrap(30).distances),
+            np.median(fit.bootstrap(100).distances),
         ]
 
     assert_allclose(np.divide(errors(few), errors(many)), 10, rtol=0.35)

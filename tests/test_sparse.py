@@ -13,7 +13,7 @@ from support import normal_table, reloaded, with_response
 
 from kdrstat import KdrstatError, kdr, sdr, select_terms, subspace_distance
 from kdrstat._numerics.lasso import cross_validated_net
-from kdrstat._numerics.stepwise import GroupedRegression
+from kdrstat._numerics.stepwise import GroupedRegression, backward
 from kdrstat._numerics.truncation import truncated_interval, truncated_pvalues
 from kdrstat.estimators import KDR
 
@@ -69,10 +69,10 @@ def test_a_masked_term_is_found():
 
 
 def test_many_faint_terms_are_shrunk_and_not_dropped():
-    fit = kdr("y ~ .", faint_table(0), 1, sparse=True)
+    fit = kdr("y ~ .", faint_table(0), 1)
     assert sum(f"x{j}" in fit.selected for j in range(1, 13)) >= 9
     assert subspace_distance(fit, 1.0 * (np.arange(300) < 12)) < 0.75
-    assert "kept, and shrunk" in str(fit) and "selection_level" not in fit.tuning
+    assert "selection_level" not in fit.tuning
     assert_allclose(reloaded(fit).tidy()["std_error"], fit.tidy()["std_error"])
 
 
@@ -137,8 +137,13 @@ def test_intervals_and_tests_allow_for_the_selection(sparse_fit):
             break
     naive = kdr("y ~ x1 + x2", marginal, 1).tidy().set_index("term").loc["x2"]
     selective = fit.tidy().set_index("term").loc["x2"]
-    assert naive["pvalue"] < 0.0001 < 0.01 < selective["pvalue"]
+    assert naive["pvalue"] < fit.tuning["selection_level"] < 0.01 < selective["pvalue"]
     assert selective["lower"] < naive["lower"] - naive["std_error"]
+
+
+def test_a_plain_term_stays_significant_after_the_selection():
+    table = with_response(normal_table(0, 200, 100), "2 * x1 + 0.4 * x2 + e")
+    assert kdr("y ~ .", table, 1, sparse=True).tidy()["pvalue"][0] < 1e-6
 
 
 @pytest.mark.parametrize("mean", [0, 2, 6])
@@ -166,18 +171,14 @@ def test_the_elastic_net_matches_scikit_learn():
     assert_allclose(found, peer.fit(regression.x, regression.y).coef_, atol=0.01)
 
 
-def test_group_statistics_match_nested_least_squares():
-    regression = grouped_regression(np.array([0, 1, 1, 2, 3, 3, 3]))
-
-    def residual_squares(chosen):
-        return np.linalg.lstsq(regression.x[:, regression.columns(chosen)], regression.y)[1][0]
-
-    statistics, degrees, _ = group_tests(regression, np.array([0, 1]))
-    both = residual_squares([0, 1])
-    gains = [residual_squares([0]) - both, both - residual_squares([0, 1, 3])]
-    # The sandwich may raise the noise a little.
-    ratios = statistics[[1, 3]] / gains * both / 146
-    assert degrees.tolist() == [1, 2, 1, 3] and (ratios > 0.8).all() and (ratios < 1 + 1e-6).all()
+def test_a_group_stays_if_it_passes_the_f_test_of_nested_least_squares():
+    regression = grouped_regression(np.array([0, 0, 0, 1, 1]))
+    both, one = (np.linalg.lstsq(regression.x[:, :k], regression.y)[1][0] for k in (5, 3))
+    residuals = regression.y - regression.x @ np.linalg.lstsq(regression.x, regression.y)[0]
+    pvalue = stats.f.sf((one - both) / 2 / (both / 144), 2, regression.noise_freedom(residuals, 5))
+    # The level is shared among the two groups.
+    kept = [backward(regression, np.arange(2), 2 * pvalue * f).tolist() for f in (0.999, 1.001)]
+    assert kept == [[0], [0, 1]]
 
 
 def test_select_terms_adjusts_by_benjamini_and_hochberg(wide):

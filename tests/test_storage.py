@@ -10,6 +10,7 @@ from support import REFERENCE, PlainUnpickler, normal_table, reloaded, with_resp
 
 from kdrstat import KdrstatError, kdr, sdr, subspace_distance
 from kdrstat._records import RECORDS, field_names
+from kdrstat._storage import kernels
 from kdrstat._stored import Stored
 
 FORMULA = "y ~ poly(x1, 2) + scale(x2) + bs(x3, 3) + f + np.tanh(x4)"
@@ -97,12 +98,18 @@ def test_the_keys_of_the_stored_form_are_pinned(table):
     table["f"] = np.where(table["x1"] > 0, "high", "low")
     (state,) = kdr("y + f ~ x1 + x2 | x3", table, order_by="x4").__reduce__()[1]
     (of_number,) = kdr("y ~ x1 + x2 | x3", table, 1).__reduce__()[1]
-    keys = keys_of(state) | keys_of(of_number["distribution"], "distribution.")
+    keys = keys_of(state) | keys_of(of_number)
     keys |= {
         f"{kind.__name__}.{name}"
         for kind in (*RECORDS, *Stored.__subclasses__())
         for name in field_names(kind)
     }
+    keys |= {
+        f"{name.replace(' ', '_')}:{key}"
+        for name, (_, fields) in kernels.RECORDS.items()
+        for key in fields.split()
+    }
+
     assert keys == set((REFERENCE / "keys_format_3.txt").read_text().split())
 
 
@@ -115,9 +122,8 @@ def test_a_tuned_constant_cannot_change_what_a_stored_fit_means(monkeypatch):
     for name, value in {
         "_sample.rank_features.RANK_WIDTHS": (0.3, 0.05),
         "_sample.rank_features.TAIL_START": 1.0,
-        "_smoothing.regression.GROUP_SPACING": 3.0,
-        "_smoothing.predictor.GROUP_SPACING": 3.0,
-        "_smoothing.predictor.SCORE_MARGIN": 0.0,
+        "_smoothing.likelihood.GROUP_SPACING": 3.0,
+        "_smoothing.link.SCORE_MARGIN": 0.0,
     }.items():
         monkeypatch.setattr(f"kdrstat.{name}", value)
     assert subspace_distance(kdr("y ~ x1 + x2 + x3", table, 1, group="g"), fit) > 1e-3

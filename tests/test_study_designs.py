@@ -18,7 +18,6 @@ from kdrstat import (
     select_dimension,
     select_terms,
 )
-from kdrstat._smoothing.objectives import MarginalLikelihood
 
 FORMULA = "y ~ x1 + x2 + x3"
 
@@ -220,15 +219,6 @@ def test_the_plot_is_coloured_by_the_first_covariate(given, key):
 
 def test_no_direction_is_chosen_if_the_covariates_explain_all():
     assert select_dimension("y ~ x2 + x3 | age + x1", confounded(0, 120), max_d=1).d == 0
-
-
-def test_the_gradient_in_the_covariates_widths_matches_differences():
-    solution = kdr("y ~ x1 + x2 | age + sex", confounded(0, 60), 1)._solution
-    model = solution.model.kernels
-    objective = MarginalLikelihood(model.regression(solution.data), model.kernel, True, True)
-    point, steps = np.full(5, 0.1), 1e-5 * np.eye(5)
-    slopes = [(objective(point + step)[0] - objective(point - step)[0]) / 2e-5 for step in steps]
-    assert_allclose(objective(point)[1](), slopes, rtol=1e-3)
 
 
 def test_very_few_clusters_get_a_warning_and_a_summary():

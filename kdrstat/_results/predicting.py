@@ -186,9 +186,9 @@ class Predicting(Fitted):
         --------
         >>> from kdrstat import datasets, kdr
         >>> ais = datasets.load("ais")
-        >>> fit = kdr("LBM ~ Wt + Ht + log(SSF)", ais, d=1)
-        >>> ends = fit.predict_interval(ais)
-        >>> float(ais["LBM"].between(ends["lower"], ends["upper"]).mean().round(1))
+        >>> fit = kdr("LBM ~ Wt + Ht + log(SSF)", ais[::2], d=1)
+        >>> ends = fit.predict_interval(ais[1::2])
+        >>> float(ais["LBM"][1::2].between(ends["lower"], ends["upper"]).mean().round(1))
         0.9
         """
         return predictions.intervals(self._problem, self._solution, new, level, unseen)
