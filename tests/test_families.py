@@ -1,4 +1,4 @@
-"""Each likelihood against its derivatives and statsmodels, and ordered factors as users fit them."""
+"""Each likelihood against its derivatives and statsmodels, and fits to ordered factors."""
 
 import numpy as np
 import pandas as pd
@@ -156,6 +156,7 @@ def test_an_ordered_factor_is_fitted_by_its_order(ordinal, new):
     model = OrderedModel(table["y"], table.drop(columns="y"), distr="logit")
     peer = model.fit(method="newton", disp=0)
     assert subspace_distance(ordinal, peer.params.to_numpy()[:4]) < 0.04
+    assert ordinal._solution.model.facts["family"] == "cumulative logit"
     shares = ordinal.predict_proba(new)
     assert shares.columns.tolist() == LEVELS
     assert abs(shares.to_numpy() - np.asarray(peer.predict(new))).mean() < 0.01
