@@ -257,5 +257,5 @@ def test_a_rare_baseline_level_does_not_crowd_out_the_predictors_that_matter():
     table = normal_table(0, 400, 8).assign(f=["a"] * 4 + list("bcdefghijklm") * 33)
     table = with_response(table, "0.3 * x1 + 6 * (f == 'a') + 0.2 * e")
     fit = kdr("y ~ .", table, 1, sparse=False)
-    assert fit.standardized_directions["Dir1"].abs().rank(ascending=False)["x1"] > 10
+    assert fit.standardized_directions["Dir1"].abs().idxmax() == "x1"
     assert "\n  x1 " in str(fit)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import centred, mean, standard_deviations
 from kdrstat._numerics.subspace import largest_angle, orthonormal, symmetric_root, unit_columns
 from kdrstat._numerics.whitening import Affine, principal_axes
@@ -37,6 +37,46 @@ class Geometry:
         variances, axes = principal_axes(rows.x, rows.weights, self.scales[:, 0])
         return (axes * np.sqrt(variances) * self.scales).T
 
+    @cached_property
+    def factors(self) -> list[Ints]:
+        """The columns of each term that has several indicators, of which a row has at most one."""
+
+        def are_exclusive(x: Floats) -> bool:
+            return bool(((x == 0) | (x == 1)).all() and x.sum(axis=1).max() <= 1)
+
+        several = (columns for columns in self.data.terms.columns if len(columns) > 1)
+        return [columns for columns in several if are_exclusive(self.data.x[:, columns])]
+
+    def against_mean(self, bases: Floats) -> Floats:
+        """Loadings (..., p, d), with each level's less the mean over the rows of its factor's."""
+        contrasts = bases.copy()
+        for columns in self.factors:
+            contrasts[..., columns, :] -= self.centre[None, columns] @ bases[..., columns, :]
+        return contrasts
+
+    @cached_property
+    def size_scales(self) -> Floats:
+        """Standard deviations, and for a level the root of its share of the rows."""
+        scales = self.scales.copy()
+        for columns in self.factors:
+            scales[columns, 0] = np.sqrt(self.centre[columns])
+        return scales
+
+    def sizes(self, basis: Floats) -> Floats:
+        """Of each column, then of each factor's baseline. No size depends on which level that is.
+
+        The squares of a factor's sizes sum to the variance of its part of the scores.
+        """
+        baselines = (
+            -np.sqrt(max(1 - self.centre[columns].sum(), 0)) * self.centre[columns] @ basis[columns]
+            for columns in self.factors
+        )
+        return np.vstack([self.against_mean(basis) * self.size_scales, *baselines])
+
+    def standardizing(self, basis: Floats) -> Floats:
+        """What multiplies `against_mean(basis)` to give each direction sizes of length 1."""
+        return self.size_scales / np.linalg.norm(self.sizes(basis), axis=0)
+
     def as_scores(self, basis: Floats) -> Floats:
         """Coordinates in which cosines are correlations between scores, whatever the units."""
         return self.root @ basis
@@ -55,7 +95,7 @@ class Geometry:
         return largest_angle(self.as_scores(a), self.as_scores(b))
 
     def presented(self, basis: Floats) -> Floats:
-        """The same nested subspaces: uncorrelated scores, length 1, largest loading positive."""
+        """The same nested subspaces: uncorrelated scores, length 1, largest size positive."""
         if not basis.size:
             return basis
         if self.census:
@@ -65,8 +105,8 @@ class Geometry:
             scores = centred(scores, self.data.weights) * np.sqrt(self.data.weights)[:, None]
         triangle = np.asarray(np.linalg.qr(scores, mode="r"))
         directions = unit_columns(np.linalg.solve(triangle.T, basis.T).T)
-        loadings = directions * self.scales
-        largest = np.take_along_axis(loadings, np.abs(loadings).argmax(axis=0)[None], axis=0)
+        sizes = self.sizes(directions)
+        largest = np.take_along_axis(sizes, np.abs(sizes).argmax(axis=0)[None], axis=0)
         return directions * np.sign(largest)
 
     def aligned(self, bases: Floats, directions: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from kdrstat._inference.bootstrap import bootstrap
 from kdrstat._inference.selection import thresholds
 from kdrstat._inference.solution import Solution
-from kdrstat._inference.standard_errors import LoadingErrors
+from kdrstat._inference.standard_errors import Contrasts, LoadingErrors
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.truncation import truncated_interval, truncated_pvalues
 
@@ -22,20 +22,25 @@ class LoadingTests(NamedTuple):
     upper: Floats
 
 
-def loading_errors(solution: Solution, seed: int) -> LoadingErrors:
+def loading_errors(
+    solution: Solution, seed: int, contrasts: Contrasts = np.asarray
+) -> LoadingErrors:
     """By the sandwich, or for a method that has none by the bootstrap."""
-    basis = solution.basis
+    basis = contrasts(solution.basis)
     found = LoadingErrors(basis, basis, np.full(basis.shape, solution.data.design.n_units - 1))
     if solution.sandwich:
-        found = solution.sandwich.loading_errors(basis, solution.geometry)
+        found = solution.sandwich.loading_errors(solution.basis, solution.geometry, contrasts)
     elif solution.d:
-        found = found._replace(errors=bootstrap(solution, 200, seed, None).standard_errors)
+        deviations = contrasts(bootstrap(solution, 200, seed, None).deviations)
+        found = found._replace(errors=np.sqrt((deviations**2).mean(axis=0)))
     return found._replace(errors=np.where(solution.kept_columns[:, None], found.errors, np.nan))
 
 
-def loading_tests(solution: Solution, seed: int, level: float) -> LoadingTests:
+def loading_tests(
+    solution: Solution, seed: int, level: float, contrasts: Contrasts = np.asarray
+) -> LoadingTests:
     """Of terms that were kept for passing a test, they are conditional on that."""
-    centres, errors, freedom = loading_errors(solution, seed)
+    centres, errors, freedom = loading_errors(solution, seed, contrasts)
     statistics = centres / np.where(errors > 0, errors, np.nan)
     known, least = np.nan_to_num(statistics), np.zeros_like(centres)
     if solution.keeps_significant_terms:
@@ -48,6 +53,6 @@ def loading_tests(solution: Solution, seed: int, level: float) -> LoadingTests:
         errors,
         statistics,
         pvalues,
-        np.minimum(lower, solution.basis),
-        np.maximum(upper, solution.basis),
+        np.minimum(lower, contrasts(solution.basis)),
+        np.maximum(upper, contrasts(solution.basis)),
     )

@@ -16,7 +16,6 @@ from kdrstat._methods.model import Model, TermEvidence
 from kdrstat._methods.registry import Estimator, term_evidence
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import standard_deviations
-from kdrstat._numerics.subspace import unit_columns
 from kdrstat._numerics.threads import with_block_threads
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.observations import Observations
@@ -43,7 +42,7 @@ class Solution:
 
     @property
     def standardized(self) -> Floats:
-        return unit_columns(self.basis * self.geometry.scales)
+        return self.geometry.against_mean(self.basis) * self.geometry.standardizing(self.basis)
 
     @property
     def influences(self) -> Floats:

@@ -1,5 +1,6 @@
 """The one variance, carried over to the directions as they are presented."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -18,6 +19,8 @@ from kdrstat._smoothing.influence import Influence
 MOST_ROWS = 20_000
 # With fewer sampled units for each loading, only the scores are determined.
 _UNITS_PER_LOADING = 3
+# A linear map of loadings (..., p, d) to as many contrasts among them.
+Contrasts = Callable[[Floats], Floats]
 
 
 class LoadingErrors(NamedTuple):
@@ -88,7 +91,9 @@ class Sandwich:
         found = self.model.standardization(self.data).loadings(flat)
         return found.reshape(parts.shape[1], len(parts), -1).swapaxes(0, 1)
 
-    def loading_errors(self, directions: Floats, geometry: Geometry) -> LoadingErrors:
+    def loading_errors(
+        self, directions: Floats, geometry: Geometry, contrasts: Contrasts = np.asarray
+    ) -> LoadingErrors:
         """Of the basis of the true subspace whose scores are nearest to the fitted ones.
 
         An axis that is not informative says nothing of the others, and has no part in their errors.
@@ -111,7 +116,7 @@ class Sandwich:
         own = Affine(self.model.scoring.centre, directions)(self.data.x)
         rescalings = self.influence.of_sums(np.linalg.lstsq(own * roots, x * roots)[0])
         change, moves, gains = (
-            tilt - directions @ (rescaling @ axes @ mixing)
+            contrasts(tilt - directions @ (rescaling @ axes @ mixing))
             for tilt, rescaling in zip(tilts, rescalings, strict=True)
         )
         variances = np.tensordot(repeats, moves**2, 1)
@@ -119,15 +124,17 @@ class Sandwich:
         variances = np.maximum(variances, (gains**2).sum(axis=0))
         if (covariance := self.model.covariance) is not None:
             within = np.linalg.pinv(scores) @ geometry.root
-            maps = np.kron((axes @ mixing).T, np.eye(len(within.T)) - directions @ within)
+            maps = np.kron(
+                (axes @ mixing).T, contrasts(np.eye(len(within.T)) - directions @ within)
+            )
             variances, change = (
                 (maps @ covariance * maps).sum(axis=1).reshape(variances.T.shape).T,
                 0 * change,
             )
-        errors = np.sqrt(variances + (bias**2).sum(axis=0))
+        errors = np.sqrt(variances + (contrasts(bias) ** 2).sum(axis=0))
         # No loading of such an axis can be further out than the axis is long.
         lengths = np.linalg.norm(directions * geometry.scales, axis=0) / geometry.scales
         errors[:, count:], change[:, :, count:] = np.minimum(errors, lengths)[:, count:], 0
         return LoadingErrors(
-            directions + change[0], errors, freedom.clip(3, max(repeats.sum() - 1, 3))
+            contrasts(directions) + change[0], errors, freedom.clip(3, max(repeats.sum() - 1, 3))
         )

@@ -103,6 +103,8 @@ def loadings_section(
         test = _test_caption(solution, freedom)
         is_first = np.diff(blueprint.term_of_column[rows], prepend=-1) != 0
         table = table.assign(drop_pvalue=table["drop_pvalue"].astype(object).where(is_first, ""))
+    if solution.geometry.factors:
+        others = f" A level is standardised against its factor's mean, not its baseline.{others}"
     every: dict[str, tuple[str, str]] = {}
     for name in names:
         every |= {name: (name, "loading"), f"{name}_se": ("se", "loading")}

@@ -5,14 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from kdrstat._checks import warn
 from kdrstat._design.problem import Problem
+from kdrstat._inference.loadings import loading_tests
 from kdrstat._inference.solution import Solution
 from kdrstat._methods.model import SearchPath
 from kdrstat._numerics.arrays import Floats
 from kdrstat._report.diagnostics import calibration_plot, residual_plot, surface_plot
 from kdrstat._report.loading_plots import channels_plot, intervals_plot, is_spectrum
+from kdrstat._report.notes import WEAK_SIGNAL
 from kdrstat._report.scatter import aligned_scores, side_by_side, summary_plot
 from kdrstat._report.survival import by_event, survival_plot
 from kdrstat._report.view import View
@@ -33,11 +35,14 @@ OF_ROWS = {
 }
 
 
-def plot_loadings(problem: Problem, solution: Solution, tidy: pd.DataFrame, ax: Any) -> Any:
-    scales, blueprint = solution.geometry.scales, problem.blueprint
-    factors = scales / np.linalg.norm(solution.basis * scales, axis=0)
-    columns = tidy[["estimate", "lower", "upper"]].to_numpy().T
-    values = columns.reshape(3, solution.d, -1) * blueprint.padded(factors).T
+def plot_loadings(problem: Problem, solution: Solution, ax: Any) -> Any:
+    geometry, blueprint = solution.geometry, problem.blueprint
+    if solution.sandwich and solution.sandwich.is_weak:
+        warn(WEAK_SIGNAL)
+    tests = loading_tests(solution, problem.seed, 0.95, geometry.against_mean)
+    factors = geometry.standardizing(solution.basis)
+    ends = (blueprint.padded(end * factors, np.nan) for end in (tests.lower, tests.upper))
+    values = np.array([blueprint.padded(solution.standardized), *ends]).mT
     if is_spectrum(blueprint.names, problem.data):
         return channels_plot(blueprint.names, values, ax)
     kept = blueprint.padded(solution.kept_columns).astype(bool)

@@ -143,7 +143,7 @@ class Fit(Predicting, Inferring):
         if held_out or color is not None:
             raise KdrstatError(f"The {kind!r} plot takes no held_out or color. Leave them out.")
         if kind == "loadings":
-            return pictures.plot_loadings(problem, solution, self.tidy(), ax)
+            return pictures.plot_loadings(problem, solution, ax)
         path = pictures.required_path(solution, kind)
         if kind == "path":
             return path_plot(*path, ax)

@@ -78,7 +78,11 @@ class Fitted(Printable):
 
     @property
     def standardized_directions(self) -> pd.DataFrame:
-        """The loadings per standard deviation of each predictor, in columns of length 1."""
+        """The loadings per standard deviation of each predictor, in columns of length 1.
+
+        With three levels or more, a level has its effect less the factor's mean effect, times the
+        root of its share of the rows. The baseline, which has no row, counts in the length.
+        """
         return by_predictor(self._problem.blueprint, self._solution.standardized)
 
     @property
