@@ -9,6 +9,7 @@ from kdrstat._design.frame import ModelFrame
 from kdrstat._design.screening import is_constant, warn_of_wild_values
 from kdrstat._design.survival import read_times
 from kdrstat._design.variables import Variable, factorize, level_name
+from kdrstat._sample.ordering import tied
 from kdrstat._sample.responses import Response, observed_response
 from kdrstat._sample.survival import Censored
 from kdrstat.exceptions import KdrstatError
@@ -45,6 +46,13 @@ def _values_if_few(column: np.ndarray) -> np.ndarray | None:
     return values if len(values) <= _FEW_VALUES else None
 
 
+def _with_ties(variable: Variable) -> Variable:
+    """Ranks, slices and the order of the rows would otherwise turn on the last digits."""
+    if variable.levels is not None:
+        return variable
+    return replace(variable, values=np.column_stack([tied(y) for y in variable.values.T]))
+
+
 def read_response(frame: ModelFrame) -> tuple[ResponseNames, Response]:
     if frame.surv_label:
         times = read_times(frame.response.variables, frame.event_codes, frame.index)
@@ -61,6 +69,7 @@ def read_response(frame: ModelFrame) -> tuple[ResponseNames, Response]:
                 f"The response {variable.label!r} is constant, so nothing can depend on it. "
                 "It needs at least two different values."
             )
+    variables = [_with_ties(variable) for variable in variables]
     first = variables[0]
     if len(variables) == 1 and first.levels is None and first.values.shape[1] == 1:
         values = _values_if_few(first.values[:, 0])

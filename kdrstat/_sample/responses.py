@@ -14,7 +14,7 @@ from kdrstat._numerics.moments import centred, mid_ranks, n_events, standard_dev
 from kdrstat._numerics.quantiles import slice_values
 from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.features import FeatureMap, Indicators, Values
-from kdrstat._sample.ordering import row_keys
+from kdrstat._sample.ordering import row_keys, tied
 from kdrstat._sample.rank_features import N_FEATURES, rank_features
 from kdrstat.exceptions import KdrstatError
 
@@ -193,7 +193,7 @@ class KernelFactor(Response):
 
     def row_keys(self) -> Floats:
         # A factor is unique only up to rotation, which the Gram matrix's row means do not feel.
-        return row_keys(self.values @ self.values.mean(axis=0)[:, None]).round(9)
+        return tied(row_keys(self.values @ self.values.mean(axis=0)[:, None]))
 
     def broad_features(self, weights: Floats) -> FeatureMap:
         return self.fixed_features().principal(self, weights, 2 * N_FEATURES)
