@@ -22,6 +22,8 @@ from kdrstat._sample.terms import Terms
 from kdrstat.exceptions import KdrstatError
 
 Recipe = tuple[Expression, list[Any] | None]
+# A term's columns are decorrelated and tested together, at a cost that grows as their cube.
+_MOST_INDICATORS = 1000
 
 
 class NewRows(NamedTuple):
@@ -149,10 +151,22 @@ def read_again(expression: Expression, table: Table) -> Reading:
     return Reading(expression, table)
 
 
+def _refuse_many_levels(side: Side) -> None:
+    counts = widths(side.codings, side.variables)
+    for name, coding, count in zip(side.term_labels, side.codings, counts, strict=True):
+        if count > _MOST_INDICATORS and any(side.variables[i].levels for i, _ in coding):
+            raise KdrstatError(
+                f"The levels of {name!r} make {count:,} columns, and the limit for a term is "
+                f"{_MOST_INDICATORS:,}. Merge rare levels, or if they label subjects or sites, "
+                "leave the term out and give them as cluster=."
+            )
+
+
 def _read_side(
     side: Side, frame: ModelFrame, group: Variable | None, given: np.ndarray | None
 ) -> tuple[Blueprint, np.ndarray]:
     """The blueprint, and the columns that vary and do not repeat earlier ones."""
+    _refuse_many_levels(side)
     x = model_matrix(side.codings, side.variables)
     names = column_names(side.codings, side.variables)
     used = usable_columns(x, frame.weights, names, group, given)

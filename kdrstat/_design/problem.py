@@ -16,6 +16,7 @@ from kdrstat._design.sides import read_block, reads_objects
 from kdrstat._design.survival import joined_rows
 from kdrstat._numerics.arrays import Ints
 from kdrstat._numerics.kernels import is_automatic
+from kdrstat._numerics.progress import progress
 from kdrstat._sample.arrangement import arranged
 from kdrstat._sample.design import Draw
 from kdrstat._sample.independent import Independent
@@ -98,6 +99,7 @@ def read_problem(
     return replace(problem, source=Source(kept, frame.positions))
 
 
+@progress("Preparing the rows")
 def problem_of(
     formula: str, frame: ModelFrame, seed: int, response_kernel: Any, standardize: bool
 ) -> Problem:

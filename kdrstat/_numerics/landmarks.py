@@ -13,6 +13,11 @@ _CELLS_PER_ROW = 10
 def _one_in_each_cell(cells: Floats) -> Ints:
     """From the (d, n) positions on a grid. Marking the grid is quicker than sorting the rows."""
     shape = cells.max(axis=1) + 1
+    if np.log2(shape).sum() > np.finfo(float).nmant:
+        # A float cannot number so many cells, so their positions are hashed.
+        factors = np.random.default_rng(0).integers(2**64, size=len(cells), dtype=np.uint64)
+        hashes = np.einsum("j,ji->i", factors, cells.astype(np.uint64))
+        return np.sort(np.unique(hashes, return_index=True)[1])
     keys = np.cumprod(shape) / shape @ cells
     if shape.prod() > _CELLS_PER_ROW * len(keys):
         return np.unique(keys, return_index=True)[1]

@@ -1,12 +1,13 @@
 """One progress bar at a time, for the outermost piece of work, once that proves long."""
 
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-_DELAY = 1.0  # seconds
+_DELAY, _REDRAW = 1.0, 0.1  # seconds
 # A bar for each piece of work under way, outermost first; None for those that show none.
 _bars: ContextVar[tuple[Any, ...]] = ContextVar("bars", default=())
 
@@ -26,6 +27,24 @@ def reporting_to(bar: Any) -> Iterator[None]:
 
 
 @contextmanager
+def _ticking(bar: Any) -> Iterator[None]:
+    """The bar appears and its clock runs, though a single step takes long."""
+    done = threading.Event()
+
+    def tick() -> None:
+        while not done.wait(_DELAY + _REDRAW):
+            bar.update(0)
+
+    clock = threading.Thread(target=tick, daemon=True)
+    clock.start()
+    try:
+        yield
+    finally:
+        done.set()
+        clock.join()
+
+
+@contextmanager
 def progress(description: str, total: int | None = None) -> Iterator[None]:
     """Work within which `advance` counts the steps."""
     if _bars.get() or not _is_watched():
@@ -34,8 +53,8 @@ def progress(description: str, total: int | None = None) -> Iterator[None]:
         return
     from tqdm import tqdm
 
-    bar = tqdm(desc=description, total=total, leave=False, delay=_DELAY)
-    with bar, reporting_to(bar):
+    bar = tqdm(desc=description, total=total, leave=False, delay=_DELAY, miniters=0)
+    with bar, _ticking(bar), reporting_to(bar):
         yield
 
 
