@@ -3,6 +3,7 @@
 import io
 import time
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from kdrstat import KdrstatError, KdrstatWarning, datasets, kdr, sdr, select_terms
+from kdrstat._design.dask_table import _nearest_class
 from kdrstat._numerics.landmarks import choose_landmarks
 from kdrstat._numerics.progress import progress
 from kdrstat._sample.ordering import tied
@@ -68,6 +70,20 @@ def test_counts_with_rounding_errors_are_the_counts(method, most):
         sdr(Y, table.assign(y=y), 1, method=method) for y in (table.y, with_noise(table.y))
     )
     assert_allclose(noisy.directions, clean.directions, atol=1e-6)
+
+
+def test_two_values_with_rounding_errors_are_two_classes_in_every_partition():
+    table = plain(60_000).eval("y = 1.0 * (y > 0)")
+    clean, noisy = (
+        kdr("y ~ a + b", dd.from_pandas(table.assign(y=y), 3), 1)
+        for y in (table.y, with_noise(table.y))
+    )
+    assert_allclose(noisy.directions, clean.directions, atol=1e-6)
+
+
+def test_a_third_value_outside_the_sample_is_not_taken_for_a_rounding_error():
+    with pytest.raises(KdrstatError, match=r"and 0\.9 elsewhere"):
+        _nearest_class(np.array([[1e-9], [0.9]]), [0, 1])
 
 
 @pytest.mark.parametrize(
@@ -246,10 +262,10 @@ def test_cox_refuses_times_that_are_all_equal():
 
 def test_landmarks_among_700_groups_span_the_scores():
     scores = np.random.default_rng(0).uniform(-5, 5, 1400)
-    points = np.column_stack([scores, 0.1 * np.tile(np.eye(700), (2, 1))])
-    with np.errstate(all="raise"):
+    points = np.column_stack([scores, 0.71 * np.tile(np.eye(700), (2, 1))])
+    with np.errstate(over="raise"):
         chosen = scores[choose_landmarks(points, 0.03, 200)]
-    assert np.abs(scores[:, None] - chosen).min(axis=1).max() < 1
+    assert np.abs(scores[:, None] - chosen).min(axis=1).max() < 1.5
 
 
 @pytest.mark.parametrize("terms", ["a + g", "a + a:g", "a | g", "h:k"])

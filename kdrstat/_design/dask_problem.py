@@ -47,10 +47,9 @@ def _reader(problem: Problem, frame: ModelFrame) -> Reader:
     responses = [(each.expression, each.levels) for each in frame.response.variables]
     if sum(levels is not None for _, levels in responses) > 1:
         raise refusal("A response of several factors", "Write interaction(a, b)")
-    if len(responses) == 1:
-        # A number with two values is read as classes.
-        responses = [(responses[0][0], problem.response.levels)]
-    return Reader(frame.binding, problem.blueprint, responses)
+    is_numeric = all(levels is None for _, levels in responses)
+    two_values = problem.response.levels if is_numeric else None
+    return Reader(frame.binding, problem.blueprint, responses, two_values)
 
 
 def _weighted(problem: Problem, frame: ModelFrame, sample: Sample) -> Observations:

@@ -22,10 +22,12 @@ from kdrstat._sample.independent import Independent
 from kdrstat._sample.observations import Given, Observations
 from kdrstat._sample.partitions import Census, moment_sums, moments_from
 from kdrstat._sample.responses import observed_response
+from kdrstat.exceptions import KdrstatError
 
 Work = Callable[[Observations], Sequence[Any]]
 MOST_LEVELS = 20_000  # more than a model could hold
 _BRANCHES, _BLOCK_CELLS = 8, 2**20
+_ROUNDING = 1e-6  # as a share of the distance between two values
 # No user's seed, so the draws are unrelated to a table that was itself simulated.
 _ENTROPY = 0x6B64727374617420_9E3779B97F4A7C15
 
@@ -89,6 +91,17 @@ class Partition(NamedTuple):
         return cls(readings, complete, weights)
 
 
+def _nearest_class(y: Floats, two_values: list[float]) -> np.ndarray:
+    """Rounding errors make no new class."""
+    gaps = np.abs(y - np.array(two_values, dtype=float))
+    if (is_other := gaps.min(axis=1) > _ROUNDING * gaps.max(axis=1)).any():
+        raise KdrstatError(
+            f"The response has only two values in a sample of the rows, and {y[is_other][0, 0]:g} "
+            "elsewhere. Correct that value, or write factor() around the response."
+        )
+    return gaps.argmin(axis=1)
+
+
 @dataclass(frozen=True)
 class Reader:
     """What the sample taught about the formula, for a worker to apply to a partition."""
@@ -96,6 +109,7 @@ class Reader:
     binding: Binding
     blueprint: Blueprint
     responses: list[Recipe]
+    two_values: list[float] | None  # of a numeric response that is read as classes
 
     def used(self, part: pd.DataFrame) -> pd.DataFrame:
         return part[Partition.read(self.binding, part).weights > 0]
@@ -106,6 +120,8 @@ class Reader:
         for expression, levels in self.responses:
             found = replay_variable(read_again(expression, table), levels, complete).values
             values, codes = (values, found) if levels else (np.hstack([values, found]), codes)
+        if self.two_values:
+            values, codes = values[:, :0], _nearest_class(values, self.two_values)
         given = self.blueprint.given and Given(z, self.blueprint.given.terms)
         response, terms = observed_response(values, codes), self.blueprint.terms
         return Observations(x, response, Independent.of(weights), terms, groups, given)
