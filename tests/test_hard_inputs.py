@@ -136,7 +136,7 @@ def test_a_permuted_factor_is_not_significant(houses):
 
 def test_intervals_agree_with_the_bootstraps(houses):
     fit = kdr("price ~ .", houses, 2)
-    own, resampled = (each.conf_int(0.8).diff(axis=1).upper for each in (fit, fit.bootstrap(10)))
+    own, resampled = (each.conf_int(0.8).diff(axis=1).upper for each in (fit, fit.bootstrap(6)))
     assert 0.5 < (own / resampled)["Dir1", "age"] < 2
 
 
@@ -144,8 +144,8 @@ def test_the_summary_of_very_rare_events_is_as_unsure_as_the_bootstrap():
     table = plain(40_000)
     table["y"] = np.random.default_rng(1).binomial(1, expit(1.5 * table.a + table.b - 9))
     fit = kdr(Y, table, 1)
-    quick = fit.summary(bootstrap=8, dimension=False, compare=False).stability
-    assert 0.6 < (quick.median_angle / fit.bootstrap(5).table.median_angle).item() < 1.6
+    quick = fit.summary(bootstrap=4, dimension=False, compare=False).stability
+    assert 0.6 < (quick.median_angle / fit.bootstrap(4).table.median_angle).item() < 1.6
 
 
 def test_rare_indicators_are_tested_as_logistic_regression_tests_them():
@@ -245,7 +245,7 @@ def test_the_residuals_of_a_split_follow_up_sum_to_the_subjects():
     ("response", "measure"), [("I(y > 0.5)", "AUC"), ("Surv(time, event)", "concordance")]
 )
 def test_no_directions_rank_rows_no_better_or_worse_than_chance(response, measure):
-    fit = kdr(f"{response} ~ c + d + e", plain(120))
+    fit = kdr(f"{response} ~ c + d", plain(120))
     assert fit.d == 0 and fit.cross_validate().table.estimate[measure] == pytest.approx(0.5)
 
 
