@@ -17,7 +17,7 @@ from kdrstat._families.hazard import Hazard
 from kdrstat._families.numbers import LogScale
 from kdrstat._families.ordered import CumulativeLogit
 from kdrstat._families.student import FREEDOM, Squares
-from kdrstat._smoothing.regression import Kernel
+from kdrstat._smoothing.regression import Features, Kernel
 from kdrstat._smoothing.smooth import newton
 
 ORDERED = CumulativeLogit(np.array([-1.0, 0.2, 1.5]))
@@ -88,7 +88,7 @@ def straight_fit(formula, table, family_of):
     data = read_problem(formula, table, 0).data
     rows = (family := family_of(data)).rows(data)
     kernel = Kernel(np.eye(2), np.ones(rows.covariates.shape[1]), 1e9, 0.0)
-    return data, newton(rows.points(data.x), rows, family, kernel, tolerance=1e-14)
+    return data, newton(Features(rows.points(data.x), kernel), rows, family, tolerance=1e-14)
 
 
 def test_a_straight_link_for_two_classes_is_logistic_regression(latent):

@@ -61,7 +61,7 @@ def test_the_regression_is_the_gaussian_process_mean(rng):
 
 def test_a_surfaces_slopes_match_finite_differences(rng):
     points = rng.normal(size=(N, 5))
-    surface = newton(points, plain_rows(np.sin(points[:, :3])), Squares(), KERNEL).surface
+    surface = newton(Features(points, KERNEL), plain_rows(np.sin(points[:, :3])), Squares()).surface
     expected = differences(lambda move: surface(points + np.pad(move, (0, 3))), np.zeros(2))
     assert_allclose(surface.with_slopes(points, 2)[1], np.moveaxis(expected, 0, 2), atol=1e-8)
 
@@ -133,7 +133,7 @@ def test_the_loadings_posterior_is_the_dense_one(rng, solver, p):
 
 def linearized(x, y, basis, kernel, design=None):
     rows = plain_rows(y[:, None], design)
-    link = newton(x @ basis, rows, Squares(), kernel).surface
+    link = newton(Features(x @ basis, kernel), rows, Squares()).surface
     return Linearization(x @ basis, rows, Squares(), kernel, link)
 
 

@@ -5,11 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from kdrstat._inference.bootstrap import bootstrap
+from kdrstat._inference.cross_fit import QUICK_ROWS
 from kdrstat._inference.selection import thresholds
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.standard_errors import Contrasts, LoadingErrors
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.truncation import truncated_interval, truncated_pvalues
+from kdrstat._sample.design import N_FOLDS
+from kdrstat.exceptions import KdrstatError
 
 
 class LoadingTests(NamedTuple):
@@ -22,6 +25,24 @@ class LoadingTests(NamedTuple):
     upper: Floats
 
 
+def _widening(solution: Solution, found: LoadingErrors, seed: int, contrasts: Contrasts) -> Floats:
+    """For each direction, how much further the folds' refits move it, if they do.
+
+    Several directions can have rival optima, which a linearisation does not see.
+    """
+    try:
+        cross_fit, geometry = solution.cross_fits.on(QUICK_ROWS, seed), solution.geometry
+        bases = [each.basis for each in cross_fit.models(solution.d) if each.d == solution.d]
+    except KdrstatError:
+        bases = []
+    if not bases or cross_fit.data.design.is_subsample:
+        return np.ones(solution.d)
+    moves = contrasts(geometry.aligned(np.array(bases), solution.basis) - solution.basis)
+    scales = np.where(solution.kept_columns[:, None], geometry.scales, 0)
+    jackknife = (N_FOLDS - 1) * ((moves * scales) ** 2).mean(axis=0).sum(axis=0)
+    return np.sqrt(jackknife / (((found.errors * scales) ** 2).sum(axis=0) + 1e-300)).clip(1)
+
+
 def loading_errors(
     solution: Solution, seed: int, contrasts: Contrasts = np.asarray
 ) -> LoadingErrors:
@@ -30,6 +51,10 @@ def loading_errors(
     found = LoadingErrors(basis, basis, np.full(basis.shape, solution.data.design.n_units - 1))
     if solution.sandwich:
         found = solution.sandwich.loading_errors(solution.basis, solution.geometry, contrasts)
+        if solution.model.n_informative > 1:
+            found = found._replace(
+                errors=found.errors * _widening(solution, found, seed, contrasts)
+            )
     elif solution.d:
         deviations = contrasts(bootstrap(solution, 200, seed, None).deviations)
         found = found._replace(errors=np.sqrt((deviations**2).mean(axis=0)))

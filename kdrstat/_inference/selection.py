@@ -49,7 +49,9 @@ def selective_tests(evidence: TermEvidence) -> list[TestRow]:
 
 
 def thresholds(evidence: TermEvidence, terms: np.ndarray, statistics: Floats) -> Floats:
-    """For each loading of these terms, the least t statistic at which its term is still significant."""
+    """For each loading of these terms, the least t statistic at which its term is kept."""
     degrees, pvalues = evidence.tests.df[terms], np.maximum(evidence.tests.pvalue[terms], 1e-300)
-    spare = scipy.special.chdtri(degrees, pvalues) - scipy.special.chdtri(degrees, evidence.level)
-    return np.sqrt(np.maximum(statistics**2 - np.maximum(spare, 0)[:, None], 0))
+    whole = scipy.special.chdtri(degrees, pvalues)[:, None]
+    spare = whole - scipy.special.chdtri(degrees, evidence.level)[:, None]
+    # A loading that fills a direction of length 1 has a t statistic far beyond its term's test.
+    return np.sqrt(np.maximum(np.minimum(statistics**2, whole) - spare.clip(0), 0))

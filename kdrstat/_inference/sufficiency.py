@@ -86,7 +86,7 @@ class Sufficiency:
                 f"About {2 * (d + 1) * (p - d)} are needed."
             )
         link, targets = _link(data, model)
-        self.has_rare_events, self.design = has_rare_events(data, data.x), link.rows.design
+        self.has_rare_events, self.design = has_rare_events(data, slice(None)), link.rows.design
         self.regression, self.weights = link.regression, link.regression.weights[:, 0]
         features = self.regression.features
         surface = features.surface(self.regression.coefficients(targets))

@@ -44,7 +44,7 @@ def _term_row(solution: Solution, d: int | None, quick: bool, columns: Ints) -> 
     untested = {"statistic": np.nan, "pvalue": np.nan}
     if not len(columns):
         return untested
-    is_trusted, row = not has_rare_events(data, data.x[:, columns]), untested
+    is_trusted, row = not has_rare_events(data, columns), untested
     if estimator.method.coordinate_test is not None:
         d = d if estimator.method.takes_working_dimension else solution.d
         row = estimator.method.coordinate_test(data, columns, d, **estimator.options)

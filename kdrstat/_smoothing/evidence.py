@@ -105,12 +105,16 @@ class MarginalLikelihood:
         variance_gaps = np.log(variances / VARIANCE) / _VARIANCE_SPREAD
 
         def gradient() -> Floats:
-            on_matrix, on_variances = regression.gradient(coefficients, residuals, scale)
+            is_tuned = self.members.any(axis=1)
+            tuned = np.flatnonzero(np.append(np.ones(d), is_tuned))
+            on_matrix, on_variances = regression.gradient(coefficients, residuals, scale, tuned)
             on_widths = width_gaps / _WIDTH_SPREAD
             on_metric = on_matrix[:d, :d] + (left * (on_widths[:d] / sharpness)) @ right
             on_mixing = self.axes.T @ on_metric * self.sharpness
             np.fill_diagonal(on_mixing, on_mixing.diagonal() * self._mixing(move).diagonal())
-            on_scales = (on_matrix.diagonal()[d:] * kernel.scales) @ self.members + on_widths[d:]
+            on_scales = (on_matrix.diagonal()[d:] * kernel.scales[is_tuned]) @ self.members[
+                is_tuned
+            ] + on_widths[d:]
             on_variances = on_variances + variance_gaps / _VARIANCE_SPREAD
             on_variances[(variances == _GREATEST_VARIANCE) & (on_variances < 0)] = 0
             return np.concatenate([on_mixing[self.lower], on_scales, on_variances])

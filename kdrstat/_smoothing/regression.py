@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdrstat._numerics.arrays import Floats, with_ones
+from kdrstat._numerics.arrays import Floats, Ints, with_ones
 from kdrstat._numerics.gaussian import gaussian_gram
 from kdrstat._numerics.landmarks import choose_landmarks
 from kdrstat._numerics.ridge import expansion_slopes, inverse_root, kernel_expansion, landmark_gram
@@ -34,6 +34,11 @@ class Kernel(NamedTuple):
         matrix[:d, :d] = self.metric
         return matrix
 
+    def scaled(self, points: Floats) -> Floats:
+        """`points @ matrix`, which would be slow with many groups."""
+        d = len(self.metric)
+        return np.hstack([points[:, :d] @ self.metric, points[:, d:] * self.scales])
+
     @property
     def widths(self) -> Floats:
         """Along the metric's principal axes, the narrowest first."""
@@ -43,7 +48,7 @@ class Kernel(NamedTuple):
         if not (self.curved and points.size):
             return points[:0]
         tolerance = np.clip(_RESIDUAL_VARIANCE / self.curved, 1e-7, _RESIDUAL)
-        return points[choose_landmarks(points @ self.matrix, tolerance, _MOST_LANDMARKS)]
+        return points[choose_landmarks(self.scaled(points), tolerance, _MOST_LANDMARKS)]
 
 
 class Surface(NamedTuple):
@@ -80,13 +85,13 @@ class Features:
     """The columns 1, the points and the kernel functions of the landmarks, with their prior."""
 
     def __init__(self, points: Floats, kernel: Kernel, landmarks: Floats | None = None) -> None:
-        self.points, self.kernel, self.matrix = points, kernel, kernel.matrix
+        self.points, self.kernel = points, kernel
         self.landmarks = kernel.landmarks(points) if landmarks is None else landmarks
-        self.centres, q = self.landmarks @ self.matrix, points.shape[1]
+        self.centres, q = kernel.scaled(self.landmarks), points.shape[1]
         self.linear, self.curved = slice(1, 1 + q), slice(1 + q, None)
         self.values = np.empty((len(points), 1 + q + len(self.centres)))
         self.values[:, 0], self.values[:, self.linear] = 1, points
-        self.values[:, self.curved] = gaussian_gram(points @ self.matrix, self.centres)
+        self.values[:, self.curved] = gaussian_gram(kernel.scaled(points), self.centres)
         self.gram = landmark_gram(self.centres)
         self.precision = np.zeros((self.values.shape[1],) * 2)
         np.fill_diagonal(self.precision[self.linear, self.linear], 1 / kernel.linear)
@@ -97,7 +102,7 @@ class Features:
 
     def surface(self, coefficients: Floats) -> Surface:
         parts = coefficients[self.curved], coefficients[self.linear], coefficients[0]
-        return Surface(self.matrix, self.centres, *parts)
+        return Surface(self.kernel.matrix, self.centres, *parts)
 
     def products(self, weights: Floats) -> Floats:
         """Of the columns with each other, under each column of weights; (c, m, m)."""
@@ -170,13 +175,15 @@ class Regression:
         shrinkage = (self._covariances.sum(axis=0) * self.features.precision).sum(axis=1)
         return len(self.roots) - shrinkage
 
-    def gradient(self, coefficients: Floats, residuals: Floats, scale: float) -> tuple[Floats, ...]:
+    def gradient(
+        self, coefficients: Floats, residuals: Floats, scale: float, tuned: Ints
+    ) -> tuple[Floats, ...]:
         """Of half the complexity plus half the scale times the penalised sum of squares.
 
-        It is in the kernel's matrix, and in the logarithms of its two variances.
+        It is in the `tuned` rows and columns of the kernel's matrix, and in the logarithms of its two variances.
         """
         features, curved = self.features, self.features.curved
-        alpha, landmarks = coefficients[curved], features.landmarks
+        alpha, landmarks = coefficients[curved], features.landmarks[:, tuned]
         on_rows = (self.weights * residuals) @ (-scale * alpha.T)
         for weights, covariance in zip(self.weights.T, self._covariances, strict=True):
             on_rows += features.values @ covariance[:, curved] * weights[:, None]
@@ -184,9 +191,9 @@ class Regression:
         moments = scale * alpha @ alpha.T + self._covariances[:, curved, curved].sum(axis=0)
         inverse = len(self.roots) * self._gram_root.T @ self._gram_root
         on_gram = (moments / features.kernel.curved - inverse) * features.gram / 2
-        scatter = _scatter(on_rows, features.points, landmarks)
+        scatter = _scatter(on_rows, features.points[:, tuned], landmarks)
         scatter += _scatter(on_gram, landmarks, landmarks)
         penalties = (coefficients * (features.precision @ coefficients)).sum(axis=1)
         excess = (self.degrees_of_freedom - scale * penalties) / 2
         on_variances = np.array([excess[features.linear].sum(), excess[curved].sum()])
-        return -2 * scatter @ features.matrix, on_variances
+        return -2 * scatter @ features.kernel.matrix[np.ix_(tuned, tuned)], on_variances

@@ -70,21 +70,14 @@ class Smooth(Generic[Law]):
 
 
 def newton(
-    points: Floats,
+    features: Features,
     rows: Rows,
     likelihood: Law,
-    kernel: Kernel,
     eta: Floats | None = None,
     tolerance: float = TOLERANCE,
 ) -> Smooth[Law]:
-    """Maximise the penalised likelihood for this kernel, from a predictor that is near."""
+    """Maximise the penalised likelihood on these features, from a predictor that is near."""
     eta = likelihood.start(rows.y) if eta is None else eta
-    return _newton(Features(points, kernel), rows, likelihood, eta, tolerance)
-
-
-def _newton(
-    features: Features, rows: Rows, likelihood: Law, eta: Floats, tolerance: float
-) -> Smooth[Law]:
     weights, y = rows.weights, rows.y
     coefficients = np.zeros((features.values.shape[1], eta.shape[1]))
 
@@ -128,7 +121,7 @@ def retuned(
     size = rows.design.size - 1 if likelihood.has_dispersion else None
     objective = MarginalLikelihood(points, *working, rows.members, kernel, size)
     features, gain = objective.maximum(held, max_steps)
-    return replace(_newton(features, rows, likelihood, eta, TOLERANCE), gain=gain)
+    return replace(newton(features, rows, likelihood, eta), gain=gain)
 
 
 def smooth(
@@ -137,14 +130,14 @@ def smooth(
     """With every number of the kernel set by marginal likelihood, on a sample of many rows."""
     kernel = start or first_kernel(rows, points.shape[1] - rows.covariates.shape[1])
     if not (kernel.curved and points.size):
-        return newton(points, rows, likelihood, kernel, tolerance=1e-14)
+        return newton(Features(points, kernel), rows, likelihood, tolerance=1e-14)
     draw = rows.design.tuning_sample(rows.per_subject * _TUNING_ROWS)
     part, placed = rows.drawn(draw), points if draw is None else points[draw.rows]
-    found = newton(placed, part, likelihood, kernel)
+    found = newton(Features(placed, kernel), part, likelihood)
     for _ in range(_MOST_ROUNDS):
         found = retuned(placed, part, found.likelihood, found.kernel, found.eta, held)
         if found.gain < 0.5:
             break
     if draw is None:
         return found
-    return newton(points, rows, found.likelihood, found.kernel, found.surface(points))
+    return newton(Features(points, found.kernel), rows, found.likelihood, found.surface(points))

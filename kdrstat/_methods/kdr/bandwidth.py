@@ -20,6 +20,7 @@ from kdrstat._numerics.whitening import Affine, bandwidth_units
 from kdrstat._sample.features import GaussianKernel
 from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.evidence import Held
+from kdrstat._smoothing.regression import Features
 from kdrstat._smoothing.smooth import bounded_working, newton, smooth
 
 # The published kernel has no linear part, and its loadings have no prior.
@@ -60,7 +61,7 @@ def _linked(
     kernel = model.kernel._replace(metric=np.linalg.inv(scale), linear=_NO_SLOPES)
     fit = rows.points(scoring(data.x)), rows, model.family
     link = (
-        newton(*fit, kernel._replace(curved=1 / (eps * data.size)))
+        newton(Features(fit[0], kernel._replace(curved=1 / (eps * data.size))), *fit[1:])
         if eps
         else smooth(*fit, kernel, Held(metric=True, linear=True))
     )

@@ -66,9 +66,10 @@ def _searched(
     """On a sample, and on a larger one if the last direction is too faint to show in it."""
     search = _search(data, SEARCH_ROWS, settings)
     found = search.up_to(d, previous, effort)
-    if len(search.data) >= len(data) or len(
-        (larger := _search(data, TUNING_ROWS, settings)).data
-    ) <= len(search.data):
+    if not search.data.design.is_subsample:
+        return found
+    larger = _search(data, TUNING_ROWS, settings)
+    if len(larger.data) <= len(search.data):
         return found
     if found.margin <= 0:
         return larger.up_to(d, found.previous, effort)
@@ -107,7 +108,7 @@ def _finished(found: Found, data: Observations, settings: Settings, rough: bool)
     if settings.bandwidth:
         model = KdrModel(**at_bandwidth(found, data, settings, rough))
     else:
-        model = KdrModel(**found.fields(ROUGH if rough else FINE, settings.max_iter, len(data)))
+        model = KdrModel(**found.fields(ROUGH if rough else FINE, settings, len(data)))
     if width := settings.response_bandwidth:
         model = replace(model, tuning={**model.tuning, "response_bandwidth": width})
     if settings.bandwidth or len(found.search.data) >= len(data):

@@ -18,7 +18,7 @@ from kdrstat._smoothing.evidence import Held
 from kdrstat._smoothing.likelihood import Rows
 from kdrstat._smoothing.linearization import Linearization
 from kdrstat._smoothing.loadings import Step, gauss_newton_step
-from kdrstat._smoothing.regression import Kernel, Surface
+from kdrstat._smoothing.regression import Features, Kernel, Surface
 from kdrstat._smoothing.smooth import newton, retuned, smooth
 
 _KERNEL_STEPS = _VARIANCE_UPDATES = 3
@@ -33,6 +33,10 @@ class Fixed(NamedTuple):
 
     regularization: float | None = None
     shrinkage: float | None = None
+
+    @property
+    def held(self) -> Held:
+        return Held(curved=bool(self.regularization))
 
 
 class Stage(NamedTuple):
@@ -93,7 +97,7 @@ class Index:
 
     def with_family(self, family: Family, rows: Rows) -> "Index":
         """With a link for it under the present kernel."""
-        found = newton(rows.points(self.left_out), rows, family, self.kernel)
+        found = newton(Features(rows.points(self.left_out), self.kernel), rows, family)
         return replace(self, rows=rows, family=found.likelihood, link=found.surface)
 
     def relinked(self, eta: Floats | None = None, max_steps: int = _KERNEL_STEPS) -> "Index":
@@ -102,7 +106,7 @@ class Index:
         if self.fixed.regularization:
             kernel = kernel._replace(curved=1 / (self.fixed.regularization * self.weights.sum()))
         held, eta = (
-            Held(curved=bool(self.fixed.regularization)),
+            self.fixed.held,
             self.link(points) if eta is None else eta,
         )
         found = retuned(points, rows, self.family, kernel, eta, held, max_steps)
@@ -183,10 +187,9 @@ class Index:
     def tilted(self) -> "Index":
         """After a new link and a step that allows for another, with the tuning held."""
         found = newton(
-            self.rows.points(self.scores),
+            Features(self.rows.points(self.scores), self.kernel),
             self.rows,
             self.family,
-            self.kernel,
             self.link(self.rows.points(self.scores)),
         )
         index = replace(self, family=found.likelihood, link=found.surface)
@@ -235,12 +238,15 @@ class Index:
         turn = local.axes[:, :-1]
         left, sharpness, _ = np.linalg.svd(turn.T @ self.kernel.metric, full_matrices=False)
 
-        whole = newton(local.points, self.rows, self.family, self.kernel, local.eta)
+        whole = newton(Features(local.points, self.kernel), self.rows, self.family, local.eta)
         points, kernel = (
             self.rows.points(local.scores @ turn),
             self.kernel._replace(metric=left * sharpness),
         )
-        gain = whole.evidence - smooth(points, self.rows, self.family, kernel).evidence
+        gain = (
+            whole.evidence
+            - smooth(points, self.rows, self.family, kernel, self.fixed.held).evidence
+        )
         return gain - (self.n_loadings / self.d + self.family.n_learned * (self.d == 1)) / 2
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from kdrstat._families.family import Family
 from kdrstat._methods.kdr.importance import by_importance
 from kdrstat._methods.kdr.index import Fixed, Index, sphering
+from kdrstat._methods.kdr.settings import Settings
 from kdrstat._methods.kdr.starts import Starts
 from kdrstat._methods.kernels import KernelModel
 from kdrstat._methods.model import SearchPath
@@ -99,7 +100,7 @@ class Search:
 
     def broad_link(self, scores: Floats, kernel: Kernel) -> Smooth:
         kernel = kernel._replace(scales=self.null.kernel.scales)
-        return newton(self.rows.points(scores), self.rows, self.null.likelihood, kernel)
+        return newton(Features(self.rows.points(scores), kernel), self.rows, self.null.likelihood)
 
     def candidates(self, previous: KernelModel | None) -> list[Floats]:
         """Bases with one more direction, the most promising first."""
@@ -153,7 +154,9 @@ class Search:
         for index in replace(whole, variances=sparse.variances + 1e-12), whole:
             step = index.held_step()
             points = index.rows.points(self.x @ (index.basis + step.change) + step.shifts)
-            losses.append(newton(points, index.rows, index.family, index.kernel).left_out_losses)
+            losses.append(
+                newton(Features(points, index.kernel), index.rows, index.family).left_out_losses
+            )
         gain, error = whole.rows.design.mean_and_error((losses[1] - losses[0])[:, None])
         return bool(gain > error)
 
@@ -189,11 +192,16 @@ class Found(NamedTuple):
             "tuning_rows": used if used < n_rows else None,
         }
 
-    def fields(self, effort: Effort, max_steps: int, n_rows: int) -> dict[str, Any]:
-        """Of the model, after the final descent."""
-        index, converged = self.state.descended(effort.tolerance, max_steps)
-        kernels, kernel, rows = self._replace(state=index).model, index.kernel, index.rows
-        features = Features(rows.points(index.scores), kernel._replace(linear=1e-30))
+    def fields(self, effort: Effort, settings: Settings, n_rows: int) -> dict[str, Any]:
+        """Of the model, after the final descent. The exact solver takes every row as a landmark."""
+        index, rows, kernel = self.state, self.state.rows, self.state.kernel
+        if is_exact := settings.solver == "exact":
+            points = rows.points(index.left_out)
+            link = newton(Features(points, kernel, points), rows, index.family, index.link(points))
+            index = replace(index, link=link.surface)
+        index, converged = index.descended(effort.tolerance, settings.max_iter)
+        kernels, points = self._replace(state=index).model, rows.points(index.scores)
+        features = Features(points, kernel._replace(linear=1e-30), points if is_exact else None)
         targets = centred(index.family.contrast_targets(rows.y), rows.weights)
         residuals = Regression(features, rows.weights[:, None]).residualize(targets)
         names, bases, widths = zip(*index.noted("final").path, strict=True)
@@ -209,7 +217,7 @@ class Found(NamedTuple):
             "basis": by_importance(kernels, self.search.data),
             "tuning": tuning,
             "converged": converged,
-            "facts": self.facts(n_rows),
+            "facts": self.facts(n_rows) | ({"landmarks": None} if is_exact else {}),
             "contrast": float(np.vdot(rows.weights[:, None] * residuals, targets) * kernel.curved),
             "kernels": kernels,
             "path": SearchPath(list(names), np.array(widths), np.array(angles)),
