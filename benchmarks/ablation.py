@@ -52,11 +52,11 @@ def _without(switch, work, task):
         return work(task)
 
 
-def _model_errors(models, has_rare_events, seed):
+def _model_errors(models, is_sparse, seed):
     errors = {}
     for name, model in models.items():
         sample = model(seed)
-        fit = kdr(sample.formula, sample.data, sample.basis.shape[1], sparse=has_rare_events)
+        fit = kdr(sample.formula, sample.data, sample.basis.shape[1], sparse=is_sparse)
         errors[name] = subspace_distance(fit.directions.to_numpy(), sample.basis) if fit.d else 1
     return errors
 

@@ -89,7 +89,12 @@ class Bootstrap:
     def _movement(self, bases: Floats, k: int) -> Movement:
         bases, fitted = bases[:, :, :k], self.basis[:, :k]
         if self.widening and self.widening[k - 1] > 1:
-            bases = self.geometry.tilted(bases, fitted, self.widening[k - 1])
+            # What the tuning adds is of second order, so it fades as the rows determine more.
+            own, sample = (
+                _tilt(self.geometry, each[:, :, :k], fitted) for each in (bases, self.bases)
+            )
+            factor = np.sqrt(1 + (self.widening[k - 1] ** 2 - 1) * min(own / sample, 1) ** 2)
+            bases = self.geometry.tilted(bases, fitted, factor)
         angles = principal_angles(self.geometry.as_scores(bases), self.geometry.as_scores(fitted))
         return Movement(angles, projector_distance(bases, fitted), bases)
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from kdrstat._inference.bootstrap import bootstrap
 from kdrstat._inference.cross_fit import QUICK_ROWS
@@ -13,6 +14,9 @@ from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.truncation import truncated_interval, truncated_pvalues
 from kdrstat._sample.design import N_FOLDS
 from kdrstat.exceptions import KdrstatError
+
+# The jackknife of five folds is so many times the true error once in a hundred.
+_CONTRADICTING = float(np.sqrt(scipy.special.chdtri(N_FOLDS - 1, 0.01) / (N_FOLDS - 1)))
 
 
 class LoadingTests(NamedTuple):
@@ -25,8 +29,8 @@ class LoadingTests(NamedTuple):
     upper: Floats
 
 
-def _widening(solution: Solution, found: LoadingErrors, seed: int, contrasts: Contrasts) -> Floats:
-    """For each direction, how much further the folds' refits move it, if they do.
+def _refit_errors(solution: Solution, seed: int, contrasts: Contrasts) -> Floats:
+    """By the jackknife of the folds, or 0 if those are not of all the rows.
 
     Several directions can have rival optima, which a linearisation does not see.
     """
@@ -36,11 +40,9 @@ def _widening(solution: Solution, found: LoadingErrors, seed: int, contrasts: Co
     except KdrstatError:
         bases = []
     if not bases or cross_fit.data.design.is_subsample:
-        return np.ones(solution.d)
+        return np.zeros(solution.basis.shape)
     moves = contrasts(geometry.aligned(np.array(bases), solution.basis) - solution.basis)
-    scales = np.where(solution.kept_columns[:, None], geometry.scales, 0)
-    jackknife = (N_FOLDS - 1) * ((moves * scales) ** 2).mean(axis=0).sum(axis=0)
-    return np.sqrt(jackknife / (((found.errors * scales) ** 2).sum(axis=0) + 1e-300)).clip(1)
+    return np.sqrt((N_FOLDS - 1) * (moves**2).mean(axis=0))
 
 
 def loading_errors(
@@ -52,9 +54,9 @@ def loading_errors(
     if solution.sandwich:
         found = solution.sandwich.loading_errors(solution.basis, solution.geometry, contrasts)
         if solution.model.n_informative > 1:
-            found = found._replace(
-                errors=found.errors * _widening(solution, found, seed, contrasts)
-            )
+            refits = _refit_errors(solution, seed, contrasts)
+            is_contradicted = refits > _CONTRADICTING * found.errors
+            found = found._replace(errors=np.where(is_contradicted, refits, found.errors))
     elif solution.d:
         deviations = contrasts(bootstrap(solution, 200, seed, None).deviations)
         found = found._replace(errors=np.sqrt((deviations**2).mean(axis=0)))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from kdrstat._checks import proportion
 from kdrstat._design.problem import Problem
@@ -124,6 +125,10 @@ class Stability(Printable, Stored):
         """
         basis = self._solution.basis
         margins = quantile(np.abs(self._bootstrap.deviations), proportion("level", level))
+        if sandwich := self._solution.sandwich:
+            # Resamples repeat the shrinkage, and so hide the doubt about a small loading.
+            errors = sandwich.loading_errors(basis, self._solution.geometry, np.asarray).errors
+            margins = np.maximum(margins, scipy.special.ndtri((1 + level) / 2) * errors)
         margins[~self._solution.kept_columns] = np.nan
         return interval_table(
             long_table(self._problem.blueprint, basis, lower=basis - margins, upper=basis + margins)

@@ -17,6 +17,8 @@ from kdrstat._numerics.subspace import symmetric_root
 from kdrstat._smoothing.linearization import Linearization
 
 _BLOCK_ENTRIES = 2**22
+# A wider prior is no flatter, and would leave only rounding of the bias.
+_FLAT_VARIANCE = 1e5
 
 
 class Estimates(NamedTuple):
@@ -94,7 +96,7 @@ class Influence:
     @cached_property
     def _spreads(self) -> Floats:
         """Wider than the fit's, lest a term that it shrank to nothing lend its effect to another."""
-        kept = self.variances[self._kept]
+        kept = self.variances[self._kept].clip(max=_FLAT_VARIANCE)
         return np.sqrt(kept + kept.sum() / max(len(kept), 1))
 
     @cached_property

@@ -14,6 +14,7 @@ from kdrstat._families.family import Family
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import covariance
 from kdrstat._numerics.progress import advance
+from kdrstat._numerics.span import stratum_means
 from kdrstat._smoothing.evidence import Held
 from kdrstat._smoothing.likelihood import Rows
 from kdrstat._smoothing.linearization import Linearization
@@ -60,6 +61,7 @@ class Index:
     x: Floats  # (n, p) standardised
     weights: Floats
     terms: Ints  # of each column
+    cells: Ints  # equal for the observations that have the same x
     rows: Rows
     family: Family
     kernel: Kernel
@@ -151,10 +153,12 @@ class Index:
         # An axis that the prior shrinks gets its length back, and its tilt grows with it.
         kept = 1 + ((within @ local.axes) * local.axes).sum(axis=0)
         longer = local.axes / kept.clip(_LEAST_KEPT, 1) @ local.axes.T
+        # Among rows with one x, separate shifts would give each row's response away to the link.
+        shifts = (step.shifts @ longer).clip(-_LARGEST_SHIFT, _LARGEST_SHIFT)
         return step._replace(
             change=(step.change - self.basis @ within) @ longer,
             moves=(step.moves - local.points[:, : self.d] @ within) @ longer,
-            shifts=(step.shifts @ longer).clip(-_LARGEST_SHIFT, _LARGEST_SHIFT),
+            shifts=stratum_means(shifts, self.cells, self.weights),
         )
 
     def _gain(self, local: Linearization, step: Step) -> float:

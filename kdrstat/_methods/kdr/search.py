@@ -18,6 +18,7 @@ from kdrstat._numerics.moments import centred
 from kdrstat._numerics.subspace import largest_angle
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.observations import Observations
+from kdrstat._sample.ordering import row_keys
 from kdrstat._smoothing.evidence import first_kernel
 from kdrstat._smoothing.likelihood import Rows, group_points
 from kdrstat._smoothing.regression import Features, Kernel, Regression
@@ -45,6 +46,8 @@ class Search:
         self.data, self.family, self.fixed = data, family, fixed
         self.standardization = data.terms.standardization(data.x, data.weights)
         self.x = self.standardization(data.x)
+        cells = np.unique(row_keys(data.x), return_inverse=True)[1]
+        self._columns = self.x, data.weights, data.terms.of_column, cells
 
     @cached_property
     def rows(self) -> Rows:
@@ -70,7 +73,7 @@ class Search:
         variances = np.where(variances > 0, variances, variances[data.terms.of_column].mean())
         fit = model.family.rows(data, model.group_points), model.family, model.kernel, model.link
         basis = self.standardization.standardized(model.scoring.matrix)
-        return Index(self.x, data.weights, data.terms.of_column, *fit, basis, variances, self.fixed)
+        return Index(*self._columns, *fit, basis, variances, self.fixed)
 
     def model(self, index: Index, n_informative: int) -> KernelModel:
         scoring = Affine(self.standardization.centre, self.standardization.loadings(index.basis))
@@ -86,7 +89,7 @@ class Search:
         if previous:
             variances = previous.variances + previous.variances[data.terms.of_column].mean()
         fit = self.rows, null.likelihood, kernel, null.surface, basis, variances, self.fixed
-        index = Index(self.x, data.weights, data.terms.of_column, *fit)
+        index = Index(*self._columns, *fit)
         return index.with_family(null.likelihood, self.rows).relinked().noted("start")
 
     def _misfit(self, basis: Floats) -> float:
@@ -158,7 +161,7 @@ class Search:
                 newton(Features(points, index.kernel), index.rows, index.family).left_out_losses
             )
         gain, error = whole.rows.design.mean_and_error((losses[1] - losses[0])[:, None])
-        return bool(gain > error)
+        return bool(gain > 2 * error)
 
     def at(self, matrix: Floats) -> Index:
         """With only the link fitted, from a kernel of width 1 on the predictors times this."""
