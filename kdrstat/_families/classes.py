@@ -7,6 +7,7 @@ import numpy as np
 
 from kdrstat._checks import refuse_beyond_memory
 from kdrstat._families.family import Family, Forecast
+from kdrstat._families.features import Features
 from kdrstat._numerics.arrays import Floats, one_hot
 from kdrstat._sample.observations import Observations, Predictors
 from kdrstat._smoothing.likelihood import Rows, Working
@@ -40,6 +41,14 @@ class Multinomial(Family):
 
     def rows(self, data: Observations, groups: Floats | None = None) -> Rows:
         return Rows.of(data, one_hot(data.response.codes, self.n_classes), groups)
+
+    def for_tests(self, data: Observations, eta: Floats, n_loadings: float) -> Family | None:
+        """Least squares, if nearly separable classes leave too few rows in doubt (Hauck and Donner)."""
+        shares = np.exp(log_shares(eta))
+        in_doubt = data.weights @ (shares * (1 - shares)).sum(axis=1) / 2
+        means = data.weights @ shares / data.size
+        is_separated = in_doubt < data.size * (means @ (1 - means)) / 4
+        return Features.of(data) if is_separated and in_doubt < 2 * n_loadings else None
 
     def start(self, y: Floats) -> Floats:
         logs = np.log(y.sum(axis=0) + 0.5)

@@ -67,6 +67,10 @@ class Family(Likelihood):
         """One that is more precise if it holds."""
         return None
 
+    def for_tests(self, data: Observations, eta: Floats, n_loadings: float) -> "Family | None":
+        """Another one, if Wald's tests cannot work under this at such a fit."""
+        return None
+
     @property
     def n_learned(self) -> int:
         """How many weights it fits to the rows."""

@@ -91,7 +91,7 @@ def held_out_dimension(
     cross_fit: CrossFit, n_jobs: Any, max_d: int | None = None, at_least: int = 2
 ) -> Choice:
     """A test decides between d = 0 and more. Beyond 0, the smallest d is taken whose held-out loss
-    is close to the best. Without `max_d`, one more is tried while the largest so far is taken."""
+    is close to the best. Without `max_d`, one more is tried while the last one still gains."""
     data, estimator = cross_fit.data, cross_fit.estimator
     most = min(estimator.most_directions(training(data, held))[0] for held in cross_fit.held)
     if (most := min(most, len(data) // 5, max_d or max(LAST_MAX_D, at_least))) < 1:
@@ -100,8 +100,10 @@ def held_out_dimension(
         losses = _losses([cross_fit.held_out(d, n_jobs) for d in range(top + 1)])
         if top == min(most, max_d or at_least):
             pvalue = _independence_pvalue(losses[:, :3], data)
-        if (d := _close(losses, data, CLOSE)[0] * (pvalue < LEVEL)) < top:
+        means = mean(losses, data.weights)
+        if pvalue >= LEVEL or means[-1] > means[1:-1].min(initial=np.inf) - NEGLIGIBLE:
             break
+    d = _close(losses, data, CLOSE)[0] if pvalue < LEVEL else 0
     plausible = [0] * (pvalue >= LEVEL) + _close(losses, data, _PLAUSIBLE)
     excess, errors = -np.array(_excess(losses, data))[:, 0]
     if not d and excess > -_PLAUSIBLE * errors:

@@ -32,7 +32,7 @@ class LoadingTests(NamedTuple):
 def _refit_errors(solution: Solution, seed: int, contrasts: Contrasts) -> Floats:
     """By the jackknife of the folds, or 0 if those are not of all the rows.
 
-    Several directions can have rival optima, which a linearisation does not see.
+    Several directions, or a weak one, can have rival optima, which a linearisation does not see.
     """
     try:
         cross_fit, geometry = solution.cross_fits.on(QUICK_ROWS, seed), solution.geometry
@@ -53,7 +53,7 @@ def loading_errors(
     found = LoadingErrors(basis, basis, np.full(basis.shape, solution.data.design.n_units - 1))
     if solution.sandwich:
         found = solution.sandwich.loading_errors(solution.basis, solution.geometry, contrasts)
-        if solution.model.n_informative > 1:
+        if solution.model.n_informative != 1:
             refits = _refit_errors(solution, seed, contrasts)
             is_contradicted = refits > _CONTRADICTING * found.errors
             found = found._replace(errors=np.where(is_contradicted, refits, found.errors))

@@ -115,10 +115,14 @@ class Sandwich:
         roots, x = np.sqrt(self.data.weights)[:, None], self.influence.x
         own = Affine(self.model.scoring.centre, directions)(self.data.x)
         rescalings = self.influence.of_sums(np.linalg.lstsq(own * roots, x * roots)[0])
-        change, moves, gains = (
-            contrasts(tilt - directions @ (rescaling @ axes @ mixing))
+        tilts = [
+            tilt - directions @ (rescaling @ axes @ mixing)
             for tilt, rescaling in zip(tilts, rescalings, strict=True)
-        )
+        ]
+        # A direction that is off by an angle has only its cosine of the true loadings.
+        tangents = (geometry.as_scores(tilts[-1]) ** 2).sum(axis=(0, 1)) / (scores**2).sum(axis=0)
+        shortfall = contrasts(directions) * (1 - 1 / np.sqrt(1 + tangents))
+        change, moves, gains = map(contrasts, tilts)
         variances = np.tensordot(repeats, moves**2, 1)
         freedom = 3 * variances**2 / (np.tensordot(repeats, moves**4, 1) + 1e-300)
         variances = np.maximum(variances, (gains**2).sum(axis=0))
@@ -131,7 +135,7 @@ class Sandwich:
                 (maps @ covariance * maps).sum(axis=1).reshape(variances.T.shape).T,
                 0 * change,
             )
-        errors = np.sqrt(variances + (contrasts(bias) ** 2).sum(axis=0))
+        errors = np.sqrt(variances + (contrasts(bias) ** 2).sum(axis=0) + shortfall**2)
         # No loading of such an axis can be further out than the axis is long.
         lengths = np.linalg.norm(directions * geometry.scales, axis=0) / geometry.scales
         errors[:, count:], change[:, :, count:] = np.minimum(errors, lengths)[:, count:], 0

@@ -9,9 +9,11 @@ from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.terms import Standardization
+from kdrstat._smoothing.evidence import VARIANCE
 from kdrstat._smoothing.influence import Influence
 from kdrstat._smoothing.linearization import Linearization
-from kdrstat._smoothing.regression import Kernel, Surface
+from kdrstat._smoothing.regression import Features, Kernel, Surface
+from kdrstat._smoothing.smooth import newton
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,17 @@ class KernelModel:
         standardization = self.standardization(data)
         basis = standardization.standardized(self.scoring.matrix)
         variances = self.variances[data.terms.of_column]
-        return Influence(self.linearization(data), standardization(data.x), basis, variances)
+        local = self.linearization(data)
+        if family := self.family.for_tests(
+            data, local.eta, np.count_nonzero(variances) * basis.shape[1]
+        ):
+            rows, kernel = (
+                family.rows(data, self.group_points),
+                self.kernel._replace(curved=VARIANCE),
+            )
+            link = newton(Features(local.points, kernel), rows, family).surface
+            local = Linearization(local.scores, rows, family, kernel, link)
+        return Influence(local, standardization(data.x), basis, variances)
 
     def with_terms(self, data: Observations, terms: np.ndarray) -> "KernelModel":
         """For `data.with_terms(terms)`."""

@@ -190,7 +190,11 @@ class Influence:
         (left, sizes, right, response), d = self._decomposition, self.basis.shape[1]
         sums = right.reshape(len(sizes), d, -1) @ (weights[:, self._kept] * self._spreads).T
         gains = left * (sizes / (1 + sizes**2)) @ sums.mT.reshape(len(sizes), -1)
-        change, moves = response @ gains - (weights @ self.basis).ravel(), self._left_out @ gains
+        # A weak link is too flat, and then even the wide prior holds the common scale back.
+        index = response - self._whitened[1].ravel()
+        scale = index @ self._residuals / (index @ index + 1e-300)
+        change = response @ gains - (1 - scale) * (weights @ self.basis).ravel()
+        moves = self._left_out @ gains
         shape = -1, len(weights), d
         return (
             change.reshape(shape),

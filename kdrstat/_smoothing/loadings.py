@@ -141,7 +141,7 @@ def gauss_newton_step(
     assert found is not None
     spreads = system.score_variances(found, dispersions)
     leverages = rows.summed(information * spreads, n)
-    shifts = -rows.summed(spreads * left / room, n) / (1 - leverages).clip(1e-3)
+    shifts = -rows.summed(spreads * left, n) / (1 - leverages).clip(1e-3)
     change, moves, shifts = (each @ turn.T for each in (found.means - basis, moves, shifts))
     weight = 1 / (variation * variances[terms].mean()) if shrinkage is None else shrinkage
     return Step(change, moves, shifts, variances, dispersions[0], used.sum(), float(weight))

@@ -226,8 +226,13 @@ class Index:
 
     @property
     def _chi_squares(self) -> Floats:
-        """Of each axis, less what learning the family's features finds in noise."""
-        return (self.linearized(self.left_out).chi_squares - self.family.n_learned).clip(0)
+        """Of each axis, less what learning the family's features finds in noise.
+
+        That is the largest root of a random matrix of the features by the loadings.
+        """
+        count = self.family.n_learned
+        chance = (count**0.5 + (self.n_loadings / self.d) ** 0.5) ** 2 if count else 0
+        return (self.linearized(self.left_out).chi_squares - chance).clip(0)
 
     def simplified(self, family: Family, rows: Rows) -> "Index":
         """With this family, if that locates the axes as precisely."""
