@@ -2,7 +2,7 @@
 
 project = "kdrstat"
 root_doc = "docs/index"
-include_patterns = ["README.md", "docs/*", "vignettes/*.md", "datasets/README.md"]
+include_patterns = ["README.md", "CHANGELOG.md", "docs/*", "vignettes/*.md", "datasets/README.md"]
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 default_role = "literal"
 myst_heading_anchors = 3

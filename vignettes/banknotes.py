@@ -24,13 +24,13 @@ fit.plot()
 print(notes[fit.predict(notes) != notes["Status"]])
 
 # %% [markdown]
-# Dir1 separates the notes, but for one. The 70th note is listed as genuine and lies at the edge of
-# the counterfeits.
+# Dir1 separates the notes. The closest call is the 70th, which is listed as genuine and lies at the
+# edge of the counterfeits.
 #
 # ## The kernel's width
 #
-# The tuned kernel is very wide along Dir2, because nothing there helps to tell the classes apart.
-# The published analysis used one width for both directions, and so can we.
+# The default fit tunes a width for each direction, and uses the logistic likelihood. The published
+# analysis minimised the contrast at one fixed width, and so can we.
 
 # %%
 fit.plot("widths", bandwidths=[1, 2, 4, 8])
@@ -53,7 +53,7 @@ print(narrow.bootstrap())
 # ## Stability and the number of directions
 #
 # Back at the default fit, the angles of the plane spread over the whole range, and the held-out
-# contrast is flat after one direction.
+# loss is flat after one direction.
 
 # %%
 fit.bootstrap().plot()

@@ -23,7 +23,8 @@ print(fit)
 fit.plot()
 
 # %% [markdown]
-# Many genes mark the brain about equally well, so the fit keeps a few dozen and shrinks them.
+# Many genes mark the brain about equally well, and a sparse fit keeps only those that are
+# significant given the others.
 # With more columns than rows some direction separates any two classes, so the picture proves
 # nothing. The quarter of the samples that was held out does.
 
@@ -40,9 +41,9 @@ print(f"{wrong.sum()} of {held.sum()} held-out samples are misclassified")
 print(fit.bootstrap(50).selection_frequencies.nlargest(10).round(2).to_string())
 
 # %% [markdown]
-# The leading genes come back in most resamples. Still, the list is one that suffices, and not the
-# only one. `select_terms` controls the share of false discoveries, and is stricter: it tests each
-# gene given the significant ones, so a gene that only repeats them is not a discovery.
+# Genes that repeat each other take turns, so the list is not the only one that would do.
+# `select_terms` controls the share of false discoveries. It tests each gene given the significant
+# ones, so a gene that only repeats them is not a discovery.
 
 # %%
 print(select_terms("brain ~ .", genes[~held], d=1, fdr=0.1))

@@ -32,10 +32,8 @@ fit.plot("loadings")
 print(fit.bootstrap())
 
 # %% [markdown]
-# The plane of the scores is stable to about 11 degrees, but single loadings are not: the
-# measurements are correlated and the classes are far apart, so many combinations would do. Proline,
-# alcohol and ash load on the first direction, and flavanoids on the second. Most other intervals
-# include 0.
+# The plane of the scores is far better determined than single loadings are: the measurements are
+# correlated and the classes are far apart, so many combinations would do.
 #
 # ## Against PCA, CCA and PLS
 

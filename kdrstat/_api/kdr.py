@@ -33,6 +33,10 @@ def kdr(
 ) -> Fit:
     """Kernel dimension reduction: the d directions of the predictors that carry the response.
 
+    With `bandwidth`, `response_bandwidth` and `regularization` fixed, it is the published
+    estimator. By default it tunes itself, adds a linear part to the kernel, shrinks the loadings,
+    and fits classes, ordered factors and censored times by their likelihoods.
+
     Parameters
     ----------
     formula : str
@@ -48,17 +52,18 @@ def kdr(
     regularization : float or "auto"
         eps in the contrast Tr[G_Y (G + n eps I)^-1].
     shrinkage : float or "auto"
-        The weight of a ridge penalty on the standardised loadings, beside the contrast over its
-        value at d = 0. 0 is none. A fixed `bandwidth` has none.
+        The weight of one ridge prior on all the standardised loadings; 0 is none. "auto" gives
+        each term a prior variance of its own, by empirical Bayes. A fixed `bandwidth` has none.
     sparse : bool or "auto"
-        True gives unneeded terms loadings of exactly 0, and fewer than d directions, or none, if
-        the kept terms span fewer. "auto" does so if that predicts held-out rows better, and is
-        False with 10 rows or more for each column, 10 columns or fewer, or a fixed kernel.
+        True keeps only the significant terms, and gives fewer than d directions, or none, if they
+        span fewer. "auto" does so if that predicts left-out rows clearly better. It is False with
+        10 rows or more for each column, 10 columns or fewer, or a fixed kernel or shrinkage.
     standardize : bool
         Whether the widths that you give apply to columns scaled to standard deviation 1, or to
         the raw ones. Tuned kernels never depend on units.
     solver : {"auto", "exact", "lowrank"}
-        Dense matrices, or a factor whose cost is linear in n. "auto" takes the faster.
+        Dense matrices, or a factor whose cost is linear in n. "auto" takes the factor, unless
+        `bandwidth` is fixed and dense matrices are faster.
     response_kernel : "auto", a kernel of `kdrstat.operators`, a function or an n x n array
         A function takes two values of the response, of any type; an array is its Gram matrix.
     weights, subset, group : column name, expression or vector

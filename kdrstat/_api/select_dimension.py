@@ -32,6 +32,9 @@ def select_dimension(
 ) -> Dimension:
     """How many directions the response needs.
 
+    By default a test at the 5% level decides whether d is 0. If it rejects, the choice is the
+    smallest d whose held-out loss is within a paired standard error, plus 2%, of the best.
+
     Parameters
     ----------
     formula : str
@@ -39,9 +42,9 @@ def select_dimension(
     method : str
         Any of `sdr`'s.
     criterion : {"cv", "bootstrap", "ladle", "permutation", "test"}
-        The held-out contrast; the bootstrap variability of each subspace; the ladle, for a
+        The held-out loss; the bootstrap variability of each subspace; the ladle, for a
         method with a candidate matrix; sequential permutation tests; or the large-sample tests
-        of SIR, SAVE and pHd.
+        of SIR, SAVE, pHd and IRE.
     max_d : int, optional
         How far to look. By default "cv" tries 3 directions, and up to 6 if they keep helping.
     n_resamples : int
@@ -58,7 +61,7 @@ def select_dimension(
     Returns
     -------
     Dimension
-        With `d`, which may be 0, `table` and `plot()`.
+        With `d`, which may be 0, `plausible`, `table` and `plot()`.
 
     Examples
     --------

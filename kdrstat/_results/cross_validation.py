@@ -34,6 +34,7 @@ class CrossValidation(Printable, Stored):
     table : DataFrame
         The `estimate` and `se` of RMSE and R^2; of accuracy, log loss and AUC; or of the
         concordance. With several classes, AUC is the mean over each class against the rest.
+        AUC and concordance pair only rows of one fold.
 
     Examples
     --------

@@ -19,7 +19,8 @@ class Dimension(Printable, Stored):
     ----------
     d : int
     plausible : list of int
-        The values of d whose held-out loss is within two standard errors of the best.
+        The values of d whose held-out loss is within two standard errors, plus 2%, of the best,
+        and 0 unless independence is rejected. Under other criteria, only `d`.
     criterion : str
     table : DataFrame
         The criterion for each d from 0 up.

@@ -48,7 +48,10 @@ class Fitted(Printable):
 
     @property
     def contrast(self) -> float | None:
-        """KDR's Tr[G_Y (G + n eps I)^-1] at the directions; None for other methods."""
+        """KDR's Tr[G_Y (G + n eps I)^-1] at the directions; None for other methods.
+
+        The directions minimise it only if `bandwidth` is fixed.
+        """
         return self._solution.model.contrast
 
     @property
@@ -57,6 +60,7 @@ class Fitted(Printable):
 
         KDR has "bandwidth" (with "bandwidth_2" and so on for further axes),
         "regularization" and "shrinkage", and "selection_level" if terms were kept by a test.
+        A tuned "shrinkage" is the mean weight of the terms' priors.
         """
         return MappingProxyType(dict(self._solution.model.tuning))
 

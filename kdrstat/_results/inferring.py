@@ -140,7 +140,7 @@ class Inferring(Fitted):
         Returns
         -------
         Dimension
-            With `d`, `table` and `plot()`.
+            With `d`, `plausible`, `table` and `plot()`.
 
         Examples
         --------
@@ -165,9 +165,10 @@ class Inferring(Fitted):
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         """The loadings with standard errors, tests and intervals.
 
-        KDR has sandwich standard errors, and other methods those of `bootstrap()`. A basis is
-        defined only up to rotation: the intervals are for the basis of the true subspace whose
-        scores are nearest to the fitted scores. In a sparse fit they allow for the selection,
+        KDR's standard errors are the jackknife of the linearised fit, and other methods have those
+        of `bootstrap()`. Tests and intervals are centred on the loading with its shrinkage undone.
+        A basis is defined only up to rotation: the intervals are for the basis of the true subspace
+        whose scores are nearest to the fitted scores. In a sparse fit they allow for the selection,
         and a dropped term has none.
 
         Parameters
@@ -223,7 +224,7 @@ class Inferring(Fitted):
     ) -> pd.DataFrame:
         """Test that each term, or each group of terms, can be left out.
 
-        KDR has a Wald test. SIR, SAVE and IRE have Cook's coordinate tests. The other
+        KDR and Cox have Wald tests. SIR, SAVE and IRE have Cook's coordinate tests. The other
         methods, like KDR on a weak signal, have a conditional independence test. A sparse fit
         tests each term given the significant ones, and allows for their selection.
 

@@ -44,8 +44,9 @@ class Predicting(Fitted):
 
     @usage("Write fit.predict(table) or fit.predict(new=table); predict_proba gives probabilities.")
     def predict(self, new: Any = None, *, unseen: str = "raise") -> pd.Series | pd.DataFrame:
-        """The mean or the most probable class, by kernel regression on the scores.
+        """The mean or the most probable class, by a smooth regression on the scores.
 
+        The methods "linear" and "cox" use their own linear predictor.
         A censored response gives the mean time up to a horizon, which the result's name states.
         New rows far outside the fitted scores bring a warning.
 
@@ -74,7 +75,7 @@ class Predicting(Fitted):
 
     @usage("Write fit.predict_proba(table), or fit.predict_proba(new=table).")
     def predict_proba(self, new: Any = None, *, unseen: str = "raise") -> pd.DataFrame:
-        """The probability of each class, by logistic regression on the scores.
+        """The probability of each class, by a smooth logistic or ordinal regression on the scores.
 
         Parameters
         ----------
@@ -131,10 +132,11 @@ class Predicting(Fitted):
 
     @usage("Write fit.predict_quantiles(table, q=[0.1, 0.5, 0.9]).")
     def predict_quantiles(self, new: Any, q: Any, *, unseen: str = "raise") -> pd.DataFrame:
-        """Quantiles of a numeric response, given the predictors. They never cross.
+        """Quantiles of a numeric or ordered response, given the predictors. They never cross.
 
         They come from held-out residuals, so they allow for the directions being estimated. For a
         censored time they come from the survival curve, and are infinite beyond its end.
+        For an ordered factor they are classes.
 
         Parameters
         ----------

@@ -104,7 +104,8 @@ class Stability(Printable, Stored):
         """Intervals of the loadings, after turning each resample's basis towards the fit's.
 
         They are symmetric, from a quantile of the absolute deviations. Plain percentiles miss a
-        dominant loading, which every resample shortens.
+        dominant loading, which every resample shortens. For KDR they are at least as wide as the
+        normal intervals from the linearised fit.
 
         Parameters
         ----------
