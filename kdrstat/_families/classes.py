@@ -43,7 +43,7 @@ class Multinomial(Family):
         return Rows.of(data, one_hot(data.response.codes, self.n_classes), groups)
 
     def for_tests(self, data: Observations, eta: Floats, n_loadings: float) -> Family | None:
-        """Least squares, if nearly separable classes leave too few rows in doubt (Hauck and Donner)."""
+        """Least squares, if the classes are so separable that Wald tests fail (Hauck-Donner)."""
         shares = np.exp(log_shares(eta))
         in_doubt = data.weights @ (shares * (1 - shares)).sum(axis=1) / 2
         means = data.weights @ shares / data.size

@@ -24,7 +24,8 @@ def _excess(values: Floats) -> float:
 def _tail(n: int, rarity: Floats) -> Floats:
     """How far beyond the last value a draw is that is so many times rarer, over their `_excess`.
 
-    The largest sqrt(n) of them are taken as exponential. With the scale unknown, that is Pareto's law.
+    The largest sqrt(n) of them are taken as exponential. With the scale unknown, that is
+    Pareto's law.
     """
     return np.maximum(rarity, 1) ** (1 / int(n**0.5)) - 1
 
@@ -67,7 +68,7 @@ class Errors(NamedTuple):
 
     @classmethod
     def of(cls, values: Floats, points: Floats, weights: Floats) -> "Errors":
-        """With the widest kernel whose pinball loss is within a paired standard error of the best."""
+        """With the widest kernel whose pinball loss is within a standard error of the best."""
         order, rows = np.argsort(values), evenly_spaced(len(values), _JUDGED_ROWS)
         tails = _excess(-values[order][::-1]), _excess(values[order])
         pooled = cls(

@@ -34,7 +34,7 @@ class Forecast(ABC):
     def residuals(self, data: Observations) -> Floats: ...
 
     def standardized(self, data: Observations) -> Floats:
-        """Errors whose law, among held-out rows, gives the quantiles; no columns if none is needed."""
+        """Errors whose held-out law gives the quantiles; no columns if none is needed."""
         return data.x[:, :0]
 
     def calibrated(self, data: Observations, errors: Floats) -> "Forecast":

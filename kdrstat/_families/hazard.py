@@ -58,7 +58,7 @@ class Hazard(Family):
         return cls(follow_up.times[np.unique(places[places < len(reached) - 1])])
 
     def rows(self, data: Observations, groups: Floats | None = None) -> Rows:
-        """One for each subject and period in which it is at risk, with the period as a covariate."""
+        """One for each subject and period at risk, with the period as a covariate."""
         (start, stop), edges = data.response.values.T, np.r_[-np.inf, self.cuts, np.inf]
         first, last = np.maximum(start[:, None], edges[:-1]), np.minimum(stop[:, None], edges[1:])
         subjects, periods = np.nonzero(first < last)

@@ -68,7 +68,7 @@ def _independence_pvalue(losses: Floats, data: Observations) -> float:
 
 
 def _columns(cross_fit: CrossFit, losses: Floats) -> dict[str, Floats]:
-    """Twice the log likelihood is taken as the log of a squared error, which it is under normality."""
+    """Twice the loss is read as the log of a mean squared error, as under normality."""
     data, tried = cross_fit.data, range(losses.shape[1])
     gaps, errors = data.design.mean_and_error(losses - losses[:, :1])
     ratios, excess_errors = np.exp(2 * gaps.clip(max=20)), _excess(losses, data)[1]

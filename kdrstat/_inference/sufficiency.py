@@ -21,7 +21,7 @@ from kdrstat.exceptions import KdrstatError
 MOST_ROWS, _SEED = 20_000, 0
 # Of the level at d = 0, what goes to a linear effect on the leading feature.
 _LINEAR_SHARE = 0.75
-# Principal components with less variance than this count for less, as under a prior on the loadings.
+# Principal components with less variance than this are downweighted, as by a ridge.
 _FAINT_VARIANCE = 0.3
 _RESPONSE_FEATURES = 3
 _MOST_COMPONENTS, _MOST_CROSSED = 200, 15
@@ -34,7 +34,7 @@ def _unit_total(block: Floats, weights: Floats) -> Floats:
 
 
 def _bounded(columns: Floats, weights: Floats) -> Floats:
-    """Far rows are drawn in along their radius, so that a rotation of the columns changes nothing."""
+    """Outlying rows are shrunk along their radius, which is invariant to rotation."""
     radii = np.linalg.norm(columns, axis=1, keepdims=True) + 1e-100
     reach = 2 * np.sqrt(weights @ radii**2 / weights.sum())
     return columns * (np.tanh(radii / reach) * reach / radii)

@@ -83,7 +83,7 @@ class Model:
         return self.kernels.kernel if self.kernels else None
 
     def left_out_shifts(self, data: Observations) -> Floats:
-        """How each fitted row's scores would change if it were new, as far as the method can tell."""
+        """How leaving out each row would change its scores; 0 if the method cannot tell."""
         return np.zeros((1, 1))
 
     def forecast(self, data: Observations, table: Observations | None = None) -> Forecast:

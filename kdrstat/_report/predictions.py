@@ -192,7 +192,8 @@ def quantiles(
     if forecast.quantiles(problem.data.take([0]).predictors, levels) is None:
         remedy = "Use predict_proba()" if problem.response.levels else "Fit each response apart"
         raise KdrstatError(
-            f"Quantiles need one numeric or ordered response, not {problem.response.label!r}. {remedy}."
+            f"Quantiles need one numeric or ordered response, not {problem.response.label!r}. "
+            f"{remedy}."
         )
     tabulate = partial(
         _quantiles, forecast, levels, levels if names is None else names, problem.response

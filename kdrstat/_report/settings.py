@@ -57,7 +57,8 @@ def _kdr_lines(solution: Solution) -> list[str]:
     else:
         widths = ", ".join(f"{v:.3g}" for name, v in tuning.items() if name.startswith("bandwidth"))
         lines.append(
-            f"Predictor kernel: linear, plus Gaussian of width {widths} on whitened predictors (tuned)"
+            f"Predictor kernel: linear, plus Gaussian of width {widths} "
+            "on whitened predictors (tuned)"
         )
     lines += [
         f"Response kernel: {_response_kernel(solution)}",

@@ -60,7 +60,7 @@ class MarginalLikelihood:
         self._latest: tuple[bytes, Regression] | None = None
 
     def _place_landmarks(self, kernel: Kernel, move: Floats) -> None:
-        """For a somewhat sharper kernel, since moving them at every step would roughen the value."""
+        """For a slightly narrower kernel, so they can stay put and keep the objective smooth."""
         sharper = Kernel(_ROOM * kernel.metric, _ROOM * kernel.scales, 1, 4 * kernel.curved)
         self.landmarks, self.placed_at = sharper.landmarks(self.points), move
 

@@ -95,7 +95,7 @@ class Influence:
 
     @cached_property
     def _spreads(self) -> Floats:
-        """Wider than the fit's, lest a term that it shrank to nothing lend its effect to another."""
+        """Prior standard deviations, widened so that an overshrunk term does not bias others."""
         kept = self.variances[self._kept].clip(max=_FLAT_VARIANCE)
         return np.sqrt(kept + kept.sum() / max(len(kept), 1))
 

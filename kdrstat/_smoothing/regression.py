@@ -180,7 +180,8 @@ class Regression:
     ) -> tuple[Floats, ...]:
         """Of half the complexity plus half the scale times the penalised sum of squares.
 
-        It is in the `tuned` rows and columns of the kernel's matrix, and in the logarithms of its two variances.
+        It is with respect to the `tuned` rows and columns of the kernel's matrix, and to the
+        logarithms of its two variances.
         """
         features, curved = self.features, self.features.curved
         alpha, landmarks = coefficients[curved], features.landmarks[:, tuned]

@@ -15,6 +15,7 @@ _TUNING_ROWS = 10_000
 # A quadratic in eta says little about a longer step than this on a log scale.
 _LONGEST_STEP = 5.0
 _MOST_STEPS, _MOST_ROUNDS = 200, 6
+_NOTHING_HELD = Held()
 
 Law = TypeVar("Law", bound=Likelihood)
 
@@ -112,7 +113,7 @@ def retuned(
     likelihood: Law,
     kernel: Kernel,
     eta: Floats,
-    held: Held = Held(),
+    held: Held = _NOTHING_HELD,
     max_steps: int = 10,
 ) -> Smooth[Law]:
     """One round: the kernel that suits the working regression at eta, and the fit with it."""
@@ -125,7 +126,11 @@ def retuned(
 
 
 def smooth(
-    points: Floats, rows: Rows, likelihood: Law, start: Kernel | None = None, held: Held = Held()
+    points: Floats,
+    rows: Rows,
+    likelihood: Law,
+    start: Kernel | None = None,
+    held: Held = _NOTHING_HELD,
 ) -> Smooth[Law]:
     """With every number of the kernel set by marginal likelihood, on a sample of many rows."""
     kernel = start or first_kernel(rows, points.shape[1] - rows.covariates.shape[1])

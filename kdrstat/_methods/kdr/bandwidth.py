@@ -120,10 +120,8 @@ def at_bandwidth(
     )
     widths = np.array([np.full(len(end.axes.T), each.width) for each in ends])
     angles = largest_angle(np.array([each.axes for each in ends]), end.axes)
-    tuning = {
-        name: width
-        for name in ["bandwidth", *(f"bandwidth_{j + 1}" for j in range(1, widths.shape[1]))]
-    }
+    names = ["bandwidth", *(f"bandwidth_{j + 1}" for j in range(1, widths.shape[1]))]
+    tuning = dict.fromkeys(names, width)
     return {
         "basis": by_importance(kernels, data),
         "tuning": tuning | {"regularization": eps, "shrinkage": 0.0},

@@ -88,8 +88,8 @@ class Search:
         variances = np.full(len(data.terms.columns), 1 / len(basis))
         if previous:
             variances = previous.variances + previous.variances[data.terms.of_column].mean()
-        fit = self.rows, null.likelihood, kernel, null.surface, basis, variances, self.fixed
-        index = Index(*self._columns, *fit)
+        link = self.rows, null.likelihood, kernel, null.surface
+        index = Index(*self._columns, *link, basis, variances, self.fixed)
         return index.with_family(null.likelihood, self.rows).relinked().noted("start")
 
     def _misfit(self, basis: Floats) -> float:
@@ -152,7 +152,7 @@ class Search:
         return Found(self, self.resumed(sparse).relinked().settled(*effort), 1.0, None)
 
     def suffices(self, sparse: KernelModel) -> bool:
-        """Whether its terms predict left-out rows clearly better than with a ridge on the others."""
+        """Whether its terms alone predict left-out rows clearly better than all the terms."""
         whole, losses = self.resumed(sparse), []
         for index in replace(whole, variances=sparse.variances + 1e-12), whole:
             step = index.held_step()

@@ -85,7 +85,7 @@ class TermSearch:
         total = np.tensordot(rows.weights, local.information, 1) / rows.design.size
         root = np.linalg.cholesky(total + (1e-8 * total.trace() + 1e-100) * np.eye(d))
         inverse = np.linalg.inv(root)
-        # Soft bounds on a row's weight, beside a mean of 1, lest a few steep rows decide everything.
+        # The weights have mean 1 and are softly bounded, so that a few steep rows cannot dominate.
         steepness = np.einsum("ab,nba->n", inverse.T @ inverse, local.information) / d + 0.02
         y = local.points[:, :d] @ root + local.gradients @ inverse.T / steepness[:, None]
         weights = rows.weights / (1 / steepness + 1 / 4)

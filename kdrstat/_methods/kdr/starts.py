@@ -96,7 +96,7 @@ class Starts:
         return gradient_matrix(self._white, *self.targets, narrow=True)
 
     def _extended(self, basis: Floats, matrix: Floats) -> Floats:
-        """By the matrix's leading direction among those whose scores are uncorrelated with these."""
+        """By the matrix's leading direction among those uncorrelated with the basis."""
         rest = complement(self._white.T @ (self.weights[:, None] * (self.x @ basis)))
         return np.hstack(
             [basis, self._sphering @ rest @ leading_eigenvectors(rest.T @ matrix @ rest, 1)]
