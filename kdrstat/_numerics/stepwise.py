@@ -1,6 +1,6 @@
 """Least squares on groups of columns that enter and leave together, and their stepwise choice."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -21,9 +21,6 @@ class GroupedRegression:
     y: Floats
     weights: Floats
     groups: Ints  # of each column
-    # Where rows are dependent: how much that inflates each group's gain, and the units less one.
-    design_effects: Floats | float = 1.0
-    most_freedom: float = np.inf
     copies: Floats | float = 1.0  # the independent observations that share each row's weight
 
     @cached_property
@@ -34,9 +31,6 @@ class GroupedRegression:
     @cached_property
     def sizes(self) -> Ints:
         return np.bincount(self.groups)
-
-    def without(self, rows: np.ndarray) -> "GroupedRegression":
-        return replace(self, weights=self.weights * ~rows)
 
     def columns(self, chosen: Ints) -> Ints:
         return np.flatnonzero(np.isin(self.groups, chosen))
@@ -65,14 +59,14 @@ class GroupedRegression:
         squares, k = self.weights**2 * (residuals**2).sum(axis=1), self.y.shape[1]
         rows = (1 + 2 / k) * self.effective_rows(squares / self.copies)
         freedom = min(rows, self.n_rows) - n_columns - 1
-        return k * max(min(freedom, self.most_freedom), 3)
+        return k * max(freedom, 3)
 
     def critical_values(self, level: float, freedom: float = 1e6) -> Floats:
         """For each group, the gain over the noise that `level` inactive groups pass on average."""
         degrees, position = np.unique(self.sizes.clip(1) * self.y.shape[1], return_inverse=True)
         share = min(level / np.count_nonzero(self.sizes), 0.5)
         values = degrees * scipy.special.fdtri(degrees, freedom, 1 - share)
-        return values[position] * self.design_effects
+        return values[position]
 
 
 def forward(regression: GroupedRegression, start: Ints, level: float) -> Ints:
