@@ -88,9 +88,8 @@ class ClassForecast(SharesForecast):
     @classmethod
     def fitted(cls, scored: Scored) -> "ClassForecast":
         family = Multinomial.of(scored.table)
-        return cls(
-            scored.link(scored.smooth(family.rows(scored.data, scored.groups), family).surface)
-        )
+        found = scored.smooth(family.rows(scored.data, scored.groups), family)
+        return cls(scored.link(found.surface))
 
     def shares(self, new: Predictors) -> Floats:
         eta = self.link(new)

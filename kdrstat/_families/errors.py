@@ -47,15 +47,11 @@ def weighted_quantiles(
         low, high = reached[rows, above - 1], reached[rows, above]
         step = ((target - low) / (high - low + 1e-300)).clip(0, 1)
         found[:, j] = values[above - 1] + step * (values[above] - values[above - 1])
-    below, above = (
-        0.5 - (0.5 - reached[:, :1]) / stretch[:, None],
-        0.5 - (reached[:, -1:] - 0.5) / stretch[:, None],
-    )
-    return (
-        found
-        + tails[1] * _tail(len(values), above / (1 - levels))
-        - tails[0] * _tail(len(values), below / levels)
-    )
+    below = 0.5 - (0.5 - reached[:, :1]) / stretch[:, None]
+    above = 0.5 - (reached[:, -1:] - 0.5) / stretch[:, None]
+    upper_tail = tails[1] * _tail(len(values), above / (1 - levels))
+    lower_tail = tails[0] * _tail(len(values), below / levels)
+    return found + upper_tail - lower_tail
 
 
 class Errors(NamedTuple):

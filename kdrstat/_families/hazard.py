@@ -48,10 +48,8 @@ class Hazard(Family):
     @classmethod
     def of(cls, data: Observations, most_periods: int = _MOST_PERIODS) -> "Hazard":
         """The periods have equally many events."""
-        events, follow_up = (
-            data.response.codes,
-            FollowUp.of(data.response.values, data.response.codes),
-        )
+        events = data.response.codes
+        follow_up = FollowUp.of(data.response.values, events)
         reached = np.cumsum(follow_up.n_events(data.weights, events))
         count = min(max(events.sum() // _EVENTS_PER_PERIOD, 2), most_periods)
         places = np.searchsorted(reached / reached[-1], np.arange(1, count) / count - 1e-9)
@@ -94,10 +92,8 @@ class Hazard(Family):
         follow_up, risks = FollowUp.of(rows.y[:, :2], rows.y[:, 2]), rows.weights * _risks(eta)
         means = np.array([follow_up.at_risk(risks * each) for each in columns.T])
         means /= follow_up.at_risk(risks) + 1e-300
-        counts, expected = (
-            follow_up.n_events(rows.weights, rows.y[:, 2]),
-            self.expected(rows.y, eta),
-        )
+        counts = follow_up.n_events(rows.weights, rows.y[:, 2])
+        expected = self.expected(rows.y, eta)
         return (columns.T * (rows.weights * expected)) @ columns - (means * counts) @ means.T
 
     def contrast_targets(self, y: Floats) -> Floats:

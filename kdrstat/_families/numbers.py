@@ -76,9 +76,8 @@ class NumberForecast(Forecast):
             found = scored.smooth(replace(rows, y=(y - centre) / units), likelihood)
             return scored.link(found.surface.scaled(units, centre)), centre + units * found.left_out
 
-        means = fitted(
-            Squares(), mean(y, data.weights), standard_deviations(y, data.weights) + 1e-100
-        )[0]
+        spread = standard_deviations(y, data.weights) + 1e-100
+        means = fitted(Squares(), mean(y, data.weights), spread)[0]
         middle = np.median(y, axis=0)
         location, left_out = fitted(Squares(variance=1.0), middle, _scales(y - middle, data))
         scales = _scales(y - left_out, data)
@@ -112,11 +111,8 @@ class NumberForecast(Forecast):
         """Beyond the data the trend may stop or go on, and the quantiles spread over both."""
         if self.errors is None:
             return None
-        errors, trend = (
-            self.errors.quantiles(self.log_scale.points(new), levels),
-            self.drift * self.location.trend(new),
-        )
+        errors = self.errors.quantiles(self.log_scale.points(new), levels)
+        trend = self.drift * self.location.trend(new)
         beyond = trend / 2 + np.abs(trend) * (2 * levels - 1)
-        return (self.location(new) + np.exp(self.log_scale(new)) * errors + beyond).clip(
-            *self.bounds
-        )
+        quantiles = self.location(new) + np.exp(self.log_scale(new)) * errors + beyond
+        return quantiles.clip(*self.bounds)

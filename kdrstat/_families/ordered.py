@@ -55,9 +55,8 @@ class CumulativeLogit(Family):
         own = (weights * densities**2 * (1 / shares[:, 1:] + 1 / shares[:, :-1])).sum(axis=0)
         shared = (weights * densities[:, 1:] * densities[:, :-1] / shares[:, 1:-1]).sum(axis=0)
         information = np.diag(own + 1e-8) - np.diag(shared, 1) - np.diag(shared, -1)
-        return replace(
-            self, cuts=np.sort(self.cuts + np.linalg.solve(information, score).clip(-1, 1))
-        )
+        step = np.linalg.solve(information, score).clip(-1, 1)
+        return replace(self, cuts=np.sort(self.cuts + step))
 
     def contrast_targets(self, y: Floats) -> Floats:
         return y.cumsum(axis=1)[:, :-1]
@@ -97,9 +96,9 @@ class OrderedForecast(SharesForecast):
 
     def shares(self, new: Predictors) -> Floats:
         eta = self.link(new)
-        return (
-            np.exp(log_shares(eta)) if self.cuts is None else np.diff(_cumulative(self.cuts, eta))
-        )
+        if self.cuts is None:
+            return np.exp(log_shares(eta))
+        return np.diff(_cumulative(self.cuts, eta))
 
     def quantiles(self, new: Predictors, levels: Floats) -> Floats:
         """The code of the first class at which the cumulative probability reaches each level."""

@@ -1,4 +1,4 @@
-"""Least squares, and Student's loss, which is the same but for its patience with wild values."""
+"""Least squares, and Student's loss, which is like it but robust to outliers."""
 
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -21,7 +21,7 @@ def student_weights(squares: Floats) -> Floats:
 
 
 def student_variance(squares: Floats, weights: Floats) -> Floats:
-    """The squared scale of each column. It starts low, where a wild value has no hold on it."""
+    """The squared scale of each column. It starts at the geometric mean, which is robust."""
     least = 1e-18 * squares.max(axis=0) + 1e-200
     variance = np.exp(mean(np.log(squares + 1e6 * least), weights))
     for _ in range(4):
@@ -68,6 +68,5 @@ class Squares(Likelihood):
     def refitted(self, rows: Rows, eta: Floats) -> Self:
         if self.is_quadratic:
             return self
-        return replace(
-            self, variance=float(student_variance(self._squares(rows.y, eta), rows.weights))
-        )
+        variance = student_variance(self._squares(rows.y, eta), rows.weights)
+        return replace(self, variance=float(variance))

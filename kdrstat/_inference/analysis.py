@@ -123,9 +123,8 @@ def analyse(
             found.sufficiency = sufficiency_test(data, solution.model, QUICK_ROWS)
     if solution.d and compare:
         with suppress(KdrstatError):
-            found.performance = performance(
-                solution.cross_fits.on(QUICK_ROWS, seed).held_out(solution.d, n_jobs)
-            )
+            held_out = solution.cross_fits.on(QUICK_ROWS, seed).held_out(solution.d, n_jobs)
+            found.performance = performance(held_out)
         with found.attempting("comparison"):
             estimators = estimators_named(DEFAULT_METHODS, data, solution.estimator)
             found.comparison = compare_methods(

@@ -40,9 +40,8 @@ class DimensionChoice(NamedTuple):
 
 
 def _variability(geometry: Geometry, bases: Floats, basis: Floats) -> float:
-    return 1 - float(
-        vector_correlation(geometry.as_scores(bases), geometry.as_scores(basis)).mean()
-    )
+    correlations = vector_correlation(geometry.as_scores(bases), geometry.as_scores(basis))
+    return 1 - float(correlations.mean())
 
 
 def bootstrap_dimension(
@@ -81,9 +80,8 @@ def ladle_dimension(
     p = data.x.shape[1]
     top = min(max_d or (p if p <= 10 else int(p / np.log(p))), p - 1)
     if estimator.options.get("standardize", True):
-        data = replace(
-            data, response=data.response.rescaled(column_scales(data.response.values, data.weights))
-        )
+        scales = column_scales(data.response.values, data.weights)
+        data = replace(data, response=data.response.rescaled(scales))
     model = estimator.method.fit(data, max(top, 1), **estimator.options)
     if model.eigenvalues is None:
         raise KdrstatError(

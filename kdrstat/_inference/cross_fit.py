@@ -98,9 +98,8 @@ class CrossFit:
             previous = self.models(d - 1, n_jobs) if follows else [None] * N_FOLDS
             tasks = list(zip(self.held, previous, strict=True))
             work = partial(_fit, self.estimator, self.data, d)
-            self._models[d] = run_tasks(
-                work, tasks, n_jobs, f"{self.estimator.method.label}, d = {d}"
-            )
+            label = f"{self.estimator.method.label}, d = {d}"
+            self._models[d] = run_tasks(work, tasks, n_jobs, label)
         return self._models[d]
 
     def held_out(self, d: int, n_jobs: Any = None) -> HeldOut:
@@ -110,9 +109,8 @@ class CrossFit:
             found = run_tasks(partial(_predicted, self.data), tasks, n_jobs, "Predictions")
             horizons, *by_fold = zip(*found, strict=True)
             parts = [_in_row_order(self.folds, each) for each in by_fold]
-            self._held_out[d] = HeldOut(
-                self.data, self.folds, [each.basis for each in models], horizons[0], *parts
-            )
+            bases = [each.basis for each in models]
+            self._held_out[d] = HeldOut(self.data, self.folds, bases, horizons[0], *parts)
         return self._held_out[d]
 
 

@@ -31,8 +31,11 @@ class Choice(NamedTuple):
 
 
 def _losses(held_out: list[HeldOut]) -> Floats:
-    """(rows, d). The log score forgives a wild value, and the mean must predict that too. So a
-    number's loss is half that, and half a normal law's at the least of the squared errors."""
+    """Minus the log score of each row under each d; (rows, d).
+
+    It is robust to outliers, which matter to the mean. So for a numeric response it is averaged
+    with a normal log score, whose variance is the least mean squared error over d.
+    """
     data, losses = held_out[0].data, np.column_stack([each.losses for each in held_out])
     if not (count := data.response.numbers.shape[1]):
         return losses
@@ -53,17 +56,14 @@ def _close(losses: Floats, data: Observations, n_errors: float) -> list[int]:
 
 
 def _independence_pvalue(losses: Floats, data: Observations) -> float:
-    """Bonferroni's, of a score test and of the held-out gain, which sees whatever the fit found."""
+    """A weighted Bonferroni combination of a score test and a t test of the held-out gain."""
     gains, errors = data.design.mean_and_error(losses[:, :1] - losses[:, 1:])
-    held_out = scipy.special.stdtr(
-        data.design.n_units - 1, -(gains / (errors + 1e-300)).max()
-    ) * len(gains)
-    # As in the tuning, copies of a row would pass for a lack of noise.
-    score = (
-        Sufficiency(data.tuning_sample(len(data)), Model(np.empty((data.x.shape[1], 0))))
-        .test()
-        .pvalue
-    )
+    largest_t = (gains / (errors + 1e-300)).max()
+    held_out = scipy.special.stdtr(data.design.n_units - 1, -largest_t) * len(gains)
+    # One copy of each row is kept, because duplicates would understate the noise.
+    distinct = data.tuning_sample(len(data))
+    no_directions = Model(np.empty((data.x.shape[1], 0)))
+    score = Sufficiency(distinct, no_directions).test().pvalue
     return float(min(held_out / _HELD_OUT_SHARE, score / (1 - _HELD_OUT_SHARE), 1))
 
 
@@ -79,9 +79,8 @@ def _columns(cross_fit: CrossFit, losses: Floats) -> dict[str, Floats]:
         "excess_se": 2 * ratios * excess_errors,
     }
     if count := data.response.numbers.shape[1]:
-        squares = np.array(
-            [mean(cross_fit.held_out(d).residuals[:, :count] ** 2, data.weights) for d in tried]
-        )
+        residuals = (cross_fit.held_out(d).residuals[:, :count] for d in tried)
+        squares = np.array([mean(each**2, data.weights) for each in residuals])
         columns["squared_error"] = (squares / (squares[0] + 1e-300)).mean(axis=1)
     found = [np.median([each.n_informative for each in cross_fit.models(d)]) >= d for d in tried]
     return columns | {"informative": np.array(found)}
@@ -96,16 +95,17 @@ def held_out_dimension(
     most = min(estimator.most_directions(training(data, held))[0] for held in cross_fit.held)
     if (most := min(most, len(data) // 5, max_d or max(LAST_MAX_D, at_least))) < 1:
         raise KdrstatError("The response is constant without one of the folds. Give d yourself.")
-    for top in range(min(most, max_d or at_least), most + 1):
+    first = min(most, max_d or at_least)
+    for top in range(first, most + 1):
         losses = _losses([cross_fit.held_out(d, n_jobs) for d in range(top + 1)])
-        if top == min(most, max_d or at_least):
+        if top == first:
             pvalue = _independence_pvalue(losses[:, :3], data)
         means = mean(losses, data.weights)
         if pvalue >= LEVEL or means[-1] > means[1:-1].min(initial=np.inf) - NEGLIGIBLE:
             break
     d = _close(losses, data, CLOSE)[0] if pvalue < LEVEL else 0
     plausible = [0] * (pvalue >= LEVEL) + _close(losses, data, _PLAUSIBLE)
-    excess, errors = -np.array(_excess(losses, data))[:, 0]
-    if not d and excess > -_PLAUSIBLE * errors:
+    excess, errors = _excess(losses, data)
+    if not d and -excess[0] > _PLAUSIBLE * errors[0]:
         plausible = [0]
     return Choice(int(d), _columns(cross_fit, losses), plausible, pvalue)

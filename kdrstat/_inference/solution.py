@@ -81,10 +81,9 @@ class Solution:
         """Where the fitted scores end, below and above: a new row is seldom further out."""
         scores = np.sort(self.scores(self.data.x), axis=0)
         count, spreads = min(5, len(scores) - 1), standard_deviations(scores, self.data.weights)
-        tails = (
-            scores[count] - scores[:count].mean(axis=0),
-            scores[-count:].mean(axis=0) - scores[-count - 1],
-        )
+        lower_tail = scores[count] - scores[:count].mean(axis=0)
+        upper_tail = scores[-count:].mean(axis=0) - scores[-count - 1]
+        tails = lower_tail, upper_tail
         below, above = np.clip(10 * np.array(tails), 0.1 * spreads, 2 * spreads)
         return np.array([scores[0] - below, scores[-1] + above])
 

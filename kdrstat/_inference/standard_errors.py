@@ -64,25 +64,19 @@ class Sandwich:
         """On these axes (d, k), each (., p, k): the shrinkage undone, the units' moves, the rows'
         plain moves, and a root of the bias."""
         influence, columns = self.influence, self.data.terms.columns
-        sets = [
-            each if variance else each[:0]
-            for each, variance in zip(columns, self.model.variances, strict=True)
-        ]
+        is_kept = self.model.variances != 0
+        sets = [each if is_kept[j] else each[:0] for j, each in enumerate(columns)]
         width = max(map(len, sets)) * len(axes)
         parts: list[Floats] = []
         for some, found in influence.by_size(sets, axes):
             places, k = np.concatenate([sets[j] for j in some]), axes.shape[1]
-            bias = np.pad(
-                symmetric_root(found.bias).mT, [(0, 0), (0, width - found.bias.shape[1]), (0, 0)]
-            )
+            padding = [(0, 0), (0, width - found.bias.shape[1]), (0, 0)]
+            bias = np.pad(symmetric_root(found.bias).mT, padding)
             blocks = found.values[:, None], found.moves, found.gains, bias
             parts = parts or [np.zeros((each.shape[1], len(influence.basis), k)) for each in blocks]
             for part, block in zip(parts, blocks, strict=True):
-                part[:, places] = (
-                    block.reshape(len(some), len(part), k, -1)
-                    .transpose(1, 0, 3, 2)
-                    .reshape(len(part), -1, k)
-                )
+                by_column = block.reshape(len(some), len(part), k, -1).transpose(1, 0, 3, 2)
+                part[:, places] = by_column.reshape(len(part), -1, k)
         parts[0] -= influence.basis @ axes
         return parts
 
@@ -91,54 +85,78 @@ class Sandwich:
         found = self.model.standardization(self.data).loadings(flat)
         return found.reshape(parts.shape[1], len(parts), -1).swapaxes(0, 1)
 
-    def loading_errors(
-        self, directions: Floats, geometry: Geometry, contrasts: Contrasts = np.asarray
-    ) -> LoadingErrors:
-        """Of the basis of the true subspace whose scores are nearest to the fitted ones.
+    @property
+    def _n_leading(self) -> int:
+        """The informative axes, and at least one."""
+        return max(self.model.n_informative, 1)
+
+    def _mixing(self, scores: Floats, geometry: Geometry) -> Floats:
+        """From the fit's axes to the directions that have these scores.
 
         An axis that is not informative says nothing of the others, and has no part in their errors.
         """
-        axes, matrix, count = (
-            self.influence.local.axes,
-            self.model.scoring.matrix,
-            max(self.model.n_informative, 1),
-        )
-        scores, repeats = geometry.as_scores(directions), self.influence.repeats
-        mixing = np.linalg.lstsq(geometry.as_scores(matrix @ axes), scores)[0]
-        mixing[count:, :count] = 0
-        apart = (self._parts(each) for each in np.hsplit(axes, [count]) if each.size)
-        *tilts, bias = (
-            self._in_own_units(np.concatenate(each, axis=2) @ mixing)
-            for each in zip(*apart, strict=True)
-        )
-        # What a change of the loadings adds to the fitted scores themselves is no error.
-        roots, x = np.sqrt(self.data.weights)[:, None], self.influence.x
-        own = Affine(self.model.scoring.centre, directions)(self.data.x)
-        rescalings = self.influence.of_sums(np.linalg.lstsq(own * roots, x * roots)[0])
-        tilts = [
-            tilt - directions @ (rescaling @ axes @ mixing)
-            for tilt, rescaling in zip(tilts, rescalings, strict=True)
-        ]
-        # A direction that is off by an angle has only its cosine of the true loadings.
-        tangents = (geometry.as_scores(tilts[-1]) ** 2).sum(axis=(0, 1)) / (scores**2).sum(axis=0)
-        shortfall = contrasts(directions) * (1 - 1 / np.sqrt(1 + tangents))
-        change, moves, gains = map(contrasts, tilts)
+        axes = self.model.scoring.matrix @ self.influence.local.axes
+        mixing = np.linalg.lstsq(geometry.as_scores(axes), scores)[0]
+        mixing[self._n_leading :, : self._n_leading] = 0
+        return mixing
+
+    def _mixed_parts(self, mixing: Floats) -> list[Floats]:
+        """The `_parts` of the presented directions, in the predictors' own units."""
+        groups = np.hsplit(self.influence.local.axes, [self._n_leading])
+        by_group = [self._parts(axes) for axes in groups if axes.size]
+        joined = (np.concatenate(each, axis=2) for each in zip(*by_group, strict=True))
+        return [self._in_own_units(each @ mixing) for each in joined]
+
+    def _tilts(self, parts: list[Floats], directions: Floats, mixing: Floats) -> list[Floats]:
+        """The parts less their components within the fitted subspace, which are no error."""
+        roots, axes = np.sqrt(self.data.weights)[:, None], self.influence.local.axes
+        scores = Affine(self.model.scoring.centre, directions)(self.data.x)
+        slopes = np.linalg.lstsq(scores * roots, self.influence.x * roots)[0]
+        within = [directions @ (each @ axes @ mixing) for each in self.influence.of_sums(slopes)]
+        return [part - inside for part, inside in zip(parts, within, strict=True)]
+
+    def _jackknife(self, moves: Floats, gains: Floats) -> tuple[Floats, Floats]:
+        """Variances, no less than the model-based ones, and Satterthwaite's degrees of freedom."""
+        repeats = self.influence.repeats
         variances = np.tensordot(repeats, moves**2, 1)
         freedom = 3 * variances**2 / (np.tensordot(repeats, moves**4, 1) + 1e-300)
-        variances = np.maximum(variances, (gains**2).sum(axis=0))
+        model_based = (gains**2).sum(axis=0)
+        return np.maximum(variances, model_based), freedom.clip(3, max(repeats.sum() - 1, 3))
+
+    def loading_errors(
+        self, directions: Floats, geometry: Geometry, contrasts: Contrasts = np.asarray
+    ) -> LoadingErrors:
+        """Of the basis of the true subspace whose scores are nearest to the fitted ones."""
+        scores = geometry.as_scores(directions)
+        mixing = self._mixing(scores, geometry)
+        *parts, bias = self._mixed_parts(mixing)
+        unshrinking, moves, gains = self._tilts(parts, directions, mixing)
+        change = contrasts(unshrinking)[0]
+        variances, freedom = self._jackknife(contrasts(moves), contrasts(gains))
         if (covariance := self.model.covariance) is not None:
+            # Passes over a whole table bring their own sandwich, centred on the fitted loadings.
             within = np.linalg.pinv(scores) @ geometry.root
-            maps = np.kron(
-                (axes @ mixing).T, contrasts(np.eye(len(within.T)) - directions @ within)
-            )
-            variances, change = (
-                (maps @ covariance * maps).sum(axis=1).reshape(variances.T.shape).T,
-                0 * change,
-            )
+            outside = contrasts(np.eye(len(within.T)) - directions @ within)
+            variances = _mapped_variances(covariance, outside, self.influence.local.axes @ mixing)
+            change = 0 * change
+        shortfall = contrasts(directions) * (1 - _cosines(geometry.as_scores(gains), scores))
         errors = np.sqrt(variances + (contrasts(bias) ** 2).sum(axis=0) + shortfall**2)
-        # No loading of such an axis can be further out than the axis is long.
+
+        # The error of an uninformative direction's loading is at most that direction's length.
+        weak = slice(self._n_leading, None)
         lengths = np.linalg.norm(directions * geometry.scales, axis=0) / geometry.scales
-        errors[:, count:], change[:, :, count:] = np.minimum(errors, lengths)[:, count:], 0
-        return LoadingErrors(
-            contrasts(directions) + change[0], errors, freedom.clip(3, max(repeats.sum() - 1, 3))
-        )
+        errors[:, weak] = np.minimum(errors, lengths)[:, weak]
+        change[:, weak] = 0
+        return LoadingErrors(contrasts(directions) + change, errors, freedom)
+
+
+def _cosines(gains: Floats, scores: Floats) -> Floats:
+    """Of the typical angle between each direction and the truth, which attenuates its loadings."""
+    squared_tangents = (gains**2).sum(axis=(0, 1)) / (scores**2).sum(axis=0)
+    return 1 / np.sqrt(1 + squared_tangents)
+
+
+def _mapped_variances(covariance: Floats, left: Floats, right: Floats) -> Floats:
+    """Of the entries of `left @ B @ right`, where B's stacked columns have this covariance."""
+    maps = np.kron(right.T, left)
+    return (maps @ covariance * maps).sum(axis=1).reshape(right.shape[1], len(left)).T

@@ -59,16 +59,29 @@ def _link(data: Observations, model: Model) -> tuple[Smooth, Floats]:
     link = scored.smooth(rows, family)
     score, information = bounded_working(link.likelihood, rows.y, link.eta)
     targets, weights = link.eta + score / information, link.regression.weights[:, 0]
-    targets = (
-        targets
-        @ principal_axes(targets, weights, np.ones(targets.shape[1]))[1][:, ::-1][
-            :, :_RESPONSE_FEATURES
-        ]
-    )
+    components = principal_axes(targets, weights, np.ones(targets.shape[1]))[1][:, ::-1]
+    targets = targets @ components[:, :_RESPONSE_FEATURES]
     if model.d and (learned := family.learned(rows, link.regression)) is not family:
         link = scored.smooth(rows, learned)
         targets = np.hstack([learned.contrast_targets(rows.y)[:, :1], targets])
     return link, targets
+
+
+def _rest_of_x(data: Observations, model: Model) -> Floats:
+    """The whitened principal components of the predictors' residuals on the scores.
+
+    With the terms standardised, they do not depend on a factor's baseline.
+    """
+    (n, p), d = data.x.shape, model.d
+    x = data.terms.standardization(data.x, data.weights)(data.x)
+    scores, roots = model.scoring(data)(data.x), np.sqrt(data.weights)[:, None]
+    x -= scores @ np.linalg.lstsq(scores * roots, x * roots)[0]
+    variances, axes = principal_axes(x, data.weights, np.ones(p))
+    count = min(p - d, 2 * n // 3) if d else min(p, _MOST_COMPONENTS, 2 * n // 3)
+    leading = np.argsort(-variances)[:count]
+    leading = leading[variances[leading] > 1e-10]
+    ridge = 0 if d else _FAINT_VARIANCE
+    return x @ (axes[:, leading] / np.sqrt(variances[leading] + ridge))
 
 
 class Sufficiency:
@@ -91,41 +104,22 @@ class Sufficiency:
         features = self.regression.features
         surface = features.surface(self.regression.coefficients(targets))
         fitted, self.slopes = surface.with_slopes(features.points, d)
-        self.scores, self.predicted, residuals = (
-            features.points[:, :d],
-            fitted[:, 0],
-            targets - fitted,
-        )
+        self.scores, self.predicted = features.points[:, :d], fitted[:, 0]
+        residuals = targets - fitted
         # The later features carry the finer detail, which is less often where a departure lies.
         emphasis = 0.75 ** (np.arange(targets.shape[1]) - bool(d)).clip(0)
-        self.residuals = (
-            residuals * emphasis / (standard_deviations(residuals, self.weights) + 1e-100)
-        )
-        # Principal components of the standardised terms do not depend on a factor's baseline.
-        x, scores = (
-            data.terms.standardization(data.x, data.weights)(data.x),
-            model.scoring(data)(data.x),
-        )
-        roots = np.sqrt(data.weights)[:, None]
-        x -= scores @ np.linalg.lstsq(scores * roots, x * roots)[0]
-        variances, axes = principal_axes(x, data.weights, np.ones(p))
-        leading = np.argsort(-variances)[: min(p - d, _MOST_COMPONENTS if not d else p, 2 * n // 3)]
-        leading = leading[variances[leading] > 1e-10]
-        white = x @ (axes[:, leading] / np.sqrt(variances[leading] + _FAINT_VARIANCE * (not d)))
-        self.rest = self.regression.residualize(white[link.rows.subjects])
+        spreads = standard_deviations(residuals, self.weights) + 1e-100
+        self.residuals = residuals * emphasis / spreads
+        self.rest = self.regression.residualize(_rest_of_x(data, model)[link.rows.subjects])
 
     def _probes(self, rest: Floats) -> Floats:
         """Functions that show a linear effect, one that varies with the scores, or a curved one."""
         weights, linear = self.weights, _bounded(rest, self.weights)
         near, few = _bounded(self.scores, weights), _bounded(rest[:, :_MOST_CROSSED], weights)
-        blocks = [
-            linear,
-            row_products(linear, centred(np.hstack([near, _squares(near) / 2]), weights)),
-            _squares(few),
-        ]
-        return np.hstack(
-            [_unit_total(self.regression.residualize(b), weights) for b in blocks if b.size]
-        )
+        quadratic = centred(np.hstack([near, _squares(near) / 2]), weights)
+        blocks = linear, row_products(linear, quadratic), _squares(few)
+        residuals = (self.regression.residualize(block) for block in blocks if block.size)
+        return np.hstack([_unit_total(each, weights) for each in residuals])
 
     def _untilted(self, rest: Floats) -> tuple[list[Component], Floats]:
         """For each residual, the probes and it without what a tilt explains; and the leverages."""
@@ -135,22 +129,18 @@ class Sufficiency:
             both = np.column_stack([residual, probes])
             tangents = orthonormal(row_products(slopes, rest) * roots)
             both -= tangents @ (tangents.T @ (both * roots)) / roots
-            components.append(
-                Component(both[:, 1:], both[:, :1] * roots**2 / self.design.weights[:, None], 1.0)
-            )
+            weighted = both[:, :1] * roots**2 / self.design.weights[:, None]
+            components.append(Component(both[:, 1:], weighted, 1.0))
             leverages.append((tangents**2).sum(axis=1))
-        return components, 1 - (1 - self.regression.leverages[:, 0]) * (
-            1 - np.mean(leverages, axis=0)
-        )
+        of_link, of_tilt = self.regression.leverages[:, 0], np.mean(leverages, axis=0)
+        return components, 1 - (1 - of_link) * (1 - of_tilt)
 
     def _test(self, rest: Floats) -> tuple[float, float]:
         if not rest.size:
             return 0.0, 1.0
         components, leverages = self._untilted(rest)
-        products, leverages = (
-            np.hstack([a * b for a, b, _ in components]),
-            self.design.unit_leverages(leverages),
-        )
+        products = np.hstack([probes * residual for probes, residual, _ in components])
+        leverages = self.design.unit_leverages(leverages)
         # A linear effect on the leading feature is the commonest, and a tilt explains it if d > 0.
         parts = [products] if self.scores.size else np.hsplit(products, [rest.shape[1]])
         found = np.array([mean_zero_test(*self.design.units(each), leverages) for each in parts])
@@ -168,13 +158,8 @@ class Sufficiency:
         components, leverages = self._untilted(self.rest)
         if not self.scores.size:
             probes, residual, _ = components[0]
-            components.append(
-                Component(
-                    probes[:, : self.rest.shape[1]],
-                    residual,
-                    len(components) * _LINEAR_SHARE / (1 - _LINEAR_SHARE),
-                )
-            )
+            weight = len(components) * _LINEAR_SHARE / (1 - _LINEAR_SHARE)
+            components.append(Component(probes[:, : self.rest.shape[1]], residual, weight))
         found = matched_permutation_test(
             components, self.design.rowwise, leverages, [self.predicted], N_RESAMPLES, _SEED
         )
@@ -194,8 +179,5 @@ def sufficiency_test(
     data: Observations, model: Model, max_rows: int = MOST_ROWS
 ) -> SufficiencyResult:
     part = data.validation_sample(max_rows)
-    return (
-        Sufficiency(part, model)
-        .test()
-        ._replace(subsample=len(part) if part.design.is_subsample else None)
-    )
+    result = Sufficiency(part, model).test()
+    return result._replace(subsample=len(part) if part.design.is_subsample else None)

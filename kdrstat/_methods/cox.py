@@ -36,16 +36,11 @@ def _slopes(data: Observations) -> tuple[Floats, Floats, bool]:
     """
     (z, matrix), family, p = sphere(data), Hazard.of(data, 1), data.x.shape[1]
     rows = family.rows(data)
-    found = smooth(
-        points := rows.points(z),
-        rows,
-        family,
-        Kernel(np.eye(p), np.ones(rows.covariates.shape[1]), 1e12, 0),
-    )
-    information, slopes = (
-        found.likelihood.partial_information(rows, found.eta, points[:, :-1]),
-        found.surface.slopes[:p],
-    )
+    points = rows.points(z)
+    flat_prior = Kernel(np.eye(p), np.ones(rows.covariates.shape[1]), linear=1e12, curved=0)
+    found = smooth(points, rows, family, flat_prior)
+    information = found.likelihood.partial_information(rows, found.eta, points[:, :-1])
+    slopes = found.surface.slopes[:p]
     if not np.abs(slopes).max() > 1e-9:
         raise KdrstatError("The times tell the rows apart in no direction. Check that they vary.")
     # The steps also vanish where the likelihood levels off, on the way to an infinite slope.
@@ -63,11 +58,9 @@ def coordinate_test(data: Observations, columns: Ints, d: Any) -> TestRow:
     """Wald's."""
     slopes, covariance, converged = _slopes(data)
     own = slopes[columns, 0]
-    statistic = (
-        float(own @ np.linalg.pinv(covariance[np.ix_(columns, columns)]) @ own)
-        if converged
-        else np.nan
-    )
+    statistic = np.nan
+    if converged:
+        statistic = float(own @ np.linalg.pinv(covariance[np.ix_(columns, columns)]) @ own)
     return {
         "statistic": statistic,
         "df": len(columns),

@@ -41,13 +41,10 @@ class KernelModel:
         basis = standardization.standardized(self.scoring.matrix)
         variances = self.variances[data.terms.of_column]
         local = self.linearization(data)
-        if family := self.family.for_tests(
-            data, local.eta, np.count_nonzero(variances) * basis.shape[1]
-        ):
-            rows, kernel = (
-                family.rows(data, self.group_points),
-                self.kernel._replace(curved=VARIANCE),
-            )
+        n_loadings = np.count_nonzero(variances) * basis.shape[1]
+        if family := self.family.for_tests(data, local.eta, n_loadings):
+            rows = family.rows(data, self.group_points)
+            kernel = self.kernel._replace(curved=VARIANCE)
             link = newton(Features(local.points, kernel), rows, family).surface
             local = Linearization(local.scores, rows, family, kernel, link)
         return Influence(local, standardization(data.x), basis, variances)

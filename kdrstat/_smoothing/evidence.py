@@ -112,9 +112,8 @@ class MarginalLikelihood:
             on_metric = on_matrix[:d, :d] + (left * (on_widths[:d] / sharpness)) @ right
             on_mixing = self.axes.T @ on_metric * self.sharpness
             np.fill_diagonal(on_mixing, on_mixing.diagonal() * self._mixing(move).diagonal())
-            on_scales = (on_matrix.diagonal()[d:] * kernel.scales[is_tuned]) @ self.members[
-                is_tuned
-            ] + on_widths[d:]
+            on_log_scales = on_matrix.diagonal()[d:] * kernel.scales[is_tuned]
+            on_scales = on_log_scales @ self.members[is_tuned] + on_widths[d:]
             on_variances = on_variances + variance_gaps / _VARIANCE_SPREAD
             on_variances[(variances == _GREATEST_VARIANCE) & (on_variances < 0)] = 0
             return np.concatenate([on_mixing[self.lower], on_scales, on_variances])

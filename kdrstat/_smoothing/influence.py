@@ -17,7 +17,7 @@ from kdrstat._numerics.subspace import symmetric_root
 from kdrstat._smoothing.linearization import Linearization
 
 _BLOCK_ENTRIES = 2**22
-# A wider prior is no flatter, and would leave only rounding of the bias.
+# This prior is as good as flat. Under a wider one the bias would be lost to rounding error.
 _FLAT_VARIANCE = 1e5
 
 
@@ -38,7 +38,7 @@ class Tests(NamedTuple):
 
 
 def wald_tests(found: Estimates, repeats: Floats) -> Tests:
-    """The variance is never under the plain one, since a few units can agree by chance."""
+    """The model-based variance is a floor, since a few units can agree by chance."""
     sizes, axes = np.linalg.eigh(found.gains.mT @ found.gains)
     is_estimable = sizes > 1e-12 * sizes[:, -1:] + 1e-300
     root = axes / np.sqrt(np.where(is_estimable, sizes, np.inf))[:, None]
@@ -85,9 +85,8 @@ class Influence:
     def _design(self, columns: Ints) -> Floats:
         """(rows, d, columns)."""
         roots, x = self._whitened[0], self.local.efficient(self.x[:, columns])
-        return (roots[:, :, :, None] * x[:, None, None]).reshape(
-            roots[:, :, 0].size, roots.shape[2], len(columns)
-        )
+        n, k, d = roots.shape
+        return (roots[:, :, :, None] * x[:, None, None]).reshape(n * k, d, len(columns))
 
     @cached_property
     def _kept(self) -> Ints:
@@ -161,24 +160,25 @@ class Influence:
         design, is_kept = self._design(columns), self.variances[columns] > 0
         places, spreads = np.searchsorted(self._kept, columns[is_kept]), np.zeros(len(columns))
         spreads[is_kept] = self._spreads[places]
-        # What the fit leaves of each column. For its own, subtracting would leave only rounding.
+        # Each column's residual on the fit. That of a column in the fit comes from the SVD,
+        # because subtracting its fitted part would cancel to rounding error.
         partial, hat = design.copy(), self._hat_root
-        partial[:, :, ~is_kept] -= np.tensordot(
-            hat, np.tensordot(hat, design[:, :, ~is_kept], (0, 0)), 1
-        )
+        projections = np.tensordot(hat, design[:, :, ~is_kept], (0, 0))
+        partial[:, :, ~is_kept] -= np.tensordot(hat, projections, 1)
         own = right.reshape(len(sizes), d, len(self._kept))[:, :, places] / spreads[is_kept]
         partial[:, :, is_kept] = np.tensordot(left * (sizes / (1 + sizes**2)), own, 1)
-        design, partial = (
-            np.einsum("ndms,dk->mnks", each.reshape(-1, d, m, s), mixing).reshape(m, len(each), -1)
-            for each in (design, partial)
-        )
+
+        def by_set(values: Floats) -> Floats:
+            mixed = np.einsum("ndms,dk->mnks", values.reshape(-1, d, m, s), mixing)
+            return mixed.reshape(m, len(values), -1)
+
+        design, partial = by_set(design), by_set(partial)
         information = partial.mT @ design
         inverse = np.linalg.pinv((information + information.mT) / 2, 1e-10, True)
         gains = partial @ inverse
         plain = gains.mT @ gains
-        prior = np.tile(spreads.reshape(m, s) ** 2, mixing.shape[1])[:, None] * np.eye(
-            plain.shape[1]
-        )
+        prior_variances = np.tile(spreads.reshape(m, s) ** 2, mixing.shape[1])
+        prior = prior_variances[:, None] * np.eye(plain.shape[1])
         bias = symmetric_root(inverse - plain - prior)
         moves = self._left_out @ gains.swapaxes(0, 1).reshape(len(response), -1)
         moves = moves.reshape(len(moves), m, -1).swapaxes(0, 1)
@@ -190,17 +190,14 @@ class Influence:
         (left, sizes, right, response), d = self._decomposition, self.basis.shape[1]
         sums = right.reshape(len(sizes), d, -1) @ (weights[:, self._kept] * self._spreads).T
         gains = left * (sizes / (1 + sizes**2)) @ sums.mT.reshape(len(sizes), -1)
-        # A weak link is too flat, and then even the wide prior holds the common scale back.
+        # Under a weak link even the wide prior shrinks all the loadings by a common factor.
         index = response - self._whitened[1].ravel()
         scale = index @ self._residuals / (index @ index + 1e-300)
         change = response @ gains - (1 - scale) * (weights @ self.basis).ravel()
         moves = self._left_out @ gains
+        gains = gains * np.sqrt(self._noise)
         shape = -1, len(weights), d
-        return (
-            change.reshape(shape),
-            moves.reshape(shape),
-            gains.reshape(shape) * np.sqrt(self._noise),
-        )
+        return change.reshape(shape), moves.reshape(shape), gains.reshape(shape)
 
     def by_size(self, sets: list[Ints], mixing: Floats) -> Iterator[tuple[Ints, Estimates]]:
         """Some of the sets that have columns, and their estimates, until all are done."""

@@ -64,9 +64,8 @@ class Scored(NamedTuple):
     def smooth(self, rows: Rows, likelihood: Law) -> Smooth[Law]:
         start = first_kernel(rows, self.scores.shape[1])
         if self.kernel is not None:
-            scales = (
-                self.kernel.scales if len(self.kernel.scales) == len(start.scales) else start.scales
-            )
+            is_alike = len(self.kernel.scales) == len(start.scales)
+            scales = self.kernel.scales if is_alike else start.scales
             start = self.kernel._replace(scales=scales)
         return smooth(rows.points(self.scores), rows, likelihood, start)
 

@@ -22,6 +22,11 @@ class Posterior(NamedTuple):
     roots: list[Floats]  # for each axis, an inverse root of the system that was solved
 
 
+def _solved(roots: list[Floats], sides: Floats) -> Floats:
+    """Each axis's system, given by its inverse root, solved for its column of `sides`."""
+    return np.array([root.T @ (root @ side) for root, side in zip(roots, sides.T, strict=True)]).T
+
+
 class OnColumns:
     """For each axis, a ridge regression with its own weights, solved among the columns."""
 
@@ -35,19 +40,21 @@ class OnColumns:
         roots = []
         for products, dispersion in zip(self.products, dispersions, strict=True):
             floor = 1e-13 * products.diagonal()
-            roots.append(
-                inverse_root(products / dispersion + np.diag(1 / variances + floor / dispersion))
-            )
-        means = np.array(
-            [root.T @ (root @ each) for root, each in zip(roots, self.cross.T, strict=True)]
-        )
+            precision = products / dispersion + np.diag(1 / variances + floor / dispersion)
+            roots.append(inverse_root(precision))
+        means = _solved(roots, self.cross)
         left = np.array([np.einsum("ij,ij->j", root, root) for root in roots]) / variances
-        return Posterior(means.T / dispersions, (1 - left.T).clip(0), roots)
+        return Posterior(means / dispersions, (1 - left.T).clip(0), roots)
 
     def score_variances(self, found: Posterior, dispersions: Floats) -> Floats:
         """Of each row's scores, over the dispersion; (n, d)."""
         whitened = (self.x @ root.T for root in found.roots)
         return np.array([np.einsum("ij,ij->i", each, each) for each in whitened]).T / dispersions
+
+
+def _inverse_diagonals(roots: list[Floats]) -> Floats:
+    """The diagonal of the inverse of each axis's system; (d, n)."""
+    return np.array([(root**2).sum(axis=0) for root in roots])
 
 
 class OnRows:
@@ -61,23 +68,18 @@ class OnRows:
         scaled = self.x * np.sqrt(variances)
         gram = scaled @ scaled.T
         gram.flat[:: len(gram) + 1] *= 1 + 1e-12
-        roots = [inverse_root(gram + np.diag(each)) for each in (self.noise * dispersions).T]
-        duals = [root.T @ (root @ each) for root, each in zip(roots, self.responses.T, strict=True)]
+        noises = (self.noise * dispersions).T
+        roots = [inverse_root(gram + np.diag(noise)) for noise in noises]
+        means = variances[:, None] * (self.x.T @ _solved(roots, self.responses))
         determined = ((sum(root.T @ root for root in roots) @ scaled) * scaled).sum(axis=0)
-        shares = np.array(
-            [
-                len(root) - ((root**2).sum(axis=0) * each).sum()
-                for root, each in zip(roots, (self.noise * dispersions).T, strict=True)
-            ]
-        ).clip(1e-12)
-        means = variances[:, None] * (self.x.T @ np.array(duals).T)
-        return Posterior(means, determined[:, None] * shares / shares.sum(), roots)
+        # Each column's total is split among the axes by their effective degrees of freedom.
+        residual_freedom = (_inverse_diagonals(roots) * noises).sum(axis=1)
+        freedom = (len(gram) - residual_freedom).clip(1e-12)
+        return Posterior(means, determined[:, None] * freedom / freedom.sum(), roots)
 
     def score_variances(self, found: Posterior, dispersions: Floats) -> Floats:
-        kept = (
-            np.array([(root**2).sum(axis=0) for root in found.roots]).T * self.noise * dispersions
-        )
-        return (1 - kept).clip(0) * self.noise
+        leverages = 1 - _inverse_diagonals(found.roots).T * self.noise * dispersions
+        return leverages.clip(0) * self.noise
 
 
 def pooled_variances(variances: Floats, found: Posterior, terms: Ints, sizes: Ints) -> Floats:
@@ -127,7 +129,7 @@ def gauss_newton_step(
     found: Posterior | None = None
     for updates in range(max(n_updates, local.likelihood.has_dispersion) + 1):
         if local.likelihood.has_dispersion:
-            # Only the noise along the slopes disturbs the loadings.
+            # Only the part of the residuals along the link's slopes affects the loadings.
             free = (information * room).sum(axis=0) * (1 - used / size).clip(0.05) + 1e-100
             dispersions = (left**2 / weights).sum(axis=0) / free + 1e-14
         variation = size + information.sum() / dispersions[0]

@@ -122,9 +122,9 @@ class Regression:
 
     def __init__(self, features: Features, weights: Floats, products: Floats | None = None) -> None:
         self.features, self.weights = features, weights
-        systems = (
-            features.products(weights) if products is None else products
-        ) + features.precision
+        if products is None:
+            products = features.products(weights)
+        systems = products + features.precision
         # Rounding in the products would otherwise outweigh a very weak prior.
         systems += np.eye(systems.shape[1]) * (1e-13 * systems[:, :1, :1] + 1e-12)
         self.roots = np.array([inverse_root(each) for each in systems])

@@ -30,7 +30,7 @@ _NO_SLOPES, _NO_PRIOR = 1e-12, 1e6
 def _contrast(
     model: KernelModel, data: Observations, units: Floats, eps: float, settings: Settings
 ) -> Contrast:
-    """A family that is not least squares lends its working regression at the search's end."""
+    """A likelihood other than least squares is replaced by its working regression."""
     rows = model.family.rows(data, model.group_points)
     if settings.response_bandwidth:
         widths = bandwidth_units(data.response.values, data.weights, settings.standardize)
@@ -42,13 +42,10 @@ def _contrast(
         local = model.linearization(data)
         score, information = bounded_working(local.likelihood, rows.y, local.eta)
         targets, weights = local.eta + score / information, rows.weights * information[:, 0]
-    x, covariates = (
-        (centred(data.x, data.weights) / units)[rows.subjects],
-        rows.covariates * model.kernel.scales,
-    )
-    return Contrast(
-        x, covariates, centred(targets, weights), weights, eps * data.size, settings.solver
-    )
+    x = (centred(data.x, data.weights) / units)[rows.subjects]
+    covariates = rows.covariates * model.kernel.scales
+    penalty = eps * data.size
+    return Contrast(x, covariates, centred(targets, weights), weights, penalty, settings.solver)
 
 
 def _linked(
@@ -59,12 +56,12 @@ def _linked(
     scale = sphering(Affine(centre, matrix)(data.x), data.weights)
     scoring, rows = Affine(centre, matrix @ scale), model.family.rows(data, model.group_points)
     kernel = model.kernel._replace(metric=np.linalg.inv(scale), linear=_NO_SLOPES)
-    fit = rows.points(scoring(data.x)), rows, model.family
-    link = (
-        newton(Features(fit[0], kernel._replace(curved=1 / (eps * data.size))), *fit[1:])
-        if eps
-        else smooth(*fit, kernel, Held(metric=True, linear=True))
-    )
+    points = rows.points(scoring(data.x))
+    if eps:
+        kernel = kernel._replace(curved=1 / (eps * data.size))
+        link = newton(Features(points, kernel), rows, model.family)
+    else:
+        link = smooth(points, rows, model.family, kernel, Held(metric=True, linear=True))
     variances = np.full(len(model.variances), _NO_PRIOR)
     return KernelModel(
         scoring, model.group_points, link.likelihood, link.kernel, link.surface, variances, d
@@ -88,46 +85,37 @@ def at_bandwidth(
     assert width is not None
     part, units = search.data, bandwidth_units(data.x, data.weights, settings.standardize)
     finite = np.where(np.isfinite(units), units, 0)[:, None]
-    bases = (
-        model.scoring.matrix,
-        search.standardization.loadings(search.candidates(found.previous)[0]),
-    )
-    starts = [orthonormal(finite * basis) for basis in bases]
+    guess = search.standardization.loadings(search.candidates(found.previous)[0])
+    starts = [orthonormal(finite * basis) for basis in (model.scoring.matrix, guess)]
 
     def matrix(axes: Floats) -> Floats:
         return axes / units[:, None] / width
 
     def eps_at(axes: Floats) -> float:
-        return settings.regularization or 1 / (
-            _linked(model, part, matrix(axes), None).kernel.curved * data.size
-        )
+        if settings.regularization:
+            return settings.regularization
+        tuned = _linked(model, part, matrix(axes), None)
+        return 1 / (tuned.kernel.curved * data.size)
 
-    contrast = _contrast(
-        model,
-        part,
-        units,
-        eps_at(starts[0]),
-        replace(settings, solver="lowrank" if settings.solver == "lowrank" else "auto"),
-    )
+    quick = replace(settings, solver="lowrank" if settings.solver == "lowrank" else "auto")
+    contrast = _contrast(model, part, units, eps_at(starts[0]), quick)
     path = _best_start(contrast, starts, width)
     eps = eps_at(path[-1].axes)
     contrast = _contrast(model, data, units, eps, settings)
     end = contrast.minimum(path[-1].axes, width, 0.05 if rough else 1e-4, settings.max_iter)
     sample = data.subsample(len(part)) if len(part) < len(data) else data
-    kernels, ends = (
-        _linked(model, sample, matrix(end.axes), eps * data.size / sample.size),
-        [*path, end],
-    )
+    kernels = _linked(model, sample, matrix(end.axes), eps * data.size / sample.size)
+    ends = [*path, end]
     widths = np.array([np.full(len(end.axes.T), each.width) for each in ends])
     angles = largest_angle(np.array([each.axes for each in ends]), end.axes)
     names = ["bandwidth", *(f"bandwidth_{j + 1}" for j in range(1, widths.shape[1]))]
     tuning = dict.fromkeys(names, width)
+    landmarks = None if isinstance(end.ridge, ExactRidge) else len(end.ridge.centres)
     return {
         "basis": by_importance(kernels, data),
         "tuning": tuning | {"regularization": eps, "shrinkage": 0.0},
         "converged": end.converged,
-        "facts": found.facts(len(data))
-        | {"landmarks": None if isinstance(end.ridge, ExactRidge) else len(end.ridge.centres)},
+        "facts": found.facts(len(data)) | {"landmarks": landmarks},
         "contrast": end.ridge.value / end.ridge.penalty,
         "kernels": kernels,
         "path": SearchPath(["anneal"] * len(path) + ["final"], widths, angles),

@@ -37,9 +37,8 @@ class KdrModel(Model):
         if len(data) > TUNING_ROWS:
             return super().left_out_shifts(data)
         draw, shifts = data.design.tuning_sample(TUNING_ROWS), np.zeros((len(data), self.d))
-        shifts[draw.rows if draw else slice(None)] = (
-            self._index(data.drawn(draw))[1].held_step().shifts
-        )
+        step = self._index(data.drawn(draw))[1].held_step()
+        shifts[draw.rows if draw else slice(None)] = step.shifts
         return shifts
 
     def misfits(self, data: Observations) -> Floats:

@@ -107,11 +107,9 @@ class Index:
         rows, kernel, points = self.rows, self.kernel, self.rows.points(self.left_out)
         if self.fixed.regularization:
             kernel = kernel._replace(curved=1 / (self.fixed.regularization * self.weights.sum()))
-        held, eta = (
-            self.fixed.held,
-            self.link(points) if eta is None else eta,
-        )
-        found = retuned(points, rows, self.family, kernel, eta, held, max_steps)
+        if eta is None:
+            eta = self.link(points)
+        found = retuned(points, rows, self.family, kernel, eta, self.fixed.held, max_steps)
         family, link = found.likelihood.learned(rows, found.regression), found.surface
         if family is not found.likelihood:
             coefficients = found.regression.coefficients(family.contrast_targets(rows.y))
@@ -138,9 +136,8 @@ class Index:
             eta = local.link(_moved(local, length * step.moves)) if length else local.eta
             squares = ((self.basis + length * step.change) ** 2).sum(axis=1)
             penalty = squares @ (1 / step.variances[self.terms]) / 2
-            return (
-                self.rows.weights @ self.family.loss(self.rows.y, eta) / step.dispersion + penalty
-            )
+            loss = self.rows.weights @ self.family.loss(self.rows.y, eta)
+            return loss / step.dispersion + penalty
 
         before = cost(0)
         length = next((each for each in 0.5 ** np.arange(5) if cost(each) <= before), 0)
@@ -150,10 +147,10 @@ class Index:
         """Without its part within the subspace, which a new link would undo."""
         weighted = self.scores.T * self.weights
         within = np.linalg.solve(weighted @ self.scores, weighted @ (self.x @ step.change))
-        # An axis that the prior shrinks gets its length back, and its tilt grows with it.
+        # An axis that the prior shrinks is rescaled to its old length, and its tilt with it.
         kept = 1 + ((within @ local.axes) * local.axes).sum(axis=0)
         longer = local.axes / kept.clip(_LEAST_KEPT, 1) @ local.axes.T
-        # Among rows with one x, separate shifts would give each row's response away to the link.
+        # Rows with the same x share one shift, or it would leak their responses to the link.
         shifts = (step.shifts @ longer).clip(-_LARGEST_SHIFT, _LARGEST_SHIFT)
         return step._replace(
             change=(step.change - self.basis @ within) @ longer,
@@ -163,25 +160,24 @@ class Index:
 
     def _gain(self, local: Linearization, step: Step) -> float:
         moves = step.moves[:, None]
-        return (
-            float(self.rows.weights @ (moves @ local.information @ moves.mT)[:, 0, 0])
-            / step.dispersion
-            / 2
-        )
+        squares = (moves @ local.information @ moves.mT)[:, 0, 0]
+        return float(self.rows.weights @ squares) / step.dispersion / 2
 
     def turned(self) -> "Index":
         """One round: a step in the loadings and their variances, and then in the link."""
         local = self.linearized(self.scores)
         step = self._tilt(local, self._shortened(local, self._step(local, _VARIANCE_UPDATES)))
         scale = sphering(self.x @ (self.basis + step.change), self.weights)
-        return replace(
+        moved = replace(
             self,
             kernel=self.kernel._replace(metric=np.linalg.solve(scale, self.kernel.metric)),
             basis=(self.basis + step.change) @ scale,
             variances=step.variances,
             step=step._replace(shifts=step.shifts @ scale),
             gain=self._gain(local, step),
-        ).relinked(local.link(_moved(local, step.moves + step.shifts[self.rows.subjects])))
+        )
+        left_out = _moved(local, step.moves + step.shifts[self.rows.subjects])
+        return moved.relinked(local.link(left_out))
 
     def held_step(self) -> Step:
         """With the link and the prior as they are."""
@@ -190,12 +186,8 @@ class Index:
 
     def tilted(self) -> "Index":
         """After a new link and a step that allows for another, with the tuning held."""
-        found = newton(
-            Features(self.rows.points(self.scores), self.kernel),
-            self.rows,
-            self.family,
-            self.link(self.rows.points(self.scores)),
-        )
+        points = self.rows.points(self.scores)
+        found = newton(Features(points, self.kernel), self.rows, self.family, self.link(points))
         index = replace(self, family=found.likelihood, link=found.surface)
         local = index.linearized(self.scores)
         problem = local, local.efficient(self.x), self.basis, self.terms, self.variances
@@ -203,7 +195,7 @@ class Index:
         return replace(index, basis=self.basis + step.change)
 
     def _has_settled(self, tolerance: float) -> bool:
-        """Noise alone gains 1/2 for each loading, and the tolerance is on that scale."""
+        """The tolerance is per loading, since fitting noise gains 1/2 for each."""
         return self.gain < tolerance * (self.n_loadings + 5)
 
     def settled(self, tolerance: float, most_rounds: int) -> "Index":
@@ -241,22 +233,20 @@ class Index:
         return simple if np.log1p(simple._chi_squares).sum() >= own else self
 
     def last_axis_gain(self) -> float:
-        """The log Bayes factor of the axis about which the rows say least, less what its search
-        finds in noise: 1/2 for each loading, and for each weight that the first axis learns."""
+        """The log Bayes factor for the least informative axis, less its overfitting.
+
+        That is 1/2 for each of its loadings and, if d is 1, for each learned feature weight.
+        """
         local = self.linearized(self.left_out)
         turn = local.axes[:, :-1]
         left, sharpness, _ = np.linalg.svd(turn.T @ self.kernel.metric, full_matrices=False)
 
         whole = newton(Features(local.points, self.kernel), self.rows, self.family, local.eta)
-        points, kernel = (
-            self.rows.points(local.scores @ turn),
-            self.kernel._replace(metric=left * sharpness),
-        )
-        gain = (
-            whole.evidence
-            - smooth(points, self.rows, self.family, kernel, self.fixed.held).evidence
-        )
-        return gain - (self.n_loadings / self.d + self.family.n_learned * (self.d == 1)) / 2
+        points = self.rows.points(local.scores @ turn)
+        kernel = self.kernel._replace(metric=left * sharpness)
+        reduced = smooth(points, self.rows, self.family, kernel, self.fixed.held)
+        n_searched = self.n_loadings / self.d + self.family.n_learned * (self.d == 1)
+        return whole.evidence - reduced.evidence - n_searched / 2
 
 
 def _moved(local: Linearization, moves: Floats) -> Floats:

@@ -48,14 +48,9 @@ class _Pass:
     def __call__(self, data: Observations) -> _Sums:
         model, family = self.model, self.model.family
         rows, scores = family.rows(data, model.group_points), model.scoring(data.x)
-        local, weights = (
-            Linearization(scores, rows, family, model.kernel, model.link),
-            rows.weights[:, None],
-        )
-        features, targets = (
-            Features(local.points, model.kernel, self.landmarks),
-            family.contrast_targets(rows.y),
-        )
+        local = Linearization(scores, rows, family, model.kernel, model.link)
+        features = Features(local.points, model.kernel, self.landmarks)
+        weights, targets = rows.weights[:, None], family.contrast_targets(rows.y)
         score, information = bounded_working(family, rows.y, local.eta)
         rest = Affine(model.scoring.centre, self.outside)(data.x)[rows.subjects]
         rest -= features.values @ self.predicted
@@ -64,36 +59,34 @@ class _Pass:
             [rest.T @ (rest * (weights * local.information[:, a, b, None])) for b in range(d)]
             for a in range(d)
         ]
+        both_weights = weights
+        if not family.is_quadratic:
+            both_weights = weights * np.pad(information, [(0, 0), (1, 0)], constant_values=1)
         return _Sums(
-            data.size,
-            features.products(
-                weights
-                if family.is_quadratic
-                else weights * np.pad(information, [(0, 0), (1, 0)], constant_values=1)
-            ),
-            features.values.T @ (weights * (information * local.eta + score)),
-            features.values.T @ (weights * targets),
-            float(np.vdot(weights * targets, targets)),
-            rows.weights @ terms,
-            np.block(blocks),
-            terms.T @ (weights * terms),
+            size=data.size,
+            products=features.products(both_weights),
+            cross=features.values.T @ (weights * (information * local.eta + score)),
+            target_cross=features.values.T @ (weights * targets),
+            target_squares=float(np.vdot(weights * targets, targets)),
+            score=rows.weights @ terms,
+            information=np.block(blocks),
+            score_products=terms.T @ (weights * terms),
         )
 
-    def _features(self, linear: float) -> Features:
-        return Features(
-            self.landmarks[:0], self.model.kernel._replace(linear=linear), self.landmarks
-        )
+    def _regression(self, products: Floats, linear: float) -> Regression:
+        """From sums over the rows alone, with this prior variance for the slopes."""
+        kernel = self.model.kernel._replace(linear=linear)
+        features = Features(self.landmarks[:0], kernel, self.landmarks)
+        return Regression(features, np.empty(0), products)
 
     def relinked(self, sums: _Sums) -> "_Pass":
-        features, working = (
-            self._features(self.model.kernel.linear),
-            sums.products[-1 if len(sums.products) == 1 else 1 :],
-        )
-        link = features.surface(Regression(features, sums.score[:0], working).solve(sums.cross))
+        working = sums.products if len(sums.products) == 1 else sums.products[1:]
+        regression = self._regression(working, self.model.kernel.linear)
+        link = regression.features.surface(regression.solve(sums.cross))
         return replace(self, model=replace(self.model, link=link))
 
     def contrast(self, sums: _Sums) -> float:
-        regression = Regression(self._features(1e-30), sums.score[:0], sums.products[:1])
+        regression = self._regression(sums.products[:1], linear=1e-30)
         explained = np.vdot(sums.target_cross, regression.solve(sums.target_cross))
         return float((sums.target_squares - explained) * self.model.kernel.curved)
 
@@ -120,20 +113,18 @@ def _first_pass(
     # The axes keep their variances, or their lengths in the units of a fixed bandwidth.
     normal = x.T @ (sample.weights[:, None] * local.scores)
     if units is not None:
-        normal = standardization.loadings(np.eye(len(basis))).T @ (
-            units[:, None] ** 2 * model.scoring.matrix
-        )
+        to_loadings = standardization.loadings(np.eye(len(basis)))
+        normal = to_loadings.T @ (units[:, None] ** 2 * model.scoring.matrix)
     outside = kept @ complement(kept.T @ normal)
     # The table has rows between and beyond the sample's, and can resolve more than it.
     landmarks = model.kernel._replace(curved=50 * model.kernel.curved).landmarks(local.points)
-    regression = Regression(
-        Features(local.points, model.kernel._replace(linear=1e6), landmarks),
-        local.smoother.weights,
-    )
+    features = Features(local.points, model.kernel._replace(linear=1e6), landmarks)
+    regression = Regression(features, local.smoother.weights)
     predicted = regression.coefficients((x @ outside)[local.rows.subjects])
     weighted = outside.T / np.where(variances > 0, variances, np.inf)
-    prior = np.kron(np.eye(basis.shape[1]), weighted @ outside), (weighted @ basis).T.ravel()
-    return _Pass(model, landmarks, standardization.loadings(outside), predicted), *prior
+    precision = np.kron(np.eye(basis.shape[1]), weighted @ outside)
+    pull = (weighted @ basis).T.ravel()
+    return _Pass(model, landmarks, standardization.loadings(outside), predicted), precision, pull
 
 
 def descend_on_table(
@@ -160,9 +151,8 @@ def descend_on_table(
             dispersion = sums.score_products.trace() / (sums.information.trace() + 1e-100) + 1e-14
         gradient = moving.T @ (pull - sums.score / dispersion)
         if last is None:
-            inverse = floored_inverse(
-                moving.T @ (sums.information / dispersion + precision) @ moving
-            )
+            hessian = moving.T @ (sums.information / dispersion + precision) @ moving
+            inverse = floored_inverse(hessian)
         else:
             inverse = updated_inverse(inverse, last[0], gradient - last[1], last[1])
         step = -inverse @ gradient

@@ -109,16 +109,13 @@ class Chart:
     def curvature(self) -> Floats:
         """Gauss and Newton's, with a floor."""
         ridge, d = self.origin, self.start.shape[1]
-        rest, some = (
-            ridge.residualize(self.contrast.x @ self.outside),
-            evenly_spaced(len(ridge.z), 4 * _MANY_ROWS),
-        )
+        rest = ridge.residualize(self.contrast.x @ self.outside)
+        some = evenly_spaced(len(ridge.z), 4 * _MANY_ROWS)
         slopes = ridge.slopes()[some, :, :d] * np.sqrt(ridge.weights[some])[:, None, None]
         roots = np.asarray(np.linalg.qr(slopes / self.width, mode="r"))
         matrix = np.eye(self.size)
         for root in np.moveaxis(roots, 1, 0):
             design = row_products(root, rest[some])
-            matrix += (
-                design.T @ design * (len(rest) / len(some) * self.rows / max(ridge.value, 1e-100))
-            )
+            scale = len(rest) / len(some) * self.rows / max(ridge.value, 1e-100)
+            matrix += design.T @ design * scale
         return matrix

@@ -96,10 +96,8 @@ class Search:
         (targets, weights), scores = self.starts.targets, self.x @ basis
         kernel = first_kernel(self.rows, basis.shape[1], WIDE)._replace(scales=np.empty(0))
         features = Features(scores @ sphering(scores, self.data.weights), kernel)
-        return float(
-            weights
-            @ (Regression(features, weights[:, None]).residualize(targets) * targets).sum(axis=1)
-        )
+        residuals = Regression(features, weights[:, None]).residualize(targets)
+        return float(weights @ (residuals * targets).sum(axis=1))
 
     def broad_link(self, scores: Floats, kernel: Kernel) -> Smooth:
         kernel = kernel._replace(scales=self.null.kernel.scales)
@@ -130,9 +128,8 @@ class Search:
         """If the last axis is not informative, a start from a narrow kernel gets a try."""
         if d > 1 and previous is None:
             previous = self.up_to(d - 1, None, ROUGH).model
-        found = self._fitted(
-            self._started(self.candidates(previous)[0], WIDE, previous), previous, effort
-        )
+        wide = self._started(self.candidates(previous)[0], WIDE, previous)
+        found = self._fitted(wide, previous, effort)
         if found.margin > 0 or d == self.starts.rank:
             return found
         narrow = self._started(self.starts.narrow(d), NARROW * d**0.5, previous).turned()
@@ -143,10 +140,8 @@ class Search:
 
     def continued(self, found: "Found", effort: Effort) -> "Found":
         """From the end of a search on other rows or fewer terms."""
-        index = (
-            replace(self.resumed(found.model), path=found.state.path).relinked().settled(*effort)
-        )
-        return found._replace(search=self, state=index)
+        index = replace(self.resumed(found.model), path=found.state.path)
+        return found._replace(search=self, state=index.relinked().settled(*effort))
 
     def with_every_term(self, sparse: KernelModel, effort: Effort) -> "Found":
         return Found(self, self.resumed(sparse).relinked().settled(*effort), 1.0, None)
@@ -157,9 +152,8 @@ class Search:
         for index in replace(whole, variances=sparse.variances + 1e-12), whole:
             step = index.held_step()
             points = index.rows.points(self.x @ (index.basis + step.change) + step.shifts)
-            losses.append(
-                newton(Features(points, index.kernel), index.rows, index.family).left_out_losses
-            )
+            link = newton(Features(points, index.kernel), index.rows, index.family)
+            losses.append(link.left_out_losses)
         gain, error = whole.rows.design.mean_and_error((losses[1] - losses[0])[:, None])
         return bool(gain > 2 * error)
 
@@ -168,9 +162,8 @@ class Search:
         basis = self.standardization.standardized(matrix)
         scale, index = sphering(self.x @ basis, self.data.weights), self._started(basis, WIDE, None)
         index = replace(index, kernel=index.kernel._replace(metric=np.linalg.inv(scale)))
-        return self._simplified(
-            index.with_family(self.null.likelihood, self.rows).relinked().relinked()
-        )
+        index = index.with_family(self.null.likelihood, self.rows)
+        return self._simplified(index.relinked().relinked())
 
 
 class Found(NamedTuple):

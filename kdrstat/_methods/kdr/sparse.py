@@ -56,9 +56,8 @@ class TermSearch:
         null, data = self.search.null, self.search.data
         score = null.likelihood.working(null.rows.y, null.eta).score
         count = 1 if null.likelihood.has_dispersion else max(score.shape[1] - 1, 1)
-        slopes = np.linalg.eigh(score.T * null.rows.weights @ score)[1][:, ::-1][
-            :, : min(count, _PROBED_FEATURES)
-        ].T
+        components = np.linalg.eigh(score.T * null.rows.weights @ score)[1][:, ::-1]
+        slopes = components[:, : min(count, _PROBED_FEATURES)].T
         d, link = len(slopes), null.surface
         link = link._replace(
             matrix=scipy.linalg.block_diag(np.eye(d), link.matrix),
@@ -90,12 +89,10 @@ class TermSearch:
         y = local.points[:, :d] @ root + local.gradients @ inverse.T / steepness[:, None]
         weights = rows.weights / (1 / steepness + 1 / 4)
         x, y = (centred(each, weights) for each in (self.search.x[rows.subjects], y))
-        regression = GroupedRegression(
-            x, y, weights, terms.of_column, copies=rows.design.replicates
-        )
-        return terms.with_margins(
-            backward(regression, forward(regression, kept_terms(model), ENTERING), STAYING)
-        )
+        copies = rows.design.replicates
+        regression = GroupedRegression(x, y, weights, terms.of_column, copies=copies)
+        entered = forward(regression, kept_terms(model), ENTERING)
+        return terms.with_margins(backward(regression, entered, STAYING))
 
     @cached_property
     def _sizes(self) -> Floats:
@@ -104,8 +101,8 @@ class TermSearch:
     def _promise(self, model: KernelModel | None) -> Floats:
         """For each term, the log of a Bayes factor that it opens a new direction.
 
-        It may shift the residuals or their size, alone or times a score or a kept column, or
-        shift them by its own size.
+        It averages score tests for an effect on the residuals' mean or spread: of the term, or of
+        its product with a score or a kept column. Its absolute value is tested too.
         """
         search, terms = self.search, self.data.terms
         scores = model.scoring(search.data.x) if model else search.x[:, :0]
@@ -113,9 +110,8 @@ class TermSearch:
         residuals, weights = working_residuals(link, len(scores))
         residuals = residuals[:, :_PROBED_FEATURES]
         residuals = _bounded(np.hstack([residuals, np.abs(residuals[:, : bool(model)])]), weights)
-        partners = np.hstack(
-            [scores, search.x[:, terms.columns_of(kept_terms(model))[:_MOST_PARTNERS]]]
-        )
+        kept_columns = terms.columns_of(kept_terms(model))[:_MOST_PARTNERS]
+        partners = np.hstack([scores, search.x[:, kept_columns]])
         crossed = _bounded(row_products(residuals, _bounded(partners, weights)), weights)
         scale = weights[:, None] / np.linalg.norm(weights)
         linear = (np.hstack([residuals, crossed]) * scale).T @ search.x
@@ -148,8 +144,10 @@ class TermSearch:
 
         Terms that are significant under a straight link need no more evidence.
         """
-        kept, terms, d = kept_terms(model), self.data.terms, model.n_informative + 1 if model else 1
-        promise, plain = self._promise(model), kept[:0] if model else self._stepwise(None)
+        kept, terms = kept_terms(model), self.data.terms
+        d = model.n_informative + 1 if model else 1
+        promise = self._promise(model)
+        plain = kept[:0] if model else self._stepwise(None)
         promise[kept] = promise[plain] = -np.inf
         ranked = np.argsort(-promise)[: min(PATIENCE * PROPOSALS, np.isfinite(promise).sum())]
         for start in range(0, max(len(ranked), 1), PROPOSALS):
@@ -171,9 +169,8 @@ class TermSearch:
 
     def pruned(self, model: KernelModel | None) -> KernelModel | None:
         while model and (weakest := self.insignificant(model)) is not None:
-            model = self.fitted(
-                np.setdiff1d(kept_terms(model), weakest), model.scoring.matrix.shape[1]
-            )[0]
+            others = np.setdiff1d(kept_terms(model), weakest)
+            model, _ = self.fitted(others, model.scoring.matrix.shape[1])
         return model
 
     def selected(self, d: int) -> KernelModel | None:

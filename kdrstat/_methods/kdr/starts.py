@@ -46,9 +46,10 @@ def inverse_moments(x: Floats, targets: Floats, weights: Floats) -> tuple[Floats
 
 def gradient_matrix(x: Floats, targets: Floats, weights: Floats, narrow: bool) -> Floats:
     """The outer product of the slopes of a regression on all of x, refocused on them in turn."""
-    width, penalty, focus, size, rounds = (
-        (0.6, 1.0, 1.0, 200, 5) if narrow else (1.5, 0.3, 0.5, 80, 3)
-    )
+    if narrow:
+        width, penalty, focus, size, rounds = 0.6, 1.0, 1.0, 200, 5
+    else:
+        width, penalty, focus, size, rounds = 1.5, 0.3, 0.5, 80, 3
     rows = evenly_spaced(len(x), max(6 * size, 20 * x.shape[1]))
     x, targets, weights, p = x[rows], targets[rows, :4], weights[rows], x.shape[1]
     landmarks, matrix = evenly_spaced(len(x), size), np.eye(p)
@@ -98,9 +99,8 @@ class Starts:
     def _extended(self, basis: Floats, matrix: Floats) -> Floats:
         """By the matrix's leading direction among those uncorrelated with the basis."""
         rest = complement(self._white.T @ (self.weights[:, None] * (self.x @ basis)))
-        return np.hstack(
-            [basis, self._sphering @ rest @ leading_eigenvectors(rest.T @ matrix @ rest, 1)]
-        )
+        leading = leading_eigenvectors(rest.T @ matrix @ rest, 1)
+        return np.hstack([basis, self._sphering @ rest @ leading])
 
     def _afresh(self, matrix: Floats, d: int) -> Floats:
         return self._sphering @ leading_eigenvectors(matrix, d)
