@@ -18,7 +18,7 @@ from kdrstat.exceptions import KdrstatError, KdrstatWarning
 MEMORY_LIMIT = 4 * 2**30
 OPERATION_LIMIT = 1e14  # about an hour of matrix products on one core
 # The tables' libraries too, since their `pipe` stands between the caller and us.
-_NOT_THE_CALLER = ("kdrstat", "pandas", "polars", "narwhals")
+_NOT_THE_CALLER = ("kdrstat", "pandas", "polars", "narwhals", "contextlib")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _is_quiet = ContextVar("is_quiet", default=False)

@@ -126,9 +126,13 @@ def test_a_sparse_fit_keeps_and_tests_its_terms_by_the_counts():
 
 
 def test_the_evidence_in_a_table_of_counts_grows_beyond_the_rows_that_are_tuned_on():
-    table = pd.DataFrame({"x1": [0, 0, 1, 1] * 2, "x2": [0, 1] * 4, "y": list("aaaabbbb")})
-    counts = np.array([30, 28, 20, 19, 20, 22, 30, 31])
-    few, many = (select_terms("y ~ .", table, 1, weights=k * counts).table for k in (200, 2000))
+    cells = pd.MultiIndex.from_product([range(10), range(8), ["a", "b"]], names=["x1", "x2", "y"])
+    table = cells.to_frame(index=False)
+    share = 1 / (1 + np.exp(0.8 - 0.15 * table["x1"] - 0.05 * table["x2"]))
+    counts = np.where(table["y"] == "a", share, 1 - share) * 10
+    few, many = (
+        select_terms("y ~ .", table, 1, weights=np.round(k * counts)).table for k in (200, 2000)
+    )
     assert_allclose(many["statistic"] / few["statistic"], 10, rtol=0.05)
 
 

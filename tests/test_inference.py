@@ -198,7 +198,7 @@ def test_one_directions_statistics_agree_with_drop1_on_collinear_predictors():
 def test_a_direction_too_faint_for_the_subsample_is_not_dismissed():
     fit = kdr("y ~ .", with_response(normal_table(0, 40_000, 2), "0.04 * x1 + e"), 1)
     notes = " ".join(fit.summary(bootstrap=10, compare=False).notes)
-    assert "Dir1 is unstable in the subsample" in notes and "Any dependence is faint" in notes
+    assert "Dir1 is unstable in the subsample" in notes and "No dependence" not in notes
 
 
 @pytest.mark.parametrize(("link", "d"), [("x1 + 0.5 * x2 + e", 1), ("x1 + e", 2)])

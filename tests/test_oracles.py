@@ -34,25 +34,27 @@ def test_the_sandwich_matches_a_dense_formula(solution):
     matrix = model.scoring.matrix
     tilts = (np.eye(3) - matrix @ np.linalg.lstsq(scores, x)[0]) @ gains / np.linalg.norm(matrix)
     jackknife = tilts**2 @ left_out**2
-    plain = (tilts**2).sum(axis=1) * np.average(working**2, weights=steepness**2) / (1 - 3 / 120)
+    noise = np.average(working**2, weights=steepness**2) / (1 - 3 / 120)
+    plain = (tilts**2).sum(axis=1) * noise
+    # A direction that has tilted is shorter along the true one, by the angle's cosine.
+    basis = solution.basis[:, 0]
+    tangent = np.sqrt(noise) * np.linalg.norm(x @ tilts) / np.linalg.norm(x @ basis)
+    shortfall = basis * (1 - np.cos(np.arctan(tangent)))
     errors = solution.sandwich.loading_errors(solution.basis, solution.geometry).errors
-    assert_allclose(errors[:, 0], np.sqrt(np.maximum(jackknife, plain)), rtol=0.004)
+    assert_allclose(errors[:, 0], np.sqrt(np.maximum(jackknife, plain) + shortfall**2), rtol=0.004)
 
 
-def test_leave_one_out_scores_match_refits(solution):
+def test_leave_one_out_scores_match_refits_under_the_same_link(solution):
     model, data = solution.model.kernels, solution.data
-    kernel, matrix, x = model.kernel, model.scoring.matrix, data.x - model.scoring.centre
+    matrix, x = model.scoring.matrix, data.x - model.scoring.centre
     targets = model.family.targets(model.family.rows(data).y)
-    outside = np.linalg.svd(x.T @ x @ matrix)[0][:, 1:]
 
     def scores_fitted_to(rows):
-        def contrast(tilt):
-            z = x[rows] @ (matrix + outside @ tilt[:, None])
-            gram = kernel.curved * gaussian(z @ kernel.metric, 1) + kernel.linear * z @ z.T
-            y = targets[rows] - targets[rows].mean(axis=0)
-            return np.vdot(y, np.linalg.solve(centred(gram) + np.eye(len(z)), y))
+        def residuals(loadings):
+            errors = targets[rows] - model.link(x[rows] @ loadings[:, None])
+            return (errors - errors.mean(axis=0)).ravel()
 
-        return x @ outside @ optimize.minimize(contrast, [0, 0], tol=1e-3).x
+        return x @ optimize.least_squares(residuals, matrix[:, 0]).x
 
     shifts, whole = solution.model.left_out_shifts(data)[:, 0], scores_fitted_to(np.arange(120))
     rows = np.argsort(-abs(shifts))[2:14]

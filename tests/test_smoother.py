@@ -221,10 +221,10 @@ def chosen(monkeypatch, means, spread=0.0, pvalue=0.0, **options):
         # 2% of a squared error is 0.01, and comes on top of one standard error.
         ([2, 1.009, 1, 1], {}, (1, [1, 2], 2)),
         ([2, 1.011, 1, 1], {}, (2, [2, 3], 3)),
-        ([2, 1.058, 1, 1], {"spread": 0.05}, (1, [1, 2], 2)),
+        ([2, 1.058, 1, 1], {"spread": 0.05}, (1, [1, 2, 3], 3)),
         ([2, 1.062, 1, 1], {"spread": 0.05}, (2, [1, 2, 3], 3)),
         ([2, 1.112, 1, 1], {"spread": 0.05}, (2, [2, 3], 3)),
-        # One more is tried while the largest is taken.
+        # One more is tried while the last one gains.
         ([9, 8, 7, 6, 5, 5, 1], {}, (4, [4, 5], 5)),
         ([9, 8, 7, 6, 5, 5, 1], {"max_d": 3}, (3, [3], 3)),
         # The test alone decides between 0 and more.

@@ -122,7 +122,7 @@ def test_more_predictors_than_rows():
     table = with_response(table, "x1 + 0.2 * e")
     with pytest.warns(KdrstatWarning, match="60 predictors and only 40 rows"):
         fit = kdr("y ~ .", table, 1, sparse=False)
-    assert "x1" in kdr("y ~ .", table, 1).selected
+    assert kdr("y ~ .", table, 1, sparse=True).selected == ["x1"]
     assert fit.summary(bootstrap=5).comparison.loc["kdr", "score"] > 0.2
     with pytest.raises(KdrstatError, match=r"needs the inverse covariance .* 40 distinct rows"):
         sdr("y ~ .", table, 1, method="sir")

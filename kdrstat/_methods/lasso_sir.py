@@ -6,7 +6,7 @@ from kdrstat._methods.candidate import cell_means, check_cost
 from kdrstat._methods.model import Model
 from kdrstat._methods.slicing import slice_response
 from kdrstat._numerics.arrays import Ints
-from kdrstat._numerics.lasso import cross_validated_net
+from kdrstat._numerics.lasso import cross_validated_lasso
 from kdrstat._numerics.stepwise import GroupedRegression
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.responses import SliceCounts
@@ -39,15 +39,15 @@ def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
     scores = np.linalg.svd(means[:, strongest] * np.sqrt(sizes)[:, None], full_matrices=False)[0]
     responses = (scores[:, :d] / np.sqrt(sizes / sizes.sum())[:, None])[slices]
     folds = data.design.folds(np.random.default_rng(0))
-    nets = [
-        cross_validated_net(GroupedRegression(x, y[:, None], weights, terms.of_column), folds, 0.0)
+    lassos = [
+        cross_validated_lasso(GroupedRegression(x, y[:, None], weights, terms.of_column), folds)
         for y in responses.T
     ]
-    basis = standardization.loadings(np.hstack([net.coefficients for net in nets]))
+    basis = standardization.loadings(np.hstack([each.coefficients for each in lassos]))
     if np.linalg.matrix_rank((data.x - standardization.centre) @ basis) < d:
         raise KdrstatError(
             f"The terms that Lasso-SIR keeps span fewer than {d} directions. Lower d."
         )
     kept = np.unique(terms.of_column[basis.any(axis=1)])
-    converged = all(net.converged for net in nets)
+    converged = all(each.converged for each in lassos)
     return Model(basis, {"n_slices": len(sizes)}, converged, kept=kept)

@@ -1,4 +1,4 @@
-"""The group elastic net along its path, on all the rows and without each fold at once."""
+"""The group lasso along its path, on all the rows and without each fold at once."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,11 +13,11 @@ _PATH_RATIO, _PATH_LENGTH, _PATIENCE = 0.8, 25, 2
 _MOST_STEPS, _TOLERANCE = 300, 0.02
 
 
-class NetFit(NamedTuple):
-    """It minimises the mean of |y - B'x|^2 / 2, plus the sum of precision |B_j|^2 / 2 over j."""
+class LassoFit(NamedTuple):
+    """It minimises the mean of |y - B'x|^2 / 2, plus the penalty times the groups' lengths."""
 
     coefficients: Floats  # (p, k)
-    precisions: Floats  # of the ridge regression that has the same solution; inf where B_j = 0
+    penalty: float
     losses: Floats  # each row's weighted squared error when it is held out
     converged: bool
 
@@ -49,7 +49,7 @@ def _gradient(x: Floats, y: Floats, shares: Floats, fitted: Floats) -> Floats:
 
 
 def _accelerated_descent(
-    x: Floats, y: Floats, shares: Floats, groups: Ints, start: Floats, lasso: float, ridge: float
+    x: Floats, y: Floats, shares: Floats, groups: Ints, start: Floats, lasso: float
 ) -> tuple[Floats, bool]:
     """Proximal gradient steps with momentum (Beck and Teboulle 2009), restarted as needed."""
     members, scaled = _membership(groups), x * np.sqrt(shares.max(axis=1))[:, None]
@@ -59,7 +59,7 @@ def _accelerated_descent(
     for _ in range(_MOST_STEPS):
         moved = ahead - step * _gradient(x, y, shares, x @ ahead.reshape(len(ahead), -1))
         kept = (1 - step * lasso / (_group_lengths(members, moved) + 1e-300)).clip(0)
-        new = moved * (kept / (1 + step * ridge))[:, :, None]
+        new = moved * kept[:, :, None]
         if np.abs(new - ahead).max() < _TOLERANCE * step * lasso:
             return new, True
         momentum = 0 if np.vdot(ahead - new, new - point) > 0 else momentum + 1
@@ -67,39 +67,37 @@ def _accelerated_descent(
     return point, False
 
 
-def _path(regression: GroupedRegression, folds: Ints, ridge_share: float) -> Iterator[NetFit]:
+def _path(regression: GroupedRegression, folds: Ints) -> Iterator[LassoFit]:
     x, y, groups = regression.x, regression.y, regression.groups
     # The last fit holds no rows out.
     shares = regression.weights[:, None] * (folds[:, None] != np.arange(folds.max() + 2))
     shares /= shares.sum(axis=0)
-    members, spread = _membership(groups), np.sqrt(shares[:, -1] @ (y**2).sum(axis=1)) + 1e-100
+    members = _membership(groups)
     coefficients = np.zeros((x.shape[1], shares.shape[1], y.shape[1]))
     fitted = np.zeros((len(x), *coefficients.shape[1:]))
     pulls = _group_lengths(members, _gradient(x, y, shares, fitted))
     for lasso in pulls[:, -1].max() * _PATH_RATIO ** np.arange(1, _PATH_LENGTH + 1):
-        ridge, working = ridge_share * lasso / spread, coefficients.any(axis=(1, 2))
+        working = coefficients.any(axis=(1, 2))
         joining = np.ones(1)
         while joining.any():
             joining = (pulls.max(axis=1) > lasso) & ~working
             working |= joining
             part = x[:, working]
             found, converged = _accelerated_descent(
-                part, y, shares, groups[working], coefficients[working], lasso, ridge
+                part, y, shares, groups[working], coefficients[working], lasso
             )
             coefficients[working], fitted = found, np.tensordot(part, found, 1)
             pulls = _group_lengths(members, _gradient(x, y, shares, fitted))
             joining = (pulls.max(axis=1) > 1.02 * lasso) & ~working
-        with np.errstate(divide="ignore"):
-            precisions = ridge + lasso / _group_lengths(members, coefficients)[:, -1]
         losses = held_out_losses(regression, fitted[np.arange(len(x)), folds])
-        yield NetFit(coefficients[:, -1].copy(), precisions, losses, converged)
+        yield LassoFit(coefficients[:, -1].copy(), float(lasso), losses, converged)
 
 
-def cross_validated_net(regression: GroupedRegression, folds: Ints, ridge_share: float) -> NetFit:
-    """The penalty with the least held-out loss. With `ridge_share` 0 it is the group lasso."""
-    fits: list[NetFit] = []
-    for fit in _path(regression, folds, ridge_share):
-        if fits and ROWS_PER_COLUMN * np.isfinite(fit.precisions).sum() > len(folds):
+def cross_validated_lasso(regression: GroupedRegression, folds: Ints) -> LassoFit:
+    """The penalty with the least held-out loss."""
+    fits: list[LassoFit] = []
+    for fit in _path(regression, folds):
+        if fits and ROWS_PER_COLUMN * fit.coefficients.any(axis=1).sum() > len(folds):
             break
         fits.append(fit)
         if np.argmin([each.losses.sum() for each in fits]) < len(fits) - _PATIENCE:

@@ -10,6 +10,7 @@ import scipy
 from kdrstat._checks import proportion
 from kdrstat._design.problem import Problem
 from kdrstat._inference.bootstrap import Bootstrap, quantile
+from kdrstat._inference.loadings import loading_errors
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats
 from kdrstat._report.curves import angles_plot
@@ -126,9 +127,9 @@ class Stability(Printable, Stored):
         """
         basis = self._solution.basis
         margins = quantile(np.abs(self._bootstrap.deviations), proportion("level", level))
-        if sandwich := self._solution.sandwich:
+        if self._solution.sandwich:
             # Resamples repeat the shrinkage, and so hide the doubt about a small loading.
-            errors = sandwich.loading_errors(basis, self._solution.geometry, np.asarray).errors
+            errors = loading_errors(self._solution, self._problem.seed).errors
             margins = np.maximum(margins, scipy.special.ndtri((1 + level) / 2) * errors)
         margins[~self._solution.kept_columns] = np.nan
         return interval_table(

@@ -207,11 +207,16 @@ class Index:
 
     def descended(self, tolerance: float, max_steps: int) -> tuple["Index", bool]:
         """With the link and the prior held; and whether it reached their optimum."""
-        index = self
+        index, last, length = self, np.zeros(self.basis.shape), 1.0
         for _ in range(max_steps):
             local = index.linearized(index.scores)
             step = index._shortened(local, index._tilt(local, index._step(local, 0)))
-            index = replace(index, basis=index.basis + step.change, gain=index._gain(local, step))
+            # A step that undoes most of the last one is swinging around the optimum.
+            if length * np.vdot(step.change, last) < -np.vdot(last, last) / 2:
+                length /= 2
+            last = length * step.change
+            gain = length**2 * index._gain(local, step)
+            index = replace(index, basis=index.basis + last, gain=gain)
             if index._has_settled(tolerance):
                 return index, True
         return index, False
