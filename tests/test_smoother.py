@@ -243,3 +243,11 @@ def test_the_contrast_of_a_default_fit_to_two_classes_is_the_dense_trace():
     scores, tuning = fit.scores / fit.scores.std(ddof=0), fit.tuning
     expected = contrast(y[:, None] == y, scores, tuning["bandwidth"], tuning["regularization"])
     assert fit.contrast == pytest.approx(expected, rel=0.002)
+
+
+@pytest.mark.parametrize("noise", [0.1, 1])
+def test_under_normal_errors_the_loss_of_each_d_is_its_share_of_the_squared_error(noise):
+    table = with_response(normal_table(0, 400, 3), f"x1 + {noise} * e")
+    losses = kdr("y ~ .", table, 1).select_dimension().table
+    assert_allclose(losses["contrast"], losses["squared_error"], rtol=0.1)
+    assert losses.loc[0, "excess_se"] < 0.3

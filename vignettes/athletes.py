@@ -38,16 +38,15 @@ fit.plot()
 
 # %% [markdown]
 # KDR also chooses two directions and the same two predictors. Its first direction is SIR's: weight,
-# less a little for fat. Its second is almost entirely the skin folds, and is stable. The radius is
-# large all the same, because the blood measures are so correlated that their loadings can trade off
-# without moving the scores.
+# less a little for fat. Its second is almost entirely the skin folds. Half of the resamples keep it
+# within two degrees, but a few lose it, so the summary calls it unstable.
 
 # %%
 print(compare(formula, ais, d=2, methods=["kdr", "sir", "save", "phd", "mave", "gkdr"]))
 
 # %% [markdown]
-# SIR's second direction is much less stable, and its held-out score is lower. MAVE, a quite
-# different method, lands within a few degrees of KDR's plane.
+# SIR's second direction typically turns much more in resamples, and its held-out score is lower.
+# MAVE, a quite different method, lands within a few degrees of KDR's plane.
 #
 # ## Conditioning on sex
 #

@@ -14,14 +14,13 @@ print(fit.summary())
 
 # %% [markdown]
 # The first direction sets the diagonal against the two margins: a counterfeit has a shorter
-# diagonal and wider margins. It is stable to within a few degrees. The summary is just as clear
+# diagonal and wider margins. It is stable to within 13 degrees. The summary is just as clear
 # that the second direction is neither stable nor needed.
 #
 # ## The picture
 
 # %%
 fit.plot()
-print(notes[fit.predict(notes) != notes["Status"]])
 
 # %% [markdown]
 # Dir1 separates the notes. The closest call is the 70th, which is listed as genuine and lies at the
@@ -36,10 +35,9 @@ print(notes[fit.predict(notes) != notes["Status"]])
 fit.plot("widths", bandwidths=[1, 2, 4, 8])
 
 # %% [markdown]
-# At a width of 1 the counterfeits fall into two clusters, and the stray genuine note lies near the
-# smaller one. The split comes and goes as the width changes, while the first direction stays. Once
-# the classes are separated the contrast hardly depends on the second direction, so little is needed
-# to move it. The path of the narrow fit shows how far it travels after the annealing has ended.
+# The first direction stays as the width changes. Once the classes are separated the contrast hardly
+# depends on the second direction, so little is needed to move it. The path of the narrow fit shows
+# how far it travels.
 
 # %%
 narrow = kdr("Status ~ .", data=notes, d=2, bandwidth=1)
@@ -47,8 +45,7 @@ narrow.plot("path")
 print(narrow.bootstrap())
 
 # %% [markdown]
-# At this width most resamples keep the plane with the two clusters. They are a real feature of the
-# counterfeits' measurements, though not one that is needed to recognise a counterfeit.
+# At this width too, resamples keep the first direction and turn the second.
 #
 # ## Stability and the number of directions
 #
@@ -69,8 +66,9 @@ comparison.plot()
 
 # %% [markdown]
 # SIR has only one direction for two classes, and it is KDR's first. SAVE looks for differences in
-# spread, so it finds the two clusters, and does so stably. Neither second direction improves the
-# held-out score. pHd removes the linear trend first, and with it most of what separates the notes.
+# spread, so it finds two clusters of counterfeits, and does so stably. Neither second direction
+# improves the held-out score. pHd removes the linear trend first, and with it most of what
+# separates the notes.
 #
 # One direction is enough to classify these notes. To study the counterfeits themselves, look at
-# SAVE or a narrow kernel.
+# SAVE.

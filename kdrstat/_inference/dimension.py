@@ -34,14 +34,18 @@ def _losses(held_out: list[HeldOut]) -> Floats:
     """Minus the log score of each row under each d; (rows, d).
 
     It is robust to outliers, which matter to the mean. So for a numeric response it is averaged
-    with a normal log score, whose variance is the least mean squared error over d.
+    with a normal log score, whose mean is half the log of the mean squared error.
     """
     data, losses = held_out[0].data, np.column_stack([each.losses for each in held_out])
     if not (count := data.response.numbers.shape[1]):
         return losses
     squares = np.stack([each.residuals[:, :count] ** 2 for each in held_out], axis=1)
-    least = np.tensordot(data.weights, squares, 1).min(axis=0) / data.size + 1e-300
-    return (losses + (squares / least).sum(axis=2) / 2) / 2
+    means = np.tensordot(data.weights, squares, 1) / data.size + 1e-300
+    best = means.argmin(axis=0), np.arange(count)
+    # Dividing by the logarithmic mean turns a difference of two means into the log of their ratio.
+    scales = means[best] * scipy.special.exprel(np.log(means) - np.log(means[best]))
+    excess = (squares - squares[:, *best][:, None]) / scales
+    return (losses + excess.sum(axis=2) / 2) / 2
 
 
 def _excess(losses: Floats, data: Observations) -> tuple[Floats, Floats]:
