@@ -207,7 +207,7 @@ class Index:
 
     def descended(self, tolerance: float, max_steps: int) -> tuple["Index", bool]:
         """With the link and the prior held; and whether it reached their optimum."""
-        index, last, length = self, np.zeros(self.basis.shape), 1.0
+        index, last, length = self, 0 * self.basis, 1.0
         for _ in range(max_steps):
             local = index.linearized(index.scores)
             step = index._shortened(local, index._tilt(local, index._step(local, 0)))
