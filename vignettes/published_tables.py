@@ -54,7 +54,7 @@ print(beside(mean_errors("A", sir_slices=6), published_a))
 # %% [markdown]
 # SIR, SAVE and pHd agree with the published columns within simulation error, which is about 0.05
 # for each difference. The self-tuned KDR beats the published one at every noise level. Only the
-# mean depends on x here, so MAVE is at its best and comes close.
+# mean depends on x here, so MAVE is at its best and comes next.
 #
 # ## Model B: only the spread depends on x
 #
