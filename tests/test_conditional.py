@@ -10,7 +10,7 @@ from kdrstat import KdrstatWarning, independence_test, sdr
 from kdrstat._independence.adjustment.regression import Conditions, adjust
 from kdrstat._independence.residual_features import Side
 from kdrstat._numerics.chisquare import mean_zero_test
-from kdrstat._sample.independent import as_independent
+from kdrstat._sample.independent import independent_design
 from kdrstat._sample.responses import Numeric
 
 # The number of columns of z, a function of them that both sides share, and the noise.
@@ -46,7 +46,7 @@ def test_what_the_regression_misses_cannot_pass_for_dependence(name):
         z = rng.normal(size=(p, n))
         shared = function(z)[:, None] / noise
         x, y = (Numeric.of(shared + rng.normal(size=(n, 1))) for _ in range(2))
-        design = as_independent(z.T, x).design
+        design = independent_design(z.T, x, np.ones(n), None)
         span = adjust(
             [Side(x, design.weights), Side(y, design.weights)], Conditions(z.T, []), design
         ).span

@@ -9,8 +9,10 @@ from numpy.testing import assert_allclose
 from support import normal_table, with_response
 
 from kdrstat import kdr
-from kdrstat._sample.independent import as_independent
+from kdrstat._sample.independent import independent_design
+from kdrstat._sample.observations import Observations
 from kdrstat._sample.responses import Numeric
+from kdrstat._sample.terms import Terms
 
 
 def with_rare(n, k, seed):
@@ -27,7 +29,9 @@ def rare_class(n, k, seed):
 
 def observations(table):
     table = table.sample(frac=1, random_state=0)
-    return as_independent(table.drop(columns="y").to_numpy(), Numeric.of(table[["y"]].to_numpy()))
+    x, y = table.drop(columns="y").to_numpy(), Numeric.of(table[["y"]].to_numpy())
+    design = independent_design(x, y, np.ones(len(x)), None)
+    return Observations(x, y, design, Terms.single_columns(x.shape[1]))
 
 
 @given(st.integers(0, 10_000), st.integers(1, 60))

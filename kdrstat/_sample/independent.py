@@ -9,10 +9,8 @@ import numpy as np
 from kdrstat._numerics.arrays import Floats, Ints, by_blocks
 from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.design import N_FOLDS, Draw, SamplingDesign
-from kdrstat._sample.observations import Observations
 from kdrstat._sample.ordering import cells_of, row_keys
 from kdrstat._sample.responses import Response
-from kdrstat._sample.terms import Terms
 from kdrstat.exceptions import KdrstatError
 
 _LEAST_FOLDED_ROWS = 10
@@ -221,9 +219,3 @@ def independent_design(
     )
     rarity = _rarity(x, response, counts, strata)
     return Independent(counts, strata, rarity, bool(is_tabulated), np.ones(len(x)), counts)
-
-
-def as_independent(x: Floats, response: Response) -> Observations:
-    """The rows in the order given."""
-    design = independent_design(x, response, np.ones(len(x)), None)
-    return Observations(x, response, design, Terms.single_columns(x.shape[1]))
