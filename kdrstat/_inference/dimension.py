@@ -54,8 +54,7 @@ def _excess(losses: Floats, data: Observations) -> tuple[Floats, Floats]:
     return data.design.mean_and_error(losses - losses[:, [best]])
 
 
-def _close(losses: Floats, data: Observations, n_errors: float) -> list[int]:
-    excess, errors = _excess(losses, data)
+def _close(excess: Floats, errors: Floats, n_errors: float) -> list[int]:
     return [d for d in range(1, len(excess)) if excess[d] <= n_errors * errors[d] + NEGLIGIBLE]
 
 
@@ -71,11 +70,11 @@ def _independence_pvalue(losses: Floats, data: Observations) -> float:
     return float(min(held_out / _HELD_OUT_SHARE, score / (1 - _HELD_OUT_SHARE), 1))
 
 
-def _columns(cross_fit: CrossFit, losses: Floats) -> dict[str, Floats]:
+def _columns(cross_fit: CrossFit, losses: Floats, excess_errors: Floats) -> dict[str, Floats]:
     """Twice the loss is read as the log of a mean squared error, as under normality."""
     data, tried = cross_fit.data, range(losses.shape[1])
     gaps, errors = data.design.mean_and_error(losses - losses[:, :1])
-    ratios, excess_errors = np.exp(2 * gaps.clip(max=20)), _excess(losses, data)[1]
+    ratios = np.exp(2 * gaps.clip(max=20))
     columns = {
         "contrast": ratios,
         "se": 2 * ratios * errors,
@@ -107,9 +106,9 @@ def held_out_dimension(
         means = mean(losses, data.weights)
         if pvalue >= LEVEL or means[-1] > means[1:-1].min(initial=np.inf) - NEGLIGIBLE:
             break
-    d = _close(losses, data, CLOSE)[0] if pvalue < LEVEL else 0
-    plausible = [0] * (pvalue >= LEVEL) + _close(losses, data, _PLAUSIBLE)
     excess, errors = _excess(losses, data)
+    d = _close(excess, errors, CLOSE)[0] if pvalue < LEVEL else 0
+    plausible = [0] * (pvalue >= LEVEL) + _close(excess, errors, _PLAUSIBLE)
     if not d and -excess[0] > _PLAUSIBLE * errors[0]:
         plausible = [0]
-    return Choice(int(d), _columns(cross_fit, losses), plausible, pvalue)
+    return Choice(int(d), _columns(cross_fit, losses, errors), plausible, pvalue)
