@@ -132,6 +132,11 @@ class SamplingDesign(ABC):
         return self.effective_size
 
     @property
+    def freedom(self) -> float:
+        """The most degrees of freedom that a variance can have."""
+        return self.n_units - 1
+
+    @property
     def size(self) -> float:
         return float(self.weights.sum())
 
