@@ -17,7 +17,7 @@ from kdrstat._design.table import Table, caller_scope, listed
 from kdrstat._design.terms import expand_terms, margins
 from kdrstat._design.variables import Variable, level_codes, replay_variable
 from kdrstat._numerics.whitening import Affine
-from kdrstat._sample.observations import Given
+from kdrstat._sample.observations import Given, Predictors
 from kdrstat._sample.terms import Terms
 from kdrstat.exceptions import KdrstatError
 
@@ -33,6 +33,10 @@ class NewRows(NamedTuple):
     x: np.ndarray
     groups: np.ndarray | None
     given: np.ndarray
+
+    @property
+    def predictors(self) -> Predictors:
+        return Predictors(self.x, self.groups, self.given)
 
 
 class Covariates(NamedTuple):
@@ -77,6 +81,26 @@ class Blueprint:
     @property
     def terms(self) -> Terms:
         return Terms(self.term_columns, self.term_margins)
+
+    @property
+    def terms_by_column(self) -> dict[str, list[int]]:
+        """The terms that use each of the table's columns."""
+        found: dict[str, list[int]] = {}
+        for term, coding in enumerate(self.codings):
+            for name in {name for i, _ in coding for name in self.recipes[i][0].columns}:
+                found.setdefault(name, []).append(term)
+        return found
+
+    @property
+    def shown_columns(self) -> dict[str, int]:
+        """The table's columns that can be read off the predictors, and the term of each."""
+        found, sizes = {}, self.terms.sizes
+        for term, ((position, _), *others) in enumerate(self.codings):
+            expression, levels = self.recipes[position]
+            is_whole = sizes[term] == (len(levels) - 1 if levels else 1)
+            if is_whole and not others and expression.tree[0] == "name":
+                found[expression.columns[0]] = term
+        return found
 
     def padded(self, rows: np.ndarray, fill: float = 0.0) -> np.ndarray:
         """A row for every column, with `fill` for those left out."""

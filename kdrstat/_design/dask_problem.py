@@ -90,7 +90,14 @@ def read_dask_problem(
 
 def with_few_rows(problem: Problem) -> Problem:
     """The rows that a fit goes on holding."""
-    data = problem.data.subsample(SAMPLE_ROWS)
+    draw = problem.data.design.subsample(SAMPLE_ROWS)
+    data, first = problem.data.drawn(draw), np.unique(problem.positions, return_index=True)[1]
+    inputs, rows = problem.inputs, first[draw.rows] if draw else first
     return replace(
-        problem, data=data, positions=np.arange(len(data)), index=pd.RangeIndex(len(data))
+        problem,
+        data=data,
+        positions=np.arange(len(data)),
+        index=pd.RangeIndex(len(data)),
+        inputs=None if inputs is None else inputs.iloc[rows].reset_index(drop=True),
+        counts=None,
     )

@@ -59,6 +59,7 @@ class ModelFrame:
     surv_label: str | None  # if the response's variables are the arguments of Surv
     event_codes: np.ndarray  # of Surv's event in the whole table; otherwise empty
     binding: Binding
+    table: Table
     stands_for: np.ndarray | None  # so many rows of a larger table, if these are a sample
 
     def row_name(self, row: int) -> str:
@@ -185,6 +186,7 @@ def model_frame(
         surv_label=label(bound.surv) if bound.surv else None,
         event_codes=np.unique(readings[bound.responses[-1].tree].numbers() if bound.surv else []),
         binding=bound,
+        table=table,
         stands_for=sampled[1][kept] if sampled else None,
     )
     unnamed = bound.terms.unnamed | (bound.given_terms or bound.terms).unnamed

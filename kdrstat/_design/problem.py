@@ -14,7 +14,7 @@ from kdrstat._design.pieces import matching_pieces
 from kdrstat._design.response import ResponseNames, read_response
 from kdrstat._design.sides import read_block, reads_objects
 from kdrstat._design.survival import joined_rows
-from kdrstat._numerics.arrays import Ints
+from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.kernels import is_automatic
 from kdrstat._numerics.progress import progress
 from kdrstat._sample.arrangement import arranged
@@ -49,6 +49,8 @@ class Problem:
     seed: int
     sampling_labels: dict[str, str]  # of cluster, order_by and sampling_weights, where given
     pieces: Response | None = None  # of each used row, if some were joined into one follow-up
+    inputs: pd.DataFrame | None = None  # the used rows of columns that the predictors do not show
+    counts: Floats | None = None  # of each used row, unless all are 1
     census: Census | None = None  # of a table in partitions, if `data` is only a sample of it
     table: DaskTable | None = None  # never stored
     source: Source | None = None  # never stored
@@ -79,6 +81,15 @@ def _in_own_order(data: Observations, sampling: Sampling) -> tuple[Observations,
     np.minimum.at(joined.response.values[:, 0], places, times[:, 0])
     joined, positions = arranged(joined, sampling.take(pieces[last]))
     return joined, positions[places[np.unique(pieces, return_index=True)[1]]]
+
+
+def _inputs(frame: ModelFrame, blueprint: Blueprint) -> pd.DataFrame | None:
+    """Effects are about the table's own columns, such as x where the formula has log(x)."""
+    names = dict.fromkeys(name for each, _ in blueprint.all_recipes for name in each.columns)
+    shown = blueprint.shown_columns
+    columns = {name: frame.table.column(name) for name in names if name not in shown}
+    taken = {name: each.array[frame.positions] for name, each in columns.items() if each.ndim == 1}
+    return pd.DataFrame(taken) if taken else None
 
 
 def read_problem(
@@ -128,4 +139,6 @@ def problem_of(
         seed,
         frame.sampling_labels,
         response if isinstance(response, Censored) and response.enters_late else None,
+        _inputs(frame, blueprint),
+        frame.weights if (frame.weights != 1).any() else None,
     )

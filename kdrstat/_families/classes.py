@@ -1,13 +1,16 @@
 """Unordered classes, by the multinomial logit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
 from kdrstat._checks import refuse_beyond_memory
 from kdrstat._families.family import Family, Forecast
 from kdrstat._families.features import Features
+from kdrstat._families.outcomes import Logit, Outcomes
 from kdrstat._numerics.arrays import Floats, one_hot
 from kdrstat._sample.observations import Observations, Predictors
 from kdrstat._smoothing.likelihood import Rows, Working
@@ -69,7 +72,21 @@ class Multinomial(Family):
         return slopes.mT @ (shares * slopes) - means.mT @ means
 
 
+def _last(count: int, values: Callable[[Any], Floats], rows: Any) -> Floats:
+    return values(rows)[:, -count:]
+
+
 class SharesForecast(Forecast):
+    link: Link
+
+    def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
+        """Of two classes, the second."""
+        n_classes = self.shares(data.predictors.take(slice(1))).shape[1]
+        count = n_classes if n_classes > 2 else 1
+        means, residuals = (partial(_last, count, each) for each in (self.shares, self.residuals))
+        bounds = np.outer([0.0, 1.0], np.ones(count))
+        return Outcomes(means, residuals, [Logit()] * count, self.link, count * (count > 1), bounds)
+
     def losses(self, data: Observations, held: np.ndarray) -> Floats:
         new = data.take(held)
         given = self.shares(new.predictors)[np.arange(len(new)), new.response.codes]

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from kdrstat._families.outcomes import Outcomes
 from kdrstat._numerics.arrays import Floats
 from kdrstat._sample.observations import Observations, Predictors
 from kdrstat._smoothing.likelihood import Likelihood, Rows
@@ -32,6 +33,10 @@ class Forecast(ABC):
 
     @abstractmethod
     def residuals(self, data: Observations) -> Floats: ...
+
+    @abstractmethod
+    def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
+        """What effects are on. `times` ask a censored response for its curves there."""
 
     def standardized(self, data: Observations) -> Floats:
         """Errors whose held-out law gives the quantiles; no columns if none is needed."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kdrstat._families.family import Family, Forecast
+from kdrstat._families.outcomes import Outcomes
 from kdrstat._families.student import Squares
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import centred, mean
@@ -14,6 +15,7 @@ from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.likelihood import Rows
 from kdrstat._smoothing.link import Link, Scored
 from kdrstat._smoothing.regression import Regression
+from kdrstat.exceptions import KdrstatError
 
 # Keeps a feature without noise from taking all the weight.
 _FEATURE_RIDGE = 0.01
@@ -92,6 +94,12 @@ class FeatureForecast(Forecast):
 
     def residuals(self, data: Observations) -> Floats:
         return data.response.values - self.link(data.predictors)
+
+    def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
+        raise KdrstatError(
+            "A response known only through its kernel has no mean, and so no effects. "
+            "Use importance(), or fit the response itself."
+        )
 
     def losses(self, data: Observations, held: np.ndarray) -> Floats:
         squares = (self.residuals(data.take(held)) ** 2).sum(axis=1)

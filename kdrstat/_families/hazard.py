@@ -5,10 +5,13 @@ being at risk changes only the law of X. So events are regressed on B'X within p
 """
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from kdrstat._families.family import Family, Forecast
+from kdrstat._families.martingales import time_grid, weighted_martingales
+from kdrstat._families.outcomes import Logit, Outcomes
 from kdrstat._numerics.arrays import Floats, row_blocks
 from kdrstat._sample.design import Draw
 from kdrstat._sample.observations import Observations, Predictors
@@ -137,7 +140,7 @@ class SurvivalForecast(Forecast):
         return totals[:, np.searchsorted(hazard.times, times, "right")]
 
     def survival(self, new: Predictors, times: Floats) -> Floats:
-        return np.exp(-np.exp(self._log_risks(new)) @ self._baseline(times))
+        return np.exp(-self._cumulative(new, times))
 
     def quantiles(self, new: Predictors, levels: Floats) -> Floats:
         """The first time at which the curve is down to 1 - level; infinite if it never is."""
@@ -160,6 +163,38 @@ class SurvivalForecast(Forecast):
         for rows in row_blocks(len(risks)):
             means[rows, 0] = np.exp(-risks[rows] @ baseline) @ lengths
         return means
+
+    def _cumulative(self, new: Predictors, times: Floats) -> Floats:
+        return np.exp(self._log_risks(new)) @ self._baseline(times)
+
+    def _curve_residuals(self, times: Floats | None, data: Observations) -> Floats:
+        """Of the mean time or of the curves: each martingale's step, times what it would cost."""
+        edges = time_grid(self.hazard.times, np.array([self.end]) if times is None else times)
+        risks = np.exp(self._log_risks(data.predictors))
+        hazards = risks @ self._baseline(edges)
+        ends = [(risks * self._baseline(each).T).sum(axis=1) for each in data.response.values.T]
+        steps = weighted_martingales(data, edges, hazards[:, :, None], np.array(ends)[:, :, None])
+        if times is not None:
+            later = (hazards[:, [j]] - hazards[:, 1:] for j in np.searchsorted(edges, times))
+            costs = (
+                np.exp(-np.abs(gaps)) * (edges[1:] <= t)
+                for gaps, t in zip(later, times, strict=True)
+            )
+            return -np.column_stack([(each * steps[:, :, 0]).sum(axis=1) for each in costs])
+        lengths, remaining = np.diff(edges.clip(0)), np.zeros(len(data))
+        residuals = np.zeros(len(data))
+        for j in reversed(range(len(lengths))):
+            lasting = np.exp(hazards[:, j] - hazards[:, j + 1])
+            residuals -= (remaining + lengths[j] / 2) * steps[:, j, 0]
+            remaining = lasting * remaining + lengths[j] * (1 + lasting) / 2
+        return residuals[:, None]
+
+    def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
+        residuals = partial(self._curve_residuals, times)
+        if times is None:
+            return Outcomes(self.means, residuals, [Logit(self.end)], self.link)
+        curves = partial(self.survival, times=times)
+        return Outcomes(curves, residuals, [Logit()] * len(times), self.link)
 
     def residuals(self, data: Observations) -> Floats:
         """Martingale residuals, over each row's own time at risk."""

@@ -1,15 +1,23 @@
 """Numbers and classes together, each with a forecast of its own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from kdrstat._families.classes import ClassForecast
 from kdrstat._families.family import Forecast
 from kdrstat._families.numbers import NumberForecast
+from kdrstat._families.outcomes import Outcomes
 from kdrstat._numerics.arrays import Floats
 from kdrstat._sample.observations import Observations, Predictors
 from kdrstat._smoothing.link import Scored
+
+
+def _beside(first: Callable[[Any], Floats], second: Callable[[Any], Floats], rows: Any) -> Floats:
+    return np.hstack([first(rows), second(rows)])
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,18 @@ class MixedForecast(Forecast):
 
     def shares(self, new: Predictors) -> Floats:
         return self.classes.shares(new)
+
+    def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
+        first, second = self.numbers.outcomes(data), self.classes.outcomes(data)
+        assert first.bounds is not None and second.bounds is not None
+        return Outcomes(
+            partial(_beside, first.means, second.means),
+            partial(_beside, first.residuals, second.residuals),
+            first.scales + second.scales,
+            first.link,
+            second.n_shares,
+            np.hstack([first.bounds, second.bounds]),
+        )
 
     def losses(self, data: Observations, held: np.ndarray) -> Floats:
         return self.numbers.losses(data, held) + self.classes.losses(data, held)

@@ -9,6 +9,7 @@ import numpy as np
 
 from kdrstat._families.errors import Errors
 from kdrstat._families.family import Forecast
+from kdrstat._families.outcomes import Outcomes, Scale
 from kdrstat._families.student import (
     FREEDOM,
     Squares,
@@ -90,6 +91,15 @@ class NumberForecast(Forecast):
 
     def residuals(self, data: Observations) -> Floats:
         return data.response.numbers - self.means(data.predictors)
+
+    def _unbounded_residuals(self, data: Observations) -> Floats:
+        return data.response.numbers - self.mean(data.predictors)
+
+    def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
+        scales = [Scale()] * self.mean_bounds.shape[1]
+        return Outcomes(
+            self.mean.__call__, self._unbounded_residuals, scales, self.mean, 0, self.mean_bounds
+        )
 
     def _errors(self, data: Observations) -> Floats:
         new = data.predictors

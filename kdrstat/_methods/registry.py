@@ -45,6 +45,7 @@ class Method:
     takes_response_kernel: bool = False
     takes_wide_tables: bool = False
     takes_working_dimension: bool = False  # in its coordinate test
+    is_least_squares: bool = False  # so are its effects, and their variances
     tests_censoring: bool = False  # its coordinate test allows for it
     held_in_refits: tuple[str, ...] = ()  # the options that are tuned once, on all the rows
     walks_a_path: bool = False  # its fit takes `previous`, with one direction fewer, and `rough`
@@ -159,6 +160,7 @@ METHODS = {
         "Linear",
         "Ridge regression",
         linear.ridge,
+        is_least_squares=True,
         model_type=StraightModel,
         check_request=linear.check_request,
         most_directions=linear.most_directions,

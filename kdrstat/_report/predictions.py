@@ -20,7 +20,7 @@ from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.whitening import Affine
 from kdrstat._report.by_row import by_row, for_fitted_rows, spread
 from kdrstat._report.loadings import direction_names
-from kdrstat._sample.observations import Predictors
+from kdrstat._report.outcomes import checked_numbers, checked_times
 from kdrstat.exceptions import KdrstatError
 
 
@@ -43,7 +43,7 @@ def _warned(scores: Affine, limits: Floats, tabulate: Callable[..., Any], rows: 
     return tabulate(rows)
 
 
-def _predicted(
+def predicted(
     problem: Problem, solution: Solution, new: Any, unseen: str, tabulate: Callable[..., Any]
 ) -> Any:
     if new is not None:
@@ -69,17 +69,13 @@ def _levels(problem: Problem) -> list[Any]:
     return problem.response.levels
 
 
-def _placed(rows: NewRows) -> Predictors:
-    return Predictors(rows.x, rows.groups, rows.given)
-
-
 def _probabilities(forecast: Forecast, levels: list[Any], rows: NewRows) -> pd.DataFrame:
-    return spread(forecast.shares(_placed(rows)), rows, levels)
+    return spread(forecast.shares(rows.predictors), rows, levels)
 
 
 def probabilities(problem: Problem, solution: Solution, new: Any, unseen: str) -> pd.DataFrame:
     levels = _levels(problem)
-    return _predicted(
+    return predicted(
         problem, solution, new, unseen, partial(_probabilities, solution.forecast, levels)
     )
 
@@ -105,14 +101,14 @@ def _named(
 
 
 def _predictions(forecast: Forecast, response: ResponseNames, rows: NewRows) -> Any:
-    new = _placed(rows)
+    new = rows.predictors
     return _named(forecast.means(new), forecast.shares(new), response, forecast.horizon, rows)
 
 
 def predictions(problem: Problem, solution: Solution, new: Any, unseen: str) -> Any:
     _require_values(problem)
     tabulate = partial(_predictions, solution.forecast, problem.response)
-    return _predicted(problem, solution, new, unseen, tabulate)
+    return predicted(problem, solution, new, unseen, tabulate)
 
 
 def held_out_scores(problem: Problem, solution: Solution, held_out: HeldOut) -> pd.DataFrame:
@@ -142,28 +138,15 @@ def residuals_of(problem: Problem, solution: Solution) -> pd.Series | pd.DataFra
     )
 
 
-def _numbers(name: str, values: Any, rule: str, holds: Callable[[Any], Any]) -> Floats:
-    found = np.atleast_1d(np.asarray(values))
-    if found.ndim != 1 or found.dtype.kind not in "fiu" or not holds(found).all():
-        raise KdrstatError(f"{name} must be a list of numbers {rule}, not {values!r}.")
-    return found
-
-
 def _of_curves(method: Callable[..., Any], at: Floats, names: Any, rows: NewRows) -> pd.DataFrame:
-    return spread(method(_placed(rows), at), rows, names)
+    return spread(method(rows.predictors, at), rows, names)
 
 
 def survival_curves(
     problem: Problem, solution: Solution, new: Any, times: Any, unseen: str
 ) -> pd.DataFrame:
-    if solution.forecast.horizon is None:
-        raise KdrstatError(
-            f"{problem.response.label!r} is not a censored time. Fit 'Surv(time, event) ~ .'."
-        )
-    at = _numbers("times", times, "of at least 0", lambda at: at >= 0)
-    if (at > (last := problem.data.response.values[:, 1].max())).any():
-        warn(f"No row was followed beyond {last:g}, so the curves stay level from there on.")
-    return _predicted(
+    at = checked_times(problem, solution, times)
+    return predicted(
         problem, solution, new, unseen, partial(_of_curves, solution.forecast.survival, at, at)
     )
 
@@ -187,7 +170,7 @@ def _quantiles(
 def quantiles(
     problem: Problem, solution: Solution, new: Any, q: Any, unseen: str, names: Any = None
 ) -> pd.DataFrame:
-    levels = _numbers("q", q, "between 0 and 1", lambda q: (q > 0) & (q < 1))
+    levels = checked_numbers("q", q, "between 0 and 1", lambda q: (q > 0) & (q < 1))
     forecast = solution.calibrated_forecast
     if forecast.quantiles(problem.data.take([0]).predictors, levels) is None:
         remedy = "Use predict_proba()" if problem.response.levels else "Fit each response apart"
@@ -198,7 +181,7 @@ def quantiles(
     tabulate = partial(
         _quantiles, forecast, levels, levels if names is None else names, problem.response
     )
-    return _predicted(problem, solution, new, unseen, tabulate)
+    return predicted(problem, solution, new, unseen, tabulate)
 
 
 def intervals(problem: Problem, solution: Solution, new: Any, level: float, unseen: str) -> Any:

@@ -18,13 +18,14 @@ from kdrstat._report.document import Document
 from kdrstat._report.summary import fit_document
 from kdrstat._report.view import View
 from kdrstat._results.comparison import Comparison
+from kdrstat._results.explaining import Explaining
 from kdrstat._results.inferring import Inferring
 from kdrstat._results.predicting import Predicting
 from kdrstat._storage.schema import write_fit
 from kdrstat.exceptions import KdrstatError
 
 
-class Fit(Predicting, Inferring):
+class Fit(Predicting, Inferring, Explaining):
     """Directions of the predictors that carry the response, from `kdr` or `sdr`.
 
     It is immutable, prints as a short report, and can be pickled.

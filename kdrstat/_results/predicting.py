@@ -10,6 +10,7 @@ from kdrstat._inference.cross_fit import HeldOut
 from kdrstat._numerics.parallel import checked_jobs
 from kdrstat._numerics.threads import with_block_threads
 from kdrstat._report import predictions
+from kdrstat._report.means import survival_bands
 from kdrstat._results.cross_validation import CrossValidation
 from kdrstat._results.fitted import Fitted
 
@@ -102,7 +103,9 @@ class Predicting(Fitted):
         return predictions.probabilities(self._problem, self._solution, new, unseen)
 
     @usage("Write fit.predict_survival(table, times=[1, 2, 5]).")
-    def predict_survival(self, new: Any, times: Any, *, unseen: str = "raise") -> pd.DataFrame:
+    def predict_survival(
+        self, new: Any, times: Any, *, level: float | None = None, unseen: str = "raise"
+    ) -> pd.DataFrame:
         """For a censored response, the probability of outlasting each time.
 
         Parameters
@@ -112,13 +115,16 @@ class Predicting(Fitted):
             A Dask table gives a lazy result.
         times : list of float
             In the units of the response.
+        level : float, optional
+            Asks for pointwise confidence bands at this level.
         unseen : {"raise", "nan"}
             What to do with a row whose factor has a level that the fit has not seen.
 
         Returns
         -------
         DataFrame
-            A column for each time.
+            A column for each time. With `level`, a row for each new row and `time`, with the
+            columns of `predict_mean`.
 
         Examples
         --------
@@ -128,6 +134,8 @@ class Predicting(Fitted):
         >>> fit.predict_survival(gbsg[:3], times=[365, 1825]).shape
         (3, 2)
         """
+        if level is not None:
+            return survival_bands(self._problem, self._solution, new, times, level, unseen)
         return predictions.survival_curves(self._problem, self._solution, new, times, unseen)
 
     @usage("Write fit.predict_quantiles(table, q=[0.1, 0.5, 0.9]).")

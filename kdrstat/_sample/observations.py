@@ -27,6 +27,10 @@ class Predictors(NamedTuple):
     groups: Ints | None
     given: Floats
 
+    def take(self, rows: Any) -> "Predictors":
+        groups = None if self.groups is None else self.groups[rows]
+        return Predictors(self.x[rows], groups, self.given[rows])
+
     def covariates(self, group_points: Floats) -> Floats:
         """The coordinates of each row's group, and then the covariates."""
         groups = np.zeros(len(self.x), dtype=np.intp) if self.groups is None else self.groups

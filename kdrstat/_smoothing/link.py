@@ -30,6 +30,11 @@ class Link(NamedTuple):
         scores = Affine(self.centre, self.matrix)(new.x).clip(self.low, self.high)
         return np.hstack([scores, new.covariates(self.group_points)])
 
+    def scaled_points(self, new: Predictors) -> Floats:
+        """In widths of the kernel."""
+        points = self.points(new)
+        return points @ self.surface.matrix[: points.shape[1], : points.shape[1]]
+
     def __call__(self, new: Predictors) -> Floats:
         return self.surface(self.points(new))
 

@@ -89,7 +89,8 @@ def _forecast(old: State, distribution: State | None, data: Observations, basis:
 
 
 def to_format_3(old: State) -> State:
-    problem, chosen = old["problem"] | {"pieces": None}, old["dimension"]
+    problem = old["problem"] | dict.fromkeys(("pieces", "inputs", "counts"))
+    chosen = old["dimension"]
     data, basis = read_problem(problem).data, old["model"]["basis"]
     return {
         "format": 3,

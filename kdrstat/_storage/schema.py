@@ -25,6 +25,7 @@ from kdrstat._storage.blueprint import read_blueprint, write_blueprint
 from kdrstat._storage.design import read_design, write_design
 from kdrstat._storage.index import read_index, write_index
 from kdrstat._storage.kernels import read_record, write_record
+from kdrstat._storage.tables import read_frame, write_frame
 
 FORMAT = 3
 State = dict[str, Any]
@@ -80,6 +81,8 @@ def write_problem(problem: Problem) -> State:
         "sampling_labels": problem.sampling_labels,
         "pieces": problem.pieces
         and {"values": problem.pieces.values, "codes": problem.pieces.codes},
+        "inputs": None if problem.inputs is None else write_frame(problem.inputs),
+        "counts": problem.counts,
         "census": problem.census and {key: getattr(problem.census, key) for key in _CENSUS},
     }
 
@@ -99,6 +102,8 @@ def read_problem(state: State) -> Problem:
         state["seed"],
         state["sampling_labels"],
         state["pieces"] and Censored(**state["pieces"]),
+        state["inputs"] and read_frame(state["inputs"]),
+        state["counts"],
         state["census"] and Census(*(state["census"][key] for key in _CENSUS)),
     )
 

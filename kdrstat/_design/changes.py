@@ -1,0 +1,138 @@
+"""What is compared to give a variable's effect: two near values, two levels, or its quartiles."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from kdrstat._design.blueprint import read_again
+from kdrstat._design.inputs import Inputs
+from kdrstat._design.table import Table, caller_scope, listed, settle
+from kdrstat._design.variables import factorize, level_codes, level_name
+from kdrstat._design.vectors import plain_level
+from kdrstat._numerics.arrays import Floats
+from kdrstat._sample.observations import Predictors
+from kdrstat.exceptions import KdrstatError
+
+# Of a derivative, relative to the smaller of a value and the standard deviation.
+_STEP = 1e-5
+
+
+class Change(NamedTuple):
+    label: str
+    high: Predictors
+    low: Predictors
+    per: Floats  # what divides each row's difference
+    is_slope: bool = False
+
+    @property
+    def gaps(self) -> Floats:
+        """For each row, how far it moves the predictors."""
+        high, low = (np.column_stack([each.x, each.given]) for each in (self.high, self.low))
+        return np.abs(high - low).sum(axis=1) + (self.high.groups != self.low.groups)
+
+
+def value_name(value: Any) -> str:
+    value = plain_level(value)
+    return f"{value:.6g}" if isinstance(value, float) else level_name(value)
+
+
+def settings_of(inputs: Inputs, name: str) -> dict[str, Any] | None:
+    """A value for each level, with the baseline first; None for a number with over two values."""
+    column, (recipe, *others) = inputs.column(name), inputs.recipes[name]
+    values, (expression, levels) = settle(column), recipe
+    if levels and not others and expression.columns == [name]:
+        reading = read_again(expression, Table(column.to_frame(name), caller_scope()))
+        codes = level_codes(reading, levels, ~reading.missing)
+        found, first = np.unique(codes, return_index=True)
+        values = np.asarray(values, dtype=object)[~reading.missing][first]
+        return {level_name(levels[k]): value for k, value in zip(found, values, strict=True)}
+    if values.dtype == float and column.nunique() > 2:
+        return None
+    return {value_name(value): value for value in factorize(values)[1]}
+
+
+def _slope(inputs: Inputs, name: str, values: Floats, step: float) -> Change:
+    spread = np.nanstd(values)
+    sizes = step * np.where(values == 0, spread, np.abs(values).clip(1e-4 * spread, spread))
+    high, low = values + sizes, values - sizes
+    per = np.nan_to_num(high - low, nan=1.0)
+    return Change("slope", inputs.at({name: high}), inputs.at({name: low}), per, True)
+
+
+def _derivative(inputs: Inputs, name: str, values: Floats) -> Change | None:
+    """None if the formula jumps, is flat, or is infinitely steep somewhere along the variable."""
+    recipes = inputs.recipes[name]
+    if all(expression.tree[0] == "name" for expression, _ in recipes):
+        return _slope(inputs, name, values, _STEP)
+    if not any(levels for _, levels in recipes):
+        with suppress(KdrstatError):
+            fine, coarse = (_slope(inputs, name, values, step) for step in (_STEP, 100 * _STEP))
+            sizes = [np.mean(each.gaps / each.per) for each in (fine, coarse)]
+            return fine if abs(sizes[0] - sizes[1]) < 0.1 * sizes[0] else None
+    return None
+
+
+def _per_units(inputs: Inputs, name: str, units: Any) -> Change:
+    if isinstance(units, bool) or not isinstance(units, Real) or not 0 < float(units) < np.inf:
+        raise KdrstatError(f"terms must give {name!r} a positive number of units, not {units!r}.")
+    values = settle(inputs.column(name))
+    is_factor = values.dtype != float or any(levels for _, levels in inputs.recipes[name])
+    if is_factor or (slope := _derivative(inputs, name, values)) is None:
+        kind = "is a factor" if is_factor else "does not enter the formula smoothly"
+        raise KdrstatError(f"{name!r} {kind}, so it has no slope. Use effects([{name!r}]).")
+    return slope._replace(label=f"slope per {float(units):g}", per=slope.per / float(units))
+
+
+def changes_of(inputs: Inputs, name: str, units: Any = None) -> Iterator[Change]:
+    if units is not None:
+        yield _per_units(inputs, name, units)
+        return
+    if (settings := settings_of(inputs, name)) is None:
+        values = settle(inputs.column(name))
+        if slope := _derivative(inputs, name, values):
+            yield slope
+            return
+        for ends in (0.25, 0.75), (0, 1):
+            low, high = np.nanquantile(values, ends, method="inverted_cdf")
+            change = between(inputs, {name: high}, {name: low})
+            if change.gaps.any():
+                break
+        yield change._replace(label=f"{value_name(high)} - {value_name(low)}")
+        return
+    baseline, *others = settings
+    low = inputs.at({name: settings[baseline]})
+    for level in others or [baseline]:
+        yield Change(
+            f"{level} - {baseline}", inputs.at({name: settings[level]}), low, np.ones(len(low.x))
+        )
+
+
+def checked_setting(inputs: Inputs, argument: str, setting: Any) -> dict[str, Any]:
+    if isinstance(setting, pd.Series):
+        setting = setting.to_dict()
+    if not isinstance(setting, Mapping):
+        raise KdrstatError(f"{argument} must be a dict such as {{'age': 60}}, not {setting!r}.")
+    for name, value in setting.items():
+        values = settle(inputs.column(inputs.checked(name)))
+        if np.ndim(value) or pd.isna(value):
+            raise KdrstatError(f"{argument} must give {name!r} one value, not {value!r}.")
+        is_number = values.dtype == float and not any(
+            levels and each.tree[0] == "name" for each, levels in inputs.recipes[name]
+        )
+        if is_number and not (isinstance(value, Real) and np.isfinite(float(value))):
+            raise KdrstatError(f"{name!r} is numeric, and {argument} gives it {value!r}.")
+        if not is_number and plain_level(value) not in (levels := factorize(values)[1]):
+            raise KdrstatError(f"{name!r} has no level {value!r}. Its levels are {listed(levels)}.")
+    return dict(setting)
+
+
+def between(inputs: Inputs, high: Mapping[str, Any], low: Mapping[str, Any]) -> Change:
+    def described(setting: Mapping[str, Any]) -> str:
+        return ", ".join(f"{k} = {value_name(v)}" for k, v in setting.items()) or "as observed"
+
+    label = f"({described(high)}) - ({described(low)})"
+    return Change(label, inputs.at(high), inputs.at(low), np.ones(len(inputs.rows)))

@@ -1,0 +1,169 @@
+"""Effects and contrasts as tables, and the largest as a section of the summary."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kdrstat._checks import proportion, refuse_beyond_memory, warn
+from kdrstat._design.changes import Change, between, changes_of, checked_setting
+from kdrstat._design.inputs import Inputs, used_values
+from kdrstat._design.problem import Problem
+from kdrstat._design.table import settle
+from kdrstat._design.variables import factorize
+from kdrstat._inference.effects import Averaging, Estimates, Functional, Margins
+from kdrstat._inference.solution import Solution
+from kdrstat._numerics.arrays import Floats, one_hot
+from kdrstat._numerics.progress import advance, progress
+from kdrstat._report.outcomes import checked_time, estimate_columns, outcome_names
+from kdrstat.exceptions import KdrstatError
+
+_MOST_GROUPS = 50
+
+
+@dataclass(frozen=True)
+class Averages:
+    """Of a fit's predictions over the table's rows."""
+
+    problem: Problem
+    solution: Solution
+    time: Any = None
+    by: Any = None
+
+    @cached_property
+    def margins(self) -> Margins:
+        return Margins.of(self.solution, checked_time(self.problem, self.solution, self.time))
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return Inputs(
+            self.problem, np.flatnonzero(np.isin(self.problem.positions, self.margins.rows))
+        )
+
+    def _column(self, given: Any) -> pd.Series:
+        if isinstance(given, str) and given in self.inputs.recipes:
+            return self.inputs.column(given).rename(given)
+        column = used_values(self.problem, "by", given).iloc[self.inputs.rows]
+        return column.rename("by" if column.name is None else column.name).reset_index(drop=True)
+
+    @cached_property
+    def _groups(self) -> tuple[pd.DataFrame, np.ndarray]:
+        """Their labels, and each row's."""
+        if self.by is None:
+            return pd.DataFrame(index=[0]), np.zeros(len(self.inputs.rows), dtype=np.intp)
+        is_list = isinstance(self.by, list | tuple) and 0 < len(self.by) < len(self.problem.index)
+        columns = [self._column(each) for each in (self.by if is_list else [self.by])]
+        codes, levels = zip(*(factorize(settle(column)) for column in columns), strict=True)
+        cells, groups = np.unique(
+            np.array(codes) % [[len(each) + 1] for each in levels], axis=1, return_inverse=True
+        )
+        if cells.shape[1] > _MOST_GROUPS:
+            raise KdrstatError(
+                f"by makes {cells.shape[1]:,} groups, and the limit is {_MOST_GROUPS}. Cut a "
+                "measurement into a few, as in by=pandas.qcut(table['age'], 3)."
+            )
+        labels = {
+            f"by_{column.name}" if column.name in _OWN_COLUMNS else column.name: [
+                [*own, None][k] for k in cell
+            ]
+            for column, own, cell in zip(columns, levels, cells, strict=True)
+        }
+        return pd.DataFrame(labels), groups.ravel()
+
+    @cached_property
+    def averaging(self) -> Averaging:
+        problem, rows = self.problem, self.inputs.rows
+        positions = np.searchsorted(self.margins.rows, problem.positions[rows])
+        counts = np.ones(len(rows)) if problem.counts is None else problem.counts[rows]
+        weights = counts * (self.margins.data.weights / np.bincount(positions, counts))[positions]
+        shares = one_hot(self._groups[1]) * weights[:, None]
+        return Averaging(shares / shares.sum(axis=0), positions)
+
+    def say_what_is_sampled(self) -> None:
+        if self.margins.data.design.is_subsample:
+            warn(
+                f"This uses a sample of {len(self.margins.data):,} of the table's "
+                f"{self.problem.n_obs:,} rows, and has the standard errors of that sample."
+            )
+
+    def _functional(self, change: Change) -> Functional:
+        advance()
+        high, low = map(self.margins.tangent.at, (change.high, change.low))
+        return self.margins.change(high, low, change.per, self.averaging)
+
+    def table(self, changes: Iterable[tuple[str, Change]], level: Any) -> pd.DataFrame:
+        level, groups = proportion("level", level), self._groups[0]
+        names = outcome_names(self.problem, self.solution, self.time)
+        keys, functionals, is_aliased = [], [], []
+        with progress("Effects"):
+            for term, change in changes:
+                keys.append((term, change.label))
+                functionals.append(self._functional(change))
+                is_aliased += [not change.gaps.any()] * len(groups)
+                size = 4 * len(self.margins.data) * len(is_aliased) * len(names)
+                refuse_beyond_memory("These effects", size, "Name fewer variables in terms.")
+            found = self.margins.estimates(functionals)
+        # As in R, what the other terms determine has no effect of its own.
+        unknown = np.where(is_aliased, np.nan, 0)[:, None]
+        found = Estimates(found.values + unknown, found.errors + unknown, found.freedom)
+        labels = pd.DataFrame(keys, columns=["term", "contrast"])
+        labels = labels.merge(groups, how="cross") if groups.size else labels
+        if len(names) > 1:
+            labels = labels.merge(pd.DataFrame({"outcome": names}), how="cross")
+        return labels.assign(**estimate_columns(found, found.ends(level)), df=found.freedom.ravel())
+
+
+_OWN_COLUMNS = (
+    "term",
+    "contrast",
+    "outcome",
+    "estimate",
+    "std_error",
+    "pvalue",
+    "lower",
+    "upper",
+    "df",
+)
+
+
+def named_variables(inputs: Inputs, terms: Any) -> dict[str, Any]:
+    """With the units of each one's slope, where they are given."""
+    if terms is None:
+        return dict.fromkeys(inputs.recipes)
+    if not isinstance(terms, Mapping):
+        terms = dict.fromkeys(map(inputs.checked, terms if np.ndim(terms) else [terms]))
+    if not terms:
+        raise KdrstatError("terms is empty. Name some variables, or leave it out for them all.")
+    return {inputs.checked(name): units for name, units in terms.items()}
+
+
+def _changes(inputs: Inputs, terms: Any) -> Iterator[tuple[str, Change]]:
+    for name, units in named_variables(inputs, terms).items():
+        yield from ((name, change) for change in changes_of(inputs, name, units))
+
+
+def effects_table(averages: Averages, terms: Any, level: Any) -> pd.DataFrame:
+    return averages.table(_changes(averages.inputs, terms), level)
+
+
+def _warn_beyond_the_data(inputs: Inputs, setting: Mapping[str, Any]) -> None:
+    for name, value in setting.items():
+        values: Floats = settle(inputs.column(name))
+        if values.dtype == float and not np.nanmin(values) <= value <= np.nanmax(values):
+            warn(
+                f"{name} = {value:g} is beyond the data, which run from {np.nanmin(values):g} to "
+                f"{np.nanmax(values):g}, so the contrast is extrapolated."
+            )
+
+
+def contrast_table(averages: Averages, a: Any, b: Any, level: Any) -> pd.DataFrame:
+    inputs = averages.inputs
+    high, low = checked_setting(inputs, "a", a), checked_setting(inputs, "b", b)
+    if high == low:
+        raise KdrstatError("a and b are the same setting. Give one variable two different values.")
+    for setting in high, low:
+        _warn_beyond_the_data(inputs, setting)
+    return averages.table([(", ".join(high | low), between(inputs, high, low))], level)
