@@ -1,4 +1,4 @@
-"""Levels and accuracy under clusters, a time order, sampling weights and covariates.
+"""Levels and accuracy under clusters, a time order, strata, sampling weights and covariates.
 
 python benchmarks/study_designs.py [tests] [radius] [dimension]
 """
@@ -46,6 +46,24 @@ def survey(seed, population=1000):
     return _table(x, 0.8 * noise, w=1 / chance)[rng.random(population) < chance]
 
 
+def stratified(seed, per_stratum=2, largest=80):
+    """15 strata: five shifts of x1 to x4, crossed with three shifts of the noise.
+
+    Within a cluster, rows are sampled as in `survey`, and the strata have different chances.
+    """
+    rng = np.random.default_rng([seed, 55])
+    count = 15 * per_stratum
+    unit = np.repeat(np.arange(count), rng.integers(largest // 2, largest + 1, count))
+    stratum = unit // per_stratum
+    shared, own = rng.normal(size=(count, 6))[unit], rng.normal(size=(len(unit), 6))
+    shifts = np.sin(np.outer(stratum % 5 + 1, [1, 2, 3, 4, 0]))
+    x = 0.5 * shifts + 0.4 * shared[:, :5] + 0.8 * own[:, :5]
+    noise = 0.4 * (stratum // 5 - 1) + 0.3 * shared[:, 5] + 0.7 * own[:, 5]
+    chance = (0.15 + 0.7 / (1 + np.exp(-2 * noise * x[:, 3]))) * (1 - stratum % 2 / 2)
+    table = _table(x, noise, stratum=stratum, psu=unit % per_stratum, w=1 / chance)
+    return table[rng.random(len(unit)) < chance]
+
+
 def adjusted(seed, n=300):
     """Age moves x4, shifts y, and changes the effect of the direction."""
     rng = np.random.default_rng([seed, 54])
@@ -54,12 +72,14 @@ def adjusted(seed, n=300):
     return _table(x, 2 * np.sin(age) + 0.8 * rng.normal(size=n), 1 + np.tanh(age) / 2, age=age)
 
 
+SURVEY = {"strata": "stratum", "cluster": "psu", "sampling_weights": "w"}
 # The table, the end of the formula, and the arguments that declare the design.
 DESIGNS = {
     "80 clusters of 2 to 10": (partial(panel, n_clusters=80, largest=10), "", {"cluster": "unit"}),
     "20 clusters of 2 to 40": (partial(panel, n_clusters=20, largest=40), "", {"cluster": "unit"}),
     "series of 500": (series, "", {"order_by": "day"}),
     "survey of about 500": (survey, "", {"sampling_weights": "w"}),
+    "15 strata of 2 clusters": (stratified, "", SURVEY),
     "300 rows, given age": (adjusted, " | age", {}),
 }
 
@@ -74,8 +94,10 @@ def _tests(make, given, options, seed):
     fit = kdr(f"y ~ {PREDICTORS}{given}", table, 1, **options)
     dropped = fit.drop1()["pvalue"] <= 0.05
     x5, x1 = (independence_test(f"y ~ {x}{given}", table, **options) for x in ("x5", "x1"))
+    loadings, truth = fit.tidy(), BASIS * np.sign(BASIS @ fit.directions.iloc[:, 0])
     return {
         "error": subspace_distance(fit, BASIS),
+        "intervals cover": ((loadings["lower"] <= truth) & (truth <= loadings["upper"])).mean(),
         "drop1, inactive": dropped[["x4", "x5"]].mean(),
         "drop1, x1": dropped["x1"],
         "independence, x5": x5.pvalue <= 0.05,

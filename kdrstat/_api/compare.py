@@ -24,6 +24,8 @@ def compare(
     cluster: Any = None,
     order_by: Any = None,
     sampling_weights: Any = None,
+    strata: Any = None,
+    population: Any = None,
     missing: str = "drop",
     rng: Any = 0,
     n_jobs: int | None = None,
@@ -45,7 +47,9 @@ def compare(
         and the score is the concordance.
     n_resamples : int
         For each method's bootstrap stability; 0 leaves it out.
-    weights, subset, group, cluster, order_by, sampling_weights, missing, rng, n_jobs
+    weights, subset, group, cluster, order_by, sampling_weights, strata, population
+        As in `kdr`.
+    missing, rng, n_jobs
         As in `kdr`.
 
     Returns
@@ -62,6 +66,7 @@ def compare(
     """
     rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
     rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
+    rows |= {"strata": strata, "population": population}
     problem = read_problem(formula, data, rng, **rows)
     estimators, d = estimators_named(methods, problem.data), checked_d(d, problem)
     results = compare_methods(

@@ -43,6 +43,8 @@ def independence_test(
     cluster: Any = None,
     order_by: Any = None,
     sampling_weights: Any = None,
+    strata: Any = None,
+    population: Any = None,
     missing: str = "drop",
     rng: Any = 0,
     n_jobs: int | None = None,
@@ -59,8 +61,8 @@ def independence_test(
     null : {"auto", "permutation", "gamma", "spectral"}
         The null distribution of HSIC. "auto" permutes up to 1,000 rows and wherever events are
         rare; otherwise it is "spectral", or "gamma" for mutual independence. The conditional
-        test chooses its own null, and takes only "auto". With `cluster`, `order_by` or
-        `sampling_weights`, whole clusters, blocks or rows get random signs instead.
+        test chooses its own null, and takes only "auto". Under a sampling design, whole
+        clusters, blocks or rows get random signs instead.
     kernel, response_kernel, given_kernel
         For x, y and z: "auto", a kernel of `kdrstat.operators` or its name, a function of two
         values of any type, or the n x n Gram matrix of the table's rows. In a mutual test,
@@ -69,7 +71,7 @@ def independence_test(
         Whether numeric columns are centred and scaled before a kernel of `operators` sees them.
     n_resamples : int
         The number of permutations. The conditional test stops early once p is clearly large.
-    subset, cluster, order_by, sampling_weights, missing, rng, n_jobs
+    subset, cluster, order_by, sampling_weights, strata, population, missing, rng, n_jobs
         As in `kdr`.
 
     Returns
@@ -90,6 +92,7 @@ def independence_test(
     kernels = response_kernel, kernel, given_kernel
     rows = {"subset": subset, "missing": missing}
     rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
+    rows |= {"strata": strata, "population": population}
     blocks = read_blocks(formula, data, kernels, standardize, one_sided=True, **rows)
     setting = Setting(
         formula,

@@ -26,6 +26,8 @@ def kdr(
     cluster: Any = None,
     order_by: Any = None,
     sampling_weights: Any = None,
+    strata: Any = None,
+    population: Any = None,
     missing: str = "drop",
     max_iter: int = 300,
     rng: Any = 0,
@@ -71,6 +73,10 @@ def kdr(
     cluster, order_by, sampling_weights : column name, expression or vector
         The cluster of each row; its time in a series; 1 over its chance of being sampled, on any
         scale. Tuning, folds, resamples, standard errors and tests all follow the design.
+    strata, population : column name, expression or vector
+        A survey's strata, within which clusters are nested; and how many clusters, or else rows,
+        each row's stratum has in all. `population` shrinks standard errors by the finite population
+        correction, and gives the sampling weights if there are none. A `subset` is a domain.
     missing : {"drop", "raise"}
         What to do with a row that lacks a variable of the formula.
     max_iter : int
@@ -107,5 +113,6 @@ def kdr(
     estimator = checked_estimator("kdr", options)
     rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
     rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
+    rows |= {"strata": strata, "population": population}
     problem = problem_for(estimator, formula, data, rng, response_kernel, standardize, **rows)
     return fit_problem(problem, estimator, d, n_jobs)

@@ -24,6 +24,8 @@ def sdr(
     cluster: Any = None,
     order_by: Any = None,
     sampling_weights: Any = None,
+    strata: Any = None,
+    population: Any = None,
     missing: str = "drop",
     rng: Any = 0,
     n_jobs: int | None = None,
@@ -49,7 +51,7 @@ def sdr(
     **options
         For "contour": `variant` ("simple" or "general"), `proportion` and `tube_radius`.
         For "gkdr": `bandwidth`, `response_bandwidth`, `regularization` and `standardize`.
-    weights, subset, cluster, order_by, sampling_weights, missing, rng, n_jobs
+    weights, subset, cluster, order_by, sampling_weights, strata, population, missing, rng, n_jobs
         As in `kdr`.
 
     Returns
@@ -66,5 +68,6 @@ def sdr(
     estimator = checked_estimator(method, {"n_slices": n_slices, **options})
     rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
     rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
+    rows |= {"strata": strata, "population": population}
     problem = problem_for(estimator, formula, data, rng, **rows)
     return fit_problem(problem, estimator, d, n_jobs)

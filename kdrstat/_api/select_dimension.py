@@ -25,6 +25,8 @@ def select_dimension(
     cluster: Any = None,
     order_by: Any = None,
     sampling_weights: Any = None,
+    strata: Any = None,
+    population: Any = None,
     missing: str = "drop",
     rng: Any = 0,
     n_jobs: int | None = None,
@@ -51,7 +53,7 @@ def select_dimension(
         For "bootstrap", "ladle" and "permutation".
     max_rows : int
         A larger table is subsampled, except by "test".
-    weights, subset, group, cluster, order_by, sampling_weights, missing
+    weights, subset, group, cluster, order_by, sampling_weights, strata, population, missing
         As in `kdr`.
     response_kernel, rng, n_jobs
         As in `kdr`.
@@ -72,6 +74,7 @@ def select_dimension(
     estimator = checked_estimator(method, options)
     rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
     rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
+    rows |= {"strata": strata, "population": population}
     problem = read_problem(
         formula, data, rng, response_kernel, options.get("standardize", True), **rows
     )

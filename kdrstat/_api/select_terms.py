@@ -22,6 +22,8 @@ def select_terms(
     cluster: Any = None,
     order_by: Any = None,
     sampling_weights: Any = None,
+    strata: Any = None,
+    population: Any = None,
     missing: str = "drop",
     rng: Any = 0,
 ) -> TermSelection:
@@ -39,7 +41,9 @@ def select_terms(
         The most directions to look for. "auto" looks for up to 3.
     fdr : float
         The expected share of inactive terms among those selected.
-    response_kernel, weights, subset, group, cluster, order_by, sampling_weights, missing, rng
+    weights, subset, group, cluster, order_by, sampling_weights, strata, population
+        As in `kdr`.
+    response_kernel, missing, rng
         As in `kdr`.
 
     Returns
@@ -56,6 +60,7 @@ def select_terms(
     fdr = proportion("fdr", fdr)
     rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
     rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
+    rows |= {"strata": strata, "population": population}
     problem = read_problem(formula, data, rng, response_kernel, **rows)
     most = None if is_auto(d) else checked_d(d, problem, "'auto' or ")
     return selection_of(problem, discover(problem.data, most, fdr))

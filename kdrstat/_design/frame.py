@@ -13,12 +13,13 @@ from kdrstat._design.expressions import Expression
 from kdrstat._design.matrix import Coding, code_terms
 from kdrstat._design.reading import Reading
 from kdrstat._design.sampling import (
-    cluster_codes,
     frequencies,
     require_complete,
     sampling_weights,
+    table_copies,
     time_ranks,
 )
+from kdrstat._design.survey import read_survey
 from kdrstat._design.syntax import Node, label, names_in, parse
 from kdrstat._design.table import Table, caller_scope
 from kdrstat._design.terms import Terms
@@ -109,22 +110,34 @@ def complete_rows(readings: list[Reading], chosen: np.ndarray, missing: str) -> 
 
 
 def _read_sampling(
-    declared: dict[str, Expression], table: Table, rows: np.ndarray
+    declared: dict[str, Expression], table: Table, rows: np.ndarray, by_weight: Reading | None
 ) -> tuple[np.ndarray, Sampling]:
     """The rows that have a sampling weight, and how those were drawn."""
     readings = {name: Reading(each, table, learn=True) for name, each in declared.items()}
     for name, reading in readings.items():
         require_complete(name, reading, rows)
-    clusters = times = weights = None
+    weights = None
     if "sampling_weights" in readings:
         weights = sampling_weights(readings["sampling_weights"], rows)
         rows = weights > 0
         weights = weights[rows]
-    if "cluster" in readings and rows.any():
-        clusters = cluster_codes(readings["cluster"], rows)
-    if "order_by" in readings and rows.any():
-        times = time_ranks(readings["order_by"], rows, clusters)
-    return rows, Sampling(clusters, times, weights)
+    if not (readings and rows.any()):
+        return rows, Sampling()
+    if (
+        "order_by" in readings
+        and "cluster" not in readings
+        and {"strata", "population"} & {*readings}
+    ):
+        raise KdrstatError(
+            "One series is not a sample from strata or from a finite population. Name the series "
+            "that were drawn with cluster=, or leave out order_by."
+        )
+    sampling = read_survey(readings, rows, table_copies(by_weight, len(table)))
+    if "order_by" in readings:
+        sampling = sampling._replace(
+            times=time_ranks(readings["order_by"], rows, sampling.clusters)
+        )
+    return rows, sampling if weights is None else sampling._replace(weights=weights)
 
 
 def model_frame(
@@ -143,8 +156,8 @@ def model_frame(
     """`opaque` marks the sides (response, predictors, given) that a user's kernel reads.
 
     With `one_sided` the formula may lack a response, whose side is then empty. `design` holds
-    cluster, order_by and sampling_weights. Data that are `sampled` from a larger table come with
-    the formula as it was learnt there, and the number of its rows that each one stands for.
+    cluster, strata and the like. Data that are `sampled` from a larger table come with the formula
+    as it was learnt there, and the number of its rows that each one stands for.
     """
     one_of("missing", missing, ("drop", "raise"))
     table = Table(data, caller_scope())
@@ -158,7 +171,7 @@ def model_frame(
     everything = [*readings.values(), *filter(None, (by_weight, by_group))]
     complete = complete_rows(everything, chosen, missing)
     counts = frequencies(by_weight, complete)
-    kept, sampling = _read_sampling(bound.declared, table, counts > 0)
+    kept, sampling = _read_sampling(bound.declared, table, counts > 0, by_weight)
     if not kept.any():
         raise KdrstatError("There are no rows to use. Check the data, subset and weights.")
     if not sampled:

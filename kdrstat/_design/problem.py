@@ -47,7 +47,7 @@ class Problem:
     index: pd.Index
     n_dropped: int
     seed: int
-    sampling_labels: dict[str, str]  # of cluster, order_by and sampling_weights, where given
+    sampling_labels: dict[str, str]  # of cluster, strata and the like, where given
     pieces: Response | None = None  # of each used row, if some were joined into one follow-up
     inputs: pd.DataFrame | None = None  # the used rows of columns that the predictors do not show
     counts: Floats | None = None  # of each used row, unless all are 1

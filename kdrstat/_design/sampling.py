@@ -1,11 +1,10 @@
-"""The arguments that say how the rows were sampled: cluster, order_by and sampling_weights."""
+"""The arguments that count the rows, weigh them and put them in order."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from kdrstat._checks import warn
 from kdrstat._design.precision import as_floats
 from kdrstat._design.reading import Reading
 from kdrstat._design.text import stray_in
@@ -15,7 +14,6 @@ from kdrstat.exceptions import KdrstatError
 
 _LARGEST_WEIGHT = 1e15
 _ROUNDING = 1e-9  # relative, of a count that was computed, as from a share
-FEW_CLUSTERS = 12
 
 
 def checked_weights(reading: Reading | None, rows: np.ndarray, rule: str) -> np.ndarray:
@@ -56,6 +54,14 @@ def frequencies(reading: Reading | None, rows: np.ndarray) -> np.ndarray:
     return np.rint(counts)
 
 
+def table_copies(reading: Reading | None, n_rows: int) -> np.ndarray:
+    """Of every row, used or not. One whose count cannot be read has none."""
+    if reading is None:
+        return np.ones(n_rows)
+    given = reading.numbers().reindex(range(n_rows)).to_numpy()
+    return np.where((given > 0) & (given < _LARGEST_WEIGHT), np.rint(given), 0)
+
+
 def require_complete(name: str, reading: Reading, rows: np.ndarray) -> None:
     """Dropping such rows would change the design without a word."""
     if (lacking := reading.missing & rows).any():
@@ -73,25 +79,10 @@ def sampling_weights(reading: Reading, rows: np.ndarray) -> np.ndarray:
     return weights
 
 
-def _one_column(name: str, reading: Reading, rows: np.ndarray) -> Any:
+def one_column(name: str, reading: Reading, rows: np.ndarray) -> Any:
     if (values := reading.defined_values(rows)).ndim != 1:
         raise several_variables(name, reading.label)
     return values
-
-
-def cluster_codes(reading: Reading, rows: np.ndarray) -> np.ndarray:
-    codes, levels = pd.factorize(_one_column("cluster", reading, rows))
-    if len(levels) < 2:
-        raise KdrstatError(
-            f"There is only one cluster, {plain_level(levels[0])!r}, so nothing shows how "
-            "clusters vary. Leave cluster out, or give a finer one."
-        )
-    if len(levels) < min(FEW_CLUSTERS, len(codes)):
-        warn(
-            f"There are only {len(levels)} clusters, so standard errors are rough and tests have "
-            "little power. To condition on a few large groups, pass them as group= instead."
-        )
-    return codes
 
 
 def _comparable(values: Any) -> Any:
@@ -112,7 +103,7 @@ def _comparable(values: Any) -> Any:
 
 
 def time_ranks(reading: Reading, rows: np.ndarray, clusters: np.ndarray | None) -> np.ndarray:
-    values = _one_column("order_by", reading, rows)
+    values = one_column("order_by", reading, rows)
     ranks = pd.factorize(_comparable(values), sort=True)[0]
     tied = pd.DataFrame(
         {"time": ranks, "cluster": 0 if clusters is None else clusters}

@@ -137,7 +137,7 @@ def _widening(solution: Solution, found: Bootstrap, seed: int, n_jobs: Any) -> l
     bases = [each.basis for each in cross_fit.models(solution.d, n_jobs)]
     padded = np.array([np.pad(each, [(0, 0), (0, solution.d - each.shape[1])]) for each in bases])
     filled, share = _filled(padded, solution, seed), len(cross_fit.data) / len(solution.data)
-    factor = (N_FOLDS / (N_FOLDS - 1) - share) ** -0.5
+    factor = (N_FOLDS / (N_FOLDS - 1) - share) ** -0.5 * solution.data.design.finite_correction**0.5
     return [
         factor
         * _tilt(geometry, filled[:, :, :k], solution.basis[:, :k])

@@ -42,7 +42,7 @@ def _refit_errors(solution: Solution, seed: int, contrasts: Contrasts) -> Floats
     if not bases or cross_fit.data.design.is_subsample:
         return np.zeros(solution.basis.shape)
     moves = contrasts(geometry.aligned(np.array(bases), solution.basis) - solution.basis)
-    return np.sqrt((N_FOLDS - 1) * (moves**2).mean(axis=0))
+    return np.sqrt((N_FOLDS - 1) * (moves**2).mean(axis=0) * solution.data.design.finite_correction)
 
 
 def loading_errors(
@@ -50,7 +50,7 @@ def loading_errors(
 ) -> LoadingErrors:
     """By the sandwich, or for a method that has none by the bootstrap."""
     basis = contrasts(solution.basis)
-    found = LoadingErrors(basis, basis, np.full(basis.shape, solution.data.design.n_units - 1))
+    found = LoadingErrors(basis, basis, np.full(basis.shape, solution.data.design.freedom))
     if solution.sandwich:
         found = solution.sandwich.loading_errors(solution.basis, solution.geometry, contrasts)
         if solution.model.n_informative != 1:

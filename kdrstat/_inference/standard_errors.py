@@ -117,11 +117,12 @@ class Sandwich:
 
     def _jackknife(self, moves: Floats, gains: Floats) -> tuple[Floats, Floats]:
         """Variances, no less than the model-based ones, and Satterthwaite's degrees of freedom."""
-        repeats = self.influence.repeats
-        variances = np.tensordot(repeats, moves**2, 1)
-        freedom = 3 * variances**2 / (np.tensordot(repeats, moves**4, 1) + 1e-300)
-        model_based = (gains**2).sum(axis=0)
-        return np.maximum(variances, model_based), freedom.clip(3, max(repeats.sum() - 1, 3))
+        units = self.influence.units
+        squares = moves**2 * units.corrections[:, None, None]
+        variances = np.tensordot(units.counts, squares, 1)
+        freedom = 3 * variances**2 / (np.tensordot(units.counts, squares**2, 1) + 1e-300)
+        model_based = (gains**2).sum(axis=0) * self.data.design.finite_correction
+        return np.maximum(variances, model_based), freedom.clip(3, max(units.freedom, 3))
 
     def loading_errors(
         self, directions: Floats, geometry: Geometry, contrasts: Contrasts = np.asarray

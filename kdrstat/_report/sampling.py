@@ -2,6 +2,14 @@
 
 from kdrstat._sample.dependent import Clustered, Series
 from kdrstat._sample.design import SamplingDesign
+from kdrstat._sample.stratified import Stratified
+
+
+def _n_clusters(design: SamplingDesign) -> float:
+    """A cluster of one row is taken as a row."""
+    if isinstance(design, Stratified) and design.draws_rows:
+        return design.n_rows
+    return design.n_clusters if isinstance(design, Clustered) else design.n_rows
 
 
 def design_words(design: SamplingDesign, labels: dict[str, str]) -> str:
@@ -10,13 +18,18 @@ def design_words(design: SamplingDesign, labels: dict[str, str]) -> str:
     named = {k: "" if label.endswith("=") else f" ({label})" for k, label in labels.items()}
     parts = []
     if "cluster" in named:
-        count = design.n_units if isinstance(design, Clustered) else design.n_rows
-        parts.append(f"{count:,.0f} clusters{named['cluster']}")
+        parts.append(f"{_n_clusters(design):,.0f} clusters{named['cluster']}")
     if isinstance(design, Series):
-        blocks = f"{design.n_units} blocks of length {design.block_length}"
+        blocks = f"{design.n_clusters} blocks of length {design.block_length}"
         parts.append(f"a series{named['order_by']} in {blocks}")
     elif "order_by" in named:
         parts.append(f"each a series{named['order_by']}")
+    if isinstance(design, Stratified) and "strata" in named:
+        count = len(design.sizes)
+        parts.append(f"{count:,} {'strata' if count > 1 else 'stratum'}{named['strata']}")
     if "sampling_weights" in named:
         parts.append(f"sampling weights{named['sampling_weights']}")
-    return f"{', '.join(parts)}; effective size {design.effective_size:,.0f}" if parts else ""
+    if "population" in named:
+        parts.append(f"a finite population{named['population']}")
+    words = f"{', '.join(parts)}; effective size {design.effective_size:,.0f}" if parts else ""
+    return f"{words}; {design.freedom:,.0f} df" if isinstance(design, Stratified) else words

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats
-from kdrstat._report.canvas import MARKERS, colour, drawn, ink, label, legend_beside, panels
+from kdrstat._report.canvas import GREY, MARKERS, colour, drawn, ink, label, legend_beside, panels
 
-_LEAST_SMOOTHED, _LEAST_WINDOW, _MOST_CURVES = 5, 18, 4
+_LEAST_SMOOTHED, _LEAST_WINDOW, _MOST_CURVES, _CURVE_POINTS = 5, 18, 4, 100
 
 
 class Colouring(NamedTuple):
@@ -27,6 +27,7 @@ class Outcome:
     classes: Colouring | None
     colouring: Colouring | None
     axis: str = "Dir{}"
+    weights: Floats | None = None  # sampling weights, if they vary
 
     @property
     def in_plane(self) -> Colouring | None:
@@ -35,32 +36,68 @@ class Outcome:
         return self.colouring or shade
 
 
-def points(ax: Any, x: Floats, y: Floats, by: Colouring | None, **look: Any) -> list[Any]:
+def points(
+    ax: Any,
+    x: Floats,
+    y: Floats,
+    by: Colouring | None,
+    weights: Floats | None = None,
+    /,
+    **look: Any,
+) -> list[Any]:
+    """Each has an area in proportion to its weight."""
     look = {"s": 20 if len(x) <= 1000 else 8, "alpha": 0.75, "linewidths": 0} | look
+    area = look.pop("s")
+    if weights is not None:
+        corner = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
+        ax.text(0.99, 0.01, "Area: sampling weight", fontsize="x-small", color=GREY, **corner)
+
+    def draw(rows: Any, **style: Any) -> Any:
+        areas = area if weights is None else area * weights[rows] / weights.mean()
+        return ax.scatter(x[rows], y[rows], s=areas, **style, **look)
+
     if by is None:
-        return [ax.scatter(x, y, color=colour(ax, 0), **look)]
+        return [draw(slice(None), color=colour(ax, 0))]
     if by.names is None:
-        return [ax.scatter(x, y, c=by.values, cmap="viridis", plotnonfinite=True, **look)]
+        return [draw(slice(None), c=by.values, cmap="viridis", plotnonfinite=True)]
     return [
-        ax.scatter(x[rows], y[rows], color=colour(ax, k), marker=MARKERS[k % len(MARKERS)], **look)
+        draw(rows, color=colour(ax, k), marker=MARKERS[k % len(MARKERS)])
         for k, rows in enumerate(by.values == np.arange(len(by.names))[:, None])
     ]
 
 
-def smoothed_points(ax: Any, x: Floats, y: Floats, by: Colouring | None) -> list[Any]:
-    """With a lowess curve for each of a few levels, or else one for all."""
+def _lowess(x: Floats, y: Floats, weights: Floats | None) -> Floats:
+    """(m, 2) points of the curve. That of statsmodels takes no weights."""
     from statsmodels.nonparametric.smoothers_lowess import lowess
 
+    share = np.clip(_LEAST_WINDOW / len(x), 0.45, 1)
+    if weights is None:
+        return lowess(y, x, share, it=0, delta=0.01 * np.ptp(x))
+    grid = np.linspace(x.min(), x.max(), _CURVE_POINTS)
+    gaps = x - grid[:, None]
+    # Slightly wider, so that a window whose rows are all tied at its edge is not empty.
+    reach = np.quantile(np.abs(gaps), share, axis=1, keepdims=True) + 1e-3 * np.ptp(x)
+    local = weights * (1 - np.abs(gaps / reach) ** 3).clip(0) ** 3
+    local /= local.sum(axis=1, keepdims=True)
+    centres = (local * gaps).sum(axis=1)
+    deviations = gaps - centres[:, None]
+    slopes = (local * deviations) @ y / ((local * deviations**2).sum(axis=1) + 1e-9 * x.var())
+    return np.column_stack([grid, local @ y - slopes * centres])
+
+
+def smoothed_points(
+    ax: Any, x: Floats, y: Floats, by: Colouring | None, weights: Floats | None = None
+) -> list[Any]:
+    """With a lowess curve for each of a few levels, or else one for all."""
     curves = [(np.ones(len(x), dtype=bool), ink(ax))]
     if by and by.names and len(by.names) <= _MOST_CURVES:
         curves = [(by.values == k, colour(ax, k)) for k in range(len(by.names))]
     for rows, shade in curves:
         if rows.sum() >= _LEAST_SMOOTHED:
-            share = np.clip(_LEAST_WINDOW / rows.sum(), 0.45, 1)
             with np.errstate(all="ignore"):
-                curve = lowess(y[rows], x[rows], share, it=0, delta=0.01 * np.ptp(x))
+                curve = _lowess(x[rows], y[rows], None if weights is None else weights[rows])
             ax.plot(*curve.T, color=shade, linewidth=1.4)
-    return points(ax, x, y, by)
+    return points(ax, x, y, by, weights)
 
 
 def key(ax: Any, handles: list[Any], by: Colouring | None, beside: Any) -> None:
@@ -74,7 +111,9 @@ def _strips(ax: Any, score: Floats, outcome: Outcome) -> list[Any]:
     jitter, classes = np.random.default_rng(0).uniform(-0.3, 0.3, len(score)), outcome.classes
     names = classes.names or [] if classes else []
     ax.set_yticks(range(len(names)), names, parse_math=False)
-    return points(ax, score, jitter + (classes.values if classes else 0), outcome.colouring)
+    return points(
+        ax, score, jitter + (classes.values if classes else 0), outcome.colouring, outcome.weights
+    )
 
 
 def _pair_grid(scores: Floats, outcome: Outcome, ax: Any) -> Any:
@@ -86,9 +125,13 @@ def _pair_grid(scores: Floats, outcome: Outcome, ax: Any) -> Any:
             each.set_visible(False)
             continue
         if row == d - 1:
-            smoothed_points(each, scores[:, column], outcome.y[:, 0], outcome.colouring)
+            smoothed_points(
+                each, scores[:, column], outcome.y[:, 0], outcome.colouring, outcome.weights
+            )
         else:
-            handles = points(each, scores[:, column], scores[:, row + 1], outcome.in_plane)
+            handles = points(
+                each, scores[:, column], scores[:, row + 1], outcome.in_plane, outcome.weights
+            )
         below = outcome.axis.format(column + 1) if row == len(axes) - 1 else ""
         name = outcome.y_names[0] if row == d - 1 else outcome.axis.format(row + 2)
         label(each, below, "" if column else name)
@@ -108,7 +151,9 @@ def summary_plot(scores: Floats, outcome: Outcome, ax: Any) -> Any:
         if q == 0:
             handles = _strips(each, scores[:, column], outcome)
         else:
-            handles = smoothed_points(each, scores[:, column], outcome.y[:, row], outcome.colouring)
+            handles = smoothed_points(
+                each, scores[:, column], outcome.y[:, row], outcome.colouring, outcome.weights
+            )
         label(each, outcome.axis.format(column + 1), "" if column else names[row])
     if q or outcome.colouring is not outcome.classes:
         key(axes[0, -1], handles, outcome.colouring, axes)
@@ -144,10 +189,10 @@ def side_by_side(scores: Mapping[str, Floats], outcome: Outcome, ax: Any) -> Any
     planes, handles = [], []
     for each, (name, own) in zip(axes.flat, scores.items(), strict=False):
         if own.shape[1] > 1:
-            handles = points(each, own[:, 0], own[:, 1], outcome.in_plane)
+            handles = points(each, own[:, 0], own[:, 1], outcome.in_plane, outcome.weights)
             planes.append(each)
         elif outcome.y.size:
-            smoothed_points(each, own[:, 0], outcome.y[:, 0], outcome.colouring)
+            smoothed_points(each, own[:, 0], outcome.y[:, 0], outcome.colouring, outcome.weights)
         else:
             _strips(each, own[:, 0], outcome)
         beside = outcome.axis.format(2) if own.shape[1] > 1 else "".join(outcome.y_names[:1])

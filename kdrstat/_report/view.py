@@ -16,6 +16,7 @@ from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import mid_ranks
 from kdrstat._report.scatter import Colouring, Outcome
+from kdrstat._sample.dependent import Weighted
 from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
 
@@ -107,6 +108,8 @@ class View:
             _of_levels(names.label, names.levels, rows.response.codes) if names.levels else None
         )
         outcome = Outcome(rows.response.numbers, names.numeric_names, classes, classes)
+        if isinstance(design := rows.design, Weighted) and np.ptp(design.scales):
+            outcome = replace(outcome, weights=design.weights / design.copies)
         if self.held_out:
             outcome = replace(outcome, axis="Dir{}, held out")
         if self.color is not None:

@@ -37,7 +37,7 @@ def _distinct(data: Observations) -> tuple[Ints, Ints]:
 
 
 def _distinct_in_design(places: Ints, sampling: Sampling, counts: Floats) -> tuple[Ints, Ints]:
-    """As `_distinct`, whose `places` are split by cluster, time and sampling weight."""
+    """As `_distinct`, whose `places` are split by stratum, cluster, time and sampling weight."""
     factors: list[Ints] = [np.unique(each, return_inverse=True)[1] for each in sampling.declared]
     return merged_rows(np.sqrt(places), [], factors, counts)
 

@@ -1,6 +1,6 @@
 """Rows that were drawn with unequal chances, in clusters, or as a series."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -26,6 +26,7 @@ class Weighted(SamplingDesign):
     rows: Independent
     scales: Floats  # the sampling weights, which times the counts sum to Kish's effective size
     design_effect: float  # of the dependence among the rows, in the whole table
+    n_outside: float = field(default=0.0, kw_only=True)  # units that were drawn and have no rows
 
     is_exchangeable = False
 
@@ -128,24 +129,31 @@ class Clustered(Weighted):
         return np.unique(self.clusters, return_inverse=True)[1]
 
     @cached_property
-    def n_units(self) -> int:
+    def n_clusters(self) -> int:
         return int(self._codes.max()) + 1
+
+    @property
+    def n_units(self) -> float:
+        return self.n_clusters
 
     def _sums(self, values: Floats) -> Floats:
         n = len(self._codes)
         return scipy.sparse.csc_array((self.weights, self._codes, np.arange(n + 1))) @ values
 
-    def folds(self, rng: np.random.Generator, n_folds: int = N_FOLDS) -> Ints:
-        if self.n_units < N_FOLDS:
+    def _require_folds(self) -> None:
+        if self.n_clusters < N_FOLDS:
             raise KdrstatError(
                 f"Cross-validation needs at least {N_FOLDS} clusters, and there are "
-                f"{self.n_units}. Give d yourself, with sparse=False."
+                f"{self.n_clusters}. Give d yourself, with sparse=False."
             )
-        return rng.permutation(self.n_units)[self._codes] % n_folds
 
-    def _multiples(self, rng: np.random.Generator) -> Ints:
+    def folds(self, rng: np.random.Generator, n_folds: int = N_FOLDS) -> Ints:
+        self._require_folds()
+        return rng.permutation(self.n_clusters)[self._codes] % n_folds
+
+    def _multiples(self, rng: np.random.Generator) -> Ints | Floats:
         """With one draw fewer than there are clusters, the variance is unbiased (Rao and Wu)."""
-        count = self.n_units
+        count = self.n_clusters
         return rng.multinomial(max(count - 1, 1), np.full(count, 1 / count))[self._codes]
 
     def resample(self, rng: np.random.Generator) -> Draw:
@@ -157,18 +165,23 @@ class Clustered(Weighted):
         return whole._over(whole.rows.with_counts(whole.rows.counts * (1 + moves).clip(0)))
 
     def units(self, values: Floats) -> tuple[Floats, Floats]:
-        return self._sums(values), np.ones(self.n_units)
+        return self._sums(values), np.ones(self.n_clusters)
 
     def sampled_units(self, subjects: Ints) -> tuple[Ints, Floats]:
-        return self._codes, np.ones(self.n_units)
+        return self._codes, np.ones(self.n_clusters)
 
     def variances(self, influences: Floats) -> Floats:
-        return super().variances(influences) * self.n_units / max(self.n_units - 1, 1)
+        terms, counts = self.units(influences)
+        n_drawn = counts.sum() + self.n_outside
+        return counts @ terms**2 * n_drawn / max(n_drawn - 1, 1)
+
+    def process_variances(self, influences: Floats) -> Floats:
+        return super().process_variances(influences) * self.n_clusters / max(self.n_clusters - 1, 1)
 
     def unit_leverages(
         self, leverages: Floats, along: Floats | None = None, residualize: Residualizer = None
     ) -> Floats:
-        n, count = len(leverages), self.n_units
+        n, count = len(leverages), self.n_clusters
         if along is None or residualize is None or n * count > _MOST_ENTRIES:
             sizes, total = self._sums(np.column_stack([np.ones(n), leverages])).T
             return 1 - (1 - total / sizes) * (
@@ -178,7 +191,8 @@ class Clustered(Weighted):
         return 1 - self.weights @ (parts * residualize(parts)) / (self.weights @ parts**2 + 1e-300)
 
     def design_effects(self, influences: Floats) -> Floats:
-        return self.variances(influences) / (self.rowwise.variances(influences) + 1e-300)
+        independent = self.rowwise.process_variances(influences)
+        return self.process_variances(influences) / (independent + 1e-300)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._sample.units import Units
 
 N_FOLDS = 5
 Residualizer = Callable[[Floats], Floats] | None
@@ -98,6 +99,10 @@ class SamplingDesign(ABC):
         _, first, labels = np.unique(subjects, return_index=True, return_inverse=True)
         return labels, self.copies[first]
 
+    def variance_units(self, subjects: Ints) -> Units:
+        """The `sampled_units`, with the rule that turns their totals into a variance."""
+        return Units(*self.sampled_units(subjects))
+
     @abstractmethod
     def row_leverages(self, leverages: Floats) -> Floats:
         """From the leverage of each row with all its weight, that of one copy."""
@@ -137,23 +142,33 @@ class SamplingDesign(ABC):
         return self.n_units - 1
 
     @property
+    def finite_correction(self) -> float:
+        """About the share of a variance that is left, if the population is finite."""
+        return 1.0
+
+    @property
     def size(self) -> float:
         return float(self.weights.sum())
 
     @property
     def effective_size(self) -> float:
         """How many independent rows of equal weight would give a mean as precisely."""
-        return self.size**2 / float(self.variances(np.ones((len(self.weights), 1)))[0])
+        return self.size**2 / float(self.process_variances(np.ones((len(self.weights), 1)))[0])
 
     def variances(self, influences: Floats) -> Floats:
         """Of each column of `weights @ influences`, where the influences have mean 0."""
+        return self.process_variances(influences)
+
+    def process_variances(self, influences: Floats) -> Floats:
+        """The same about the process that made the population, which tuning and tests are about."""
         terms, counts = self.units(influences)
         return counts @ terms**2
 
     def mean_and_error(self, values: Floats) -> tuple[Floats, Floats]:
         """The mean of each column, and its standard error."""
         means, size = self.weights @ values / self.size, self.effective_size
-        return means, np.sqrt(self.variances(values - means) * size / max(size - 1, 1)) / self.size
+        variances = self.process_variances(values - means)
+        return means, np.sqrt(variances * size / max(size - 1, 1)) / self.size
 
     @abstractmethod
     def permutations_within(self, strata: Ints, count: int, rng: np.random.Generator) -> Ints:

@@ -11,6 +11,7 @@ from kdrstat._numerics.whitening import column_scales
 from kdrstat._sample.dependent import Clustered, Series, Weighted
 from kdrstat._sample.independent import Independent
 from kdrstat._sample.ordering import ranked_by_keys
+from kdrstat._sample.stratified import Stratified
 
 _PROBED_COLUMNS, _PROBED_RESPONSES = 20, 2
 # Fewer blocks than this would leave a variance too few degrees of freedom.
@@ -23,22 +24,24 @@ class Sampling(NamedTuple):
     clusters: Ints | None = None
     times: Ints | None = None  # ranks
     weights: Floats | None = None
+    strata: Ints | None = None
+    population: Floats | None = None  # the units that its stratum has in all
+    outside: Floats | None = None  # those that were drawn in its stratum, and have no used row
 
     def take(self, rows: Ints) -> "Sampling":
         return Sampling(*(None if each is None else each[rows] for each in self))  # type: ignore[arg-type]
 
     def essential(self, counts: Floats) -> "Sampling":
         """Without what changes nothing: equal weights, clusters of one row, times within any."""
-        clusters, times, weights = self
+        clusters, times, weights = self[:3]
         if clusters is not None:
             times, clusters = None, clusters if np.bincount(clusters, counts).max() > 1 else None
-        return Sampling(
-            clusters, times, weights if weights is not None and np.ptp(weights) else None
-        )
+        weights = weights if weights is not None and np.ptp(weights) else None
+        return self._replace(clusters=clusters, times=times, weights=weights)
 
     @property
     def declared(self) -> list[np.ndarray]:
-        return [each for each in self if each is not None]
+        return [each for each in self[:4] if each is not None]
 
 
 def _estimating_functions(x: Floats, y: Floats, weights: Floats) -> Floats:
@@ -75,16 +78,36 @@ def _series(rows: Independent, scales: Floats, times: Ints, functions: Floats) -
     return in_blocks(np.sqrt(n * 2 * r / (1 - r**2)))
 
 
+def _stratified(rows: Independent, scales: Floats, sampling: Sampling) -> Stratified:
+    assert sampling.strata is not None and sampling.outside is not None
+    strata, draws_rows = _renumbered(sampling.strata), sampling.clusters is None
+    clusters = (
+        np.arange(len(strata)) if sampling.clusters is None else _renumbered(sampling.clusters)
+    )
+    of_unit, of_stratum = (np.unique(each, return_index=True)[1] for each in (clusters, strata))
+    present = np.bincount(strata[of_unit], rows.counts if draws_rows else None)
+    sizes = present + sampling.outside[of_stratum]
+    fractions = sizes / (np.inf if sampling.population is None else sampling.population[of_stratum])
+    return Stratified(rows, scales, 1.0, clusters, strata, sizes, fractions, draws_rows)
+
+
+def _renumbered(codes: Ints) -> Ints:
+    return ranked_by_keys(codes, np.sqrt(np.arange(len(codes))))
+
+
 def study_design(rows: Independent, sampling: Sampling, x: Floats, y: Floats) -> Weighted:
     """The rows come in an order set by their values, which also numbers the clusters."""
-    clusters, times, scales = sampling
+    clusters, times, scales, strata, _, outside = sampling
     scales = np.ones(len(x)) if scales is None else scales / scales.max()
     scales = scales * (rows.counts @ scales) / (rows.counts @ scales**2)
-    if clusters is None and times is None:
-        return Weighted(rows, scales, 1.0)
+    n_outside = 0.0 if outside is None else float(outside[0])
+    if clusters is None and times is None and strata is None:
+        return Weighted(rows, scales, 1.0, n_outside=n_outside)
     functions = _estimating_functions(x, y, rows.counts * scales)
     if times is not None:
         return _series(rows, scales, times, functions)
+    if strata is not None:
+        return _with_design_effect(_stratified(rows, scales, sampling), functions)
     assert clusters is not None
-    clusters = ranked_by_keys(clusters, np.sqrt(np.arange(len(x))))
-    return _with_design_effect(Clustered(rows, scales, 1.0, clusters), functions)
+    design = Clustered(rows, scales, 1.0, _renumbered(clusters), n_outside=n_outside)
+    return _with_design_effect(design, functions)

@@ -14,6 +14,7 @@ import scipy
 
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.subspace import symmetric_root
+from kdrstat._sample.units import Units
 from kdrstat._smoothing.linearization import Linearization
 
 _BLOCK_ENTRIES = 2**22
@@ -25,7 +26,7 @@ class Estimates(NamedTuple):
     """Of m sets of q loadings each, whose columns vary faster than their axes."""
 
     values: Floats  # (m, q), without the set's own shrinkage
-    moves: Floats  # (m, units, q): how far leaving out each unit moves them
+    moves: Floats  # (m, units, q): how far leaving out each unit moves them, within its stratum
     gains: Floats  # (m, rows, q): how far each row would, if all were independent and equally noisy
     bias: Floats  # (m, q, q): the mean square of what the other terms' shrinkage adds
 
@@ -37,20 +38,20 @@ class Tests(NamedTuple):
     pvalue: Floats
 
 
-def wald_tests(found: Estimates, repeats: Floats) -> Tests:
+def wald_tests(found: Estimates, units: Units) -> Tests:
     """The model-based variance is a floor, since a few units can agree by chance."""
     sizes, axes = np.linalg.eigh(found.gains.mT @ found.gains)
     is_estimable = sizes > 1e-12 * sizes[:, -1:] + 1e-300
     root = axes / np.sqrt(np.where(is_estimable, sizes, np.inf))[:, None]
     moves, df = found.moves @ root, is_estimable.sum(axis=1)
-    ratios, turn = np.linalg.eigh(moves.mT * repeats @ moves)
+    ratios, turn = np.linalg.eigh(moves.mT * units.counts @ moves)
     moves, root = moves @ turn, root @ turn
     spread = ratios.clip(1)[:, None] * np.eye(ratios.shape[1]) + root.mT @ found.bias @ root
     inverse, values = np.linalg.inv(spread), found.values[:, None] @ root
     statistic = (values @ inverse @ values.mT)[:, 0, 0]
     # Hotelling's correction, for a covariance that rests on few effective units.
     shares = (moves @ inverse * moves).sum(axis=2)
-    effective = np.minimum(df * (df + 2) / (shares**2 @ repeats + 1e-300), repeats.sum() - 1)
+    effective = np.minimum(df * (df + 2) / (shares**2 @ units.counts + 1e-300), units.freedom)
     freedom = np.maximum(effective - df + 1, 3)
     scaled = statistic / df.clip(1) * freedom / (freedom + df - 1)
     pvalue = np.where(df > 0, scipy.special.fdtrc(df.clip(1), freedom, scaled), 1.0)
@@ -111,15 +112,8 @@ class Influence:
         return left * (sizes / np.sqrt(1 + sizes**2))
 
     @cached_property
-    def _units(self) -> tuple[Ints, Floats]:
-        rows = self.local.rows
-        labels, repeats = rows.design.sampled_units(rows.subjects)
-        return np.repeat(labels, self._whitened[1].shape[1]), repeats
-
-    @property
-    def repeats(self) -> Floats:
-        """How often each unit occurs."""
-        return self._units[1]
+    def units(self) -> Units:
+        return self.local.rows.design.variance_units(self.local.rows.subjects)
 
     @cached_property
     def _residuals(self) -> Floats:
@@ -129,7 +123,8 @@ class Influence:
     @cached_property
     def _left_out(self) -> scipy.sparse.csc_array:
         """(units, rows): the residuals of one occurrence of each unit, under the fit without it."""
-        (labels, repeats), residuals = self._units, self._residuals.copy()
+        labels = np.repeat(self.units.labels, self._whitened[1].shape[1])
+        repeats, residuals = self.units.repeats, self._residuals.copy()
         sizes, order = np.bincount(labels), np.argsort(labels, kind="stable")
         for size in np.unique(sizes):
             units = np.flatnonzero(sizes == size)
@@ -144,11 +139,15 @@ class Influence:
         entries = residuals / repeats[labels], labels, np.arange(len(labels) + 1)
         return scipy.sparse.csc_array(entries)
 
+    def _moves(self, gains: Floats) -> Floats:
+        return self.units.contrasts(self._left_out @ gains)
+
     @cached_property
     def _noise(self) -> float:
         """Of one row, if the rows were independent. Fitting the loadings hides some of it."""
         design, sizes = self.local.rows.design, self._decomposition[1]
-        noise = design.rowwise.variances(np.ones((len(design.weights), 1)))[0] / design.size
+        ones = np.ones((len(design.weights), 1))
+        noise = design.rowwise.process_variances(ones)[0] / design.size
         if not self.local.likelihood.has_dispersion:
             return float(noise)
         return float(noise / max(1 - (sizes**2 / (1 + sizes**2)).sum() / design.size, 0.05))
@@ -180,7 +179,7 @@ class Influence:
         prior_variances = np.tile(spreads.reshape(m, s) ** 2, mixing.shape[1])
         prior = prior_variances[:, None] * np.eye(plain.shape[1])
         bias = symmetric_root(inverse - plain - prior)
-        moves = self._left_out @ gains.swapaxes(0, 1).reshape(len(response), -1)
+        moves = self._moves(gains.swapaxes(0, 1).reshape(len(response), -1))
         moves = moves.reshape(len(moves), m, -1).swapaxes(0, 1)
         return Estimates(response @ gains, moves, gains * np.sqrt(self._noise), bias @ bias.mT)
 
@@ -194,7 +193,7 @@ class Influence:
         index = response - self._whitened[1].ravel()
         scale = index @ self._residuals / (index @ index + 1e-300)
         change = response @ gains - (1 - scale) * (weights @ self.basis).ravel()
-        moves = self._left_out @ gains
+        moves = self._moves(gains)
         gains = gains * np.sqrt(self._noise)
         shape = -1, len(weights), d
         return change.reshape(shape), moves.reshape(shape), gains.reshape(shape)
@@ -212,5 +211,5 @@ class Influence:
         """That each set's loadings are 0 on the leading axes; NaN for a set without columns."""
         found = np.full((len(Tests._fields), len(sets)), np.nan)
         for some, estimates in self.by_size(sets, self.local.axes[:, :n_axes]):
-            found[:, some] = wald_tests(estimates, self.repeats)
+            found[:, some] = wald_tests(estimates, self.units)
         return Tests(*found)

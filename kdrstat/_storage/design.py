@@ -6,6 +6,7 @@ from typing import Any
 from kdrstat._sample.dependent import Clustered, Series, Weighted
 from kdrstat._sample.design import SamplingDesign
 from kdrstat._sample.independent import Independent
+from kdrstat._sample.stratified import Stratified
 
 State = dict[str, Any]
 
@@ -14,6 +15,10 @@ _KINDS: dict[str, tuple[type[Weighted], tuple[str, ...]]] = {
     "weighted": (Weighted, ("scales", "design_effect")),
     "clustered": (Clustered, ("scales", "design_effect", "clusters")),
     "series": (Series, ("scales", "design_effect", "clusters", "times", "block_length")),
+    "stratified": (
+        Stratified,
+        ("scales", "design_effect", "clusters", "strata", "sizes", "fractions", "draws_rows"),
+    ),
 }
 
 
@@ -25,7 +30,7 @@ def write_design(design: SamplingDesign) -> State:
         return {"kind": "independent", "counts": design.copies} | thinning
     kind = next(name for name, (each, _) in _KINDS.items() if type(design) is each)
     further = {key: getattr(design, key) for key in _KINDS[kind][1]}
-    return {"kind": kind, "counts": design.rows.counts} | further
+    return {"kind": kind, "counts": design.rows.counts, "n_outside": design.n_outside} | further
 
 
 def read_design(state: State, rows: Independent) -> SamplingDesign:
@@ -33,4 +38,5 @@ def read_design(state: State, rows: Independent) -> SamplingDesign:
         thinning = {key: state[key] for key in ("corrections", "share")}
         return rows if state["corrections"] is None else replace(rows, **thinning)
     kind, keys = _KINDS[state["kind"]]
-    return kind(rows, **{key: state[key] for key in keys})
+    # Format 2 kept no count of the units outside a domain.
+    return kind(rows, n_outside=state.get("n_outside", 0.0), **{key: state[key] for key in keys})
