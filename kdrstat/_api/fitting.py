@@ -23,7 +23,7 @@ def fit_problem(problem: Problem, estimator: Estimator, d: Any, n_jobs: Any) -> 
         problem = with_few_rows(problem)
         solution = on_whole_table(solution, problem.data, table, census)
     is_dense = estimator.method.takes_wide_tables and solution.model.kept is None
-    if is_dense and (p := data.x.shape[1]) >= (n := data.design.n_rows):
+    if is_dense and (p := data.terms.n_linear) >= (n := data.design.n_rows):
         _checks.warn(
             f"There are {p} predictors and only {n:g} rows, so some directions fit "
             "any response. Trust only held-out figures."

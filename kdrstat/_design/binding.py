@@ -96,7 +96,7 @@ def bind_formula(
         return [name for name in table.names if name not in used]
 
     def expand(side: Node) -> tuple[Terms, list[Expression]]:
-        terms = expand_terms(side, unused())
+        terms = expand_terms(side, unused(), not callable(table.scope.get("s")))
         bind(terms.mentioned)
         in_use = {node for term in terms.terms for node in term}
         return terms, [bound[node] for node in terms.mentioned if node in in_use]
@@ -113,6 +113,11 @@ def bind_formula(
     terms, predictors = expand(sides.right)
     if sides.given is not None and given_terms is None:
         given_terms, given = expand(sides.given)
+    if given_terms and given_terms.curved:
+        raise KdrstatError(
+            "s() has no meaning right of the bar, where KDR already adjusts by a smooth function. "
+            "Write the covariates alone."
+        )
     _refuse_overlap(responses, predictors + given, "the response")
     _refuse_overlap(predictors, given, "left of the bar")
     _refuse_overlap([grouping] if grouping else [], responses + predictors, "the group")

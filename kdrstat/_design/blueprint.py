@@ -1,6 +1,6 @@
 """The predictors' matrix, and the recipe that builds it again from new rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +10,14 @@ from kdrstat._design.expressions import Expression
 from kdrstat._design.frame import ModelFrame, Side
 from kdrstat._design.matrix import Coding, column_names, model_matrix, widths
 from kdrstat._design.reading import Reading
-from kdrstat._design.screening import usable_columns, warn_of_wild_values
+from kdrstat._design.screening import usable_columns, usable_cosines, warn_of_wild_values
 from kdrstat._design.sides import is_constant_side
 from kdrstat._design.syntax import label, parse
 from kdrstat._design.table import Table, caller_scope, listed
-from kdrstat._design.terms import expand_terms, margins
+from kdrstat._design.terms import Form, expand_terms, margins
 from kdrstat._design.variables import Variable, level_codes, replay_variable
 from kdrstat._numerics.whitening import Affine
+from kdrstat._sample.curves import Curve, Curves
 from kdrstat._sample.observations import Given, Predictors
 from kdrstat._sample.terms import Terms
 from kdrstat.exceptions import KdrstatError
@@ -61,6 +62,7 @@ class Blueprint:
     term_of_column: np.ndarray
     group: Recipe | None
     given: Covariates | None = None
+    curves: Curves = field(default_factory=lambda: Curves({}))  # of the model matrix's columns
 
     @property
     def used_names(self) -> list[str]:
@@ -80,7 +82,21 @@ class Blueprint:
 
     @property
     def terms(self) -> Terms:
-        return Terms(self.term_columns, self.term_margins)
+        return Terms(self.term_columns, self.term_margins, list(self.term_curves))
+
+    @property
+    def _n_plain(self) -> int:
+        """The model matrix's columns, before the cosines join them."""
+        return len(self.names) - sum(len(each.orders) for each in self.curves.by_column.values())
+
+    @property
+    def term_curves(self) -> dict[int, Curve]:
+        """By the position of each usable term that is a curve."""
+        own = np.flatnonzero(~self.curves.are_cosines(self._n_plain))
+        usable = (
+            (own[j], curve) for j, curve in self.curves.by_column.items() if self.used[own[j]]
+        )
+        return {int(self.term_of_column[j]): curve for j, curve in usable}
 
     @property
     def terms_by_column(self) -> dict[str, list[int]]:
@@ -124,10 +140,11 @@ class Blueprint:
 
     def _matrix(self, variables: list[Variable]) -> np.ndarray:
         x = model_matrix(self.codings, variables)
-        if x.shape[1] != len(self.used):
+        if x.shape[1] != self._n_plain:
             raise KdrstatError(
                 "The new data gives other columns than the fit had. Check its shape."
             )
+        x = self.curves(x)
         return x if self.used.all() else x[:, self.used]
 
     @property
@@ -208,16 +225,60 @@ def _read_side(
     return blueprint, x
 
 
+def _curved_terms(frame: ModelFrame) -> list[int]:
+    """Under s(.), a factor or a number with two values stays as it is."""
+    side, curved, found = frame.predictors, frame.binding.terms.curved, []
+    for term, coding in enumerate(side.codings):
+        variable = side.variables[coding[0][0]]
+        if len(coding) > 1 or (form := curved.get(variable.expression.tree)) is None:
+            continue
+        is_number = variable.levels is None and variable.values.shape[1] == 1
+        if form is Form.CURVE and not is_number:
+            raise KdrstatError(
+                f"s({variable.label}) needs one column of numbers. Write {variable.label} alone."
+            )
+        if is_number and (form is Form.CURVE or len(np.unique(variable.values)) > 2):
+            found.append(term)
+    return found
+
+
+def _with_curves(
+    plain: Blueprint, x: np.ndarray, frame: ModelFrame, given: np.ndarray
+) -> tuple[Blueprint, np.ndarray]:
+    """They are placed by the fitted rows alone, so their knots hold nothing of the others."""
+    if not (terms := _curved_terms(frame)):
+        return plain, x
+    whole, p = plain.padded(x.T).T, len(plain.names)
+    curves = Curves.of(whole, frame.weights, np.searchsorted(plain.term_of_column, terms))
+    cosines = curves(whole)[:, curves.are_cosines(p)]
+    curves = curves.keeping(usable_cosines(np.hstack([given, x]), cosines, frame.weights))
+    labels, names = list(plain.term_labels), [[name] for name in plain.names]
+    for term, (j, curve) in zip(terms, curves.by_column.items(), strict=True):
+        labels[term] = written = f"s({labels[term]})"
+        names[j] = [f"{written}.linear", *(f"{written}.cos{k}" for k in curve.orders)]
+    sources = curves.sources(p)
+    blueprint = replace(
+        plain,
+        names=[name for own in names for name in own],
+        used=plain.used[sources],
+        term_labels=labels,
+        term_of_column=plain.term_of_column[sources],
+        curves=curves,
+    )
+    return blueprint, curves(whole)[:, blueprint.used]
+
+
 def read_predictors(frame: ModelFrame) -> tuple[Blueprint, np.ndarray, Given | None]:
     if frame.given is None:
-        return *_read_side(frame.predictors, frame, frame.group, None), None
+        blueprint, x = _read_side(frame.predictors, frame, frame.group, None)
+        return *_with_curves(blueprint, x, frame, x[:, :0]), None
     if is_constant_side(frame.given):
         raise KdrstatError(
             f"{' + '.join(frame.given.term_labels)!r} is constant, so there is nothing to adjust "
             "for. Leave the bar out."
         )
     covariates, z = _read_side(frame.given, frame, None, None)
-    blueprint, x = _read_side(frame.predictors, frame, frame.group, z)
+    blueprint, x = _with_curves(*_read_side(frame.predictors, frame, frame.group, z), frame, z)
     terms = covariates.terms
     standardization = terms.standardization(z, frame.weights)
     shares = np.diag(terms.sizes[terms.of_column] ** -0.5)

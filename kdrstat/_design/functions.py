@@ -198,7 +198,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 COMPARING = {*vectors.RELATIONS, *vectors.EQUALITIES, "%in%", "cut", "factor", "ordered"}
 _GROUP = "Pass the strata as group='{0}', or adjust for them as in 'y ~ x | factor({0})'."
 _CLUSTER = "Pass cluster='{0}', which allows for dependence within each."
-_SMOOTH = "KDR needs no smoother. For a curve in one term, write ns({0}, df = 4)."
+_SMOOTH = "For a curve, write s({0}) as a whole term among the predictors."
 # What to write for the terms to which R's models give a meaning of their own. As columns, they
 # would be predictors.
 SPECIALS = {

@@ -93,6 +93,13 @@ def usable_columns(
     return ~flat & ~repeats
 
 
+def usable_cosines(x: np.ndarray, cosines: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Those that add to x and to earlier ones. A number and its square have the same cosines."""
+    both = np.hstack([x, cosines])
+    varying = ~is_constant(both)
+    return (varying & ~_repeats_earlier(both, weights, varying))[x.shape[1] :]
+
+
 def _kurtosis(columns: np.ndarray) -> np.ndarray:
     """NaN for a column whose fourth powers overflow or vanish."""
     centres, second, fourth = columns.mean(axis=0), *np.zeros((2, columns.shape[1]))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from enum import IntEnum
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -13,8 +14,22 @@ MAX_TERMS = 20_000
 _MAX_PAIRS = 50 * MAX_TERMS  # tried in one crossing, where many may give the same term
 _VARIABLE_IN_BRACKETS = ("<", "<=", ">", ">=", "==", "!=", "&", "!", "%%", "%/%")
 
+
+class Form(IntEnum):
+    """How a term was written. Of several, the greatest counts."""
+
+    DOT = 0
+    CURVED_DOT = 1  # s(.)
+    PLAIN = 2
+    CURVE = 3  # s(x)
+
+    @property
+    def is_curved(self) -> bool:
+        return self in (Form.CURVED_DOT, Form.CURVE)
+
+
 # An ordered set of terms, each the numbers of its variables.
-_TermSet = dict[frozenset[int], None]
+_TermSet = dict[frozenset[int], Form]
 
 
 class Sides(NamedTuple):
@@ -27,6 +42,7 @@ class Terms(NamedTuple):
     terms: list[Term]  # main effects first, as in R
     mentioned: list[Node]  # the subtracted ones too
     unnamed: set[Node]  # those that only '.' brings in
+    curved: dict[Node, Form]  # the main effects that are written in s()
 
 
 def split_formula(formula: Any, one_sided: bool = False) -> Sides:
@@ -104,7 +120,7 @@ def _crossed(left: _TermSet, right: Iterable[frozenset[int]]) -> _TermSet:
             f"{MAX_TERMS:,} in all. Use fewer variables or interactions."
         )
     for term in left:
-        joined.update(dict.fromkeys(term | other for other in others))
+        joined.update(dict.fromkeys((term | other for other in others), Form.PLAIN))
         if len(joined) > MAX_TERMS:
             raise _too_many(len(joined))
     return joined
@@ -131,24 +147,48 @@ def _combined(operator: str, left: _TermSet, right: _TermSet) -> _TermSet:
 class _Algebra:
     """Expands a side, and numbers its variables in the order in which they appear."""
 
-    def __init__(self, dot: Sequence[str]) -> None:
+    def __init__(self, dot: Sequence[str], has_curves: bool) -> None:
+        self.has_curves = has_curves
         self.dot = [("name", name) for name in dot]
         self.numbers: dict[Node, int] = {}
         self.named: set[Node] = set()
 
-    def main_effects(self, nodes: Sequence[Node]) -> _TermSet:
+    def main_effects(self, nodes: Sequence[Node], form: Form = Form.PLAIN) -> _TermSet:
         numbers = (self.numbers.setdefault(node, len(self.numbers)) for node in nodes)
-        return {frozenset([number]): None for number in numbers}
+        return {frozenset([number]): form for number in numbers}
+
+    def curves(self, call: Node) -> _TermSet:
+        match call[2]:
+            case [("", ("symbol", ".") as dot)]:
+                return dict.fromkeys(self.expand(dot), Form.CURVED_DOT)
+            case [("", ("name", _) | ("call", _, _) as inner)] if inner[:2] != ("call", "s"):
+                return dict.fromkeys(self.expand(inner), Form.CURVE)
+        raise KdrstatError(
+            f"Cannot read {deparse(call)}: s() takes one variable or '.', and has nothing to tune. "
+            "Write s(a) + s(b) for two curves, s(I(a + b)) for arithmetic, and s(.) - a to leave "
+            "a column out."
+        )
+
+    def straight(self, side: Node, crossing: Node) -> _TermSet:
+        terms = self.expand(side)
+        if any(form.is_curved for form in terms.values()):
+            raise KdrstatError(
+                f"A curve cannot be crossed, as in {deparse(crossing)!r}. The link already lets "
+                "terms interact. For a product as well, write s(x) + g + x:g."
+            )
+        return terms
 
     def expand(self, node: Node) -> _TermSet:
         match node:
+            case ("call", "s", _) if self.has_curves:
+                return self.curves(node)
             case ("name", _) | ("call", _, _):
                 self.named.add(node)
                 return self.main_effects([node])
             case ("symbol", "."):
                 if not self.dot:
                     raise KdrstatError("'.' stands for no column here: the table has no others.")
-                return self.main_effects(self.dot)
+                return self.main_effects(self.dot, Form.DOT)
             case ("group", inner) if inner[0] != "name" and inner[1] in _VARIABLE_IN_BRACKETS:
                 return self.main_effects([inner])
             case ("group", inner):
@@ -159,9 +199,9 @@ class _Algebra:
             case ("sum", parts):
                 terms = _TermSet()
                 for sign, part in _fill_ellipses(parts):
-                    for term in self.expand(part):
+                    for term, form in self.expand(part).items():
                         if sign == "+":
-                            terms[term] = None
+                            terms[term] = max(form, terms.get(term, form))
                         else:
                             terms.pop(term, None)
                 return terms
@@ -171,9 +211,9 @@ class _Algebra:
                         f"In a formula, {deparse(node)} crosses {deparse(base)} with itself and "
                         f"is no power. Write I({deparse(node)})."
                     )
-                return _power(self.expand(base), int(power))
+                return _power(self.straight(base, node), int(power))
             case ("binary", operator, left, right) if _crosses_variables(operator, left, right):
-                first, second = self.expand(left), self.expand(right)
+                first, second = self.straight(left, node), self.straight(right, node)
                 if operator == "/" and not first:
                     raise KdrstatError(
                         f"Cannot expand {deparse(node)!r} into terms: {deparse(left)} leaves "
@@ -186,17 +226,22 @@ class _Algebra:
         )
 
 
-def expand_terms(side: Node, dot: Sequence[str]) -> Terms:
-    """The terms of one side, where '.' stands for the columns in `dot`."""
-    algebra = _Algebra(dot)
-    numbered = sorted(algebra.expand(side), key=len)
+def expand_terms(side: Node, dot: Sequence[str], has_curves: bool = True) -> Terms:
+    """The terms of one side, where '.' stands for the columns in `dot`.
+
+    A curve s(x) is the main effect x with a mark, unless s is a function of the caller's.
+    """
+    algebra = _Algebra(dot, has_curves)
+    forms = algebra.expand(side)
+    numbered = sorted(forms, key=len)
     if len(numbered) > MAX_TERMS:
         raise _too_many(len(numbered))
     if not numbered:
         raise KdrstatError(f"{deparse(side)!r} leaves no predictors. Name at least one column.")
     mentioned = list(algebra.numbers)
     terms = [tuple(mentioned[i] for i in sorted(term)) for term in numbered]
-    return Terms(terms, mentioned, set(algebra.dot) - algebra.named)
+    curved = {mentioned[min(term)]: form for term, form in forms.items() if form.is_curved}
+    return Terms(terms, mentioned, set(algebra.dot) - algebra.named, curved)
 
 
 def margins(terms: Sequence[frozenset[int]]) -> list[list[int]]:

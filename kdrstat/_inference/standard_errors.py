@@ -64,7 +64,7 @@ class Sandwich:
         """On these axes (d, k), each (., p, k): the shrinkage undone, the units' moves, the rows'
         plain moves, and a root of the bias."""
         influence, columns = self.influence, self.data.terms.columns
-        is_kept = self.model.variances != 0
+        is_kept = self.model.variances[:, 0] != 0
         sets = [each if is_kept[j] else each[:0] for j, each in enumerate(columns)]
         width = max(map(len, sets)) * len(axes)
         parts: list[Floats] = []

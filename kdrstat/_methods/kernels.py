@@ -23,7 +23,8 @@ class KernelModel:
     family: Family
     kernel: Kernel
     link: Surface
-    variances: Floats  # of each term's standardised loadings; 0 for one that was dropped
+    # (terms, 2): of the standardised loadings of a term's linear part and cosines; 0 if dropped
+    variances: Floats
     n_informative: int  # how many of the axes gain more than noise would
     covariance: Floats | None = None  # of `scoring`'s columns in turn, if a table's passes gave it
 
@@ -39,7 +40,7 @@ class KernelModel:
     def influence(self, data: Observations) -> Influence:
         standardization = self.standardization(data)
         basis = standardization.standardized(self.scoring.matrix)
-        variances = self.variances[data.terms.of_column]
+        variances = self.variances.take(data.terms.priors)
         local = self.linearization(data)
         n_loadings = np.count_nonzero(variances) * basis.shape[1]
         if family := self.family.for_tests(data, local.eta, n_loadings):
@@ -59,6 +60,6 @@ class KernelModel:
         """The inverse of `with_terms`."""
         columns, centre = data.terms.columns_of(terms), data.weights @ data.x / data.size
         matrix = np.zeros((len(centre), self.scoring.matrix.shape[1]))
-        variances = np.zeros(len(data.terms.columns))
+        variances = np.zeros((len(data.terms.columns), 2))
         centre[columns], matrix[columns], variances[terms] = *self.scoring, self.variances
         return replace(self, scoring=Affine(centre, matrix), variances=variances, covariance=None)

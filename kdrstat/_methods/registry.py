@@ -197,7 +197,7 @@ class Estimator:
 
     def most_directions(self, data: Observations) -> tuple[int, str]:
         """How many directions the method can determine, and why no more."""
-        p = data.x.shape[1]
+        p = data.terms.n_linear
         limits = [(p, f"there {'is 1 predictor' if p == 1 else f'are {p} predictors'}")]
         if self.method.most_directions is not None:
             limits.append(self.method.most_directions(data, **self.options))

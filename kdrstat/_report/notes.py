@@ -64,7 +64,9 @@ def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str
         expression, levels = problem.blueprint.group
         lines.append(f"Conditioned on: {expression.label}, {len(levels or ())} groups")
     origin = "chosen by cross-validation" if d_was_chosen else "given"
-    lines.append(f"d = {solution.d} ({origin}) of {counted(problem.data.x.shape[1], 'predictor')}")
+    lines.append(
+        f"d = {solution.d} ({origin}) of {counted(problem.data.terms.n_linear, 'predictor')}"
+    )
     lines += selection_lines(problem, solution)
     lines += settings_lines(solution)
     if model.eigenvalues is not None:
@@ -84,7 +86,7 @@ def fit_notes(problem: Problem, solution: Solution) -> list[str]:
     if not blueprint.used.all():
         names = [n for n, used in zip(blueprint.names, blueprint.used, strict=True) if not used]
         notes.append(f"Left out as constant or collinear: {_listed(names)}.")
-    if problem.data.x.shape[1] >= problem.data.design.n_rows and solution.model.kept is None:
+    if problem.data.terms.n_linear >= problem.data.design.n_rows and solution.model.kept is None:
         notes.append("There are no more rows than predictors: trust only the held-out figures.")
     if problem.data.response.is_censored:
         notes.append(f"predict() gives the mean time up to {horizon_of(problem.data):g}.")

@@ -75,8 +75,14 @@ class Observations:
 
     @property
     def rank(self) -> int:
-        """The number of directions in which the predictors vary."""
-        return len(principal_axes(self.x, self.weights, column_scales(self.x, self.weights))[0])
+        """The number of directions in which the predictors vary. A curve adds only one."""
+        x = self.without_curves().x
+        return len(principal_axes(x, self.weights, column_scales(x, self.weights))[0])
+
+    def without_curves(self) -> "Observations":
+        if not self.terms.curves:
+            return self
+        return replace(self, x=self.x[:, ~self.terms.are_cosines], terms=self.terms.linear())
 
     def drawn(self, draw: Draw | None) -> "Observations":
         if draw is None:

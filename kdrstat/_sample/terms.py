@@ -1,7 +1,7 @@
 """Which columns belong together, and a common scale on which their coding does not matter."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -56,6 +56,7 @@ class Standardization:
 class Terms:
     columns: list[Ints]  # of each term
     margins: list[list[int]]  # the terms that it contains, as a:b does a and b
+    curves: list[int] = field(default_factory=list)  # terms of one number and then its cosines
 
     @classmethod
     def single_columns(cls, p: int) -> "Terms":
@@ -70,6 +71,30 @@ class Terms:
         terms = np.repeat(np.arange(len(self.columns)), self.sizes)
         return terms[np.argsort(np.concatenate(self.columns))]
 
+    @cached_property
+    def are_cosines(self) -> np.ndarray:
+        """For each column."""
+        marks = np.zeros(len(self.of_column), dtype=bool)
+        for j in self.curves:
+            marks[self.columns[j][1:]] = True
+        return marks
+
+    @property
+    def n_linear(self) -> int:
+        """The number of columns, with a curve counted as one."""
+        return int(np.count_nonzero(~self.are_cosines))
+
+    @cached_property
+    def priors(self) -> Ints:
+        """Each column's flat position in a (terms, 2) array, of variances for a term's linear
+        part and for its cosines."""
+        return 2 * self.of_column + self.are_cosines
+
+    def mean_variances(self, variances: Floats) -> Floats:
+        """Over the linear columns, and over the cosines; (2,)."""
+        each, kinds = variances.take(self.priors), (~self.are_cosines, self.are_cosines)
+        return np.array([each[kind].mean() if kind.any() else each.mean() for kind in kinds])
+
     def columns_of(self, terms: Sequence[int] | Ints) -> Ints:
         return np.concatenate([np.empty(0, dtype=np.intp), *(self.columns[j] for j in terms)])
 
@@ -81,18 +106,28 @@ class Terms:
         """Of the columns `columns_of(terms)`."""
         place = {term: j for j, term in enumerate(terms)}
         columns = np.split(np.arange(self.sizes[terms].sum()), np.cumsum(self.sizes[terms])[:-1])
-        return Terms(columns, [[place[m] for m in self.margins[j] if m in place] for j in terms])
+        margins = [[place[m] for m in self.margins[j] if m in place] for j in terms]
+        return Terms(columns, margins, [place[j] for j in self.curves if j in place])
+
+    def linear(self) -> "Terms":
+        """Of the columns that are not cosines."""
+        places = np.cumsum(~self.are_cosines) - 1
+        return Terms([places[own[~self.are_cosines[own]]] for own in self.columns], self.margins)
 
     def standardization(self, x: Floats, weights: Floats) -> Standardization:
         """Each term, less what its margins predict, gets uncorrelated columns of variance 1.
 
-        Another baseline level or origin then only rotates a term's columns.
+        Another baseline level or origin then only rotates a term's columns. Cosines keep their
+        scale, which is their prior.
         """
         centre, scales, blocks = mean(x, weights), column_scales(x, weights), []
         roots = np.sqrt(weights / weights.sum())[:, None]
+        scales[self.are_cosines & np.isfinite(scales)] = 1
         for own, contained in zip(self.columns, self.margins, strict=True):
+            own = own[~self.are_cosines[own]]
             if len(own) and len(own) + len(contained) > 1:
                 margins = self.columns_of(contained)
+                margins = margins[~self.are_cosines[margins]]
                 sources = np.append(margins, own)
                 scaled = (x[:, sources] - centre[sources]) / scales[sources] * roots
                 lower, higher = np.hsplit(scaled, [len(margins)])

@@ -1,7 +1,8 @@
 """A Gauss-Newton step in the loadings, under a normal prior with a variance for each term.
 
 The variances are draws from one inverse gamma law, whose scale is fitted too. So terms share a
-ridge penalty if they are alike, and a few that stand out leave the rest near 0.
+ridge penalty if they are alike, and a few that stand out leave the rest near 0. A curve's
+cosines have a variance of their own, from a second law.
 """
 
 from typing import NamedTuple
@@ -83,14 +84,21 @@ class OnRows:
 
 
 def pooled_variances(variances: Floats, found: Posterior, terms: Ints, sizes: Ints) -> Floats:
-    """MacKay's update for each term, from its squared loadings and their effective number."""
+    """MacKay's update for each term, from its squared loadings and their effective number.
+
+    Each column of the variances (terms, kinds) is pooled apart.
+    """
     squares = np.bincount(terms, (found.means**2).sum(axis=1), len(sizes))
     counts = np.bincount(terms, found.determined.sum(axis=1), len(sizes))
-    common = 1 / np.mean(1 / variances[sizes > 0])
-    common *= np.clip((squares / variances).sum() / (counts.sum() + 1e-100), 0.1, 10)
-    variances = (squares + POOLING * common) / (counts + POOLING)
+    updated, n_kinds = variances.flatten(), variances[0].size
+    for kind in (slice(k, None, n_kinds) for k in range(n_kinds)):
+        if sizes[kind].any():
+            own, square, count = updated[kind], squares[kind], counts[kind]
+            common = 1 / np.mean(1 / own[sizes[kind] > 0])
+            common *= np.clip((square / own).sum() / (count.sum() + 1e-100), 0.1, 10)
+            updated[kind] = (square + POOLING * common) / (count + POOLING)
     # The scores have variance 1, so the prior cannot give them less.
-    return variances / min(1.0, float(sizes @ variances))
+    return updated.reshape(variances.shape) / min(1.0, float(sizes @ updated))
 
 
 class Step(NamedTuple):
@@ -113,7 +121,7 @@ def gauss_newton_step(
     shrinkage: float | None,
     n_updates: int,
 ) -> Step:
-    """On the rows' `columns`, of which `terms` numbers each one's term.
+    """On the rows' `columns`, of which `terms` has each one's flat position in the variances.
 
     The axes are treated apart, after decoupling them. `room` is the share of each residual that
     the link leaves. A `shrinkage` replaces the variances.
@@ -124,7 +132,7 @@ def gauss_newton_step(
     information = ((local.information @ turn) * turn).sum(axis=1).clip(0) * weights
     solver = OnColumns if len(columns) > columns.shape[1] else OnRows
     system = solver(columns, information, information * (columns @ basis) + gradients)
-    room, sizes = np.maximum(room, 0.05), np.bincount(terms, minlength=len(variances))
+    room, sizes = np.maximum(room, 0.05), np.bincount(terms, minlength=variances.size)
     left, used, dispersions = gradients, np.zeros(len(turn)), np.ones(len(turn))
     found: Posterior | None = None
     for updates in range(max(n_updates, local.likelihood.has_dispersion) + 1):
@@ -134,10 +142,10 @@ def gauss_newton_step(
             dispersions = (left**2 / weights).sum(axis=0) / free + 1e-14
         variation = size + information.sum() / dispersions[0]
         if shrinkage is not None:
-            variances = np.full(len(sizes), 1 / (max(shrinkage, 1e-14) * variation))
+            variances = np.full(variances.shape, 1 / (max(shrinkage, 1e-14) * variation))
         elif found and updates <= n_updates:
             variances = pooled_variances(variances, found, terms, sizes)
-        found = system.posterior(variances[terms], dispersions)
+        found = system.posterior(variances.take(terms), dispersions)
         moves, used = columns @ (found.means - basis), found.determined.sum(axis=0)
         left = gradients - information * moves
     assert found is not None
@@ -145,5 +153,5 @@ def gauss_newton_step(
     leverages = rows.summed(information * spreads, n)
     shifts = -rows.summed(spreads * left, n) / (1 - leverages).clip(1e-3)
     change, moves, shifts = (each @ turn.T for each in (found.means - basis, moves, shifts))
-    weight = 1 / (variation * variances[terms].mean()) if shrinkage is None else shrinkage
+    weight = 1 / (variation * variances.take(terms).mean()) if shrinkage is None else shrinkage
     return Step(change, moves, shifts, variances, dispersions[0], used.sum(), float(weight))

@@ -5,6 +5,7 @@ from typing import Any
 from kdrstat._design.blueprint import Blueprint, Covariates, Recipe
 from kdrstat._design.expressions import Expression
 from kdrstat._numerics.whitening import Affine
+from kdrstat._sample.curves import Curve, Curves
 from kdrstat._storage.format_1_rules import Format1Expression, memory_from_format_1
 from kdrstat._storage.format_2_rules import Format2Expression
 
@@ -54,6 +55,17 @@ def _read_covariates(state: State) -> Covariates:
     return Covariates(read_blueprint(state["blueprint"]), Affine(state["centre"], state["matrix"]))
 
 
+def _write_curves(curves: Curves) -> list[State]:
+    return [
+        {"column": j, "knots": each.knots, "ranks": each.ranks, "orders": each.orders}
+        for j, each in curves.by_column.items()
+    ]
+
+
+def _read_curves(states: list[State]) -> Curves:
+    return Curves({s["column"]: Curve(s["knots"], s["ranks"], s["orders"]) for s in states})
+
+
 def write_blueprint(blueprint: Blueprint) -> State:
     return {
         "variables": [_write_variable(recipe) for recipe in blueprint.recipes],
@@ -64,6 +76,7 @@ def write_blueprint(blueprint: Blueprint) -> State:
         "used": blueprint.used,
         "term_labels": blueprint.term_labels,
         "term_of_column": blueprint.term_of_column,
+        "curves": _write_curves(blueprint.curves),
     }
 
 
@@ -77,6 +90,7 @@ def read_blueprint(state: State) -> Blueprint:
         used=state["used"],
         term_labels=state["term_labels"],
         term_of_column=state["term_of_column"],
+        curves=_read_curves(state.get("curves", [])),  # formats 1 and 2 have none
     )
 
 

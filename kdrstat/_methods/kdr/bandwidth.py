@@ -62,7 +62,7 @@ def _linked(
         link = newton(Features(points, kernel), rows, model.family)
     else:
         link = smooth(points, rows, model.family, kernel, Held(metric=True, linear=True))
-    variances = np.full(len(model.variances), _NO_PRIOR)
+    variances = np.full(model.variances.shape, _NO_PRIOR)
     return KernelModel(
         scoring, model.group_points, link.likelihood, link.kernel, link.surface, variances, d
     )

@@ -60,14 +60,14 @@ class Index:
 
     x: Floats  # (n, p) standardised
     weights: Floats
-    terms: Ints  # of each column
+    terms: Ints  # each column's flat position in the variances
     cells: Ints  # equal for the observations that have the same x
     rows: Rows
     family: Family
     kernel: Kernel
     link: Surface
     basis: Floats  # (p, d), whose scores are uncorrelated with variance 1
-    variances: Floats  # of each term's loadings
+    variances: Floats  # (terms, 2): of the loadings of each term's linear part and cosines
     fixed: Fixed
     room: Floats | float = 1.0  # for each row, the share of its residual that the link leaves
     step: Step | None = None  # that led here
@@ -135,7 +135,7 @@ class Index:
         def cost(length: float) -> float:
             eta = local.link(_moved(local, length * step.moves)) if length else local.eta
             squares = ((self.basis + length * step.change) ** 2).sum(axis=1)
-            penalty = squares @ (1 / step.variances[self.terms]) / 2
+            penalty = squares @ (1 / step.variances.take(self.terms)) / 2
             loss = self.rows.weights @ self.family.loss(self.rows.y, eta)
             return loss / step.dispersion + penalty
 

@@ -107,7 +107,7 @@ def _first_pass(
 ) -> tuple[_Pass, Floats, Floats]:
     """And the prior's precision and gradient along `outside`."""
     local, standardization = model.linearization(sample), model.standardization(sample)
-    variances = model.variances[sample.terms.of_column]
+    variances = model.variances.take(sample.terms.priors)
     kept, x = np.eye(len(variances))[:, variances > 0], standardization(sample.x)
     basis = standardization.standardized(model.scoring.matrix)
     # The axes keep their variances, or their lengths in the units of a fixed bandwidth.

@@ -47,7 +47,7 @@ class Search:
         self.standardization = data.terms.standardization(data.x, data.weights)
         self.x = self.standardization(data.x)
         cells = np.unique(row_keys(data.x), return_inverse=True)[1]
-        self._columns = self.x, data.weights, data.terms.of_column, cells
+        self._columns = self.x, data.weights, data.terms.priors, cells
 
     @cached_property
     def rows(self) -> Rows:
@@ -65,12 +65,12 @@ class Search:
 
     @cached_property
     def starts(self) -> Starts:
-        return Starts(self.x, self.data.weights, self.null)
+        return Starts(self.x, self.data.weights, self.null, self.data.terms)
 
     def resumed(self, model: KernelModel) -> Index:
         """A model of the same columns, perhaps from other rows. Dropped terms may come back."""
         data, variances = self.data, model.variances
-        variances = np.where(variances > 0, variances, variances[data.terms.of_column].mean())
+        variances = np.where(variances > 0, variances, data.terms.mean_variances(variances))
         fit = model.family.rows(data, model.group_points), model.family, model.kernel, model.link
         basis = self.standardization.standardized(model.scoring.matrix)
         return Index(*self._columns, *fit, basis, variances, self.fixed)
@@ -85,9 +85,9 @@ class Search:
         basis = basis @ sphering(self.x @ basis, data.weights)
         kernel = first_kernel(self.rows, basis.shape[1], width)._replace(scales=null.kernel.scales)
         # The new direction may need other terms than the earlier ones.
-        variances = np.full(len(data.terms.columns), 1 / len(basis))
+        variances = np.full((len(data.terms.columns), 2), 1 / data.terms.n_linear)
         if previous:
-            variances = previous.variances + previous.variances[data.terms.of_column].mean()
+            variances = previous.variances + data.terms.mean_variances(previous.variances)
         link = self.rows, null.likelihood, kernel, null.surface
         index = Index(*self._columns, *link, basis, variances, self.fixed)
         return index.with_family(null.likelihood, self.rows).relinked().noted("start")

@@ -51,7 +51,7 @@ class Settings:
     def may_select(self, data: Observations) -> bool:
         if self.sparse is not None:
             return self.sparse
-        p = data.x.shape[1]
+        p = data.terms.n_linear
         is_wide = p > _FEW_COLUMNS and data.design.effective_size < _ROWS_PER_DENSE_COLUMN * p
         return is_wide and not self._fixes_a_kernel and self.shrinkage is None
 
@@ -62,6 +62,11 @@ def check_request(data: Observations, d: int, **options: Any) -> None:
         raise KdrstatError(
             "With a fixed bandwidth the loadings have length 1, so shrinkage has no effect. "
             "Leave one of the two at 'auto'."
+        )
+    if settings.bandwidth and data.terms.curves:
+        raise KdrstatError(
+            "With a fixed bandwidth the loadings have no prior, so nothing would keep s() smooth. "
+            "Leave the bandwidth at 'auto', or write a spline such as ns(x, df = 3)."
         )
     if settings.solver == "exact":
         refuse_beyond_memory(

@@ -35,7 +35,7 @@ def staying_level(data: Observations) -> float:
 
 
 def kept_terms(model: KernelModel | None) -> Ints:
-    return np.flatnonzero(model.variances if model else [])
+    return np.flatnonzero(model.variances[:, 0] if model else [])
 
 
 def _bounded(columns: Floats, weights: Floats) -> Floats:
@@ -66,7 +66,8 @@ class TermSearch:
         )
         scoring = Affine(self.search.standardization.centre, np.zeros((data.x.shape[1], d)))
         fit = null.likelihood, null.kernel._replace(metric=np.eye(d)), link
-        return KernelModel(scoring, group_points(data), *fit, np.zeros(len(data.terms.columns)), d)
+        variances = np.zeros((len(data.terms.columns), 2))
+        return KernelModel(scoring, group_points(data), *fit, variances, d)
 
     def influence(self, model: KernelModel | None) -> Influence:
         return (model or self._straight).influence(self.data)

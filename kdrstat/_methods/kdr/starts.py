@@ -10,6 +10,7 @@ from kdrstat._numerics.moments import centred, covariance
 from kdrstat._numerics.ridge import LandmarkRidge
 from kdrstat._numerics.subspace import complement, leading_eigenvectors
 from kdrstat._numerics.whitening import principal_axes
+from kdrstat._sample.terms import Terms
 from kdrstat._smoothing.smooth import Smooth, bounded_working
 
 _EVENING, _ROWS_PER_COMPONENT, _MOST_TARGETS = 0.05, 3, 12
@@ -69,14 +70,19 @@ class Starts:
     x: Floats
     weights: Floats
     null: Smooth
+    terms: Terms
 
     @cached_property
     def _sphering(self) -> Floats:
         """With few rows for each predictor, the moments of faint components are mostly noise."""
-        variances, axes = principal_axes(self.x, self.weights, np.ones(self.x.shape[1]))
-        ridge = min(1.0, _ROWS_PER_COMPONENT * self.x.shape[1] / self.weights.sum())
+        is_linear = ~self.terms.are_cosines
+        x = self.x if is_linear.all() else self.x[:, is_linear]
+        variances, axes = principal_axes(x, self.weights, np.ones(x.shape[1]))
+        ridge = min(1.0, _ROWS_PER_COMPONENT * x.shape[1] / self.weights.sum())
         damped = 1 / (1 - ridge + ridge / variances)
-        return axes * np.sqrt(damped / (damped + ridge**2) / variances)
+        sphering = np.zeros((len(is_linear), len(variances)))
+        sphering[is_linear] = axes * np.sqrt(damped / (damped + ridge**2) / variances)
+        return sphering
 
     @cached_property
     def _white(self) -> Floats:

@@ -1,0 +1,110 @@
+"""The columns through which a number enters as a curve: itself, and cosines of its rank."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._sample.observations import Observations
+from kdrstat._sample.terms import Terms
+
+N_COSINES, _N_KNOTS = 6, 17
+# The cosines share one prior variance, so this power of their order sets the curve's smoothness.
+_DECAY = 1.5
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The rank is a smooth function of the value. Beyond the knots it is constant, and the cosines
+    level off there, so a curve goes on along its linear part."""
+
+    knots: Floats
+    ranks: Floats  # of the knots, from 0 to 1
+    orders: Ints  # of the cosines
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats) -> "Curve":
+        distinct, places = np.unique(values, return_inverse=True)
+        if len(distinct) < 3:
+            return cls(distinct, np.linspace(0, 1, len(distinct)), np.arange(0))
+        masses = np.bincount(places, weights)
+        ranks = np.cumsum(masses) - masses / 2
+        ranks = (ranks - ranks[0]) / np.ptp(ranks)
+        # Each wanted rank takes the nearest value, and both in a tie: the sign must not matter.
+        wanted, edges = np.linspace(0, 1, _N_KNOTS), (ranks[1:] + ranks[:-1]) / 2
+        chosen = np.unique(np.searchsorted(edges, [wanted - 1e-12, wanted + 1e-12]))
+        orders = np.arange(1, min(N_COSINES, len(distinct) - 2) + 1)
+        return cls(distinct[chosen], ranks[chosen], orders)
+
+    @cached_property
+    def _rank(self) -> scipy.interpolate.PchipInterpolator:
+        return scipy.interpolate.PchipInterpolator(self._placed(self.knots), self.ranks)
+
+    def _placed(self, values: Floats) -> Floats:
+        return ((values - self.knots[0]) / np.ptp(self.knots)).clip(0, 1)
+
+    def cosines(self, values: Floats) -> Floats:
+        """(n, orders)."""
+        if not len(self.orders):
+            return np.empty((len(values), 0))
+        angles = np.pi * self._rank(self._placed(values))
+        return np.sqrt(2) * np.cos(angles[:, None] * self.orders) / self.orders**_DECAY
+
+
+@dataclass(frozen=True)
+class Curves:
+    """For some columns of a matrix, by their position."""
+
+    by_column: Mapping[int, Curve]
+
+    @classmethod
+    def of(cls, x: Floats, weights: Floats, columns: Ints) -> "Curves":
+        return cls({int(j): Curve.of(x[:, j], weights) for j in columns})
+
+    def __call__(self, x: Floats) -> Floats:
+        """Each column is followed by its cosines."""
+        if not self.by_column:
+            return x
+        is_cosine = self.are_cosines(x.shape[1])
+        expanded = np.empty((len(x), len(is_cosine)), order="F")
+        expanded[:, ~is_cosine] = x
+        for j, curve in self.by_column.items():
+            first = np.flatnonzero(~is_cosine)[j] + 1
+            expanded[:, first : first + len(curve.orders)] = curve.cosines(x[:, j])
+        return expanded
+
+    def sources(self, p: int) -> Ints:
+        """For each column of the result, the one of the p that it comes from."""
+        counts = np.ones(p, dtype=np.intp)
+        counts[list(self.by_column)] = [1 + len(each.orders) for each in self.by_column.values()]
+        return np.repeat(np.arange(p), counts)
+
+    def are_cosines(self, p: int) -> np.ndarray:
+        return np.diff(self.sources(p), prepend=-1) == 0
+
+    def keeping(self, kept: np.ndarray) -> "Curves":
+        """With only the cosines that are marked, among all of them in the order of the columns."""
+        marks = iter(kept)
+        return Curves(
+            {
+                j: replace(curve, orders=np.array([k for k in curve.orders if next(marks)], int))
+                for j, curve in sorted(self.by_column.items())
+            }
+        )
+
+
+def with_curves(data: Observations) -> tuple[Observations, Curves]:
+    """A curve for each main effect that is one column of over two values; and the map from x to
+    the new columns, for other rows. Rows that have curves already stay as they are."""
+    terms = data.terms
+    if terms.curves:
+        return data, Curves({})
+    single = (j for j, own in enumerate(terms.columns) if len(own) == 1 and not terms.margins[j])
+    chosen = [j for j in single if len(np.unique(data.x[:, terms.columns[j]])) > 2]
+    curves = Curves.of(data.x, data.weights, terms.columns_of(chosen))
+    sources = curves.sources(data.x.shape[1])
+    columns: list[Ints] = [np.flatnonzero(np.isin(sources, own)) for own in terms.columns]
+    return replace(data, x=curves(data.x), terms=Terms(columns, terms.margins, chosen)), curves
