@@ -109,6 +109,8 @@ def read_block(side: Side, frame: ModelFrame, kernel: Any, standardize: bool) ->
             raise KdrstatError("A censored response has no response kernel. Leave that out.")
         times, events = read_times(side.variables, frame.event_codes, frame.index)
         return Block(frame.surv_label, times, [events], kernel, is_censored=True)
+    if side is not frame.response and frame.binding.terms.curved:
+        raise KdrstatError("A kernel already sees curved dependence. Write the terms without s().")
     label, variables = " + ".join(side.term_labels), side.variables
     numbers = np.empty((len(frame.weights), 0))
     if reads_objects(kernel):

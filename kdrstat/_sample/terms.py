@@ -91,9 +91,10 @@ class Terms:
         return 2 * self.of_column + self.are_cosines
 
     def mean_variances(self, variances: Floats) -> Floats:
-        """Over the linear columns, and over the cosines; (2,)."""
+        """Over the linear columns, and over the cosines; (2,). A kind without any takes that of
+        all the columns."""
         each, kinds = variances.take(self.priors), (~self.are_cosines, self.are_cosines)
-        return np.array([each[kind].mean() if kind.any() else each.mean() for kind in kinds])
+        return np.array([each[kind].mean() if each[kind].any() else each.mean() for kind in kinds])
 
     def columns_of(self, terms: Sequence[int] | Ints) -> Ints:
         return np.concatenate([np.empty(0, dtype=np.intp), *(self.columns[j] for j in terms)])
