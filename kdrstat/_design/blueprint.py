@@ -12,7 +12,7 @@ from kdrstat._design.matrix import Coding, column_names, model_matrix, widths
 from kdrstat._design.reading import Reading
 from kdrstat._design.screening import usable_columns, usable_cosines, warn_of_wild_values
 from kdrstat._design.sides import is_constant_side
-from kdrstat._design.syntax import label, parse
+from kdrstat._design.syntax import Node, label, parse
 from kdrstat._design.table import Table, caller_scope, listed
 from kdrstat._design.terms import Form, expand_terms, margins
 from kdrstat._design.variables import Variable, level_codes, replay_variable
@@ -62,7 +62,7 @@ class Blueprint:
     term_of_column: np.ndarray
     group: Recipe | None
     given: Covariates | None = None
-    curves: Curves = field(default_factory=lambda: Curves({}))  # of the model matrix's columns
+    curves: dict[Node, Curve] = field(default_factory=dict)  # of the usable main effects in s()
 
     @property
     def used_names(self) -> list[str]:
@@ -85,18 +85,11 @@ class Blueprint:
         return Terms(self.term_columns, self.term_margins, list(self.term_curves))
 
     @property
-    def _n_plain(self) -> int:
-        """The model matrix's columns, before the cosines join them."""
-        return len(self.names) - sum(len(each.orders) for each in self.curves.by_column.values())
-
-    @property
     def term_curves(self) -> dict[int, Curve]:
-        """By the position of each usable term that is a curve."""
-        own = np.flatnonzero(~self.curves.are_cosines(self._n_plain))
-        usable = (
-            (own[j], curve) for j, curve in self.curves.by_column.items() if self.used[own[j]]
-        )
-        return {int(self.term_of_column[j]): curve for j, curve in usable}
+        """By the position of their terms."""
+        main = ((j, coding[0][0]) for j, coding in enumerate(self.codings) if len(coding) == 1)
+        trees = ((j, self.recipes[position][0].tree) for j, position in main)
+        return {j: self.curves[tree] for j, tree in trees if tree in self.curves}
 
     @property
     def terms_by_column(self) -> dict[str, list[int]]:
@@ -140,11 +133,13 @@ class Blueprint:
 
     def _matrix(self, variables: list[Variable]) -> np.ndarray:
         x = model_matrix(self.codings, variables)
-        if x.shape[1] != self._n_plain:
+        if curves := self.term_curves:
+            starts = np.cumsum([0, *widths(self.codings, variables)])
+            x = Curves({int(starts[j]): curve for j, curve in curves.items()})(x)
+        if x.shape[1] != len(self.used):
             raise KdrstatError(
                 "The new data gives other columns than the fit had. Check its shape."
             )
-        x = self.curves(x)
         return x if self.used.all() else x[:, self.used]
 
     @property
@@ -252,10 +247,12 @@ def _with_curves(
     curves = Curves.of(whole, frame.weights, np.searchsorted(plain.term_of_column, terms))
     cosines = curves(whole)[:, curves.are_cosines(p)]
     curves = curves.keeping(usable_cosines(np.hstack([given, x]), cosines, frame.weights))
-    labels, names = list(plain.term_labels), [[name] for name in plain.names]
+    labels, names, by_tree = list(plain.term_labels), [[name] for name in plain.names], {}
     for term, (j, curve) in zip(terms, curves.by_column.items(), strict=True):
         labels[term] = written = f"s({labels[term]})"
         names[j] = [f"{written}.linear", *(f"{written}.cos{k}" for k in curve.orders)]
+        if plain.used[j]:
+            by_tree[plain.recipes[plain.codings[term][0][0]][0].tree] = curve
     sources = curves.sources(p)
     blueprint = replace(
         plain,
@@ -263,7 +260,7 @@ def _with_curves(
         used=plain.used[sources],
         term_labels=labels,
         term_of_column=plain.term_of_column[sources],
-        curves=curves,
+        curves=by_tree,
     )
     return blueprint, curves(whole)[:, blueprint.used]
 

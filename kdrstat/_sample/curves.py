@@ -71,9 +71,9 @@ class Curves:
         is_cosine = self.are_cosines(x.shape[1])
         expanded = np.empty((len(x), len(is_cosine)), order="F")
         expanded[:, ~is_cosine] = x
+        starts = np.flatnonzero(~is_cosine) + 1
         for j, curve in self.by_column.items():
-            first = np.flatnonzero(~is_cosine)[j] + 1
-            expanded[:, first : first + len(curve.orders)] = curve.cosines(x[:, j])
+            expanded[:, starts[j] : starts[j] + len(curve.orders)] = curve.cosines(x[:, j])
         return expanded
 
     def sources(self, p: int) -> Ints:

@@ -4,8 +4,9 @@ from typing import Any
 
 from kdrstat._design.blueprint import Blueprint, Covariates, Recipe
 from kdrstat._design.expressions import Expression
+from kdrstat._design.syntax import Node
 from kdrstat._numerics.whitening import Affine
-from kdrstat._sample.curves import Curve, Curves
+from kdrstat._sample.curves import Curve
 from kdrstat._storage.format_1_rules import Format1Expression, memory_from_format_1
 from kdrstat._storage.format_2_rules import Format2Expression
 
@@ -55,15 +56,15 @@ def _read_covariates(state: State) -> Covariates:
     return Covariates(read_blueprint(state["blueprint"]), Affine(state["centre"], state["matrix"]))
 
 
-def _write_curves(curves: Curves) -> list[State]:
+def _write_curves(curves: dict[Node, Curve]) -> list[State]:
     return [
-        {"column": j, "knots": each.knots, "ranks": each.ranks, "orders": each.orders}
-        for j, each in curves.by_column.items()
+        {"tree": tree, "knots": each.knots, "ranks": each.ranks, "orders": each.orders}
+        for tree, each in curves.items()
     ]
 
 
-def _read_curves(states: list[State]) -> Curves:
-    return Curves({s["column"]: Curve(s["knots"], s["ranks"], s["orders"]) for s in states})
+def _read_curves(states: list[State]) -> dict[Node, Curve]:
+    return {each["tree"]: Curve(each["knots"], each["ranks"], each["orders"]) for each in states}
 
 
 def write_blueprint(blueprint: Blueprint) -> State:
