@@ -32,8 +32,7 @@ def compare(
 ) -> Comparison:
     """Fit several methods, and score them on held-out rows.
 
-    The score is the skill of nearest neighbours in a method's scores at forecasting the
-    response's distribution, which none of the methods optimises.
+    The score is the R^2, or for classes the AUC, of the predictions from a method's scores.
 
     Parameters
     ----------

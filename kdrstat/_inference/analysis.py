@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kdrstat._inference.baselines import baselines
 from kdrstat._inference.bootstrap import Bootstrap, bootstrap
 from kdrstat._inference.comparison import (
     MethodResult,
@@ -42,6 +43,7 @@ class Analysis:
     dimension: DimensionChoice | None = None
     sufficiency: SufficiencyResult | None = None
     performance: list[Measure] | None = None
+    baselines: dict[str, list[Measure]] = field(default_factory=dict)
     comparison: list[MethodResult] | None = None
     failures: dict[str, str] = field(default_factory=dict)  # the reason, by part
 
@@ -123,8 +125,9 @@ def analyse(
             found.sufficiency = sufficiency_test(data, solution.model, QUICK_ROWS)
     if solution.d and compare:
         with suppress(KdrstatError):
-            held_out = solution.cross_fits.on(QUICK_ROWS, seed).held_out(solution.d, n_jobs)
-            found.performance = performance(held_out)
+            cross_fit = solution.cross_fits.on(QUICK_ROWS, seed)
+            found.performance = performance(cross_fit.held_out(solution.d, n_jobs))
+            found.baselines = baselines(cross_fit)
         with found.attempting("comparison"):
             estimators = estimators_named(DEFAULT_METHODS, data, solution.estimator)
             found.comparison = compare_methods(

@@ -12,6 +12,7 @@ from kdrstat._inference.bootstrap import DEGENERATE, bootstrap
 from kdrstat._inference.criteria import solve_by_choice
 from kdrstat._inference.cross_fit import QUICK_ROWS
 from kdrstat._inference.judging import judging_for
+from kdrstat._inference.performance import main_measure
 from kdrstat._inference.solution import Solution
 from kdrstat._methods.registry import DEFAULT_METHODS, METHODS, Estimator
 from kdrstat._numerics.parallel import checked_jobs
@@ -28,6 +29,7 @@ class MethodResult:
     shortfall: str = ""  # why it has fewer directions than were asked for
     failure: str = ""  # why it has no score
     seconds: float = np.nan
+    measure: str = ""
     score: float = np.nan
     se: float = np.nan
     median_angle: float = np.nan
@@ -81,8 +83,8 @@ def compare_methods(
                 result, data, d, seed, n_jobs
             )
             cross_fit = solution.cross_fits.on(QUICK_ROWS, seed)
-            result.score, result.se = judging_for(data.response).score(
-                cross_fit, solution.d, n_jobs
+            result.measure, result.score, result.se, _ = main_measure(
+                cross_fit.held_out(solution.d, n_jobs)
             )
             if n_resamples:
                 moved = bootstrap(solution, n_resamples, seed, n_jobs, QUICK_ROWS).movements[-1]

@@ -179,6 +179,7 @@ class Correction:
     def _band(self) -> Band:
         left, sizes, right = self._decomposition
         gains, (left_out, plain) = left * (sizes / (1 + sizes**2)), self._noise
+        gains = gains * np.sqrt(self.design.finite_correction)
         jackknife = _covariance_root(self.design, gains * left_out[:, None]) @ right
         model_based = _covariance_root(self.design.rowwise, gains * plain[:, None]) @ right
         # The bias is the prior times the square of the share that the rows leave undetermined.

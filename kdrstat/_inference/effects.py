@@ -172,7 +172,8 @@ class Margins:
         n, shape = len(self.data), steps.changes.shape
         influences = (steps.influences + np.concatenate(spreads, axis=1)).reshape(n, -1)
         variances = design.variances(influences)
-        floor = design.rowwise.variances(steps.plain.reshape(n, -1))
+        floor = design.rowwise.process_variances(steps.plain.reshape(n, -1))
+        floor *= design.finite_correction
         errors = np.sqrt(np.maximum(variances, floor).reshape(shape) + steps.bias)
         freedom = np.full(len(variances), design.freedom)
         if not self.is_least_squares:

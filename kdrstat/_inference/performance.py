@@ -8,7 +8,7 @@ from kdrstat._families.classes import LEAST_PROBABILITY
 from kdrstat._inference.concordance import concordance
 from kdrstat._inference.cross_fit import HeldOut
 from kdrstat._numerics.arrays import Floats, Ints
-from kdrstat._numerics.moments import centred, mean, mid_ranks
+from kdrstat._numerics.moments import centred, mean, mid_ranks, standard_deviations
 from kdrstat._sample.design import SamplingDesign
 
 
@@ -27,13 +27,20 @@ def _of_mean(name: str, values: Floats, design: SamplingDesign) -> Measure:
     return Measure(name, float(mean(values, design.weights)), _error(values, design))
 
 
-def _of_numbers(y: Floats, means: Floats, design: SamplingDesign, column: int) -> list[Measure]:
-    squares, totals = (y - means) ** 2, centred(y, design.weights) ** 2
+def _explained(y: Floats, residuals: Floats, design: SamplingDesign) -> Measure:
+    """Of all the columns together."""
+    squares, totals = ((each**2).sum(axis=1) for each in (residuals, centred(y, design.weights)))
     mse, variance = float(mean(squares, design.weights)), float(mean(totals, design.weights))
     on_ratio = (squares - mse / variance * totals) / variance
+    return Measure("R^2", 1 - mse / variance, _error(on_ratio, design))
+
+
+def _of_numbers(y: Floats, means: Floats, design: SamplingDesign, column: int) -> list[Measure]:
+    squares = _of_mean("MSE", (y - means) ** 2, design)
+    root = squares.estimate**0.5
     return [
-        Measure("RMSE", mse**0.5, _error(squares, design) / (2 * mse**0.5 + 1e-300), column),
-        Measure("R^2", 1 - mse / variance, _error(on_ratio, design), column),
+        Measure("RMSE", root, squares.se / (2 * root + 1e-300), column),
+        _explained(y[:, None], (y - means)[:, None], design)._replace(column=column),
     ]
 
 
@@ -77,4 +84,14 @@ def performance(held_out: HeldOut) -> list[Measure]:
         return [Measure("concordance", *concordance(data, means[:, 0], folds))]
     found = [_of_numbers(y, means[:, j], design, j) for j, y in enumerate(response.numbers.T)]
     found += [_of_classes(response.codes, shares, folds, design)] if response.n_classes else []
+    found = found or [[_explained(response.values, held_out.residuals, design)]]
     return [measure for measures in found for measure in measures]
+
+
+def main_measure(held_out: HeldOut) -> Measure:
+    """The R^2 of the standardised numbers; or else the AUC or the concordance."""
+    y, design = held_out.data.response.numbers, held_out.data.design
+    if not y.size:
+        return performance(held_out)[-1]
+    spreads = standard_deviations(y, design.weights)
+    return _explained(y / spreads, (y - held_out.means) / spreads, design)

@@ -13,11 +13,9 @@ from kdrstat._inference.solution import Solution
 from kdrstat._methods.registry import BASELINE
 from kdrstat._numerics.subspace import projector_distance
 from kdrstat._report.document import Document, Section, section
+from kdrstat._report.performance import measure_name
 from kdrstat._report.pictures import plot_several
 from kdrstat.exceptions import KdrstatError
-
-_SKILL = "Held-out Brier skill of nearest neighbours in each method's scores: 0 is none, 1 perfect."
-_CONCORDANCE = "Held-out concordance of the mean times from each method's scores: 0.5 is chance."
 
 
 def solutions_of(results: list[MethodResult]) -> dict[str, Solution]:
@@ -67,14 +65,14 @@ def comparison_notes(results: list[MethodResult]) -> list[str]:
 
 def comparison_section(title: str, results: list[MethodResult], table: pd.DataFrame) -> Section:
     first = next((each.estimator.method.label for each in results if each.solution), "the first")
-    is_censored = any(each.solution and each.solution.data.response.is_censored for each in results)
+    measure = next((measure_name(each.measure) for each in results if each.measure), "score")
     return section(
         title,
-        _CONCORDANCE if is_censored else _SKILL,
+        f"Held-out {measure} of the predictions from each method's scores.",
         table.set_axis([each.estimator.method.label for each in results]).dropna(axis=1, how="all"),
         {
             "d": ("d", ".0f"),
-            "score": ("concordance" if is_censored else "score", ".3f"),
+            "score": (measure, ".3f"),
             "se": ("se", ".3f"),
             "angle": (f"angle to {first}", ".1f"),
             "median_angle": ("bootstrap angle", ".1f"),

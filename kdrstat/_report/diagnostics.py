@@ -1,4 +1,4 @@
-"""Plots of the predictions: over two directions, their residuals, and their calibration."""
+"""Plots of the predictions: over two directions, and their residuals."""
 
 from typing import Any
 
@@ -6,17 +6,14 @@ import numpy as np
 import scipy
 
 from kdrstat._families.family import Forecast
-from kdrstat._numerics.arrays import Floats, one_hot
-from kdrstat._numerics.moments import mean, mid_ranks
+from kdrstat._numerics.arrays import Floats
 from kdrstat._report.canvas import GREY, colour, drawn, label, panels
 from kdrstat._report.scatter import Colouring, key, points, smoothed_points
 from kdrstat._report.survival import by_event
 from kdrstat._report.view import View
-from kdrstat._sample.observations import Predictors
 from kdrstat.exceptions import KdrstatError
 
 _GRID, _NEAR = 200, 1.0  # in standard deviations, how far from a row the surface is drawn
-_MOST_BINS, _ROWS_PER_BIN, _MOST_CLASSES = 10, 15, 12
 
 
 def _forecast(view: View) -> Forecast:
@@ -27,14 +24,9 @@ def _forecast(view: View) -> Forecast:
 
 
 def _over_plane(view: View, plane: Floats) -> tuple[Floats, Floats]:
-    """With the other scores and the covariates at their means, in the largest group."""
-    rows, solution, count = view.rows, view.solution, len(plane)
-    x = solution.geometry.centre + plane @ np.linalg.pinv(solution.basis)[:2]
-    groups = None if rows.groups is None else np.full(count, np.bincount(rows.groups).argmax())
-    new, forecast = (
-        Predictors(x, groups, np.zeros((count, rows.given_values.shape[1]))),
-        _forecast(view),
-    )
+    """With the other scores at their means."""
+    solution, forecast = view.solution, _forecast(view)
+    new = view.typical(solution.geometry.centre + plane @ np.linalg.pinv(solution.basis)[:2])
     return forecast.means(new), forecast.shares(new)
 
 
@@ -111,39 +103,4 @@ def residual_plot(view: View, ax: Any) -> Any:
             beside = "Martingale residual" if is_censored else "Residual"
             label(each, f"Predicted {names[row]}{kind}", beside)
     key(axes[0, -1], handles, outcome.colouring, axes)
-    return drawn(axes)
-
-
-def _calibration(ax: Any, chances: Floats, observed: Floats, weights: Floats) -> None:
-    """Bins have about equally many of the class's rows and the others', with Wilson's intervals."""
-    balanced = weights / np.where(observed, weights @ observed, weights @ (1 - observed))
-    rarer = min(observed.sum(), len(observed) - observed.sum())
-    count = np.clip(2 * rarer // _ROWS_PER_BIN, 4, _MOST_BINS)
-    # The cuts come from the classes' pooled ranks, so that a rare class still fills several bins.
-    bins = (count * (mid_ranks(chances, weights) + mid_ranks(chances, balanced)) / 2).astype(int)
-    for rows in bins == np.unique(bins)[:, None]:
-        share, size = mean(observed[rows], weights[rows]), weights[rows].sum()
-        centre = (share * size + 1.92) / (size + 3.84)
-        half = 1.96 * np.sqrt(share * (1 - share) * size + 0.96) / (size + 3.84)
-        at = mean(chances[rows], weights[rows])
-        ax.plot([at, at], [centre - half, centre + half], color=colour(ax, 0), linewidth=1)
-        ax.plot(at, share, "o", color=colour(ax, 0), markersize=5)
-
-
-def calibration_plot(view: View, ax: Any) -> Any:
-    if not (classes := view.outcome.classes) or view.held_out is None:
-        raise KdrstatError("Only classes have probabilities to calibrate. Use plot('residuals').")
-    data, names = view.problem.data, classes.names or []
-    observed, shares = one_hot(data.response.codes, len(names)), view.held_out.shares
-    shown = [1] if len(names) == 2 else np.sort(np.argsort(-observed.sum(axis=0))[:_MOST_CLASSES])
-    n_columns = len(shown) if len(shown) <= 3 else 2 if len(shown) == 4 else 3
-    size = (3.8, 3.6) if len(shown) == 1 else (2.7, 2.7)
-    axes = panels(ax, -(-len(shown) // n_columns), n_columns, size, sharey=True)
-    for place, (each, k) in enumerate(zip(axes.flat, shown, strict=False)):
-        each.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
-        _calibration(each, shares[:, k], observed[:, k], data.weights)
-        beside = "" if place % n_columns else "Observed share, 95% interval"
-        label(each, "Held-out probability", beside, f"{classes.title}: {names[k]}")
-    for each in axes.flat[len(shown) :]:
-        each.set_visible(False)
     return drawn(axes)

@@ -1,6 +1,7 @@
 """A report of headings, tables and notes, as text, HTML or LaTeX. Every string stays text."""
 
 import html
+import math
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -36,7 +37,7 @@ def shortened(name: str, width: int) -> str:
 
 
 def number(value: Any, style: str) -> str:
-    """`style` is a format specification, "p" for a p-value, or "loading"."""
+    """`style` is a format specification, "p" for a p-value, "loading", or four "figures"."""
     if isinstance(value, str):
         return value
     if pd.isna(value):
@@ -46,6 +47,9 @@ def number(value: Any, style: str) -> str:
     if style == "loading":
         # A predictor in large units has a tiny loading, however much it matters.
         style = ".4f" if not value or 1e-3 <= abs(value) < 100 else ".1e"
+    if style == "figures":
+        decimals = 3 - math.floor(math.log10(abs(value))) if 0 < abs(value) < math.inf else 0
+        style = f",.{max(decimals, 0)}f" if -9 < decimals < 9 else ".3e"
     text = format(value, style)
     return text.removeprefix("-") if float(text.replace(",", "")) == 0 else text
 

@@ -21,7 +21,7 @@ from kdrstat._numerics.progress import advance, progress
 from kdrstat._report.outcomes import checked_time, estimate_columns, outcome_names
 from kdrstat.exceptions import KdrstatError
 
-_MOST_GROUPS = 50
+_MOST_GROUPS, _MOST_LEVELS = 50, 15
 
 
 @dataclass(frozen=True)
@@ -138,6 +138,25 @@ def named_variables(inputs: Inputs, terms: Any) -> dict[str, Any]:
     if not terms:
         raise KdrstatError("terms is empty. Name some variables, or leave it out for them all.")
     return {inputs.checked(name): units for name, units in terms.items()}
+
+
+def leading_variables(averages: Averages, count: int) -> list[str]:
+    """In the formula's order, those that move the scores most, and then the covariates.
+
+    A factor with more levels than could be shown is passed over.
+    """
+    blueprint, recipes = averages.problem.blueprint, averages.inputs.recipes
+    sizes = np.bincount(
+        blueprint.terms.of_column, averages.solution.influences, len(blueprint.codings)
+    )
+    moves = {name: sizes[terms].sum() for name, terms in blueprint.terms_by_column.items()}
+    shown = [
+        name
+        for name in recipes
+        if max(len(levels or ()) for _, levels in recipes[name]) <= _MOST_LEVELS
+    ]
+    leading = sorted(shown or recipes, key=lambda name: -moves.get(name, 1e-300))[:count]
+    return [name for name in recipes if name in leading]
 
 
 def _changes(inputs: Inputs, terms: Any) -> Iterator[tuple[str, Change]]:

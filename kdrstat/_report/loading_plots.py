@@ -33,6 +33,8 @@ def is_spectrum(names: list[str], data: Observations) -> bool:
 def _drawable(values: Floats) -> tuple[Floats, str]:
     """Of one direction. Intervals say nothing if most are wider than the axes would be."""
     estimate, lower, upper = values
+    if np.isnan(lower).all():
+        return np.array([estimate] * 3), "Standardised loading\n(unstable: do not interpret)"
     if (upper - lower > 2 * min(1, _REACH * np.abs(estimate).max())).sum() <= np.isfinite(
         lower
     ).sum() / 2:

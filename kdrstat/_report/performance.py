@@ -6,8 +6,16 @@ from kdrstat._design.response import ResponseNames
 from kdrstat._inference.performance import Measure
 from kdrstat._report.document import Section, section
 
+_ROW_NAMES = {"overall_mean": "overall mean", "linear": "linear model"}
 
-def performance_table(measures: list[Measure], response: ResponseNames) -> pd.DataFrame:
+
+def measure_name(name: str) -> str:
+    return name.replace("R^2", "R-squared", 1)
+
+
+def performance_table(
+    measures: list[Measure], response: ResponseNames, **beside: list[Measure]
+) -> pd.DataFrame:
     def name(measure: Measure) -> str:
         is_clear = measure.column is None or len(response.numeric_names) == 1
         return measure.name + (
@@ -15,13 +23,14 @@ def performance_table(measures: list[Measure], response: ResponseNames) -> pd.Da
         )
 
     index = pd.Index(map(name, measures), name="measure")
-    return pd.DataFrame([(each.estimate, each.se) for each in measures], index, ["estimate", "se"])
+    table = pd.DataFrame([(each.estimate, each.se) for each in measures], index, ["estimate", "se"])
+    return table.assign(**{key: [each.estimate for each in own] for key, own in beside.items()})
 
 
 def performance_section(table: pd.DataFrame) -> Section:
     title = "Held-out performance (5-fold cross-validation at this d, with the tuning redone)"
     looks = {
-        name: (name.replace("R^2", "R-squared", 1), ".4g" if name.startswith("RMSE") else ".3f")
+        name: (measure_name(name), "figures" if name.startswith("RMSE") else ".3f")
         for name in table.index
     }
-    return section(title, "", table.T.rename_axis(None), looks)
+    return section(title, "", table.T.rename(_ROW_NAMES).rename_axis(None), looks)

@@ -8,11 +8,14 @@ import numpy as np
 
 from kdrstat._checks import warn
 from kdrstat._design.problem import Problem
+from kdrstat._inference.bootstrap import bootstrap
+from kdrstat._inference.cross_fit import QUICK_ROWS
 from kdrstat._inference.loadings import loading_tests
 from kdrstat._inference.solution import Solution
 from kdrstat._methods.model import SearchPath
 from kdrstat._numerics.arrays import Floats
-from kdrstat._report.diagnostics import calibration_plot, residual_plot, surface_plot
+from kdrstat._report.diagnostics import residual_plot, surface_plot
+from kdrstat._report.effect_plots import probability_plot
 from kdrstat._report.loading_plots import channels_plot, intervals_plot, is_spectrum
 from kdrstat._report.notes import WEAK_SIGNAL
 from kdrstat._report.scatter import aligned_scores, side_by_side, summary_plot
@@ -20,10 +23,15 @@ from kdrstat._report.survival import by_event, survival_plot
 from kdrstat._report.view import View
 from kdrstat.exceptions import KdrstatError
 
+_RESAMPLES = 50
+
 
 def _scores_plot(view: View, ax: Any) -> Any:
     if view.rows.response.is_censored:
         return survival_plot(view.scores, view.rows, view.outcome, ax)
+    names = view.problem.response
+    if view.solution.d == 1 and len(names.levels or ()) == 2 and not names.numeric_names:
+        return probability_plot(view, ax)
     return summary_plot(view.scores, view.outcome, ax)
 
 
@@ -31,8 +39,14 @@ OF_ROWS = {
     "summary": _scores_plot,
     "surface": surface_plot,
     "residuals": residual_plot,
-    "calibration": calibration_plot,
 }
+
+
+def _n_interpretable(solution: Solution, seed: int) -> int:
+    """The leading directions that are informative, and stable as a summary would find."""
+    found = bootstrap(solution, _RESAMPLES, seed, None, QUICK_ROWS, keep_tuning=True)
+    stable = [k + 1 for k, each in enumerate(found.movements) if each.is_stable]
+    return min(max(stable, default=0), solution.model.n_determined)
 
 
 def plot_loadings(problem: Problem, solution: Solution, ax: Any) -> Any:
@@ -43,6 +57,7 @@ def plot_loadings(problem: Problem, solution: Solution, ax: Any) -> Any:
     factors = geometry.standardizing(solution.basis)
     ends = (blueprint.padded(end * factors, np.nan) for end in (tests.lower, tests.upper))
     values = np.array([blueprint.padded(solution.standardized), *ends]).mT
+    values[1:, _n_interpretable(solution, problem.seed) :] = np.nan
     if is_spectrum(blueprint.names, problem.data):
         return channels_plot(blueprint.names, values, ax)
     kept = blueprint.padded(solution.kept_columns).astype(bool)

@@ -1,5 +1,7 @@
 """One screen about a fit: its directions, their stability, their number, and other methods."""
 
+from contextlib import suppress
+
 import pandas as pd
 
 from kdrstat._design.problem import Problem
@@ -9,11 +11,14 @@ from kdrstat._inference.solution import Solution
 from kdrstat._report.comparison import comparison_notes, comparison_section, comparison_table
 from kdrstat._report.dimension import dimension_notes, dimension_section, dimension_table
 from kdrstat._report.document import Document
+from kdrstat._report.effects import Averages
+from kdrstat._report.largest_effects import effects_section, largest_effects
 from kdrstat._report.loadings import directions_section, loadings_section, loadings_table
 from kdrstat._report.notes import fit_notes, fit_title, header, support_notes
 from kdrstat._report.performance import performance_section, performance_table
 from kdrstat._report.selection import selection_notes
 from kdrstat._report.stability import stability_notes, stability_section, stability_table
+from kdrstat.exceptions import KdrstatError
 
 _PART_NAMES = {"dimension": "choice of d"}
 
@@ -32,7 +37,12 @@ def summary_tables(
 ) -> dict[str, pd.DataFrame]:
     tables = {}
     if found.performance:
-        tables["performance"] = performance_table(found.performance, problem.response)
+        tables["performance"] = performance_table(
+            found.performance, problem.response, **found.baselines
+        )
+    if solution.d:
+        with suppress(KdrstatError):
+            tables["effects"] = largest_effects(Averages(problem, solution))
     if solution.d:
         tables["directions"] = loadings_table(
             problem.blueprint, solution, found.errors, found.term_pvalues
@@ -72,6 +82,8 @@ def summary_document(
     sections, notes = [], fit_notes(problem, solution)
     if found.performance:
         sections.append(performance_section(tables["performance"]))
+    if "effects" in tables:
+        sections.append(effects_section(Averages(problem, solution), tables["effects"]))
     if solution.d:
         table = tables["directions"]
         sections.append(loadings_section(problem.blueprint, solution, table, found.freedom))

@@ -27,11 +27,27 @@ def by_event(data: Observations) -> Colouring:
     return Colouring("", 1 - data.response.codes, ["event", "censored"])
 
 
+def _numbers_at_risk(ax: Any, data: Observations, groups: np.ndarray) -> None:
+    """Under the curves, at the ticks of the time axis."""
+    (start, stop), shown = data.response.values.T, np.unique(groups)
+    times = [time for time in ax.get_xticks() if 0 <= time <= stop.max()]
+    look = {"fontsize": 8, "va": "center"}
+    ax.text(0, -0.07, "At risk", ha="center", **look)
+    for line, k in enumerate(shown):
+        for time in times:
+            is_followed = (groups == k) & (stop >= time) & ((start < time) | (start == 0))
+            count = f"{data.design.copies @ is_followed:,.0f}"
+            ax.text(time, -0.15 - 0.08 * line, count, color=colour(ax, k), ha="center", **look)
+    ax.set(yticks=np.linspace(0, 1, 6), ylim=(-0.13 - 0.08 * len(shown), 1.02))
+    ax.set_xlim(-0.08 * stop.max(), 1.05 * stop.max())
+    ax.spines["left"].set_bounds(0, 1)
+
+
 def survival_plot(scores: Floats, data: Observations, outcome: Outcome, ax: Any) -> Any:
     """For each direction: Kaplan-Meier curves by thirds of its scores, over the times."""
     response = data.response
     assert isinstance(response, Censored)
-    axes = panels(ax, 2, scores.shape[1], (4.2, 3.0), sharey="row")
+    axes = panels(ax, 2, scores.shape[1], (4.2, 3.2), sharey="row")
     by = outcome.colouring or by_event(data)
     size, time = (26, "Time (hollow if censored)") if outcome.colouring else (12, "Time")
     for j, (above, below) in enumerate(axes.T):
@@ -47,7 +63,7 @@ def survival_plot(scores: Floats, data: Observations, outcome: Outcome, ax: Any)
         else:
             hollow = np.column_stack([scores[:, j], response.stop])[response.codes == 0]
             below.scatter(*hollow.T, s=size / 6, color=below.get_facecolor(), linewidths=0)
-        above.set_ylim(0, 1.02)
+        _numbers_at_risk(above, data, thirds)
         label(above, "Time", "" if j else "Survival", outcome.axis.format(j + 1))
         label(below, outcome.axis.format(j + 1), "" if j else time)
     legend_beside(above, lines, [_GROUPS[k] for k in np.unique(thirds)], "Scores")

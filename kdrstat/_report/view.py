@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from kdrstat._design.blueprint import Covariates
+from kdrstat._design.inputs import used_values
 from kdrstat._design.problem import Problem
-from kdrstat._design.table import Table, settle
+from kdrstat._design.table import settle
 from kdrstat._design.variables import factorize, level_name
 from kdrstat._inference.cross_fit import HeldOut
 from kdrstat._inference.solution import Solution
@@ -17,8 +18,8 @@ from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import mid_ranks
 from kdrstat._report.scatter import Colouring, Outcome
 from kdrstat._sample.dependent import Weighted
-from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
+from kdrstat._sample.observations import Observations, Predictors
 
 _PLOTTED_ROWS, _MOST_COLOURS, _FEW_NUMBERS = 5000, 10, 5
 
@@ -41,25 +42,6 @@ def _first_covariate(given: Covariates, rows: Observations) -> tuple[str, list[A
         (3 * mid_ranks(values[:, 0].round(9), rows.weights)).astype(int), return_inverse=True
     )
     return blueprint.used_names[0], [("low", "middle", "high")[k] for k in thirds], codes
-
-
-def _used_values(problem: Problem, color: Any) -> pd.Series:
-    """Of a column or a vector, on the rows that the fit used."""
-    source, index = problem.source, problem.index
-    if problem.table or problem.census or (isinstance(color, str) and source is None):
-        raise KdrstatError(
-            "This fit does not hold its table, so it cannot look up color. For a stored fit to a "
-            "pandas table, pass the column itself, as in color=table['g']."
-        )
-    if isinstance(color, str) and source:
-        return Table(source.data, {}).column(color).iloc[source.rows].rename(color)
-    if isinstance(color, pd.Series) and color.index.is_unique and index.isin(color.index).all():
-        return color.loc[index]
-    if np.ndim(color) == 1 and len(color) == len(index):
-        return pd.Series(color)
-    if np.ndim(color) == 1 and source and len(color) == len(Table(source.data, {})):
-        return pd.Series(color).iloc[source.rows]
-    raise KdrstatError("color must name a column of the table, or have a value for each row.")
 
 
 def _colouring(column: pd.Series) -> Colouring:
@@ -101,6 +83,12 @@ class View:
             return self.solution.scores(self.rows.x)
         return self.shown(self.held_out.scores(self.solution.basis, self.solution.geometry))
 
+    def typical(self, x: Floats) -> Predictors:
+        """With the covariates at their means, in the largest group."""
+        rows = self.rows
+        groups = None if rows.groups is None else np.full(len(x), np.bincount(rows.groups).argmax())
+        return Predictors(x, groups, np.zeros((len(x), rows.given_values.shape[1])))
+
     @cached_property
     def outcome(self) -> Outcome:
         rows, names, blueprint = self.rows, self.problem.response, self.problem.blueprint
@@ -114,7 +102,7 @@ class View:
             outcome = replace(outcome, axis="Dir{}, held out")
         if self.color is not None:
             first = np.unique(self.problem.positions, return_index=True)[1]
-            column = _used_values(self.problem, self.color).iloc[self.shown(first)]
+            column = used_values(self.problem, "color", self.color).iloc[self.shown(first)]
             return replace(outcome, colouring=_colouring(column))
         if classes or rows.response.is_censored:
             return outcome

@@ -1,6 +1,6 @@
 """The fit that `kdr` and `sdr` return."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from kdrstat import _stored
@@ -12,9 +12,12 @@ from kdrstat._inference.solution import at_bandwidths
 from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._numerics.threads import with_block_threads
 from kdrstat._report import pictures
+from kdrstat._report.calibration import calibration_plot
 from kdrstat._report.comparison import solutions_of
 from kdrstat._report.curves import path_plot
 from kdrstat._report.document import Document
+from kdrstat._report.effect_plots import effects_plot
+from kdrstat._report.effects import Averages
 from kdrstat._report.summary import fit_document
 from kdrstat._report.view import View
 from kdrstat._results.comparison import Comparison
@@ -23,6 +26,15 @@ from kdrstat._results.inferring import Inferring
 from kdrstat._results.predicting import Predicting
 from kdrstat._storage.schema import write_fit
 from kdrstat.exceptions import KdrstatError
+
+# The plots that do not show single rows, and the options of each.
+_OTHER_PLOTS: dict[str, Collection[str]] = {
+    "effects": ("terms", "time"),
+    "calibration": ("time", "held_out", "color"),
+    "loadings": (),
+    "path": (),
+    "widths": (),
+}
 
 
 class Fit(Predicting, Inferring, Explaining):
@@ -98,6 +110,8 @@ class Fit(Predicting, Inferring, Explaining):
         ax: Any = None,
         held_out: bool = False,
         color: Any = None,
+        terms: Any = None,
+        time: float | None = None,
         bandwidths: Sequence[float] = (1, 2, 4, 8),
     ) -> Any:
         """Draw the fit.
@@ -106,9 +120,10 @@ class Fit(Predicting, Inferring, Explaining):
         ----------
         kind : str
             - "summary": the response against the scores.
+            - "effects": the average prediction against each variable, with a 95% band.
             - "surface": the predicted response over the first two directions.
             - "residuals": against the predictions, and against each direction.
-            - "calibration": each class's observed share against its held-out probability.
+            - "calibration": observed against held-out probabilities, of each class or of survival.
             - "loadings": the standardised loadings with 95% intervals.
             - "path": KDR's widths and subspace along its annealing and tuning.
             - "widths": KDR refitted at each of `bandwidths`.
@@ -117,6 +132,10 @@ class Fit(Predicting, Inferring, Explaining):
             Show each row as `cross_validate` places it. Fitted scores flatter a wide table.
         color : column name or vector, optional
             Colours the points by any column of the table.
+        terms : str or list of str, optional
+            For "effects", columns of the table; by default up to 12 that matter most.
+        time : float, optional
+            For "effects" and "calibration" of a censored response: shows survival at this time.
         bandwidths : list of float
             For "widths".
 
@@ -133,16 +152,20 @@ class Fit(Predicting, Inferring, Explaining):
         >>> fit.plot(color="Sex").get_legend().get_title().get_text()
         'Sex'
         """
-        one_of("kind", kind, (*pictures.OF_ROWS, "loadings", "path", "widths"))
+        one_of("kind", kind, (*pictures.OF_ROWS, *_OTHER_PLOTS))
         problem, solution = self._problem, self._solution
+        given = {"held_out": flag("held_out", held_out) or None, "color": color}
+        for name, value in (given | {"terms": terms, "time": time}).items():
+            if value is not None and name not in _OTHER_PLOTS.get(kind, given):
+                raise KdrstatError(f"The {kind!r} plot takes no {name}. Leave it out.")
+        if kind == "effects":
+            return effects_plot(Averages(problem, solution, time), terms, ax)
         solution.require_directions("plot")
+        if kind == "calibration":
+            return calibration_plot(View(problem, solution, self._held_out()), time, ax)
         if kind in pictures.OF_ROWS:
-            found = (
-                self._held_out() if flag("held_out", held_out) or kind == "calibration" else None
-            )
+            found = self._held_out() if held_out else None
             return pictures.OF_ROWS[kind](View(problem, solution, found, color), ax)
-        if held_out or color is not None:
-            raise KdrstatError(f"The {kind!r} plot takes no held_out or color. Leave them out.")
         if kind == "loadings":
             return pictures.plot_loadings(problem, solution, ax)
         path = pictures.required_path(solution, kind)

@@ -15,7 +15,10 @@ class Summary(Printable, Stored):
     Attributes
     ----------
     performance : DataFrame
-        Held-out measures, as in `CrossValidation.table`.
+        Held-out measures, as in `CrossValidation.table`, beside those of the `overall_mean` and
+        of a `linear` model.
+    effects : DataFrame
+        The largest rows of `Fit.effects`.
     directions : DataFrame
         Every predictor's loadings, standard errors, standardised loadings and `drop1` p-value.
     stability, dimension, comparison : DataFrame
@@ -40,6 +43,10 @@ class Summary(Printable, Stored):
     @property
     def performance(self) -> pd.DataFrame | None:
         return self._table("performance")
+
+    @property
+    def effects(self) -> pd.DataFrame | None:
+        return self._table("effects")
 
     @property
     def directions(self) -> pd.DataFrame | None:

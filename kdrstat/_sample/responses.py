@@ -1,4 +1,4 @@
-"""The kinds of response. Each knows its own features, slices, held-out events and predictions."""
+"""The kinds of response. Each knows its own features and slices."""
 
 import math
 from abc import ABC, abstractmethod
@@ -10,7 +10,7 @@ import numpy as np
 
 from kdrstat._checks import refuse_beyond_memory, warn
 from kdrstat._numerics.arrays import Floats, Ints, one_hot
-from kdrstat._numerics.moments import centred, mid_ranks, n_events, standard_deviations
+from kdrstat._numerics.moments import centred, n_events, standard_deviations
 from kdrstat._numerics.quantiles import slice_values
 from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.features import FeatureMap, Indicators, Values
@@ -19,7 +19,6 @@ from kdrstat._sample.rank_features import N_FEATURES, rank_features
 from kdrstat.exceptions import KdrstatError
 
 SliceCounts = int | Sequence[int] | None
-_DECILES = np.arange(1, 10) / 10
 
 
 @dataclass(frozen=True)
@@ -119,17 +118,6 @@ class Response(ABC):
             gaps += np.subtract.outer(column, column) ** 2
         return np.where(self.codes[:, None] == self.codes, gaps, np.inf)
 
-    def events(self, weights: Floats) -> Floats:
-        """What a forecast of the distribution is scored on: the class, and y <= each decile."""
-        blocks = self._class_indicators()
-        for y in self.values.T:
-            ranks = mid_ranks(y, weights)
-            cuts = np.quantile(ranks, _DECILES, weights=weights, method="inverted_cdf")
-            # With heavy ties a decile can be the largest value, which cuts nothing off.
-            highest = ranks[ranks < ranks.max()].max(initial=0)
-            blocks.append((ranks[:, None] <= np.minimum(cuts, highest)) / len(_DECILES) ** 0.5)
-        return np.hstack(blocks)
-
 
 class Numeric(Response):
     @classmethod
@@ -207,9 +195,6 @@ class KernelFactor(Response):
 
     def require_values(self, user: str) -> None:
         raise KdrstatError(f"{user} cannot use a response kernel. Use KDR.")
-
-    def events(self, weights: Floats) -> Floats:
-        return self.values
 
 
 def observed_response(values: Floats, codes: Ints | None, ordered: bool = False) -> Response:

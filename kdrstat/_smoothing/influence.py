@@ -15,6 +15,7 @@ import scipy
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.subspace import symmetric_root
 from kdrstat._sample.units import Units
+from kdrstat._smoothing.jackknife import left_out_residuals
 from kdrstat._smoothing.linearization import Linearization
 
 _BLOCK_ENTRIES = 2**22
@@ -124,18 +125,8 @@ class Influence:
     def _left_out(self) -> scipy.sparse.csc_array:
         """(units, rows): the residuals of one occurrence of each unit, under the fit without it."""
         labels = np.repeat(self.units.labels, self._whitened[1].shape[1])
-        repeats, residuals = self.units.repeats, self._residuals.copy()
-        sizes, order = np.bincount(labels), np.argsort(labels, kind="stable")
-        for size in np.unique(sizes):
-            units = np.flatnonzero(sizes == size)
-            rows = order[(sizes.cumsum() - size)[units, None] + np.arange(size)]
-            hat = self._hat_root[rows] / np.sqrt(repeats[units, None, None].clip(1))
-            own, room = residuals[rows, None], (1 + 1e-12) * np.eye(min(hat.shape[1:]))
-            if size <= hat.shape[2]:
-                own = np.linalg.solve(room - hat @ hat.mT, own)
-            else:
-                own = own + hat @ np.linalg.solve(room - hat.mT @ hat, hat.mT @ own)
-            residuals[rows] = own[:, :, 0]
+        repeats = self.units.repeats
+        residuals = left_out_residuals(self._hat_root, self._residuals[:, None], labels, repeats)[:, 0]
         entries = residuals / repeats[labels], labels, np.arange(len(labels) + 1)
         return scipy.sparse.csc_array(entries)
 

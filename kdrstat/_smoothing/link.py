@@ -1,5 +1,6 @@
 """A smooth function of the scores, which can be applied to new rows."""
 
+from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from kdrstat._smoothing.smooth import Smooth, smooth
 
 # A curved link holds new scores within this many standard deviations of the fitted range.
 SCORE_MARGIN = 0.5
+_LEAKED = 3.0  # in log likelihood
 
 Law = TypeVar("Law", bound=Likelihood)
 
@@ -49,6 +51,13 @@ class Link(NamedTuple):
         return added
 
 
+def _extra_loss(found: Smooth, points: Floats) -> float:
+    """Of the link at these points over its own, in log likelihood."""
+    rows, likelihood = found.rows, found.likelihood
+    own, other = (rows.weights @ likelihood.loss(rows.y, eta) for eta in (found.eta, found.surface(points)))
+    return float(other - own) / (2 * own / rows.design.size + 1e-100 if likelihood.has_dispersion else 1)
+
+
 class Scored(NamedTuple):
     """Observations with scores of variance 1, on which links are fitted."""
 
@@ -72,7 +81,13 @@ class Scored(NamedTuple):
             is_alike = len(self.kernel.scales) == len(start.scales)
             scales = self.kernel.scales if is_alike else start.scales
             start = self.kernel._replace(scales=scales)
-        return smooth(rows.points(self.scores), rows, likelihood, start)
+        found = smooth(rows.points(self.scores), rows, likelihood, start)
+        fitted = rows.points(self.scoring(self.data.x))
+        # Leaving a row out cannot make it easier to predict. Where the scores are nearly discrete
+        # it seems to, because the link reads each row's response from its shift.
+        if _extra_loss(found, fitted) > _LEAKED:
+            return min(found, smooth(fitted, rows, likelihood, start), key=attrgetter("evidence"))
+        return found
 
     def link(self, surface: Surface) -> Link:
         margin = np.inf if self.is_straight else SCORE_MARGIN

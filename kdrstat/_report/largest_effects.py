@@ -1,0 +1,43 @@
+"""The few effects that a summary prints."""
+
+import numpy as np
+import pandas as pd
+
+from kdrstat._design.variables import level_name
+from kdrstat._report.document import Section, section
+from kdrstat._report.effects import Averages, effects_table, leading_variables
+from kdrstat._report.outcomes import outcome_phrases
+
+_COMPUTED, _PRINTED = 10, 5
+
+
+def largest_effects(averages: Averages) -> pd.DataFrame:
+    """By the nearer end of the interval, per standard deviation: noise cannot put one first."""
+    table = effects_table(averages, leading_variables(averages, _COMPUTED), 0.95)
+    spreads = [
+        averages.inputs.column(term).std() if contrast == "slope" else 0.5
+        for term, contrast in zip(table["term"], table["contrast"], strict=True)
+    ]
+    sizes = (spreads * np.maximum(table["lower"], -table["upper"])).to_numpy()
+    order = np.lexsort([table["pvalue"], -sizes.clip(0)])
+    table = table.iloc[order].dropna(subset="estimate").drop_duplicates(["term", "contrast"])
+    return table.head(_PRINTED).reset_index(drop=True)
+
+
+def effects_section(averages: Averages, table: pd.DataFrame) -> Section:
+    phrases = outcome_phrases(averages.problem, averages.solution)
+    subject = phrases[0] if len(phrases) == 1 else "each outcome"
+    labels = table["term"].where(
+        table["contrast"] == "slope", table["term"] + ": " + table["contrast"]
+    )
+    if "outcome" in table:
+        table = table.assign(outcome=table["outcome"].map(level_name))
+    caption = (
+        f"The average slope or difference of {subject}, with its 95% interval. effects() has all."
+    )
+    if averages.margins.data.design.is_subsample:
+        caption += f" They come from a sample of {len(averages.margins.data):,} rows."
+    looks = {name: (name, "figures") for name in ("outcome", "estimate", "lower", "upper")}
+    return section(
+        "Largest effects", caption, table.set_axis(labels.tolist()), looks | {"pvalue": ("p", "p")}
+    )
