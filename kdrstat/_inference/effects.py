@@ -84,6 +84,7 @@ class Bands(NamedTuple):
         ends = _unlinked(Estimates(self.tangent.linked(means), errors, freedom).ends(level), scales)
         slopes = np.column_stack([scale.slope(means[:, k]) for k, scale in enumerate(scales)])
         ends = np.array([np.minimum(ends[0], means), np.maximum(ends[1], means)])
+        ends = np.where(errors == 0, means, ends)
         found = Estimates(means, errors * slopes, freedom)
         return found, ends if bounds is None else ends.clip(*bounds)
 

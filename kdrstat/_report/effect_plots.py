@@ -132,7 +132,12 @@ def probability_plot(view: View, ax: Any) -> Any:
     axes = panels(ax, 1, 1, (4.6, 3.4))
     each, codes = axes[0, 0], view.rows.response.codes
     jitter = np.random.default_rng(0).uniform(0.02, 0.1, len(score)) * (2 * codes - 1)
-    key(each, points(each, score, codes + jitter, outcome.colouring), outcome.colouring, axes)
+    key(
+        each,
+        points(each, score, codes + jitter, outcome.colouring, outcome.weights),
+        outcome.colouring,
+        axes,
+    )
     each.fill_between(grid, *ends[:, :, 0], color=ink(each), alpha=0.15, linewidth=0)
     each.plot(grid, found.values[:, 0], color=ink(each), linewidth=1.4)
     each.set_yticks(np.linspace(0, 1, 5))

@@ -18,7 +18,6 @@ from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import mid_ranks
 from kdrstat._report.scatter import Colouring, Outcome
 from kdrstat._sample.dependent import Weighted
-from kdrstat.exceptions import KdrstatError
 from kdrstat._sample.observations import Observations, Predictors
 
 _PLOTTED_ROWS, _MOST_COLOURS, _FEW_NUMBERS = 5000, 10, 5

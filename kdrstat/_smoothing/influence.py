@@ -126,7 +126,9 @@ class Influence:
         """(units, rows): the residuals of one occurrence of each unit, under the fit without it."""
         labels = np.repeat(self.units.labels, self._whitened[1].shape[1])
         repeats = self.units.repeats
-        residuals = left_out_residuals(self._hat_root, self._residuals[:, None], labels, repeats)[:, 0]
+        residuals = left_out_residuals(self._hat_root, self._residuals[:, None], labels, repeats)[
+            :, 0
+        ]
         entries = residuals / repeats[labels], labels, np.arange(len(labels) + 1)
         return scipy.sparse.csc_array(entries)
 

@@ -54,8 +54,12 @@ class Link(NamedTuple):
 def _extra_loss(found: Smooth, points: Floats) -> float:
     """Of the link at these points over its own, in log likelihood."""
     rows, likelihood = found.rows, found.likelihood
-    own, other = (rows.weights @ likelihood.loss(rows.y, eta) for eta in (found.eta, found.surface(points)))
-    return float(other - own) / (2 * own / rows.design.size + 1e-100 if likelihood.has_dispersion else 1)
+    own, other = (
+        rows.weights @ likelihood.loss(rows.y, eta) for eta in (found.eta, found.surface(points))
+    )
+    return float(other - own) / (
+        2 * own / rows.design.size + 1e-100 if likelihood.has_dispersion else 1
+    )
 
 
 class Scored(NamedTuple):
