@@ -70,7 +70,8 @@ def test_the_response_kernel_is_linear_for_additive_noise_and_rich_for_a_spread(
 
 def test_compare_scores_rows_that_the_fit_has_not_seen():
     table = with_response(normal_table(0, 100, 50), "e > 0")
-    assert compare("y ~ .", table, 1, methods=["sir"], n_resamples=0).table["score"].max() < 0.05
+    found = compare("y ~ .", table, 1, methods=["sir"], n_resamples=0).table.loc["sir"]
+    assert abs(found["score"] - 0.5) < 3 * found["se"] < 0.2
 
 
 def test_the_radius_is_the_quantile_of_the_refits_distances(table):

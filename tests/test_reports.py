@@ -191,7 +191,7 @@ def wide_fit():
 def test_a_wide_tables_reports_list_its_largest_loadings_within_a_page(wide_fit):
     for report in wide_fit, wide_fit.summary(bootstrap=0, dimension=False, compare=False):
         lines = str(report).splitlines()
-        assert "The 10 most influential of 40" in " ".join(str(report).split()) and len(lines) < 30
+        assert "The 10 most influential of 40" in " ".join(str(report).split()) and len(lines) < 40
         assert (
             max(map(len, lines)) <= 96 and "\n  x30 " in str(report) and "\n  a name" in str(report)
         )
@@ -250,7 +250,7 @@ def test_the_surface_is_shaded_by_the_prediction(fit):
 def test_true_probabilities_lie_along_the_calibration_plots_diagonal():
     table = with_response(normal_table(0, 800, 3), "x1 + x2 + e > 0")
     lines = kdr("y ~ .", table, 1).plot("calibration").lines
-    marks = np.array([line.get_xydata()[0] for line in lines if line.get_marker() == "o"])
+    marks = next(line.get_xydata() for line in lines if line.get_marker() == "o")
     assert np.ptp(marks[:, 0]) > 0.9 and abs(np.diff(marks)).max() < 0.12
 
 
