@@ -250,7 +250,7 @@ def _with_curves(
     labels, names, by_tree = list(plain.term_labels), [[name] for name in plain.names], {}
     for term, (j, curve) in zip(terms, curves.by_column.items(), strict=True):
         labels[term] = written = f"s({labels[term]})"
-        names[j] = [f"{written}.linear", *(f"{written}.cos{k}" for k in curve.orders)]
+        names[j] = [f"{written}.linear", *(f"{written}.cos{k + 1}" for k in range(curve.n_cosines))]
         if plain.used[j]:
             by_tree[plain.recipes[plain.codings[term][0][0]][0].tree] = curve
     sources = curves.sources(p)

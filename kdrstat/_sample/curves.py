@@ -11,9 +11,11 @@ from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.terms import Terms
 
-N_COSINES, _N_KNOTS = 6, 17
+N_COSINES, _N_KNOTS = 8, 17
 # The cosines share one prior variance, so this power of their order sets the curve's smoothness.
 _DECAY = 1.5
+# Ranks are stretched in the tails, where a logarithm bends most, by dividing normal scores by this.
+_STRETCH = 2.0
 
 
 @dataclass(frozen=True)
@@ -23,21 +25,21 @@ class Curve:
 
     knots: Floats
     ranks: Floats  # of the knots, from 0 to 1
-    orders: Ints  # of the cosines
+    n_cosines: int
 
     @classmethod
     def of(cls, values: Floats, weights: Floats) -> "Curve":
         distinct, places = np.unique(values, return_inverse=True)
         if len(distinct) < 3:
-            return cls(distinct, np.linspace(0, 1, len(distinct)), np.arange(0))
+            return cls(distinct, np.linspace(0, 1, len(distinct)), 0)
         masses = np.bincount(places, weights)
-        ranks = np.cumsum(masses) - masses / 2
+        scores = scipy.special.ndtri((np.cumsum(masses) - masses / 2) / masses.sum())
+        ranks = scipy.special.ndtr(scores / _STRETCH)
         ranks = (ranks - ranks[0]) / np.ptp(ranks)
         # Each wanted rank takes the nearest value, and both in a tie: the sign must not matter.
         wanted, edges = np.linspace(0, 1, _N_KNOTS), (ranks[1:] + ranks[:-1]) / 2
-        chosen = np.unique(np.searchsorted(edges, [wanted - 1e-12, wanted + 1e-12]))
-        orders = np.arange(1, min(N_COSINES, len(distinct) - 2) + 1)
-        return cls(distinct[chosen], ranks[chosen], orders)
+        chosen = np.unique(np.searchsorted(edges, [wanted - 1e-9, wanted + 1e-9]))
+        return cls(distinct[chosen], ranks[chosen], min(N_COSINES, len(distinct) - 2))
 
     @cached_property
     def _rank(self) -> scipy.interpolate.PchipInterpolator:
@@ -47,11 +49,11 @@ class Curve:
         return ((values - self.knots[0]) / np.ptp(self.knots)).clip(0, 1)
 
     def cosines(self, values: Floats) -> Floats:
-        """(n, orders)."""
-        if not len(self.orders):
+        """(n, n_cosines)."""
+        if not self.n_cosines:
             return np.empty((len(values), 0))
-        angles = np.pi * self._rank(self._placed(values))
-        return np.sqrt(2) * np.cos(angles[:, None] * self.orders) / self.orders**_DECAY
+        angles, orders = np.pi * self._rank(self._placed(values)), np.arange(self.n_cosines) + 1
+        return np.sqrt(2) * np.cos(np.outer(angles, orders)) / orders**_DECAY
 
 
 @dataclass(frozen=True)
@@ -73,27 +75,24 @@ class Curves:
         expanded[:, ~is_cosine] = x
         starts = np.flatnonzero(~is_cosine) + 1
         for j, curve in self.by_column.items():
-            expanded[:, starts[j] : starts[j] + len(curve.orders)] = curve.cosines(x[:, j])
+            expanded[:, starts[j] : starts[j] + curve.n_cosines] = curve.cosines(x[:, j])
         return expanded
 
     def sources(self, p: int) -> Ints:
         """For each column of the result, the one of the p that it comes from."""
         counts = np.ones(p, dtype=np.intp)
-        counts[list(self.by_column)] = [1 + len(each.orders) for each in self.by_column.values()]
+        counts[list(self.by_column)] = [1 + each.n_cosines for each in self.by_column.values()]
         return np.repeat(np.arange(p), counts)
 
     def are_cosines(self, p: int) -> np.ndarray:
         return np.diff(self.sources(p), prepend=-1) == 0
 
-    def keeping(self, kept: np.ndarray) -> "Curves":
-        """With only the cosines that are marked, among all of them in the order of the columns."""
-        marks = iter(kept)
-        return Curves(
-            {
-                j: replace(curve, orders=np.array([k for k in curve.orders if next(marks)], int))
-                for j, curve in sorted(self.by_column.items())
-            }
-        )
+    def keeping(self, usable: np.ndarray) -> "Curves":
+        """Each curve up to the first of its cosines that is not marked, among all in order."""
+        ordered = sorted(self.by_column.items())
+        marks = np.split(usable, np.cumsum([curve.n_cosines for _, curve in ordered]))
+        counts = (int(np.cumprod(own).sum()) for own in marks)
+        return Curves({j: replace(curve, n_cosines=next(counts)) for j, curve in ordered})
 
 
 def with_curves(data: Observations) -> tuple[Observations, Curves]:

@@ -83,10 +83,13 @@ class OnRows:
         return leverages.clip(0) * self.noise
 
 
-def pooled_variances(variances: Floats, found: Posterior, terms: Ints, sizes: Ints) -> Floats:
+def pooled_variances(
+    variances: Floats, found: Posterior, terms: Ints, sizes: Ints, least_total: float = 1.0
+) -> Floats:
     """MacKay's update for each term, from its squared loadings and their effective number.
 
-    Each column of the variances (terms, kinds) is pooled apart.
+    Each column of the variances (terms, kinds) is pooled apart. Scores have variance 1, so the
+    prior cannot give them a smaller total.
     """
     squares = np.bincount(terms, (found.means**2).sum(axis=1), len(sizes))
     counts = np.bincount(terms, found.determined.sum(axis=1), len(sizes))
@@ -97,8 +100,8 @@ def pooled_variances(variances: Floats, found: Posterior, terms: Ints, sizes: In
             common = 1 / np.mean(1 / own[sizes[kind] > 0])
             common *= np.clip((square / own).sum() / (count.sum() + 1e-100), 0.1, 10)
             updated[kind] = (square + POOLING * common) / (count + POOLING)
-    # The scores have variance 1, so the prior cannot give them less.
-    return updated.reshape(variances.shape) / min(1.0, float(sizes @ updated))
+    total = float(sizes @ updated)
+    return updated.reshape(variances.shape) / (total / least_total if total < least_total else 1)
 
 
 class Step(NamedTuple):

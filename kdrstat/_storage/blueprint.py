@@ -58,13 +58,13 @@ def _read_covariates(state: State) -> Covariates:
 
 def _write_curves(curves: dict[Node, Curve]) -> list[State]:
     return [
-        {"tree": tree, "knots": each.knots, "ranks": each.ranks, "orders": each.orders}
+        {"tree": tree, "knots": each.knots, "ranks": each.ranks, "n_cosines": each.n_cosines}
         for tree, each in curves.items()
     ]
 
 
 def _read_curves(states: list[State]) -> dict[Node, Curve]:
-    return {each["tree"]: Curve(each["knots"], each["ranks"], each["orders"]) for each in states}
+    return {each["tree"]: Curve(each["knots"], each["ranks"], each["n_cosines"]) for each in states}
 
 
 def write_blueprint(blueprint: Blueprint) -> State:

@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from kdrstat._numerics.arrays import Floats, evenly_spaced
+from kdrstat._numerics.arrays import Floats, Ints, evenly_spaced
 from kdrstat._numerics.moments import centred, covariance
 from kdrstat._numerics.ridge import LandmarkRidge
 from kdrstat._numerics.subspace import complement, leading_eigenvectors
 from kdrstat._numerics.whitening import principal_axes
 from kdrstat._sample.terms import Terms
+from kdrstat._smoothing.additive import additive, most_predictable
 from kdrstat._smoothing.smooth import Smooth, bounded_working
 
 _EVENING, _ROWS_PER_COMPONENT, _MOST_TARGETS = 0.05, 3, 12
@@ -73,15 +74,25 @@ class Starts:
     terms: Terms
 
     @cached_property
+    def _columns(self) -> Ints:
+        """A curve is seen through its first cosine, which rises or falls with it and has no tails.
+
+        A link soon goes flat where a long tail puts a few scores, and then cannot draw them in.
+        """
+        columns, terms = np.arange(self.x.shape[1]), self.terms
+        for own in (terms.columns[j] for j in terms.curves):
+            columns[own[0]] = own[:2][-1]
+        return columns[~terms.are_cosines]
+
+    @cached_property
     def _sphering(self) -> Floats:
         """With few rows for each predictor, the moments of faint components are mostly noise."""
-        is_linear = ~self.terms.are_cosines
-        x = self.x if is_linear.all() else self.x[:, is_linear]
+        x = self.x[:, self._columns] if self.terms.curves else self.x
         variances, axes = principal_axes(x, self.weights, np.ones(x.shape[1]))
         ridge = min(1.0, _ROWS_PER_COMPONENT * x.shape[1] / self.weights.sum())
         damped = 1 / (1 - ridge + ridge / variances)
-        sphering = np.zeros((len(is_linear), len(variances)))
-        sphering[is_linear] = axes * np.sqrt(damped / (damped + ridge**2) / variances)
+        sphering = np.zeros((self.x.shape[1], len(variances)))
+        sphering[self._columns] = axes * np.sqrt(damped / (damped + ridge**2) / variances)
         return sphering
 
     @cached_property
@@ -111,15 +122,25 @@ class Starts:
     def _afresh(self, matrix: Floats, d: int) -> Floats:
         return self._sphering @ leading_eigenvectors(matrix, d)
 
+    def _additive(self, basis: Floats, targets: Floats, weights: Floats) -> list[Floats]:
+        """Extended by a sum of curves. The other starts would take one that turns for the link."""
+        if not self.terms.curves:
+            return []
+        y = most_predictable(self.x, targets, weights)
+        slopes = additive(self.x, y, weights * self.weights.mean(), self.terms).slopes
+        return [np.column_stack([basis, slopes])]
+
     def wide(self, basis: Floats, link: Smooth) -> list[Floats]:
         """The last fit with a direction for what it leaves, and all the directions afresh."""
         d = basis.shape[1] + 1
         found = [self._afresh(matrix, d) for matrix in self._wide]
         if d == 1:
-            return found
-        first, second = inverse_moments(self._white, *working_residuals(link, len(self.x)))
+            return found + self._additive(basis, *self.targets)
+        residuals = working_residuals(link, len(self.x))
+        first, second = inverse_moments(self._white, *residuals)
         matrices = first + second / 1e3, second, self._wide[-1]
-        return [*(self._extended(basis, matrix) for matrix in matrices), found[0], found[-1]]
+        extended = [self._extended(basis, matrix) for matrix in matrices]
+        return [*extended, found[0], found[-1], *self._additive(basis, *residuals)]
 
     def narrow(self, d: int) -> Floats:
         """From a narrow kernel, which sees ripples."""
