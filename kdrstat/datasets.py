@@ -1,4 +1,4 @@
-"""Four classic tables. `describe` gives the source, credit and licence of each."""
+"""Classic tables. `describe` gives the source, credit and licence of each."""
 
 from pathlib import Path
 
@@ -8,7 +8,19 @@ from kdrstat._checks import one_of
 
 __all__ = ["describe", "load"]
 
-_FACTORS = {"ais": ["Sex", "Sport"], "banknote": ["Status"], "gbsg": [], "wine": ["Cultivar"]}
+# The columns that are categories, with their levels if those are not in alphabetical order.
+_FACTORS: dict[str, dict[str, list[str] | None]] = {
+    "ais": {"Sex": None, "Sport": None},
+    "banknote": {"Status": None},
+    "gbsg": {},
+    "insurance": {
+        "District": None,
+        "Group": ["<1l", "1-1.5l", "1.5-2l", ">2l"],
+        "Age": ["<25", "25-29", "30-35", ">35"],
+    },
+    "mgus2": {"sex": None, "cause": ["censored", "progression", "death"]},
+    "wine": {"Cultivar": None},
+}
 
 
 def _folder() -> Path:
@@ -22,7 +34,7 @@ def load(name: str) -> pd.DataFrame:
 
     Parameters
     ----------
-    name : {"banknote", "wine", "ais", "gbsg"}
+    name : {"banknote", "wine", "ais", "gbsg", "mgus2", "insurance"}
 
     Returns
     -------
@@ -34,7 +46,8 @@ def load(name: str) -> pd.DataFrame:
     ['Status', 'Length', 'Left', 'Right', 'Bottom', 'Top', 'Diagonal']
     """
     factors = _FACTORS[one_of("The data set", name, _FACTORS)]
-    return pd.read_csv(_folder() / f"{name}.csv").astype(dict.fromkeys(factors, "category"))
+    dtypes = {column: pd.CategoricalDtype(levels) for column, levels in factors.items()}
+    return pd.read_csv(_folder() / f"{name}.csv").astype(dtypes)
 
 
 def describe(name: str) -> str:
@@ -42,7 +55,7 @@ def describe(name: str) -> str:
 
     Parameters
     ----------
-    name : {"banknote", "wine", "ais", "gbsg"}
+    name : {"banknote", "wine", "ais", "gbsg", "mgus2", "insurance"}
 
     Returns
     -------

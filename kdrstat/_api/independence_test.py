@@ -146,4 +146,5 @@ def _conditional(
         given = Conditions(principal_coordinates(z.gram.factor()), [])
     y, x = (block.as_response() for block in blocks.tested)
     test = judging_for(y).conditional_test
+    assert test is not None
     return test(x, y, given, blocks.design, resampling.n_resamples, resampling.seed)

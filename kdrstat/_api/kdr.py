@@ -2,6 +2,7 @@ from typing import Any
 
 from kdrstat._api.arguments import checked_estimator
 from kdrstat._api.fitting import fit_problem, problem_for
+from kdrstat._checks import one_of
 from kdrstat._numerics.threads import with_block_threads
 from kdrstat._results.fit import Fit
 
@@ -12,6 +13,7 @@ def kdr(
     data: Any,
     d: int | str = "auto",
     *,
+    family: str | None = None,
     bandwidth: float | str = "auto",
     response_bandwidth: float | str = "auto",
     regularization: float | str = "auto",
@@ -43,12 +45,15 @@ def kdr(
     ----------
     formula : str
         As in R, such as ``"y ~ ."`` or ``"cbind(y1, y2) ~ log(x) + f"``. ``"y ~ a + b | age"``
-        reduces a and b, given age, and ``"Surv(time, event) ~ ."`` has a censored response. A
+        reduces a and b, given age, and ``"Surv(time, event) ~ ."`` has a censored response,
+        or competing risks if the event is a factor whose first level is censoring. A
         formula can call your functions, so do not take it from someone you do not trust.
     data : pandas, polars or Dask DataFrame, or dict of columns
         A Dask table need not fit in memory.
     d : int or "auto"
         The number of directions. "auto" chooses it by cross-validation, and may choose 0.
+    family : "poisson", optional
+        For counts, with a log link and any dispersion. The formula may add ``offset(log(t))``.
     bandwidth, response_bandwidth : float or "auto"
         sigma in ``exp(-|a - b|^2 / sigma^2)``, on the reduced predictors and on a numeric response.
     regularization : float or "auto"
@@ -114,5 +119,6 @@ def kdr(
     rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
     rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
     rows |= {"strata": strata, "population": population}
+    rows["family"] = family if family is None else one_of("family", family, ("poisson",))
     problem = problem_for(estimator, formula, data, rng, response_kernel, standardize, **rows)
     return fit_problem(problem, estimator, d, n_jobs)

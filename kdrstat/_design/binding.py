@@ -2,16 +2,29 @@
 
 import inspect
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 from kdrstat._design.expressions import Expression
 from kdrstat._design.survival import surv_arguments
-from kdrstat._design.syntax import Node, parse, walk
+from kdrstat._design.syntax import Node, deparse, parse, walk
 from kdrstat._design.table import Table
-from kdrstat._design.terms import Terms, expand_terms, split_formula
+from kdrstat._design.terms import Sides, Terms, expand_terms, split_formula
 from kdrstat._design.variables import several_variables
 from kdrstat.exceptions import KdrstatError
+
+
+class Modelling(NamedTuple):
+    """The arguments that change what is modelled, as the user gave them."""
+
+    family: Any = None
+    treatment: Any = None
+    propensity: Any = None
+
+
+_PLAIN = Modelling()
 
 
 @dataclass(frozen=True)
@@ -26,11 +39,16 @@ class Binding:
     grouping: Expression | None
     declared: dict[str, Expression]  # of cluster, order_by and sampling_weights
     surv: Node | None
+    beside: dict[str, Expression]  # of the offset, the treatment and its propensity
 
     @property
     def needed(self) -> list[Expression]:
         """A row that lacks one of these is dropped."""
-        return [*self.mentioned, *filter(None, (self.weighting, self.grouping))]
+        return [
+            *self.mentioned,
+            *filter(None, (self.weighting, self.grouping)),
+            *self.beside.values(),
+        ]
 
 
 def bind_option(name: str, value: Any, table: Table) -> Expression | None:
@@ -81,10 +99,46 @@ def _surv_call(responses: list[Node], table: Table) -> Node | None:
     return calls[0]
 
 
+def _offsets(side: Node | None) -> tuple[Node | None, list[Node]]:
+    """The side without its offsets, and their arguments."""
+    if side is None:
+        return None, []
+    parts = side[1] if side[0] == "sum" else (("+", side),)
+    calls = [part for part in parts if part[0] == "+" and part[1][:2] == ("call", "offset")]
+    if not calls:
+        return side, []
+    rest = tuple(part for part in parts if part not in calls)
+    return ("sum", rest) if rest else None, [value for _, call in calls for _, value in call[2]]
+
+
+def _without_offset(sides: Sides, table: Table, family: Any) -> tuple[Sides, Expression | None]:
+    if inspect.isfunction(table.scope.get("offset")):
+        return sides, None
+    (right, first), (given, second) = _offsets(sides.right), _offsets(sides.given)
+    if not (parts := first + second):
+        return sides, None
+    tree = parts[0] if len(parts) == 1 else ("sum", tuple(("+", part) for part in parts))
+    if family is None:
+        raise KdrstatError(
+            f"offset({deparse(tree)}) needs a family. For counts or rates, call kdr() with "
+            f"family='poisson'. Otherwise adjust for it, as in 'y ~ x | {deparse(tree)}', or take "
+            "it from the response."
+        )
+    if right is None:
+        raise KdrstatError("The formula has an offset and no predictors. Name at least one column.")
+    return Sides(sides.responses, right, given), Expression.bind(tree, table)
+
+
 def bind_formula(
-    formula: str, table: Table, weights: Any, group: Any, one_sided: bool = False, **design: Any
+    formula: str,
+    table: Table,
+    weights: Any,
+    group: Any,
+    one_sided: bool = False,
+    model: Modelling = _PLAIN,
+    **design: Any,
 ) -> Binding:
-    sides = split_formula(formula, one_sided)
+    sides, offset = _without_offset(split_formula(formula, one_sided), table, model.family)
     bound: dict[Node, Expression] = {}
 
     def bind(nodes: list[Node]) -> list[Expression]:
@@ -103,7 +157,11 @@ def bind_formula(
 
     weighting, grouping = bind_option("weights", weights, table), bind_option("group", group, table)
     declared = {k: each for k, v in design.items() if (each := bind_option(k, v, table))}
-    options = [*filter(None, (weighting, grouping)), *declared.values()]
+    named = {"offset": offset, "treatment": bind_option("treatment", model.treatment, table)}
+    if not isinstance(model.propensity, Real | Mapping):
+        named["propensity"] = bind_option("propensity", model.propensity, table)
+    beside = {name: each for name, each in named.items() if each}
+    options = [*filter(None, (weighting, grouping)), *declared.values(), *beside.values()]
     surv = _surv_call(sides.responses, table)
     responses = bind(surv_arguments(surv) if surv else list(dict.fromkeys(sides.responses)))
     given_terms, given = None, list[Expression]()
@@ -121,5 +179,10 @@ def bind_formula(
     _refuse_overlap(responses, predictors + given, "the response")
     _refuse_overlap(predictors, given, "left of the bar")
     _refuse_overlap([grouping] if grouping else [], responses + predictors, "the group")
+    if treatment := beside.get("treatment"):
+        others = responses + predictors + given + ([grouping] if grouping else [])
+        _refuse_overlap([treatment], others, "the treatment")
     right = predictors, terms, given, given_terms
-    return Binding(responses, *right, list(bound.values()), weighting, grouping, declared, surv)
+    return Binding(
+        responses, *right, list(bound.values()), weighting, grouping, declared, surv, beside
+    )

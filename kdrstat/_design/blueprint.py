@@ -15,7 +15,7 @@ from kdrstat._design.sides import is_constant_side
 from kdrstat._design.syntax import Node, label, parse
 from kdrstat._design.table import Table, caller_scope, listed
 from kdrstat._design.terms import Form, expand_terms, margins
-from kdrstat._design.variables import Variable, level_codes, replay_variable
+from kdrstat._design.variables import Variable, exposure_of, level_codes, replay_variable
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.curves import Curve, Curves
 from kdrstat._sample.observations import Given, Predictors
@@ -34,10 +34,11 @@ class NewRows(NamedTuple):
     x: np.ndarray
     groups: np.ndarray | None
     given: np.ndarray
+    exposure: np.ndarray | float = 1.0
 
     @property
     def predictors(self) -> Predictors:
-        return Predictors(self.x, self.groups, self.given)
+        return Predictors(self.x, self.groups, self.given, self.exposure)
 
 
 class Covariates(NamedTuple):
@@ -63,6 +64,7 @@ class Blueprint:
     group: Recipe | None
     given: Covariates | None = None
     curves: dict[Node, Curve] = field(default_factory=dict)  # of the usable main effects in s()
+    offset: Recipe | None = None
 
     @property
     def used_names(self) -> list[str]:
@@ -143,12 +145,16 @@ class Blueprint:
         return x if self.used.all() else x[:, self.used]
 
     @property
-    def all_recipes(self) -> list[Recipe]:
+    def variable_recipes(self) -> list[Recipe]:
         given = self.given.blueprint.recipes if self.given else []
         return [*self.recipes, *given, *([self.group] if self.group else [])]
 
+    @property
+    def all_recipes(self) -> list[Recipe]:
+        return [*self.variable_recipes, *([self.offset] if self.offset else [])]
+
     def replay(self, data: Any, conditioned: bool = False, skip_unseen: bool = False) -> NewRows:
-        """With `conditioned`, the group and the covariates are read too."""
+        """With `conditioned`, the group, the covariates and the offset are read too."""
         table = Table(data, caller_scope())
         recipes = self.all_recipes if conditioned else self.recipes
         given, group = (self.given, self.group) if conditioned else (None, None)
@@ -165,13 +171,14 @@ class Blueprint:
             return NewRows(
                 table.index, rows, np.empty((0, widths[0])), groups, np.empty((0, widths[1]))
             )
+        exposure = exposure_of(readings.pop(), rows) if conditioned and self.offset else 1.0
         variables = [
             replay_variable(reading, levels, rows)
-            for reading, (_, levels) in zip(readings, recipes, strict=True)
+            for reading, (_, levels) in zip(readings, recipes, strict=False)
         ]
         x, rest = self._matrix(variables), variables[len(self.recipes) :]
         z = given.scaling(given.blueprint._matrix(rest)) if given else x[:, :0]
-        return NewRows(table.index, rows, x, rest[-1].values if group else None, z)
+        return NewRows(table.index, rows, x, rest[-1].values if group else None, z, exposure)
 
 
 def read_again(expression: Expression, table: Table) -> Reading:

@@ -115,7 +115,7 @@ class Reader:
         return part[Partition.read(self.binding, part).weights > 0]
 
     def _observations(self, rows: pd.DataFrame, weights: Floats) -> Observations:
-        _, complete, x, groups, z = self.blueprint.replay(rows, conditioned=True)
+        _, complete, x, groups, z, _ = self.blueprint.replay(rows, conditioned=True)
         table, values, codes = Table(rows, {}), x[:, :0], None
         for expression, levels in self.responses:
             found = replay_variable(read_again(expression, table), levels, complete).values

@@ -8,7 +8,7 @@ import pandas as pd
 
 from kdrstat._checks import one_of
 from kdrstat._design import slips
-from kdrstat._design.binding import Binding, bind_formula, bind_option
+from kdrstat._design.binding import Binding, Modelling, bind_formula, bind_option
 from kdrstat._design.expressions import Expression
 from kdrstat._design.matrix import Coding, code_terms
 from kdrstat._design.reading import Reading
@@ -20,6 +20,7 @@ from kdrstat._design.sampling import (
     time_ranks,
 )
 from kdrstat._design.survey import read_survey
+from kdrstat._design.survival import event_levels
 from kdrstat._design.syntax import Node, label, names_in, parse
 from kdrstat._design.table import Table, caller_scope
 from kdrstat._design.terms import Terms
@@ -61,7 +62,15 @@ class ModelFrame:
     event_codes: np.ndarray  # of Surv's event in the whole table; otherwise empty
     binding: Binding
     table: Table
+    modelling: Modelling
+    beside: dict[str, Reading]  # as in the binding
+    event_levels: list[Any] | None  # all those of Surv's event, if it is a factor
     stands_for: np.ndarray | None  # so many rows of a larger table, if these are a sample
+
+    @property
+    def kept(self) -> np.ndarray:
+        """Marks the table's rows that are used."""
+        return np.bincount(self.positions, minlength=self.n_table_rows) > 0
 
     def row_name(self, row: int) -> str:
         return str(self.index[row])
@@ -148,6 +157,9 @@ def model_frame(
     weights: Any = None,
     subset: Any = None,
     group: Any = None,
+    family: Any = None,
+    treatment: Any = None,
+    propensity: Any = None,
     opaque: tuple[bool, bool, bool] = (False, False, False),
     one_sided: bool = False,
     sampled: tuple[Binding, np.ndarray] | None = None,
@@ -161,14 +173,18 @@ def model_frame(
     """
     one_of("missing", missing, ("drop", "raise"))
     table = Table(data, caller_scope())
+    modelling = Modelling(family, treatment, propensity)
     bound = (
-        sampled[0] if sampled else bind_formula(formula, table, weights, group, one_sided, **design)
+        sampled[0]
+        if sampled
+        else bind_formula(formula, table, weights, group, one_sided, modelling, **design)
     )
     chosen = _chosen_rows(subset, table)
     readings = {each.tree: Reading(each, table, learn=True) for each in bound.mentioned}
     by_weight = Reading(bound.weighting, table, learn=True) if bound.weighting else None
     by_group = Reading(bound.grouping, table, learn=True) if bound.grouping else None
-    everything = [*readings.values(), *filter(None, (by_weight, by_group))]
+    beside = {name: Reading(each, table, learn=True) for name, each in bound.beside.items()}
+    everything = [*readings.values(), *filter(None, (by_weight, by_group)), *beside.values()]
     complete = complete_rows(everything, chosen, missing)
     counts = frequencies(by_weight, complete)
     kept, sampling = _read_sampling(bound.declared, table, counts > 0, by_weight)
@@ -200,6 +216,9 @@ def model_frame(
         event_codes=np.unique(readings[bound.responses[-1].tree].numbers() if bound.surv else []),
         binding=bound,
         table=table,
+        modelling=modelling,
+        beside=beside,
+        event_levels=event_levels(readings[bound.responses[-1].tree], kept) if bound.surv else None,
         stands_for=sampled[1][kept] if sampled else None,
     )
     unnamed = bound.terms.unnamed | (bound.given_terms or bound.terms).unnamed

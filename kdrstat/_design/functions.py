@@ -208,7 +208,7 @@ SPECIALS = {
     **dict.fromkeys(["s", "pspline"], _SMOOTH),
     "tt": "Write {0} alone: KDR lets its effect change with time. For values that change, give "
     "a row for each stretch of time in Surv(start, stop, event).",
-    "offset": "Adjust for it, as in 'y ~ x | {0}', or take it from the response.",
+    "offset": "Add it with '+' at the end of the formula, and pass family='poisson'.",
     "weights": "Pass weights='{0}' for counts, or sampling_weights='{0}'.",
     "ridge": "Write the terms alone, and set the penalty with shrinkage=.",
 }

@@ -59,7 +59,7 @@ class Inputs:
     def recipes(self) -> dict[str, list[Recipe]]:
         """Those that use each of the table's columns."""
         found: dict[str, list[Recipe]] = {}
-        for recipe in self.problem.blueprint.all_recipes:
+        for recipe in self.problem.blueprint.variable_recipes:
             for name in recipe[0].columns:
                 found.setdefault(name, []).append(recipe)
         return found

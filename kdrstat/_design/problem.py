@@ -121,10 +121,16 @@ def problem_of(
         )
     if is_automatic(response_kernel):
         names, response = read_response(frame)
+    elif any(each is not None for each in frame.modelling):
+        raise KdrstatError(
+            "response_kernel cannot be used with a family or a treatment. Leave it out."
+        )
     else:
         block = read_block(frame.response, frame, response_kernel, standardize)
         names, response = ResponseNames(block.label, [], None), KernelFactor.of(block.gram.factor())
     blueprint, x, given = read_predictors(frame)
+    if offset := frame.binding.beside.get("offset"):
+        blueprint = replace(blueprint, offset=(offset, None))
     groups = frame.group.values if frame.group else None
     rows_read = Observations(
         x, response, Independent.of(frame.weights), blueprint.terms, groups, given

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from kdrstat._design.counts import read_counts
 from kdrstat._design.frame import ModelFrame
 from kdrstat._design.screening import is_constant, warn_of_wild_values
 from kdrstat._design.survival import read_times
 from kdrstat._design.variables import Variable, factorize, level_name
 from kdrstat._sample.ordering import tied
 from kdrstat._sample.responses import Response, observed_response
-from kdrstat._sample.survival import Censored
+from kdrstat._sample.survival import Causes, Censored
 from kdrstat.exceptions import KdrstatError
 
 _FEW_VALUES = 10
@@ -25,6 +26,9 @@ class ResponseNames:
     numeric_names: list[str]
     levels: list[Any] | None  # of the classes; several factors are crossed
     few_values: int = 0  # how many, if the response is a few whole numbers, perhaps codes
+    causes: list[Any] | None = None  # of competing risks, after the level for censoring
+    treatment: str = ""
+    arms: list[Any] | None = None
 
 
 def cross(factors: list[Variable]) -> tuple[np.ndarray, list[Any]]:
@@ -54,8 +58,14 @@ def _with_ties(variable: Variable) -> Variable:
 
 
 def read_response(frame: ModelFrame) -> tuple[ResponseNames, Response]:
+    if frame.modelling.family is not None:
+        counts, label = read_counts(frame), frame.response.variables[0].label
+        return ResponseNames(label, [label], None), counts
     if frame.surv_label:
-        times = read_times(frame.response.variables, frame.event_codes, frame.index)
+        causes = frame.event_levels
+        times = read_times(frame.response.variables, frame.event_codes, causes, frame.index)
+        if causes and len(causes) > 2:
+            return ResponseNames(frame.surv_label, [], None, causes=causes), Causes(*times)
         return ResponseNames(frame.surv_label, [], None), Censored(*times)
     variables, few_values = list(frame.response.variables), 0
     for variable in variables:

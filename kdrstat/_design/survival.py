@@ -1,14 +1,19 @@
 """`Surv(time, event)` and `Surv(start, stop, event)`, read as R reads them."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from kdrstat._design.reading import Reading
 from kdrstat._design.syntax import Node, label
 from kdrstat._design.table import listed
 from kdrstat._design.variables import Variable
+from kdrstat._design.vectors import plain_level
 from kdrstat.exceptions import KdrstatError
 
 _USAGE = "Write Surv(time, event), or Surv(start, stop, event)."
+_COMPETING = "For competing risks give a factor, whose first level is censoring."
 # Times are tied within R's tolerance, here as a share of their spread, so that neither their unit
 # nor their origin matters; and always within a few roundings of their size.
 _TIED, _ROUNDING = np.finfo(float).eps ** 0.5, 1e-14
@@ -40,7 +45,7 @@ def _codes(variable: Variable) -> np.ndarray:
         raise KdrstatError(
             f"{variable.label!r} holds the labels {listed(variable.levels)}, where Surv needs "
             f"numbers or truth values. For the event, write a condition such as "
-            f"{variable.label} == {variable.levels[-1]!r}."
+            f"{variable.label} == {variable.levels[-1]!r}. {_COMPETING}"
         )
     return np.array(variable.levels, dtype=float)[variable.values]
 
@@ -61,7 +66,8 @@ def _events(variable: Variable, all_codes: np.ndarray, times: list[Variable]) ->
         values = [float(f"{value:g}") for value in all_codes]
         raise KdrstatError(
             f"The event {variable.label!r} has the codes {listed(values)}, and must be 0/1, 1/2 or "
-            f"a truth value. Say which is the event, as in {variable.label} == {values[-1]:g}."
+            f"a truth value. Say which is the event, as in {variable.label} == {values[-1]:g}. "
+            f"{_COMPETING} If that is the least code, write factor({variable.label})."
         )
     events = codes == max(all_codes.max(), 1)
     if not events.any():
@@ -70,6 +76,25 @@ def _events(variable: Variable, all_codes: np.ndarray, times: list[Variable]) ->
             "Check its codes, and which rows are left out."
         )
     return events.astype(np.int8)
+
+
+def event_levels(reading: Reading, rows: np.ndarray) -> list[Any] | None:
+    """Also those that no row has, or the first level might not be the one for censoring."""
+    if not isinstance(values := reading.values(rows), pd.Categorical):
+        return None
+    levels = [plain_level(level) for level in values.categories]
+    return None if all(isinstance(level, bool) for level in levels) else levels
+
+
+def _causes(variable: Variable, levels: list[Any]) -> np.ndarray:
+    found = variable.levels or []
+    if absent := [level for level in levels[1:] if level not in found] or len(levels) < 2:
+        named = f"The cause {absent[0]!r} has" if isinstance(absent, list) else "There are"
+        raise KdrstatError(
+            f"{named} no events in the rows that are used, and {levels[0]!r}, the first level of "
+            f"{variable.label!r}, is censoring. Remove any unused level, or merge it with another."
+        )
+    return np.array([levels.index(level) for level in found])[variable.values]
 
 
 def _tied(times: np.ndarray) -> np.ndarray:
@@ -84,13 +109,13 @@ def _tied(times: np.ndarray) -> np.ndarray:
 
 
 def read_times(
-    variables: list[Variable], event_codes: np.ndarray, index: pd.Index
+    variables: list[Variable], event_codes: np.ndarray, levels: list[Any] | None, index: pd.Index
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The start and the stop of each row, and its event."""
+    """The start and the stop of each row, and its event, or the number of its cause."""
     *times, event = variables
     if wide := [each.label for each in variables if each.values[0].size > 1]:
         raise KdrstatError(f"{wide[0]!r} has several columns. {_USAGE}")
-    events = _events(event, event_codes, times)
+    events = _causes(event, levels) if levels else _events(event, event_codes, times)
     values = _tied(np.column_stack([_codes(each) for each in times]))
     if (values < 0).any():
         row, column = np.argwhere(values < 0)[0]

@@ -16,7 +16,7 @@ from kdrstat._design.text import are_mostly_numbers, is_partly_labelled, stray_i
 from kdrstat._design.vectors import is_text, plain_level
 from kdrstat.exceptions import KdrstatError
 
-_LARGEST = 1e100
+_LARGEST, _LARGEST_OFFSET = 1e100, 50
 _MOST_NUMBERED_CLASSES = 20
 FEW_LEVELS = 10
 
@@ -118,6 +118,21 @@ def _finite_numbers(reading: Reading, values: Any, rows: np.ndarray) -> np.ndarr
         fault = "infinite" if np.isinf(numbers[row, column]) else "too large"
         raise reading.bad_value(fault, np.flatnonzero(rows)[row])
     return numbers
+
+
+def exposure_of(offset: Reading, rows: np.ndarray) -> np.ndarray:
+    values = as_floats(offset.values(rows))
+    if values.dtype == float and values.ndim == 1:
+        for wrong, fault in [
+            (~(values > -np.inf), "needs an exposure above 0, and is not finite"),
+            (np.abs(values) > _LARGEST_OFFSET, "must be the log of the exposure, and is too large"),
+        ]:
+            if wrong.any():
+                row = np.flatnonzero(rows)[wrong.argmax()]
+                raise offset.bad_value(f"the offset, which {fault}", row)
+    if (numbers := _finite_numbers(offset, values, rows)).shape[1] > 1:
+        raise KdrstatError(f"The offset {offset.label!r} has several columns. Give one.")
+    return np.exp(numbers[:, 0])
 
 
 def several_variables(argument: str, written: str) -> KdrstatError:

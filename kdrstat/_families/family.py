@@ -49,6 +49,13 @@ class Forecast(ABC):
     def quantiles(self, new: Predictors, levels: Floats) -> Floats | None:
         return None
 
+    def incidences(self, new: Predictors, times: Floats) -> Floats | None:
+        return None
+
+    def curves(self, times: Floats) -> Outcomes:
+        """Those of `survival`."""
+        raise NotImplementedError
+
     def survival(self, new: Predictors, times: Floats) -> Floats | None:
         return None
 

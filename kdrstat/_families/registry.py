@@ -1,18 +1,22 @@
 """The family and the forecast of each kind of response."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
+from kdrstat._families.causes import CauseForecast
 from kdrstat._families.classes import ClassForecast, Multinomial
+from kdrstat._families.counts import CountForecast, Poisson
 from kdrstat._families.family import Family, Forecast
 from kdrstat._families.features import FeatureForecast, Features
-from kdrstat._families.hazard import Hazard, SurvivalForecast
+from kdrstat._families.hazard import Hazard
 from kdrstat._families.mixed import MixedForecast
 from kdrstat._families.numbers import NumberForecast
 from kdrstat._families.ordered import OrderedForecast, Ordinal, cumulative_indicators
+from kdrstat._families.survival import SurvivalForecast
 from kdrstat._sample.observations import Observations
-from kdrstat._sample.responses import Classes, KernelFactor, Mixed, Numeric, Ordered
-from kdrstat._sample.survival import Censored
+from kdrstat._sample.responses import Classes, Counts, KernelFactor, Mixed, Numeric, Ordered
+from kdrstat._sample.survival import Causes, Censored
 from kdrstat._smoothing.link import Scored
 
 
@@ -21,6 +25,9 @@ class Kind(NamedTuple):
     forecast: Callable[[Scored], Forecast]
     contrast: Callable[[Observations], Family] = Features.of  # for KDR as it was published
     probes: Callable[[Observations], Family] = Features.of  # for tests that assume no law
+    linear: Callable[[Observations], Family] | None = (
+        None  # for the GLM, if it has no other baseline
+    )
 
 
 _KINDS: dict[type, Kind] = {
@@ -30,6 +37,10 @@ _KINDS: dict[type, Kind] = {
     Classes: Kind(Multinomial.of, ClassForecast.fitted),
     Ordered: Kind(Ordinal.of, OrderedForecast.fitted, probes=cumulative_indicators),
     Censored: Kind(Hazard.of, SurvivalForecast.fitted, Hazard.of, Hazard.of),
+    Causes: Kind(
+        Hazard.of, CauseForecast.fitted, Hazard.of, Hazard.of, partial(Hazard.of, most_periods=1)
+    ),
+    Counts: Kind(Poisson.of, CountForecast.fitted, Poisson.of, Poisson.of, Poisson.of),
 }
 
 

@@ -1,4 +1,4 @@
-"""Harrell's concordance of predicted times."""
+"""Harrell's concordance of predicted risks."""
 
 import numpy as np
 
@@ -8,18 +8,21 @@ from kdrstat._sample.observations import Observations
 _MOST_PAIRED_ROWS = 4000
 
 
-def concordance(data: Observations, means: Floats, folds: Ints) -> tuple[float, float]:
-    """How often a row that outlasts an event had the longer mean, and the error of that.
+def concordance(data: Observations, risks: Floats, folds: Ints) -> tuple[float, float]:
+    """How often a row that outlasts an event had the lower risk (n, causes) of it; and the error.
 
+    A row with a competing event outlasts every event of this cause (Wolbers).
     Only rows of one fold are paired, since the fits of different folds differ in level.
     """
     if draw := data.design.subsample(_MOST_PAIRED_ROWS):
-        data, means, folds = data.drawn(draw), means[draw.rows], folds[draw.rows]
+        data, risks, folds = data.drawn(draw), risks[draw.rows], folds[draw.rows]
     (start, stop), events, weights = data.response.values.T, data.response.codes > 0, data.weights
-    time = stop[events, None]
+    time, codes = stop[events, None], data.response.codes
     pairs = (start < time) & ((stop > time) | ((stop == time) & ~events))
+    pairs |= events & (codes != codes[events, None]) & (stop <= time)
     pairs &= folds == folds[events, None]
-    agreements = (1 + np.sign(means - means[events, None])) / 2
+    own = risks.T[codes[events] - 1]
+    agreements = (1 + np.sign(own[:, events].diagonal()[:, None] - own)) / 2
     total = weights[events] @ pairs @ weights + 1e-300
     value = weights[events] @ (pairs * agreements) @ weights / total
     departures = pairs * (agreements - value) / total

@@ -65,8 +65,7 @@ class Correction:
 
     @cached_property
     def _eta(self) -> Floats:
-        scale = self.tangent.outcomes.scales[self.outcome]
-        return scale.linked(self.local.means[:, self.outcome])
+        return self.local.eta[:, self.outcome]
 
     def _dispersion(self, squares: Floats) -> float:
         weights, scale = self.design.weights, self.tangent.outcomes.scales[self.outcome]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from kdrstat._families.outcomes import Outcomes, Scale
+from kdrstat._families.outcomes import Log, Outcomes, Scale
 from kdrstat._inference.correction import Band, Correction, Step
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.tangent import Local, Tangent
@@ -101,10 +101,15 @@ class Margins:
     is_least_squares: bool
 
     @classmethod
-    def of(cls, solution: Solution, times: Floats | None = None) -> "Margins":
+    def of(cls, solution: Solution, times: Floats | None = None, curves: bool = False) -> "Margins":
         draw = solution.data.design.subsample(MOST_ROWS)
         data, rows = solution.data.drawn(draw), draw.rows if draw else np.arange(len(solution.data))
-        outcomes = solution.forecast.outcomes(data, times)
+        forecast = solution.forecast
+        outcomes = (
+            forecast.curves(times)
+            if curves and times is not None
+            else forecast.outcomes(data, times)
+        )
         is_determined = data.design.n_rows > data.x.shape[1] + 2
         return cls(
             outcomes, data, rows, solution.estimator.method.is_least_squares and is_determined
@@ -143,6 +148,18 @@ class Margins:
         shares = over.shares / per[:, None]
         gradients = high.gradients(shares) - low.gradients(shares)
         return self._functional((high.means - low.means) / per[:, None], gradients, over)
+
+    @property
+    def has_ratios(self) -> bool:
+        return isinstance(self.tangent.outcomes.scales[0], Log)
+
+    def log_ratio(self, high: Local, low: Local, per: Floats | None, over: Averaging) -> Functional:
+        """Of the two averages. For a slope, with `per`, it is the change of the log average."""
+        if per is None:
+            return self.linked(self.level(high, over)).less(self.linked(self.level(low, over)))
+        level, change = self.level(low, over), self.change(high, low, per, over)
+        ratios = change.values / level.values
+        return change.less(level.times(ratios)).times(1 / level.values)._replace(values=ratios)
 
     def linked(self, level: Functional) -> Functional:
         pairs = zip(self.tangent.outcomes.scales, level.values.T, strict=True)

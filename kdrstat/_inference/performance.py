@@ -81,7 +81,9 @@ def performance(held_out: HeldOut) -> list[Measure]:
     data, means, shares, folds = held_out.data, held_out.means, held_out.shares, held_out.folds
     response, design = data.response, data.design
     if response.is_censored:
-        return [Measure("concordance", *concordance(data, means[:, 0], folds))]
+        return [
+            Measure("concordance", *concordance(data, shares if shares.size else -means, folds))
+        ]
     found = [_of_numbers(y, means[:, j], design, j) for j, y in enumerate(response.numbers.T)]
     found += [_of_classes(response.codes, shares, folds, design)] if response.n_classes else []
     found = found or [[_explained(response.values, held_out.residuals, design)]]

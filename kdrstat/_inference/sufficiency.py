@@ -15,7 +15,9 @@ from kdrstat._numerics.subspace import orthonormal
 from kdrstat._numerics.whitening import principal_axes
 from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.link import Scored
-from kdrstat._smoothing.smooth import Smooth, bounded_working
+from kdrstat._smoothing.smooth import bounded_working
+from kdrstat._smoothing.likelihood import Rows
+from kdrstat._smoothing.regression import Regression
 from kdrstat.exceptions import KdrstatError
 
 MOST_ROWS, _SEED = 20_000, 0
@@ -51,20 +53,25 @@ class SufficiencyResult(NamedTuple):
         return "three-moment chi-square" + ("" if self.seed is None else " and permutation")
 
 
-def _link(data: Observations, model: Model) -> tuple[Smooth, Floats]:
+def _link(data: Observations, model: Model) -> tuple[Rows, Regression, Floats]:
     """On the fitted scores; and its working responses, whose leading one is best predicted."""
     family, scoring = kind_of(data).probes(data), model.scoring(data)
     rows, kernel = family.rows(data), model.kernels.kernel if model.kernels else None
     scored = Scored(data, scoring, scoring(data.x), kernel, data)
     link = scored.smooth(rows, family)
     score, information = bounded_working(link.likelihood, rows.y, link.eta)
-    targets, weights = link.eta + score / information, link.regression.weights[:, 0]
+    # Several causes share one weight, under which each target's residual is still its score.
+    information = information.mean(axis=1, keepdims=True)
+    targets, weights = link.eta + score / information, rows.weights * information[:, 0]
     components = principal_axes(targets, weights, np.ones(targets.shape[1]))[1][:, ::-1]
     targets = targets @ components[:, :_RESPONSE_FEATURES]
     if model.d and (learned := family.learned(rows, link.regression)) is not family:
         link = scored.smooth(rows, learned)
         targets = np.hstack([learned.contrast_targets(rows.y)[:, :1], targets])
-    return link, targets
+    regression = link.regression
+    if regression.weights.shape[1] > 1:
+        regression = Regression(regression.features, weights[:, None])
+    return rows, regression, targets
 
 
 def _rest_of_x(data: Observations, model: Model) -> Floats:
@@ -98,9 +105,9 @@ class Sufficiency:
                 f"{n} distinct rows are too few to test {d} directions among {p} predictors. "
                 f"About {2 * (d + 1) * (p - d)} are needed."
             )
-        link, targets = _link(data, model)
-        self.has_rare_events, self.design = has_rare_events(data, slice(None)), link.rows.design
-        self.regression, self.weights = link.regression, link.regression.weights[:, 0]
+        rows, self.regression, targets = _link(data, model)
+        self.has_rare_events, self.design = has_rare_events(data, slice(None)), rows.design
+        self.weights = self.regression.weights[:, 0]
         features = self.regression.features
         surface = features.surface(self.regression.coefficients(targets))
         fitted, self.slopes = surface.with_slopes(features.points, d)
@@ -110,7 +117,7 @@ class Sufficiency:
         emphasis = 0.75 ** (np.arange(targets.shape[1]) - bool(d)).clip(0)
         spreads = standard_deviations(residuals, self.weights) + 1e-100
         self.residuals = residuals * emphasis / spreads
-        self.rest = self.regression.residualize(_rest_of_x(data, model)[link.rows.subjects])
+        self.rest = self.regression.residualize(_rest_of_x(data, model)[rows.subjects])
 
     def _probes(self, rest: Floats) -> Floats:
         """Functions that show a linear effect, one that varies with the scores, or a curved one."""

@@ -25,6 +25,7 @@ class Local(NamedTuple):
     """At n rows, for k outcomes."""
 
     means: Floats  # (n, k)
+    eta: Floats  # (n, k): their links, without any offset
     slopes: Floats  # (n, k): of the means in their links
     shared: Floats  # (n, q): 1, the covariates, the predictors and the kernel functions
     steepness: Floats  # (n, k, d): of the links in the scores
@@ -81,4 +82,5 @@ class Tangent:
         slopes = [scale.slope(own) for scale, own in zip(outcomes.scales, means.T, strict=True)]
         kernel = gaussian_gram(link.scaled_points(new), self.centres) @ self.root.T
         shared = np.column_stack([np.ones(len(x)), new.covariates(link.group_points), x, kernel])
-        return Local(means, np.column_stack(slopes), shared, steepness, x[:, self.kept])
+        eta = eta - np.log(np.reshape(new.exposure, (-1, 1)))
+        return Local(means, eta, np.column_stack(slopes), shared, steepness, x[:, self.kept])

@@ -12,6 +12,7 @@ from kdrstat._inference.judging import judging_for
 from kdrstat._inference.rare_events import has_rare_events
 from kdrstat._inference.solution import Solution
 from kdrstat._methods.model import TestRow
+from kdrstat._methods.registry import METHODS
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.parallel import run_tasks
 from kdrstat._sample.observations import Observations
@@ -31,10 +32,14 @@ def holm(pvalues: Floats) -> Floats:
 def term_test(data: Observations, columns: Ints) -> TestRow:
     """That the response is independent of these columns of x, given the rest and covariates."""
     data = data.validation_sample(_MOST_ROWS)
+    judging = judging_for(data.response)
+    if (test := judging.conditional_test) is None:
+        wald_test = METHODS[judging.linear_method].coordinate_test
+        assert wald_test is not None
+        return wald_test(data, columns, None)
     others = np.hstack([np.delete(data.x, columns, axis=1), data.given_values])
     given = Conditions(others, [] if data.groups is None else [data.groups])
     x = Numeric.of(data.x[:, columns])
-    test = judging_for(data.response).conditional_test
     result = test(x, data.response, given, data.design, N_RESAMPLES, 0)
     return {"statistic": result.statistic, "pvalue": result.pvalue}
 

@@ -14,6 +14,7 @@ from kdrstat._methods import (
     cox,
     directional,
     gkdr,
+    glm,
     ire,
     lasso_sir,
     linear,
@@ -42,6 +43,7 @@ class Method:
     takes_groups: bool = False
     takes_covariates: bool = False
     takes_censoring: bool = False
+    has_likelihood: bool = False  # the response's own, so it takes every kind
     takes_response_kernel: bool = False
     takes_wide_tables: bool = False
     takes_working_dimension: bool = False  # in its coordinate test
@@ -84,6 +86,7 @@ METHODS = {
         takes_groups=True,
         takes_covariates=True,
         takes_censoring=True,
+        has_likelihood=True,
         takes_response_kernel=True,
         takes_wide_tables=True,
         walks_a_path=True,
@@ -177,6 +180,18 @@ METHODS = {
         check_request=cox.check_request,
         most_directions=cox.most_directions,
     ),
+    "glm": Method(
+        "GLM",
+        "Generalised linear model",
+        glm.fit,
+        takes_groups=True,
+        takes_covariates=True,
+        takes_censoring=True,
+        has_likelihood=True,
+        coordinate_test=glm.coordinate_test,
+        check_request=glm.check_request,
+        most_directions=glm.most_directions,
+    ),
 }
 DEFAULT_METHODS = ("kdr", "sir", "save", "phd")
 BASELINE = "linear"
@@ -211,6 +226,8 @@ class Estimator:
         if data.given is not None and not method.takes_covariates:
             remedy = ", or pass a factor as group=" if method.takes_groups else ""
             raise KdrstatError(f"{method.label} cannot adjust for covariates. Use KDR{remedy}.")
+        if (subject := data.response.needs_likelihood) and not method.has_likelihood:
+            raise KdrstatError(f"{method.label} cannot take {subject}. Use KDR.")
         if data.response.is_censored and not method.takes_censoring:
             raise KdrstatError(f"{method.label} cannot take censoring. Use KDR, Cox or SIR.")
         if not method.takes_response_kernel:

@@ -17,6 +17,8 @@ from kdrstat._report.performance import measure_name
 from kdrstat._report.pictures import plot_several
 from kdrstat.exceptions import KdrstatError
 
+_BASELINES = BASELINE, "glm"
+
 
 def solutions_of(results: list[MethodResult]) -> dict[str, Solution]:
     return {each.estimator.name: each.solution for each in results if each.solution}
@@ -28,7 +30,7 @@ def _note(result: MethodResult) -> str:
         return f"{label} has no score. {result.failure}"
     if not solution.model.converged:
         return f"{label} did not converge."
-    if not result.shortfall or result.estimator.name == BASELINE:
+    if not result.shortfall or result.estimator.name in _BASELINES:
         return ""
     return (
         f"{result.shortfall[0].upper()}{result.shortfall[1:]}, and is shown with d = {solution.d}."
@@ -114,7 +116,7 @@ def comparison_document(problem: Problem, results: list[MethodResult]) -> Docume
 def plot_comparison(problem: Problem, results: list[MethodResult], ax: Any) -> Any:
     """The baseline has a panel only if it is alone or first."""
     found = solutions_of(
-        [each for k, each in enumerate(results) if not k or each.estimator.name != BASELINE]
+        [each for k, each in enumerate(results) if not k or each.estimator.name not in _BASELINES]
     )
     bases = {each.estimator.method.label: each.basis for each in found.values()}
     if not bases:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from kdrstat._design.variables import level_name
 from kdrstat._families.family import Forecast
 from kdrstat._numerics.arrays import Floats
 from kdrstat._report.canvas import GREY, colour, drawn, label, panels
@@ -91,16 +92,19 @@ def residual_plot(view: View, ax: Any) -> Any:
     if not (outcome.y.size or is_censored):
         raise KdrstatError("Classes have no useful residual plot. Use plot('calibration').")
     (residuals, means), scores = _residuals(view), view.scores[:, :3]
-    names, kind = outcome.y_names or ["mean time"], ", held out" if view.held_out else ""
+    causes = (view.problem.response.causes or [])[1:]
+    names = view.problem.response.numeric_names or ["mean time"] * max(len(causes), 1)
+    kind = ", held out" if view.held_out else ""
     axes = panels(ax, len(names), 1 + scores.shape[1], (3.2, 3.0), sharey="row")
     for (row, column), each in np.ndenumerate(axes):
         each.axhline(0, color=GREY, linewidth=0.8)
-        x = scores[:, column - 1] if column else means[:, row]
+        x = scores[:, column - 1] if column else means[:, min(row, means.shape[1] - 1)]
         handles = smoothed_points(each, x, residuals[:, row], outcome.colouring)
         if column:
             label(each, outcome.axis.format(column))
         else:
             beside = "Martingale residual" if is_censored else "Residual"
+            beside += f", {level_name(causes[row])}" if causes else ""
             label(each, f"Predicted {names[row]}{kind}", beside)
     key(axes[0, -1], handles, outcome.colouring, axes)
     return drawn(axes)

@@ -89,10 +89,14 @@ class Averages:
                 f"{self.problem.n_obs:,} rows, and has the standard errors of that sample."
             )
 
-    def _functional(self, change: Change) -> Functional:
+    def _functionals(self, change: Change) -> list[Functional]:
+        """The difference, and for a rate the log of its ratio."""
         advance()
-        high, low = map(self.margins.tangent.at, (change.high, change.low))
-        return self.margins.change(high, low, change.per, self.averaging)
+        margins, over = self.margins, self.averaging
+        high, low = map(margins.tangent.at, (change.high, change.low))
+        found = [margins.change(high, low, change.per, over)]
+        per = change.per if change.is_slope else None
+        return found + ([margins.log_ratio(high, low, per, over)] if margins.has_ratios else [])
 
     def table(self, changes: Iterable[tuple[str, Change]], level: Any) -> pd.DataFrame:
         level, groups = proportion("level", level), self._groups[0]
@@ -101,11 +105,13 @@ class Averages:
         with progress("Effects"):
             for term, change in changes:
                 keys.append((term, change.label))
-                functionals.append(self._functional(change))
+                functionals.append(self._functionals(change))
                 is_aliased += [not change.gaps.any()] * len(groups)
                 size = 4 * len(self.margins.data) * len(is_aliased) * len(names)
                 refuse_beyond_memory("These effects", size, "Name fewer variables in terms.")
-            found = self.margins.estimates(functionals)
+            found, *ratios = (
+                self.margins.estimates(each) for each in zip(*functionals, strict=True)
+            )
         # As in R, what the other terms determine has no effect of its own.
         unknown = np.where(is_aliased, np.nan, 0)[:, None]
         found = Estimates(found.values + unknown, found.errors + unknown, found.freedom)
@@ -113,7 +119,13 @@ class Averages:
         labels = labels.merge(groups, how="cross") if groups.size else labels
         if len(names) > 1:
             labels = labels.merge(pd.DataFrame({"outcome": names}), how="cross")
-        return labels.assign(**estimate_columns(found, found.ends(level)), df=found.freedom.ravel())
+        table = labels.assign(
+            **estimate_columns(found, found.ends(level)), df=found.freedom.ravel()
+        )
+        for logs in ratios:
+            values = np.exp((np.array([logs.values, *logs.ends(level)]) + unknown).clip(max=700))
+            table[["ratio", "ratio_lower", "ratio_upper"]] = values[:, :, 0].T
+        return table
 
 
 _OWN_COLUMNS = (

@@ -27,6 +27,8 @@ def largest_effects(averages: Averages) -> pd.DataFrame:
 def effects_section(averages: Averages, table: pd.DataFrame) -> Section:
     phrases = outcome_phrases(averages.problem, averages.solution)
     subject = phrases[0] if len(phrases) == 1 else "each outcome"
+    if averages.problem.response.causes:
+        subject = f"each cause's incidence by {averages.solution.forecast.horizon:g}"
     labels = table["term"].where(
         table["contrast"] == "slope", table["term"] + ": " + table["contrast"]
     )
@@ -37,7 +39,7 @@ def effects_section(averages: Averages, table: pd.DataFrame) -> Section:
     )
     if averages.margins.data.design.is_subsample:
         caption += f" They come from a sample of {len(averages.margins.data):,} rows."
-    looks = {name: (name, "figures") for name in ("outcome", "estimate", "lower", "upper")}
+    looks = {name: (name, "figures") for name in ("outcome", "estimate", "lower", "upper", "ratio")}
     return section(
         "Largest effects", caption, table.set_axis(labels.tolist()), looks | {"pvalue": ("p", "p")}
     )

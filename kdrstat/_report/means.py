@@ -60,5 +60,5 @@ def survival_bands(
     problem: Problem, solution: Solution, new: Any, times: Any, level: Any, unseen: str
 ) -> Any:
     at = checked_times(problem, solution, times)
-    margins = Margins.of(solution, at)
+    margins = Margins.of(solution, at, curves=True)
     return _with_intervals(problem, solution, margins, {"time": at}, new, level, unseen)

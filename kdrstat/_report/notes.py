@@ -10,6 +10,7 @@ from kdrstat._inference.standard_errors import Sandwich
 from kdrstat._report.sampling import design_words
 from kdrstat._report.selection import selection_lines
 from kdrstat._report.settings import settings_lines
+from kdrstat._sample.responses import Counts
 
 NO_DEPENDENCE = "No dependence was found: a test of independence does not reject at the 5% level."
 NO_TERM = "No term was selected: none stands out from noise."
@@ -34,9 +35,22 @@ def trailing_directions(first: int, d: int) -> str:
 def _response(problem: Problem) -> str:
     response = problem.response
     if (data := problem.data).response.is_censored:
-        share = data.weights @ data.response.codes / data.size
-        events = data.design.copies @ data.response.codes
-        return f"{response.label}, {events:,.0f} events, {1 - share:.0%} censored"
+        share = data.weights @ (data.response.codes == 0) / data.size
+        counts = np.bincount(data.response.codes, data.design.copies)
+        events, censored = f"{counts[1:].sum():,.0f} events", f"{share:.0%} censored"
+        if response.causes:
+            each = [
+                f"{n:,.0f} {level_name(c)}" for c, n in zip(response.causes, counts, strict=True)
+            ]
+            events += f" ({_listed(each[1:])})"
+            censored += f" ({level_name(response.causes[0])})"
+        return f"{response.label}, {events}, {censored}"
+    if isinstance(data.response, Counts):
+        offset = problem.blueprint.offset
+        total = data.design.copies @ data.response.numbers[:, 0]
+        return f"{response.label}, counts that total {total:,.0f}" + (
+            f", with the offset {offset[0].label}" if offset else ""
+        )
     kinds = ["numeric"] if response.numeric_names else []
     if response.levels:
         names = [level_name(level) for level in response.levels]
@@ -89,7 +103,8 @@ def fit_notes(problem: Problem, solution: Solution) -> list[str]:
     if problem.data.terms.n_linear >= problem.data.design.n_rows and solution.model.kept is None:
         notes.append("There are no more rows than predictors: trust only the held-out figures.")
     if problem.data.response.is_censored:
-        notes.append(f"predict() gives the mean time up to {horizon_of(problem.data):g}.")
+        free = " without any event" if response.causes else ""
+        notes.append(f"predict() gives the mean time{free} up to {horizon_of(problem.data):g}.")
     if problem.census:
         errors = " and their standard errors" if solution.model.kernels else ""
         notes.append(

@@ -49,6 +49,8 @@ def checked_time(problem: Problem, solution: Solution, time: Any) -> Floats | No
 def outcome_names(problem: Problem, solution: Solution, time: Any = None) -> list[Any]:
     """A class is known by its level. Of two, only the second is an outcome."""
     response, horizon = problem.response, solution.forecast.horizon
+    if response.causes:
+        return response.causes[1:]
     if horizon is not None:
         return [f"mean time up to {horizon:g}" if time is None else f"survival at {time:g}"]
     levels = response.levels or []
@@ -58,6 +60,9 @@ def outcome_names(problem: Problem, solution: Solution, time: Any = None) -> lis
 def outcome_phrases(problem: Problem, solution: Solution, time: Any = None) -> list[str]:
     """For an axis or a caption."""
     response, names = problem.response, outcome_names(problem, solution, time)
+    if response.causes:
+        end = solution.forecast.horizon if time is None else time
+        return [f"P({level_name(cause)} by {end:g})" for cause in names]
     count = len(names) if response.levels is None else len(response.numeric_names)
     subject = "" if count else f"{response.label} = "
     return [*names[:count], *(f"P({subject}{level_name(level)})" for level in names[count:])]

@@ -8,6 +8,7 @@ import numpy as np
 
 from kdrstat._checks import warn
 from kdrstat._design.problem import Problem
+from kdrstat._design.variables import level_name
 from kdrstat._inference.bootstrap import bootstrap
 from kdrstat._inference.cross_fit import QUICK_ROWS
 from kdrstat._inference.loadings import loading_tests
@@ -19,7 +20,7 @@ from kdrstat._report.effect_plots import probability_plot
 from kdrstat._report.loading_plots import channels_plot, intervals_plot, is_spectrum
 from kdrstat._report.notes import WEAK_SIGNAL
 from kdrstat._report.scatter import aligned_scores, side_by_side, summary_plot
-from kdrstat._report.survival import by_event, survival_plot
+from kdrstat._report.survival import by_event, incidence_plot, survival_plot
 from kdrstat._report.view import View
 from kdrstat.exceptions import KdrstatError
 
@@ -27,6 +28,9 @@ _RESAMPLES = 50
 
 
 def _scores_plot(view: View, ax: Any) -> Any:
+    if causes := view.problem.response.causes:
+        labels = [level_name(cause) for cause in causes[1:]]
+        return incidence_plot(view.scores, view.rows, view.outcome, labels, ax)
     if view.rows.response.is_censored:
         return survival_plot(view.scores, view.rows, view.outcome, ax)
     names = view.problem.response

@@ -13,6 +13,7 @@ from kdrstat._design.blueprint import NewRows
 from kdrstat._design.precision import is_long
 from kdrstat._design.problem import Problem
 from kdrstat._design.response import ResponseNames
+from kdrstat._design.table import listed
 from kdrstat._families.family import Forecast
 from kdrstat._inference.cross_fit import HeldOut
 from kdrstat._inference.solution import Solution
@@ -21,6 +22,7 @@ from kdrstat._numerics.whitening import Affine
 from kdrstat._report.by_row import by_row, for_fitted_rows, spread
 from kdrstat._report.loadings import direction_names
 from kdrstat._report.outcomes import checked_numbers, checked_times
+from kdrstat._sample.observations import Predictors
 from kdrstat.exceptions import KdrstatError
 
 
@@ -130,6 +132,7 @@ def residuals_of(problem: Problem, solution: Solution) -> pd.Series | pd.DataFra
     _require_values(problem)
     response, data = problem.response, problem.data
     names = [*response.numeric_names, *(response.levels or ())] or ["martingale residual"]
+    names = response.causes[1:] if response.causes else names
     if problem.pieces is not None:
         rows = replace(data.take(problem.positions), response=problem.pieces)
         return _single(pd.DataFrame(solution.forecast.residuals(rows), problem.index, names))
@@ -149,6 +152,30 @@ def survival_curves(
     return predicted(
         problem, solution, new, unseen, partial(_of_curves, solution.forecast.survival, at, at)
     )
+
+
+def _incidences(forecast: Forecast, cause: int, new: Predictors, times: Floats) -> Floats:
+    found = forecast.incidences(new, times)
+    assert found is not None
+    return found[:, :, cause]
+
+
+def incidence_curves(
+    problem: Problem, solution: Solution, new: Any, times: Any, cause: Any, unseen: str
+) -> pd.DataFrame:
+    if not (levels := problem.response.causes):
+        raise KdrstatError(
+            f"{problem.response.label!r} has no competing risks. Fit 'Surv(time, cause) ~ .' with "
+            "a factor of three levels or more; with one cause, take 1 - predict_survival()."
+        )
+    if np.ndim(cause) or cause not in levels[1:]:
+        raise KdrstatError(
+            f"{cause!r} is not a cause. The causes are {listed(levels[1:])}, and {levels[0]!r} is "
+            "censoring."
+        )
+    at = checked_times(problem, solution, times)
+    curves = partial(_incidences, solution.forecast, levels[1:].index(cause))
+    return predicted(problem, solution, new, unseen, partial(_of_curves, curves, at, at))
 
 
 def _quantiles(

@@ -9,22 +9,28 @@ from kdrstat._numerics.moments import mid_ranks
 from kdrstat._report.canvas import GREY, colour, drawn, label, legend_beside, panels
 from kdrstat._report.scatter import Colouring, Outcome, key, points
 from kdrstat._sample.observations import Observations
-from kdrstat._sample.survival import Censored, FollowUp
+from kdrstat._sample.survival import Censored, FollowUp, aalen_johansen
 
 _GROUPS = "lowest third", "middle third", "highest third"
 
 
-def kaplan_meier(response: Censored, weights: Floats) -> tuple[Floats, Floats]:
-    """The corners of the curve, from time 0 to the end of the follow-up."""
+def incidence_curves(response: Censored, weights: Floats) -> tuple[Floats, Floats]:
+    """The corners (times, causes) of Aalen and Johansen's curves, to the end of the follow-up.
+
+    With one cause they are 1 less Kaplan and Meier's.
+    """
     if not response.varies:
-        return np.array([0, response.stop.max()]), np.ones(2)
-    follow_up = FollowUp.of(response.values, response.codes)
-    curve = np.cumprod(1 - follow_up.increments(weights, np.ones(len(weights)), response.codes))
-    return np.r_[0, follow_up.times, response.stop.max()], np.r_[1, curve, curve[-1]].clip(0)
+        return np.array([0, response.stop.max()]), np.zeros((2, response.n_causes))
+    follow_up, ones = FollowUp.of(response.values, response.codes), np.ones(len(weights))
+    causes = (response.codes == k + 1 for k in range(response.n_causes))
+    curves = aalen_johansen(
+        np.column_stack([follow_up.increments(weights, ones, each) for each in causes])
+    )
+    return np.r_[0, follow_up.times, response.stop.max()], np.vstack([curves, curves[-1]])
 
 
 def by_event(data: Observations) -> Colouring:
-    return Colouring("", 1 - data.response.codes, ["event", "censored"])
+    return Colouring("", (data.response.codes == 0).astype(int), ["event", "censored"])
 
 
 def _numbers_at_risk(ax: Any, data: Observations, groups: np.ndarray) -> None:
@@ -43,6 +49,34 @@ def _numbers_at_risk(ax: Any, data: Observations, groups: np.ndarray) -> None:
     ax.spines["left"].set_bounds(0, 1)
 
 
+def _by_thirds(
+    ax: Any, data: Observations, scores: Floats, cause: int | None
+) -> tuple[list[Any], np.ndarray]:
+    """A cause's incidence, or else survival; gives the lines, and each row's third."""
+    thirds, lines = (3 * mid_ranks(scores, data.weights)).astype(int), []
+    assert isinstance(data.response, Censored)
+    for k in np.unique(thirds):
+        times, curves = incidence_curves(data.response.take(thirds == k), data.weights[thirds == k])
+        curve = (1 - curves.sum(axis=1)).clip(0) if cause is None else curves[:, cause]
+        lines += ax.step(
+            times, curve, where="post", color=colour(ax, k), linestyle=("-", "--", ":")[k]
+        )
+    return lines, thirds
+
+
+def incidence_plot(
+    scores: Floats, data: Observations, outcome: Outcome, causes: list[str], ax: Any
+) -> Any:
+    """For each cause and direction, Aalen-Johansen curves by thirds of the scores."""
+    axes = panels(ax, len(causes), scores.shape[1], (4.2, 2.8), sharey="row")
+    for (cause, j), each in np.ndenumerate(axes):
+        lines, thirds = _by_thirds(each, data, scores[:, j], cause)
+        beside = "" if j else f"Incidence of {causes[cause]}"
+        label(each, "Time", beside, "" if cause else outcome.axis.format(j + 1))
+    legend_beside(axes[0, -1], lines, [_GROUPS[k] for k in np.unique(thirds)], "Scores")
+    return drawn(axes)
+
+
 def survival_plot(scores: Floats, data: Observations, outcome: Outcome, ax: Any) -> Any:
     """For each direction: Kaplan-Meier curves by thirds of its scores, over the times."""
     response = data.response
@@ -51,12 +85,7 @@ def survival_plot(scores: Floats, data: Observations, outcome: Outcome, ax: Any)
     by = outcome.colouring or by_event(data)
     size, time = (26, "Time (hollow if censored)") if outcome.colouring else (12, "Time")
     for j, (above, below) in enumerate(axes.T):
-        thirds, lines = (3 * mid_ranks(scores[:, j], data.weights)).astype(int), []
-        for k in np.unique(thirds):
-            curve = kaplan_meier(response.take(thirds == k), data.weights[thirds == k])
-            lines += above.step(
-                *curve, where="post", color=colour(above, k), linestyle=("-", "--", ":")[k]
-            )
+        lines, thirds = _by_thirds(above, data, scores[:, j], None)
         handles = points(below, scores[:, j], response.stop, by, s=size)
         if outcome.colouring is None:
             handles[1].set_color(GREY)

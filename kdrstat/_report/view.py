@@ -83,7 +83,7 @@ class View:
         return self.shown(self.held_out.scores(self.solution.basis, self.solution.geometry))
 
     def typical(self, x: Floats) -> Predictors:
-        """With the covariates at their means, in the largest group."""
+        """With the covariates at their means, in the largest group, and an exposure of 1."""
         rows = self.rows
         groups = None if rows.groups is None else np.full(len(x), np.bincount(rows.groups).argmax())
         return Predictors(x, groups, np.zeros((len(x), rows.given_values.shape[1])))
@@ -97,6 +97,8 @@ class View:
         outcome = Outcome(rows.response.numbers, names.numeric_names, classes, classes)
         if isinstance(design := rows.design, Weighted) and np.ptp(design.scales):
             outcome = replace(outcome, weights=design.weights / design.copies)
+        if blueprint.offset:
+            outcome = replace(outcome, y=rows.response.values, y_names=[f"Rate of {names.label}"])
         if self.held_out:
             outcome = replace(outcome, axis="Dir{}, held out")
         if self.color is not None:

@@ -32,7 +32,8 @@ class Explaining(Fitted):
         by : column name, list of them or vector, optional
             Averages within each of these groups.
         time : float, optional
-            For a censored response: the effect on the chance of outlasting this time.
+            For a censored response: the effect on the chance of outlasting this time. For
+            competing risks it is on each cause's incidence then, by default at the horizon.
         level : float
             The confidence level.
 
@@ -40,7 +41,8 @@ class Explaining(Fitted):
         -------
         DataFrame
             `term`, `contrast`, any groups, `outcome` if there are several, and then `estimate`,
-            `std_error`, `pvalue`, `lower`, `upper` and the degrees of freedom `df`.
+            `std_error`, `pvalue`, `lower`, `upper` and the degrees of freedom `df`. Counts
+            also have the rate `ratio`, with `ratio_lower` and `ratio_upper`.
 
         Examples
         --------

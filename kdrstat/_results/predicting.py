@@ -138,6 +138,42 @@ class Predicting(Fitted):
             return survival_bands(self._problem, self._solution, new, times, level, unseen)
         return predictions.survival_curves(self._problem, self._solution, new, times, unseen)
 
+    @usage("Write fit.predict_incidence(table, times=[1, 2, 5], cause='relapse').")
+    def predict_incidence(
+        self, new: Any, times: Any, cause: Any, *, unseen: str = "raise"
+    ) -> pd.DataFrame:
+        """For competing risks, the probability of an event of this cause by each time.
+
+        The incidences of all the causes and `predict_survival` sum to 1.
+
+        Parameters
+        ----------
+        new : DataFrame
+            Rows with the formula's predictors. A row that lacks one gives NaN.
+        times : list of float
+            In the units of the response.
+        cause : object
+            A level of the response's factor, other than the first.
+        unseen : {"raise", "nan"}
+            What to do with a row whose factor has a level that the fit has not seen.
+
+        Returns
+        -------
+        DataFrame
+            A column for each time.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, kdr
+        >>> mgus = datasets.load("mgus2")
+        >>> fit = kdr("Surv(months, cause) ~ age + sex", mgus[:300], d=1)
+        >>> fit.predict_incidence(mgus[:3], [60, 120], "death").shape
+        (3, 2)
+        """
+        return predictions.incidence_curves(
+            self._problem, self._solution, new, times, cause, unseen
+        )
+
     @usage("Write fit.predict_quantiles(table, q=[0.1, 0.5, 0.9]).")
     def predict_quantiles(self, new: Any, q: Any, *, unseen: str = "raise") -> pd.DataFrame:
         """Quantiles of a numeric or ordered response, given the predictors. They never cross.

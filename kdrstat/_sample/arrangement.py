@@ -30,6 +30,7 @@ def _distinct(data: Observations) -> tuple[Ints, Ints]:
         return rows, inverse_permutation(rows)
     factors = [codes for codes in (data.response.codes, data.groups) if codes is not None]
     numbers = [data.x, data.given_values, data.response.values]
+    numbers += [data.response.context] if data.response.context.size else []
     rows, positions = merged_rows(keys + row_keys(*numbers), numbers, factors, data.weights)
     weights = np.bincount(positions, data.weights).astype(float)
     order = np.lexsort([_coding_free_keys(data, rows, weights), keys[rows]])

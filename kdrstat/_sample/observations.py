@@ -26,10 +26,12 @@ class Predictors(NamedTuple):
     x: Floats
     groups: Ints | None
     given: Floats
+    exposure: Floats | float = 1.0
 
     def take(self, rows: Any) -> "Predictors":
         groups = None if self.groups is None else self.groups[rows]
-        return Predictors(self.x[rows], groups, self.given[rows])
+        exposure = self.exposure if isinstance(self.exposure, float) else self.exposure[rows]
+        return Predictors(self.x[rows], groups, self.given[rows], exposure)
 
     def covariates(self, group_points: Floats) -> Floats:
         """The coordinates of each row's group, and then the covariates."""
@@ -71,7 +73,7 @@ class Observations:
 
     @property
     def predictors(self) -> Predictors:
-        return Predictors(self.x, self.groups, self.given_values)
+        return Predictors(self.x, self.groups, self.given_values, self.response.exposure)
 
     @property
     def rank(self) -> int:

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from kdrstat._sample.rank_features import N_FEATURES, rank_features
 from kdrstat.exceptions import KdrstatError
 
 SliceCounts = int | Sequence[int] | None
+_NO_CONTEXT = np.empty((0, 0))
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,17 @@ class Response(ABC):
 
     values: Floats  # (n, q)
     codes: Ints  # (n,); a fold or a resample may lack some classes
+    context: Floats = field(default_factory=lambda: _NO_CONTEXT)  # (n, k) that its law is given
 
     slice_noun: ClassVar[str] = "slices"
     # Whether regressions must go through its risk sets, since a row does not show its whole value.
     is_censored: ClassVar[bool] = False
+    # What it is, if only a method that uses its likelihood can take it.
+    needs_likelihood: ClassVar[str] = ""
 
     def take(self, rows: Any) -> Self:
-        return replace(self, values=self.values[rows], codes=self.codes[rows])
+        context = self.context[rows] if self.context.size else self.context
+        return replace(self, values=self.values[rows], codes=self.codes[rows], context=context)
 
     def rescaled(self, units: Floats) -> Self:
         return replace(self, values=self.values / units)
@@ -42,6 +47,11 @@ class Response(ABC):
     def numbers(self) -> Floats:
         """The columns that were observed as numbers."""
         return self.values
+
+    @property
+    def exposure(self) -> Floats | float:
+        """What each row's mean is proportional to."""
+        return 1.0
 
     @property
     def n_classes(self) -> int:
@@ -130,6 +140,29 @@ class Numeric(Response):
     def mean_features(self, weights: Floats) -> FeatureMap:
         spreads = standard_deviations(self.values, weights) + 1e-100
         return FeatureMap(Values(self.values[0], spreads), np.eye(len(spreads)))
+
+
+class Counts(Numeric):
+    """The values are rates, which is what a method without a likelihood sees."""
+
+    @classmethod
+    def of(cls, values: Floats, exposure: Floats | float = 1.0) -> Self:
+        context = np.broadcast_to(exposure, len(values))[:, None].copy()
+        return cls(values[:, None] / context, np.zeros(len(values), dtype=np.int8), context)
+
+    @property
+    def exposure(self) -> Floats:
+        return self.context[:, 0]
+
+    @property
+    def numbers(self) -> Floats:
+        return np.rint(self.values * self.context)
+
+    def row_keys(self) -> Floats:
+        return row_keys(self.numbers, self.context, used=1000)
+
+    def checked_bandwidth(self, width: float) -> None:
+        raise KdrstatError("family='poisson' has no response kernel. Leave its width out.")
 
 
 class Mixed(Response):

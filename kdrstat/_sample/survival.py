@@ -19,6 +19,14 @@ class Censored(Response):
     is_censored = True
 
     @property
+    def n_causes(self) -> int:
+        return 1
+
+    @property
+    def events(self) -> np.ndarray:
+        return self.codes > 0
+
+    @property
     def start(self) -> Floats:
         return self.values[:, 0]
 
@@ -39,7 +47,7 @@ class Censored(Response):
         return bool(self.start.max() >= self.stop.min())
 
     def fewest_events(self, weights: Floats) -> float:
-        return float(weights @ self.codes)
+        return float(weights @ self.events)
 
     def row_keys(self) -> Floats:
         return row_keys(np.column_stack([self.stop, self.codes]), used=1000)
@@ -47,8 +55,8 @@ class Censored(Response):
     def columns(self, weights: Floats) -> Floats:
         """The martingale residuals without predictors."""
         follow_up = FollowUp.of(self.values, self.codes)
-        expected = follow_up.expected(weights, np.ones(len(weights)), self.codes)
-        return (self.codes - expected)[:, None]
+        expected = follow_up.expected(weights, np.ones(len(weights)), self.events)
+        return (self.events - expected)[:, None]
 
     def broad_features(self, weights: Floats) -> FeatureMap:
         raise KdrstatError("A censored response cannot be used here. Use kdr().")
@@ -62,6 +70,29 @@ class Censored(Response):
             raise KdrstatError("Slices of the times cannot allow for delayed entry. Use KDR.")
         halved = counts if isinstance(counts, Sequence) else -(-counts // 2)
         return Numeric.of(self.values[:, 1:]).slices(cells, weights, halved)
+
+
+@dataclass(frozen=True)
+class Causes(Censored):
+    """Competing risks. A code is 0 if the row is censored, and otherwise numbers its cause."""
+
+    count: int = 0  # of the causes, of which some rows may lack a few
+    needs_likelihood = "competing risks"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "count", self.count or int(self.codes.max()))
+
+    @property
+    def n_causes(self) -> int:
+        return self.count
+
+
+def aalen_johansen(steps: Floats) -> Floats:
+    """From the hazards' steps (..., times, causes), the incidences before and after each."""
+    steps = steps / np.maximum(steps.sum(axis=-1, keepdims=True), 1)
+    lasting = np.cumprod((1 - steps.sum(axis=-1, keepdims=True)).clip(0), axis=-2)
+    steps[..., 1:, :] *= lasting[..., :-1, :]
+    return np.pad(steps.cumsum(axis=-2), [(0, 0)] * (steps.ndim - 2) + [(1, 0), (0, 0)])
 
 
 @dataclass(frozen=True)

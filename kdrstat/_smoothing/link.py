@@ -1,6 +1,5 @@
 """A smooth function of the scores, which can be applied to new rows."""
 
-from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -57,9 +56,7 @@ def _extra_loss(found: Smooth, points: Floats) -> float:
     own, other = (
         rows.weights @ likelihood.loss(rows.y, eta) for eta in (found.eta, found.surface(points))
     )
-    return float(other - own) / (
-        2 * own / rows.design.size + 1e-100 if likelihood.has_dispersion else 1
-    )
+    return float(other - own) / found.dispersion
 
 
 class Scored(NamedTuple):
@@ -90,7 +87,8 @@ class Scored(NamedTuple):
         # Leaving a row out cannot make it easier to predict. Where the scores are nearly discrete
         # it seems to, because the link reads each row's response from its shift.
         if _extra_loss(found, fitted) > _LEAKED:
-            return min(found, smooth(fitted, rows, likelihood, start), key=attrgetter("evidence"))
+            unshifted = smooth(fitted, rows, likelihood, start)
+            return unshifted if found.gain_over(unshifted) > 0 else found
         return found
 
     def link(self, surface: Surface) -> Link:

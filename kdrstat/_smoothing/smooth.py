@@ -56,14 +56,31 @@ class Smooth(Generic[Law]):
         return self.eta - score * self.regression.variances / (1 - self.regression.leverages)
 
     @property
-    def evidence(self) -> float:
-        """Laplace's approximation to the log marginal likelihood."""
-        rows, regression = self.rows, self.regression
-        cost = rows.weights @ self.likelihood.loss(rows.y, self.eta)
-        cost += regression.features.penalty(self.coefficients) / 2
+    def _loss(self) -> float:
+        return float(self.rows.weights @ self.likelihood.loss(self.rows.y, self.eta))
+
+    @property
+    def dispersion(self) -> float:
+        """Pearson's, since the deviance of small counts is far from their noise."""
+        if not self.likelihood.has_dispersion:
+            return 1.0
+        score, information = self.likelihood.working(self.rows.y, self.eta)
+        return (
+            float(self.rows.weights @ (score**2 / information).sum(axis=1)) / self.rows.design.size
+            + 1e-100
+        )
+
+    def gain_over(self, other: "Smooth") -> float:
+        """Laplace's approximation to the log of the ratio of the marginal likelihoods."""
+        own, its = (
+            each._loss + each.regression.features.penalty(each.coefficients) / 2
+            for each in (self, other)
+        )
+        gain, size = its - own, self.rows.design.size
         if self.likelihood.has_dispersion:
-            cost = (rows.design.size - 1) / 2 * np.log(cost + 1e-100)
-        return -float(cost + regression.complexity / 2)
+            misfit = own - self._loss + size * self.dispersion / 2
+            gain = (size - 1) / 2 * np.log(max(1 + gain / misfit, 1e-100))
+        return float(gain - (self.regression.complexity - other.regression.complexity) / 2)
 
     @property
     def left_out_losses(self) -> Floats:

@@ -72,6 +72,7 @@ def write_blueprint(blueprint: Blueprint) -> State:
         "variables": [_write_variable(recipe) for recipe in blueprint.recipes],
         "group": blueprint.group and _write_variable(blueprint.group),
         "given": blueprint.given and _write_covariates(blueprint.given),
+        "offset": blueprint.offset and _write_variable(blueprint.offset),
         "codings": blueprint.codings,
         "names": blueprint.names,
         "used": blueprint.used,
@@ -92,6 +93,7 @@ def read_blueprint(state: State) -> Blueprint:
         term_labels=state["term_labels"],
         term_of_column=state["term_of_column"],
         curves=_read_curves(state.get("curves", [])),  # formats 1 and 2 have none
+        offset=state.get("offset") and _read_variable(state["offset"]),
     )
 
 

@@ -68,8 +68,12 @@ def _numbers(old: State, distribution: State | None, data: Observations, basis: 
 
 def _forecast(old: State, distribution: State | None, data: Observations, basis: Any) -> State:
     if baseline := old.get("baseline"):
-        hazard = {"record": "hazard"} | {
-            key: baseline[key] for key in ("cuts", "times", "increments")
+        hazard = {
+            "record": "hazard",
+            "cuts": baseline["cuts"],
+            "times": baseline["times"],
+            "increments": baseline["increments"][:, None],
+            "n_causes": 1,
         }
         return {
             "record": "survival forecast",
@@ -89,7 +93,8 @@ def _forecast(old: State, distribution: State | None, data: Observations, basis:
 
 
 def to_format_3(old: State) -> State:
-    problem = old["problem"] | dict.fromkeys(("pieces", "inputs", "counts"))
+    problem = old["problem"] | dict.fromkeys(("pieces", "inputs", "counts", "causes", "arms"))
+    problem |= {"treatment": "", "rows": problem["rows"] | {"context": np.empty((0, 0))}}
     chosen = old["dimension"]
     data, basis = read_problem(problem).data, old["model"]["basis"]
     return {

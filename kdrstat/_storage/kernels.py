@@ -2,13 +2,16 @@
 
 from typing import Any
 
+from kdrstat._families.causes import CauseForecast
 from kdrstat._families.classes import ClassForecast, Multinomial
+from kdrstat._families.counts import CountForecast, Poisson
 from kdrstat._families.errors import Errors
 from kdrstat._families.features import FeatureForecast, Features
-from kdrstat._families.hazard import Hazard, SurvivalForecast
+from kdrstat._families.hazard import Hazard
 from kdrstat._families.mixed import MixedForecast
 from kdrstat._families.numbers import NumberForecast
 from kdrstat._families.ordered import CumulativeLogit, OrderedForecast, Ordinal
+from kdrstat._families.survival import SurvivalForecast
 from kdrstat._methods.kernels import KernelModel
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.features import (
@@ -40,7 +43,8 @@ RECORDS: dict[str, tuple[type, str]] = {
     "multinomial": (Multinomial, "n_classes"),
     "ordinal": (Ordinal, "n_classes"),
     "cumulative logit": (CumulativeLogit, "cuts"),
-    "hazard": (Hazard, "cuts times increments"),
+    "hazard": (Hazard, "cuts times increments n_causes"),
+    "poisson": (Poisson, ""),
     "errors": (Errors, "values points weights pooled_share width tails"),
     "number forecast": (NumberForecast, "mean location log_scale mean_bounds bounds drift errors"),
     "class forecast": (ClassForecast, "link least_share"),
@@ -48,6 +52,8 @@ RECORDS: dict[str, tuple[type, str]] = {
     "mixed forecast": (MixedForecast, "numbers classes"),
     "feature forecast": (FeatureForecast, "link noise"),
     "survival forecast": (SurvivalForecast, "link hazard end"),
+    "cause forecast": (CauseForecast, "link hazard end"),
+    "count forecast": (CountForecast, "link variance"),
 }
 _NAMES = {kind: name for name, (kind, _) in RECORDS.items()}
 

@@ -5,6 +5,7 @@ a key or its meaning after a release needs a new FORMAT, and a migration from th
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from kdrstat._design.problem import Problem
@@ -14,12 +15,19 @@ from kdrstat._inference.geometry import Geometry
 from kdrstat._inference.solution import Solution
 from kdrstat._methods.model import Model, SearchPath
 from kdrstat._methods.registry import Estimator
-from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._sample.independent import independent_design
 from kdrstat._sample.observations import Given, Observations
 from kdrstat._sample.partitions import Census
-from kdrstat._sample.responses import Classes, KernelFactor, Mixed, Numeric, Ordered, Response
-from kdrstat._sample.survival import Censored
+from kdrstat._sample.responses import (
+    Classes,
+    Counts,
+    KernelFactor,
+    Mixed,
+    Numeric,
+    Ordered,
+    Response,
+)
+from kdrstat._sample.survival import Causes, Censored
 from kdrstat._sample.terms import Terms
 from kdrstat._storage.blueprint import read_blueprint, write_blueprint
 from kdrstat._storage.design import read_design, write_design
@@ -30,14 +38,17 @@ from kdrstat._storage.tables import read_frame, write_frame
 FORMAT = 3
 State = dict[str, Any]
 _CENSUS = "n_used", "size", "centre", "covariance"
+_NAMES = "causes", "treatment", "arms"
 _DIMENSION = "d", "criterion", "columns", "subsample", "plausible", "pvalue"
-_RESPONSE_KINDS: dict[str, Callable[[Floats, Ints], Response]] = {
+_RESPONSE_KINDS: dict[str, Callable[..., Response]] = {
     "numeric": Numeric,
     "classes": Classes,
     "ordered": Ordered,
     "mixed": Mixed,
     "kernel": KernelFactor,
     "censored": Censored,
+    "causes": Causes,
+    "counts": Counts,
 }
 
 
@@ -48,6 +59,7 @@ def write_rows(data: Observations) -> State:
         "response_kind": next(k for k, kind in _RESPONSE_KINDS.items() if type(response) is kind),
         "values": response.values,
         "codes": response.codes,
+        "context": response.context,
         "groups": data.groups,
         "given": data.given and {"values": data.given.values, "terms": data.given.terms},
         "design": write_design(data.design),
@@ -55,7 +67,9 @@ def write_rows(data: Observations) -> State:
 
 
 def read_rows(state: State, terms: Terms) -> Observations:
-    response = _RESPONSE_KINDS[state["response_kind"]](state["values"], state["codes"])
+    response = _RESPONSE_KINDS[state["response_kind"]](
+        state["values"], state["codes"], state["context"]
+    )
     x, groups, given = state["x"], state["groups"], state["given"]
     rows = independent_design(x, response, state["design"]["counts"], groups)
     design, given = (
@@ -73,6 +87,7 @@ def write_problem(problem: Problem) -> State:
         "numeric_names": problem.response.numeric_names,
         "levels": problem.response.levels,
         "few_values": problem.response.few_values,
+        **{key: getattr(problem.response, key) for key in _NAMES},
         "rows": write_rows(problem.data),
         "positions": problem.positions,
         "index": write_index(problem.index),
@@ -89,19 +104,24 @@ def write_problem(problem: Problem) -> State:
 
 def read_problem(state: State) -> Problem:
     blueprint = read_blueprint(state["blueprint"])
+    data = read_rows(state["rows"], blueprint.terms)
     return Problem(
         state["formula"],
         blueprint,
         ResponseNames(
-            state["response_label"], state["numeric_names"], state["levels"], state["few_values"]
+            state["response_label"],
+            state["numeric_names"],
+            state["levels"],
+            state["few_values"],
+            *(state[key] for key in _NAMES),
         ),
-        read_rows(state["rows"], blueprint.terms),
+        data,
         state["positions"],
         read_index(state["index"]),
         state["n_dropped"],
         state["seed"],
         state["sampling_labels"],
-        state["pieces"] and Censored(**state["pieces"]),
+        state["pieces"] and replace(data.response, **state["pieces"]),
         state["inputs"] and read_frame(state["inputs"]),
         state["counts"],
         state["census"] and Census(*(state["census"][key] for key in _CENSUS)),

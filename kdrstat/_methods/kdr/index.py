@@ -251,7 +251,7 @@ class Index:
         kernel = self.kernel._replace(metric=left * sharpness)
         reduced = smooth(points, self.rows, self.family, kernel, self.fixed.held)
         n_searched = self.n_loadings / self.d + self.family.n_learned * (self.d == 1)
-        return whole.evidence - reduced.evidence - n_searched / 2
+        return whole.gain_over(reduced) - n_searched / 2
 
 
 def _moved(local: Linearization, moves: Floats) -> Floats:

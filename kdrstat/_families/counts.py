@@ -1,0 +1,106 @@
+"""Counts, by Poisson's quasi-likelihood with a log link: the variance is a multiple of the mean."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from kdrstat._families.family import Family, Forecast
+from kdrstat._families.outcomes import Log, Outcomes
+from kdrstat._numerics.arrays import Floats
+from kdrstat._sample.observations import Observations, Predictors
+from kdrstat._smoothing.likelihood import Rows, Working
+from kdrstat._smoothing.link import Link, Scored
+
+# A count of over so many times its mean gets more weight, or its Newton step would overflow.
+_WILDEST_RATIO = 200.0
+
+
+def _means(exposure: Floats, eta: Floats) -> Floats:
+    return exposure * np.exp(eta.clip(-200, 200))
+
+
+@dataclass(frozen=True)
+class Poisson(Family):
+    """y has each row's count and exposure, and eta is the log rate."""
+
+    name = "poisson"
+    has_dispersion = True
+
+    @classmethod
+    def of(cls, data: Observations) -> "Poisson":
+        return cls()
+
+    def rows(self, data: Observations, groups: Floats | None = None) -> Rows:
+        return Rows.of(data, np.hstack([data.response.numbers, data.response.context]), groups)
+
+    def start(self, y: Floats) -> Floats:
+        counts, exposure = np.hsplit(y, 2)
+        return np.log((counts / exposure + (counts.sum() + 0.1) / exposure.sum()) / 2)
+
+    def loss(self, y: Floats, eta: Floats) -> Floats:
+        """Half the deviance."""
+        return scipy.special.kl_div(y[:, :1], _means(y[:, 1:], eta))[:, 0]
+
+    def working(self, y: Floats, eta: Floats) -> Working:
+        means = _means(y[:, 1:], eta)
+        return Working(y[:, :1] - means, np.maximum(means, y[:, :1] / _WILDEST_RATIO))
+
+    def contrast_targets(self, y: Floats) -> Floats:
+        return y[:, :1] / y[:, 1:]
+
+
+def variance_function(counts: Floats, means: Floats, weights: Floats) -> Floats:
+    """a and b in a variance of a mean + b mean^2, by a gamma regression of the squared errors."""
+    columns, squares = np.column_stack([means, means**2]), (counts - means) ** 2
+    found = np.array([weights @ squares / (weights @ means) + 1e-12, 0])
+    for _ in range(6):
+        roots = np.sqrt(weights) / (columns @ found)
+        fitted = scipy.optimize.nnls(columns * roots[:, None], squares * roots)[0]
+        found = (found + 3 * fitted) / 4
+    return found
+
+
+@dataclass(frozen=True)
+class CountForecast(Forecast):
+    """A count is negative binomial, or binomial where its variance is below its mean."""
+
+    link: Link
+    variance: Floats  # the `variance_function` of left-out rows
+
+    @classmethod
+    def fitted(cls, scored: Scored) -> "CountForecast":
+        rows = Poisson().rows(scored.data, scored.groups)
+        found = scored.smooth(rows, Poisson())
+        # One Newton step says little of a row that is far from the others.
+        means = _means(rows.y[:, 1:], found.left_out.clip(found.eta - 1, found.eta + 1))[:, 0]
+        return cls(scored.link(found.surface), variance_function(rows.y[:, 0], means, rows.weights))
+
+    def means(self, new: Predictors) -> Floats:
+        return _means(np.reshape(new.exposure, (-1, 1)), self.link(new))
+
+    def residuals(self, data: Observations) -> Floats:
+        return data.response.numbers - self.means(data.predictors)
+
+    def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
+        return Outcomes(self.means, self.residuals, [Log()], self.link)
+
+    def _dispersions(self, means: Floats) -> Floats:
+        return self.variance[0] + self.variance[1] * means
+
+    def _negative_binomial(self, means: Floats) -> tuple[Floats, Floats]:
+        dispersions = self._dispersions(means).clip(1 + 1e-6)
+        return means / (dispersions - 1), 1 / dispersions
+
+    def losses(self, data: Observations, held: np.ndarray) -> Floats:
+        new = data.take(held)
+        law = self._negative_binomial(self.means(new.predictors))
+        return -scipy.stats.nbinom.logpmf(new.response.numbers, *law)[:, 0]
+
+    def quantiles(self, new: Predictors, levels: Floats) -> Floats:
+        means = self.means(new)
+        dispersions = self._dispersions(means)
+        trials = np.ceil(means / (1 - dispersions).clip(1e-6, 1))
+        narrow = scipy.stats.binom.ppf(levels, trials, means / trials)
+        wide = scipy.stats.nbinom.ppf(levels, *self._negative_binomial(means))
+        return np.where(dispersions < 1, narrow, wide)
