@@ -1,5 +1,6 @@
 """From a formula and a table of any kind to a fit."""
 
+from dataclasses import replace
 from typing import Any
 
 from narwhals.dependencies import is_dask_dataframe
@@ -10,6 +11,7 @@ from kdrstat._design.dask_problem import read_dask_problem, refusal, with_few_ro
 from kdrstat._design.problem import Problem, read_problem
 from kdrstat._inference.criteria import solve_by_choice
 from kdrstat._inference.solution import on_whole_table
+from kdrstat._inference.treatment import adjusted
 from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.kernels import is_automatic
 from kdrstat._results.fit import Fit
@@ -17,7 +19,11 @@ from kdrstat._results.fit import Fit
 
 def fit_problem(problem: Problem, estimator: Estimator, d: Any, n_jobs: Any) -> Fit:
     given = None if is_auto(d) else checked_d(d, problem, "'auto' or ")
-    data, estimator = problem.data, suited(estimator, problem)
+    estimator = suited(estimator, problem)
+    if name := problem.response.treatment:
+        estimator.check(problem.data, given or 1)
+        problem = replace(problem, data=adjusted(problem.data, name, problem.seed, n_jobs))
+    data = problem.data
     solution, dimension = solve_by_choice(estimator, data, given, problem.seed, n_jobs)
     if (table := problem.table) and (census := problem.census):
         problem = with_few_rows(problem)

@@ -14,6 +14,8 @@ def kdr(
     d: int | str = "auto",
     *,
     family: str | None = None,
+    treatment: Any = None,
+    propensity: Any = None,
     bandwidth: float | str = "auto",
     response_bandwidth: float | str = "auto",
     regularization: float | str = "auto",
@@ -54,6 +56,11 @@ def kdr(
         The number of directions. "auto" chooses it by cross-validation, and may choose 0.
     family : "poisson", optional
         For counts, with a log link and any dispersion. The formula may add ``offset(log(t))``.
+    treatment : column name, expression or vector, optional
+        Two arms or more, of which the first is the baseline. The directions are then those along
+        which the treatment's effect on a numeric or binary outcome varies.
+    propensity : float, column name, vector or dict, optional
+        In a trial, the known chance of the second arm, or a dict with that of each arm.
     bandwidth, response_bandwidth : float or "auto"
         sigma in ``exp(-|a - b|^2 / sigma^2)``, on the reduced predictors and on a numeric response.
     regularization : float or "auto"
@@ -119,6 +126,7 @@ def kdr(
     rows = {"weights": weights, "subset": subset, "group": group, "missing": missing}
     rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
     rows |= {"strata": strata, "population": population}
+    rows |= {"treatment": treatment, "propensity": propensity}
     rows["family"] = family if family is None else one_of("family", family, ("poisson",))
     problem = problem_for(estimator, formula, data, rng, response_kernel, standardize, **rows)
     return fit_problem(problem, estimator, d, n_jobs)

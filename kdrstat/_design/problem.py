@@ -14,6 +14,7 @@ from kdrstat._design.pieces import matching_pieces
 from kdrstat._design.response import ResponseNames, read_response
 from kdrstat._design.sides import read_block, reads_objects
 from kdrstat._design.survival import joined_rows
+from kdrstat._design.treatment import read_treated
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.kernels import is_automatic
 from kdrstat._numerics.progress import progress
@@ -120,7 +121,8 @@ def problem_of(
             f"Too few rows: {size:g} can be used{counted}, and at least {LEAST_ROWS} are needed."
         )
     if is_automatic(response_kernel):
-        names, response = read_response(frame)
+        is_treated = any(each is not None for each in frame.modelling[1:])
+        names, response = read_treated(frame) if is_treated else read_response(frame)
     elif any(each is not None for each in frame.modelling):
         raise KdrstatError(
             "response_kernel cannot be used with a family or a treatment. Leave it out."

@@ -84,6 +84,7 @@ class Outcomes(NamedTuple):
     link: Link  # whose scores and kernel the means follow
     n_shares: int = 0  # how many of the last outcomes sum to 1
     bounds: Floats | None = None  # (2, outcomes), to which predictions are held
+    precisions: Callable[[Observations], Floats] | None = None  # of the residuals, if they differ
 
     def from_nothing(self) -> "Outcomes":
         """With means of 0 and no link, so that a linear correction is least squares itself."""

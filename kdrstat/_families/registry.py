@@ -14,9 +14,11 @@ from kdrstat._families.mixed import MixedForecast
 from kdrstat._families.numbers import NumberForecast
 from kdrstat._families.ordered import OrderedForecast, Ordinal, cumulative_indicators
 from kdrstat._families.survival import SurvivalForecast
+from kdrstat._families.treatment import EffectForecast, Robinson
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.responses import Classes, Counts, KernelFactor, Mixed, Numeric, Ordered
 from kdrstat._sample.survival import Causes, Censored
+from kdrstat._sample.treated import Treated
 from kdrstat._smoothing.link import Scored
 
 
@@ -40,6 +42,7 @@ _KINDS: dict[type, Kind] = {
     Causes: Kind(
         Hazard.of, CauseForecast.fitted, Hazard.of, Hazard.of, partial(Hazard.of, most_periods=1)
     ),
+    Treated: Kind(Robinson.of, EffectForecast.fitted, Robinson.of, Robinson.of, Robinson.of),
     Counts: Kind(Poisson.of, CountForecast.fitted, Poisson.of, Poisson.of, Poisson.of),
 }
 

@@ -1,24 +1,17 @@
 """What a fit's held-out performance is set beside: the overall mean, and a linear model."""
 
 from contextlib import suppress
-from dataclasses import replace
-
-import numpy as np
 
 from kdrstat._inference.bootstrap import DEGENERATE
 from kdrstat._inference.cross_fit import CrossFit
 from kdrstat._inference.judging import judging_for
 from kdrstat._inference.performance import Measure, performance
 from kdrstat._methods.registry import Estimator
-from kdrstat._numerics.arrays import one_hot
 
 
 def baselines(cross_fit: CrossFit) -> dict[str, list[Measure]]:
     """In the same folds. The linear model takes the covariates and groups as predictors."""
-    data = cross_fit.data
-    groups = [] if data.groups is None else [one_hot(data.groups)[:, 1:]]
-    x = np.hstack([data.x, data.given_values, *groups])
-    data = replace(data.with_predictors(x), groups=None, given=None)
+    data = cross_fit.data.unconditioned(curves=False)
     found = {
         "overall_mean": performance(
             CrossFit(cross_fit.estimator, data, cross_fit.folds).held_out(0)

@@ -60,6 +60,7 @@ class Correction:
     outcome: int
     residuals: Floats  # (n,)
     slopes: Floats  # of the means in their link, and so their variances over the dispersion
+    precisions: Floats  # what else divides the variances
     design: SamplingDesign
     is_least_squares: bool
 
@@ -70,12 +71,13 @@ class Correction:
     def _dispersion(self, squares: Floats) -> float:
         weights, scale = self.design.weights, self.tangent.outcomes.scales[self.outcome]
         floor = max(scale.least_dispersion, 1e-20 * float(mean(self._eta**2, weights)), 1e-200)
-        return max(float(weights @ squares / (weights @ self.slopes)), floor)
+        return max(float(weights @ (self.precisions * squares) / (weights @ self.slopes)), floor)
 
     @cached_property
     def _roots(self) -> Floats:
         """Of the rows' weights in the regression, which then has unit noise."""
-        return np.sqrt(self.design.weights * self.slopes / self._dispersion(self.residuals**2))
+        weights = self.design.weights * self.precisions
+        return np.sqrt(weights * self.slopes / self._dispersion(self.residuals**2))
 
     @cached_property
     def _errors(self) -> Floats:
@@ -147,7 +149,7 @@ class Correction:
         left_out = self._left_out(residuals[:, None])[:, 0]
         room = 1 - self.design.row_leverages((hat**2).sum(axis=1))
         squares = (residuals * self.slopes / self._roots) ** 2 / room.clip(1e-3)
-        sizes = np.sqrt(self._dispersion(squares) / self.slopes) * self._roots
+        sizes = np.sqrt(self._dispersion(squares) / self.slopes / self.precisions) * self._roots
         return left_out / weights, sizes / weights * (not self.is_least_squares)
 
     def step(self, gradients: Floats) -> Step:

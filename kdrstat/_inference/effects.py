@@ -122,9 +122,11 @@ class Margins:
 
     def _corrections(self) -> Iterator[Correction]:
         local = self.tangent.at(self.data.predictors)
-        for k, residuals in enumerate(self.tangent.outcomes.residuals(self.data).T):
+        outcomes = self.tangent.outcomes
+        precisions = outcomes.precisions(self.data) if outcomes.precisions else 1 + 0 * local.means
+        for k, residuals in enumerate(outcomes.residuals(self.data).T):
             advance()
-            rows = residuals, local.slopes[:, k], self.data.design
+            rows = residuals, local.slopes[:, k], precisions[:, k], self.data.design
             yield Correction(self.tangent, local, k, *rows, self.is_least_squares)
 
     def bands(self) -> Bands:

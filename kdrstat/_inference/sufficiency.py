@@ -14,10 +14,10 @@ from kdrstat._numerics.moments import centred, standard_deviations
 from kdrstat._numerics.subspace import orthonormal
 from kdrstat._numerics.whitening import principal_axes
 from kdrstat._sample.observations import Observations
-from kdrstat._smoothing.link import Scored
-from kdrstat._smoothing.smooth import bounded_working
 from kdrstat._smoothing.likelihood import Rows
+from kdrstat._smoothing.link import Scored
 from kdrstat._smoothing.regression import Regression
+from kdrstat._smoothing.smooth import bounded_working
 from kdrstat.exceptions import KdrstatError
 
 MOST_ROWS, _SEED = 20_000, 0

@@ -33,7 +33,9 @@ def for_fitted_rows(problem: Problem, tabulate: Tabulator) -> Any:
         )
     data = problem.data
     rows = pd.RangeIndex(len(data)), np.ones(len(data), dtype=bool)
-    distinct = tabulate(NewRows(*rows, data.x, data.groups, data.given_values, data.response.exposure))
+    distinct = tabulate(
+        NewRows(*rows, data.x, data.groups, data.given_values, data.response.exposure)
+    )
     return distinct.take(problem.positions).set_axis(problem.index)
 
 

@@ -79,7 +79,7 @@ def calibration_plot(view: View, time: Any, ax: Any) -> Any:
     if view.outcome.classes:
         return _of_classes(view, ax)
     if view.solution.forecast.horizon is None:
-        raise KdrstatError("A number has no probabilities to calibrate. Use plot('residuals').")
+        raise KdrstatError("This fit has no probabilities to calibrate. Use plot('residuals').")
     median = np.quantile(
         data.response.values[:, 1], 0.5, weights=data.weights, method="inverted_cdf"
     )

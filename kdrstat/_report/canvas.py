@@ -63,6 +63,11 @@ def drawn(axes: Any) -> Any:
     return figure
 
 
+def rug(ax: Any, values: Any) -> None:
+    along = ax.get_xaxis_transform()
+    ax.vlines(values, 0, 0.03, transform=along, color=ink(ax), alpha=0.35, linewidth=0.6)
+
+
 def label(ax: Any, x: str = "", y: str = "", title: str = "") -> None:
     for write, text in ((ax.set_xlabel, x), (ax.set_ylabel, y), (ax.set_title, title)):
         if text:

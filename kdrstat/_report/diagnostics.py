@@ -19,6 +19,8 @@ _GRID, _NEAR = 200, 1.0  # in standard deviations, how far from a row the surfac
 
 def _forecast(view: View) -> Forecast:
     names, forecast = view.problem.response, view.solution.forecast
+    if names.arms:
+        raise KdrstatError("A row does not show its own effect. Use plot() or plot('effects').")
     if not (names.numeric_names or names.levels or forecast.horizon):
         raise KdrstatError("A response known only through its kernel has no predictions to plot.")
     return forecast

@@ -9,7 +9,7 @@ from kdrstat._design.table import settle
 from kdrstat._inference.effects import Margins
 from kdrstat._numerics.arrays import Floats, evenly_spaced
 from kdrstat._numerics.progress import advance, progress
-from kdrstat._report.canvas import MARKERS, colour, drawn, ink, label, legend_beside, panels
+from kdrstat._report.canvas import MARKERS, colour, drawn, ink, label, legend_beside, panels, rug
 from kdrstat._report.document import shortened
 from kdrstat._report.effects import Averages, leading_variables, named_variables
 from kdrstat._report.outcomes import outcome_phrases
@@ -85,9 +85,7 @@ def _draw(ax: Any, axis: _Axis, curves: Floats) -> list[Any]:
         ax.set_xticks(places, names, parse_math=False, **slant)
         ax.set_xlim(-0.5, len(places) - 0.5)
     else:
-        rug = np.unique(np.r_[axis.values[evenly_spaced(len(axis.values), _RUG)], places])
-        along = ax.get_xaxis_transform()
-        ax.vlines(rug, 0, 0.03, transform=along, color=ink(ax), alpha=0.35, linewidth=0.6)
+        rug(ax, np.unique(np.r_[axis.values[evenly_spaced(len(axis.values), _RUG)], places]))
         ax.locator_params(axis="x", nbins=4)
     label(ax, axis.name)
     return handles
@@ -114,7 +112,14 @@ def effects_plot(averages: Averages, terms: Any, ax: Any) -> Any:
         for j, (each, axis, values) in enumerate(zip(own, axes, curves, strict=True)):
             handles = _draw(each, axis, values[:, :, group])
             if not j % n_columns:
-                label(each, y=phrases[group[0]] if len(group) == 1 else "Probability")
+                label(
+                    each,
+                    y=phrases[group[0]]
+                    if len(group) == 1
+                    else "Effect"
+                    if averages.problem.response.arms
+                    else "Probability",
+                )
         if len(group) > 1:
             legend_beside(own[min(n_columns, count) - 1], handles, [phrases[k] for k in group])
     for each in grid.flat[count * len(groups) :]:
@@ -123,12 +128,10 @@ def effects_plot(averages: Averages, terms: Any, ax: Any) -> Any:
 
 
 def probability_plot(view: View, ax: Any) -> Any:
-    """Of two classes on one direction. The predictors follow their regression on the score."""
+    """Of two classes on one direction."""
     solution, outcome, score = view.solution, view.outcome, view.scores[:, 0]
-    geometry, grid = solution.geometry, np.linspace(score.min(), score.max(), 200)
-    along = geometry.root.T @ geometry.as_scores(solution.basis)[:, 0]
-    x = geometry.centre + np.outer(grid, along / (along @ solution.basis[:, 0]))
-    found, ends = Margins.of(solution).bands()(view.typical(x), 0.95)
+    grid = np.linspace(score.min(), score.max(), 200)
+    found, ends = Margins.of(solution).bands()(view.along(0, grid), 0.95)
     axes = panels(ax, 1, 1, (4.6, 3.4))
     each, codes = axes[0, 0], view.rows.response.codes
     jitter = np.random.default_rng(0).uniform(0.02, 0.1, len(score)) * (2 * codes - 1)

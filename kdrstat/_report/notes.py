@@ -10,6 +10,7 @@ from kdrstat._inference.standard_errors import Sandwich
 from kdrstat._report.sampling import design_words
 from kdrstat._report.selection import selection_lines
 from kdrstat._report.settings import settings_lines
+from kdrstat._report.treatment import NO_VARIATION
 from kdrstat._sample.responses import Counts
 
 NO_DEPENDENCE = "No dependence was found: a test of independence does not reject at the 5% level."
@@ -45,6 +46,8 @@ def _response(problem: Problem) -> str:
             events += f" ({_listed(each[1:])})"
             censored += f" ({level_name(response.causes[0])})"
         return f"{response.label}, {events}, {censored}"
+    if response.arms:
+        return f"the effect of {response.treatment} on {response.label}"
     if isinstance(data.response, Counts):
         offset = problem.blueprint.offset
         total = data.design.copies @ data.response.numbers[:, 0]
@@ -93,7 +96,9 @@ def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str
 def fit_notes(problem: Problem, solution: Solution) -> list[str]:
     notes = []
     blueprint, response = problem.blueprint, problem.response
-    if solution.d == 0:
+    if solution.d == 0 and response.arms:
+        notes.append(NO_VARIATION)
+    elif solution.d == 0:
         notes.append(NO_DEPENDENCE if solution.model.kept is None else NO_TERM)
     if not solution.model.converged:
         notes.append("The fit did not converge, so the directions may not be the best ones.")

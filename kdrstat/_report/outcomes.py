@@ -49,6 +49,9 @@ def checked_time(problem: Problem, solution: Solution, time: Any) -> Floats | No
 def outcome_names(problem: Problem, solution: Solution, time: Any = None) -> list[Any]:
     """A class is known by its level. Of two, only the second is an outcome."""
     response, horizon = problem.response, solution.forecast.horizon
+    if response.arms:
+        first, *others = map(level_name, response.arms)
+        return [f"{arm} - {first}" for arm in others]
     if response.causes:
         return response.causes[1:]
     if horizon is not None:
@@ -60,6 +63,8 @@ def outcome_names(problem: Problem, solution: Solution, time: Any = None) -> lis
 def outcome_phrases(problem: Problem, solution: Solution, time: Any = None) -> list[str]:
     """For an axis or a caption."""
     response, names = problem.response, outcome_names(problem, solution, time)
+    if response.arms:
+        return [f"the effect of {response.treatment} ({name})" for name in names]
     if response.causes:
         end = solution.forecast.horizon if time is None else time
         return [f"P({level_name(cause)} by {end:g})" for cause in names]

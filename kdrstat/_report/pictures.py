@@ -21,6 +21,7 @@ from kdrstat._report.loading_plots import channels_plot, intervals_plot, is_spec
 from kdrstat._report.notes import WEAK_SIGNAL
 from kdrstat._report.scatter import aligned_scores, side_by_side, summary_plot
 from kdrstat._report.survival import by_event, incidence_plot, survival_plot
+from kdrstat._report.treatment_plot import treatment_plot
 from kdrstat._report.view import View
 from kdrstat.exceptions import KdrstatError
 
@@ -28,6 +29,8 @@ _RESAMPLES = 50
 
 
 def _scores_plot(view: View, ax: Any) -> Any:
+    if view.problem.response.arms:
+        return treatment_plot(view, ax)
     if causes := view.problem.response.causes:
         labels = [level_name(cause) for cause in causes[1:]]
         return incidence_plot(view.scores, view.rows, view.outcome, labels, ax)
@@ -76,6 +79,10 @@ def required_path(solution: Solution, kind: str) -> SearchPath:
 
 def plot_several(problem: Problem, bases: Mapping[str, Floats], like: Solution, ax: Any) -> Any:
     view = View(problem, like)
+    if problem.response.arms:
+        raise KdrstatError(
+            "A row does not show its own effect, so this cannot be drawn. Use plot()."
+        )
     x, outcome = view.rows.x - like.geometry.centre, view.outcome
     if view.rows.response.is_censored:
         times = view.rows.response.values[:, 1:]

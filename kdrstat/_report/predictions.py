@@ -14,6 +14,7 @@ from kdrstat._design.precision import is_long
 from kdrstat._design.problem import Problem
 from kdrstat._design.response import ResponseNames
 from kdrstat._design.table import listed
+from kdrstat._design.variables import level_name
 from kdrstat._families.family import Forecast
 from kdrstat._inference.cross_fit import HeldOut
 from kdrstat._inference.solution import Solution
@@ -55,7 +56,9 @@ def predicted(
 
 def _require_values(problem: Problem) -> None:
     response = problem.data.response
-    if not (response.is_censored or response.n_classes or response.numbers.size):
+    if not (
+        response.is_censored or problem.response.arms or response.n_classes or response.numbers.size
+    ):
         raise KdrstatError(
             "A response known only through its kernel has no mean or label to predict. "
             "Use transform(), and a model of your own on the scores."
@@ -90,6 +93,8 @@ def _named(
     means: Floats, shares: Floats, response: ResponseNames, horizon: Any, rows: NewRows
 ) -> Any:
     names = response.numeric_names if horizon is None else [f"mean time up to {horizon:g}"]
+    if response.arms:
+        names = [f"effect of {level_name(arm)}" for arm in response.arms[1:]]
     table = spread(means, rows, names)
     if response.levels:
         codes = np.zeros(len(table), dtype=np.intp)
@@ -132,7 +137,7 @@ def residuals_of(problem: Problem, solution: Solution) -> pd.Series | pd.DataFra
     _require_values(problem)
     response, data = problem.response, problem.data
     names = [*response.numeric_names, *(response.levels or ())] or ["martingale residual"]
-    names = response.causes[1:] if response.causes else names
+    names = response.causes[1:] if response.causes else [response.label] if response.arms else names
     if problem.pieces is not None:
         rows = replace(data.take(problem.positions), response=problem.pieces)
         return _single(pd.DataFrame(solution.forecast.residuals(rows), problem.index, names))
@@ -201,6 +206,7 @@ def quantiles(
     forecast = solution.calibrated_forecast
     if forecast.quantiles(problem.data.take([0]).predictors, levels) is None:
         remedy = "Use predict_proba()" if problem.response.levels else "Fit each response apart"
+        remedy = "For a treatment, use predict_effect()" if problem.response.arms else remedy
         raise KdrstatError(
             f"Quantiles need one numeric or ordered response, not {problem.response.label!r}. "
             f"{remedy}."

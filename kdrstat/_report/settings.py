@@ -9,6 +9,7 @@ _FAMILIES = {
     "multinomial": "delta, with the logistic likelihood",
     "cumulative logit": "none; the loss is the likelihood of the cumulative logit",
     "poisson": "none; the loss is Poisson's deviance, with any dispersion",
+    "treatment": "none; the loss is least squares of the adjusted outcome on the treatment",
     "hazard": "none; the loss is Cox's partial likelihood, with a log hazard that may vary in time",
 }
 # Of the other methods, from their tuning and facts. A line with a missing value is left out.

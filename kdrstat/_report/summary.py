@@ -18,17 +18,20 @@ from kdrstat._report.notes import fit_notes, fit_title, header, support_notes
 from kdrstat._report.performance import performance_section, performance_table
 from kdrstat._report.selection import selection_notes
 from kdrstat._report.stability import stability_notes, stability_section, stability_table
+from kdrstat._report.treatment import treatment_notes, treatment_sections
 from kdrstat.exceptions import KdrstatError
 
 _PART_NAMES = {"dimension": "choice of d"}
 
 
 def fit_document(problem: Problem, solution: Solution, d_was_chosen: bool) -> Document:
+    sections = treatment_sections(problem, solution)[1:]
+    sections += [directions_section(problem.blueprint, solution)] if solution.d else []
     return Document(
         fit_title(problem, solution),
         header(problem, solution, d_was_chosen),
-        [directions_section(problem.blueprint, solution)] if solution.d else [],
-        fit_notes(problem, solution),
+        sections,
+        fit_notes(problem, solution) + treatment_notes(problem, None),
     )
 
 
@@ -79,7 +82,8 @@ def summary_document(
     tables: dict[str, pd.DataFrame],
     d_was_chosen: bool,
 ) -> Document:
-    sections, notes = [], fit_notes(problem, solution)
+    sections, notes = treatment_sections(problem, solution), fit_notes(problem, solution)
+    notes += treatment_notes(problem, found.dimension.pvalue if found.dimension else None)
     if found.performance:
         sections.append(performance_section(tables["performance"]))
     if "effects" in tables:

@@ -82,6 +82,12 @@ class View:
             return self.solution.scores(self.rows.x)
         return self.shown(self.held_out.scores(self.solution.basis, self.solution.geometry))
 
+    def along(self, direction: int, scores: Floats) -> Predictors:
+        """Typical rows with these scores: the predictors follow their regression on them."""
+        geometry, own = self.solution.geometry, self.solution.basis[:, direction]
+        slopes = geometry.root.T @ geometry.as_scores(own)
+        return self.typical(geometry.centre + np.outer(scores, slopes / (slopes @ own)))
+
     def typical(self, x: Floats) -> Predictors:
         """With the covariates at their means, in the largest group, and an exposure of 1."""
         rows = self.rows

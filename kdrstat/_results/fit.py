@@ -24,6 +24,7 @@ from kdrstat._results.comparison import Comparison
 from kdrstat._results.explaining import Explaining
 from kdrstat._results.inferring import Inferring
 from kdrstat._results.predicting import Predicting
+from kdrstat._results.treating import Treating
 from kdrstat._storage.schema import write_fit
 from kdrstat.exceptions import KdrstatError
 
@@ -37,7 +38,7 @@ _OTHER_PLOTS: dict[str, Collection[str]] = {
 }
 
 
-class Fit(Predicting, Inferring, Explaining):
+class Fit(Predicting, Inferring, Explaining, Treating):
     """Directions of the predictors that carry the response, from `kdr` or `sdr`.
 
     It is immutable, prints as a short report, and can be pickled.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrstat._numerics.arrays import Floats, Ints, taken
+from kdrstat._numerics.arrays import Floats, Ints, one_hot, taken
 from kdrstat._numerics.whitening import column_scales, principal_axes
 from kdrstat._sample.design import Draw, SamplingDesign
 from kdrstat._sample.responses import Response
@@ -106,6 +106,20 @@ class Observations:
     def with_terms(self, terms: Ints) -> "Observations":
         return replace(
             self, x=self.x[:, self.terms.columns_of(terms)], terms=self.terms.subset(terms)
+        )
+
+    def unconditioned(self, curves: bool) -> "Observations":
+        """With the covariates and groups as further predictors; and without `curves`, none."""
+        x, terms = self.x, self.terms
+        if not curves:
+            x, terms = x[:, ~terms.are_cosines], terms.linear()
+        given = self.given.terms if self.given else np.empty(0, dtype=np.intp)
+        groups = x[:, :0] if self.groups is None else one_hot(self.groups)[:, 1:]
+        further = np.append(given, np.full(groups.shape[1], -1))
+        columns = [x.shape[1] + np.flatnonzero(further == term) for term in np.unique(further)]
+        terms = Terms(terms.columns + columns, terms.margins + [[]] * len(columns), terms.curves)
+        return Observations(
+            np.hstack([x, self.given_values, groups]), self.response, self.design, terms
         )
 
     def as_whole_table(self) -> "Observations":

@@ -12,6 +12,7 @@ from kdrstat._families.mixed import MixedForecast
 from kdrstat._families.numbers import NumberForecast
 from kdrstat._families.ordered import CumulativeLogit, OrderedForecast, Ordinal
 from kdrstat._families.survival import SurvivalForecast
+from kdrstat._families.treatment import EffectForecast, Robinson
 from kdrstat._methods.kernels import KernelModel
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.features import (
@@ -44,6 +45,8 @@ RECORDS: dict[str, tuple[type, str]] = {
     "ordinal": (Ordinal, "n_classes"),
     "cumulative logit": (CumulativeLogit, "cuts"),
     "hazard": (Hazard, "cuts times increments n_causes"),
+    "robinson": (Robinson, "outcome_unit assignment_unit"),
+    "effect forecast": (EffectForecast, "link noise"),
     "poisson": (Poisson, ""),
     "errors": (Errors, "values points weights pooled_share width tails"),
     "number forecast": (NumberForecast, "mean location log_scale mean_bounds bounds drift errors"),

@@ -29,6 +29,7 @@ from kdrstat._sample.responses import (
 )
 from kdrstat._sample.survival import Causes, Censored
 from kdrstat._sample.terms import Terms
+from kdrstat._sample.treated import Treated
 from kdrstat._storage.blueprint import read_blueprint, write_blueprint
 from kdrstat._storage.design import read_design, write_design
 from kdrstat._storage.index import read_index, write_index
@@ -49,6 +50,7 @@ _RESPONSE_KINDS: dict[str, Callable[..., Response]] = {
     "censored": Censored,
     "causes": Causes,
     "counts": Counts,
+    "treated": Treated,
 }
 
 

@@ -1,0 +1,108 @@
+"""A treatment's effect, by least squares of the outcome's residual on the assignment's.
+
+With m the outcome's mean and e the chance of treatment, y - m = (w - e) effect + noise (Robinson
+1988; Nie and Wager 2021). Several arms each have an effect against the first.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kdrstat._families.family import Family, Forecast
+from kdrstat._families.outcomes import Outcomes, Scale
+from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.moments import mean, standard_deviations
+from kdrstat._sample.observations import Observations, Predictors
+from kdrstat._sample.treated import Treated
+from kdrstat._smoothing.likelihood import Rows, Working
+from kdrstat._smoothing.link import Link, Scored
+
+
+def treated(data: Observations) -> Treated:
+    assert isinstance(data.response, Treated)
+    return data.response
+
+
+@dataclass(frozen=True)
+class Robinson(Family):
+    """y has the outcome's residual and the assignments', each in the units below."""
+
+    outcome_unit: float
+    assignment_unit: float
+    name = "treatment"
+    has_dispersion = True
+
+    @classmethod
+    def of(cls, data: Observations) -> "Robinson":
+        response, weights = treated(data), data.weights
+        size = np.sqrt(mean((response.assignments**2).sum(axis=1), weights))
+        return cls(float(standard_deviations(response.values, weights)[0]) + 1e-100, float(size))
+
+    def rows(self, data: Observations, groups: Floats | None = None) -> Rows:
+        response = treated(data)
+        parts = response.values / self.outcome_unit, response.assignments / self.assignment_unit
+        return Rows.of(data, np.hstack(parts), groups)
+
+    def _errors(self, y: Floats, eta: Floats) -> Floats:
+        return y[:, :1] - (y[:, 1:] * eta).sum(axis=1, keepdims=True)
+
+    def start(self, y: Floats) -> Floats:
+        return np.zeros_like(y[:, 1:])
+
+    def loss(self, y: Floats, eta: Floats) -> Floats:
+        return self._errors(y, eta)[:, 0] ** 2 / 2
+
+    def working(self, y: Floats, eta: Floats) -> Working:
+        """The arms share a weight that bounds their information, so every step descends."""
+        return Working(y[:, 1:] * self._errors(y, eta), (y[:, 1:] ** 2).sum(axis=1, keepdims=True))
+
+    def information(self, y: Floats, eta: Floats, slopes: Floats) -> Floats:
+        along = y[:, None, 1:] @ slopes
+        return along.mT @ along
+
+    def contrast_targets(self, y: Floats) -> Floats:
+        return y[:, :1] * y[:, 1:]
+
+
+@dataclass(frozen=True)
+class EffectForecast(Forecast):
+    """Its means are the effects. Their average is the doubly robust one."""
+
+    link: Link
+    noise: float
+
+    @classmethod
+    def fitted(cls, scored: Scored) -> "EffectForecast":
+        data, family = scored.data, Robinson.of(scored.data)
+        found = scored.smooth(family.rows(data, scored.groups), family)
+        surface = found.surface.scaled(
+            np.array([family.outcome_unit / family.assignment_unit]), np.zeros(1)
+        )
+        response, effects = treated(data), scored.link(surface)(data.predictors)
+        shares = data.weights * response.overlap(data.weights)
+        products = (response.contrasts.T * shares) @ response.assignments
+        shift = np.linalg.lstsq(products, shares @ (response.robust_scores(effects) - effects))[0]
+        noise = 2 * family.outcome_unit**2 * float(mean(found.left_out_losses, data.weights))
+        return cls(scored.link(surface.scaled(np.ones(1), shift)), noise + 1e-100)
+
+    def means(self, new: Predictors) -> Floats:
+        return self.link(new)
+
+    def residuals(self, data: Observations) -> Floats:
+        return treated(data).errors(self.link(data.predictors))
+
+    def _effect_residuals(self, data: Observations) -> Floats:
+        return treated(data).contrasts * self.residuals(data)
+
+    def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
+        scales = [Scale()] * len(self.link.surface.intercept)
+        return Outcomes(
+            self.means, self._effect_residuals, scales, self.link, precisions=_precisions
+        )
+
+    def losses(self, data: Observations, held: np.ndarray) -> Floats:
+        return (self.residuals(data.take(held))[:, 0] ** 2 / self.noise + np.log(self.noise)) / 2
+
+
+def _precisions(data: Observations) -> Floats:
+    return treated(data).precisions

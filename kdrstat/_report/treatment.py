@@ -1,0 +1,91 @@
+"""A treatment's arms, average effect and overlap, as tables and sentences."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kdrstat._checks import proportion
+from kdrstat._design.problem import Problem
+from kdrstat._design.variables import level_name
+from kdrstat._families.treatment import treated
+from kdrstat._inference.solution import Solution
+from kdrstat._inference.treatment import average_effects
+from kdrstat._numerics.moments import mean
+from kdrstat._report.document import Document, Section, number, section
+from kdrstat._report.outcomes import estimate_columns, outcome_names
+from kdrstat._sample.treated import LEAST_RELATIVE_CHANCE
+from kdrstat.exceptions import KdrstatError
+
+NO_VARIATION = "No variation of the effect was found, so each row is given the average effect."
+ASSUMPTION = (
+    "The effects are causal only if nothing unmeasured confounds: given the formula's variables, "
+    "the treatment must be as good as random."
+)
+
+
+def require_treatment(problem: Problem) -> None:
+    if not problem.response.arms:
+        raise KdrstatError("This fit has no treatment. Refit with treatment=, or read effects().")
+
+
+def average_table(problem: Problem, solution: Solution, level: Any) -> pd.DataFrame:
+    require_treatment(problem)
+    found = average_effects(problem.data, solution.forecast.means(problem.data.predictors))
+    labels = {"term": problem.response.treatment, "contrast": outcome_names(problem, solution)}
+    return pd.DataFrame(labels | estimate_columns(found, found.ends(proportion("level", level))))
+
+
+def lack_of_overlap(problem: Problem) -> str:
+    """Empty if every row has it."""
+    data = problem.data
+    if (overlap := treated(data).overlap(data.weights)).all():
+        return ""
+    return (
+        f"{data.design.copies @ ~overlap:,.0f} rows have almost no chance of some arm: under "
+        f"{LEAST_RELATIVE_CHANCE:.0%} of that arm's share. The average effect holds for the other "
+        f"{mean(overlap, data.weights):.1%} of the population, and effects for those rows are extrapolated."
+    )
+
+
+def treatment_sections(problem: Problem, solution: Solution) -> list[Section]:
+    if not problem.response.arms:
+        return []
+    data, response = problem.data, treated(problem.data)
+    ends = np.quantile(
+        response.chances, [0, 0.5, 1], axis=0, weights=data.weights, method="inverted_cdf"
+    )
+    arms = pd.DataFrame(
+        ends.T, list(map(level_name, problem.response.arms or ())), ["least", "median", "greatest"]
+    )
+    arms.insert(0, "rows", np.bincount(response.codes, data.design.copies))
+    looks = {name: (name, ",.0f" if name == "rows" else ".3f") for name in arms}
+    average = average_table(problem, solution, 0.95).set_index("contrast").rename_axis(None)
+    figures = {name: (name, "figures") for name in ("estimate", "lower", "upper")}
+    caption = f"On {problem.response.label}, doubly robust, with its 95% interval."
+    return [
+        section(
+            "Arms and overlap", "Each arm's size, and the chance of it over all rows.", arms, looks
+        ),
+        section("Average effect", caption, average, figures | {"pvalue": ("p", "p")}),
+    ]
+
+
+def _verdict(pvalue: float) -> str:
+    shown = "p < 0.0001" if pvalue < 1e-4 else f"p = {pvalue:.2g}"
+    return f"The test {'finds' if pvalue < 0.05 else 'does not find'} that the effect varies ({shown})."
+
+
+def treatment_notes(problem: Problem, pvalue: float | None) -> list[str]:
+    if not problem.response.arms:
+        return []
+    notes = [_verdict(pvalue) if pvalue is not None else "", lack_of_overlap(problem), ASSUMPTION]
+    return [note for note in notes if note]
+
+
+def heterogeneity_document(problem: Problem, statistic: float, pvalue: float) -> Document:
+    lines = [
+        f"Null hypothesis: the effect of {problem.response.treatment} does not vary with the predictors",
+        f"Statistic = {number(statistic, 'figures')}, p-value = {number(pvalue, 'p')}",
+    ]
+    return Document(f"Test of a varying effect: {problem.formula}", lines, [], [_verdict(pvalue)])
