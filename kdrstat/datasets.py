@@ -19,6 +19,7 @@ _FACTORS: dict[str, dict[str, list[str] | None]] = {
         "Age": ["<25", "25-29", "30-35", ">35"],
     },
     "mgus2": {"sex": None, "cause": ["censored", "progression", "death"]},
+    "nhefs": dict.fromkeys(["education", "exercise", "active"]),
     "wine": {"Cultivar": None},
 }
 
@@ -34,7 +35,7 @@ def load(name: str) -> pd.DataFrame:
 
     Parameters
     ----------
-    name : {"banknote", "wine", "ais", "gbsg", "mgus2", "insurance"}
+    name : {"banknote", "wine", "ais", "gbsg", "mgus2", "insurance", "nhefs"}
 
     Returns
     -------
@@ -55,7 +56,7 @@ def describe(name: str) -> str:
 
     Parameters
     ----------
-    name : {"banknote", "wine", "ais", "gbsg", "mgus2", "insurance"}
+    name : {"banknote", "wine", "ais", "gbsg", "mgus2", "insurance", "nhefs"}
 
     Returns
     -------

@@ -12,16 +12,19 @@ from support import differences, normal_table, reloaded, with_response
 from kdrstat import kdr, subspace_distance
 from kdrstat._design.problem import read_problem
 from kdrstat._families.classes import Multinomial
+from kdrstat._families.counts import Poisson
 from kdrstat._families.errors import Errors
 from kdrstat._families.hazard import Hazard
 from kdrstat._families.numbers import LogScale
 from kdrstat._families.ordered import CumulativeLogit
 from kdrstat._families.student import FREEDOM, Squares
+from kdrstat._families.treatment import Robinson
 from kdrstat._smoothing.regression import Features, Kernel
 from kdrstat._smoothing.smooth import newton
 
 ORDERED = CumulativeLogit(np.array([-1.0, 0.2, 1.5]))
-HAZARD = Hazard(np.empty(0), np.array([1.0, 2, 3]), np.array([0.2, 0.5, 0.3]))
+HAZARD = Hazard(np.empty(0), np.array([1.0, 2, 3]), np.array([[0.2], [0.5], [0.3]]))
+CAUSES = Hazard(HAZARD.cuts, HAZARD.times, np.array([[0.2, 0], [0.5, 0.1], [0, 0.3]]), 2)
 NUMBERS = np.array([[0.3, -1], [2, 0.5], [7, 0.1]])
 # Each with some responses, and the number of its predictors.
 LIKELIHOODS = {
@@ -32,6 +35,9 @@ LIKELIHOODS = {
     "four classes": (Multinomial(4), np.eye(4), 4),
     "ordered": (ORDERED, np.eye(4), 1),
     "hazard": (HAZARD, np.array([[0, 2, 1], [1, 3, 1], [0, 2.5, 0]]), 1),
+    "causes": (CAUSES, np.array([[0, 2, 1], [1, 3, 2], [0, 2.5, 0]]), 2),
+    "counts": (Poisson(), np.array([[0, 1.0], [4, 2.5]]), 1),
+    "treatment": (Robinson(1, 1), np.array([[0.3, 0.6, -0.3], [-1, -0.4, 0.7]]), 2),
 }
 
 

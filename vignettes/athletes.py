@@ -58,6 +58,15 @@ print(kdr(formula, ais, group="Sex"))
 # %% [markdown]
 # The directions are much the same, so they are not an artefact of mixing women and men.
 #
+# ## Effects in kilograms
+#
+# The average slopes, and the average prediction against two of the variables:
+
+# %%
+print(fit.effects()[["term", "contrast", "estimate", "lower", "upper"]].round(3))
+fit.plot("effects", terms=["Wt", "SSF"])
+
+# %% [markdown]
 # ## A regression on the scores
 #
 # The plot suggested a gentle curve in Dir1. With two scores in place of eight predictors, an

@@ -42,7 +42,7 @@ def sdr(
     method : str
         "sir", "save", "phd" (from residuals), "phdy", "directional", "contour", "mave",
         "csmave", "gkdr", "ire", "lasso_sir", "pls", "linear" (ridge regression) or "kdr"; and
-        "cox" for a censored response.
+        "cox" for a censored response, or "glm", a Cox model for each of competing risks.
     n_slices : int, or one for each numeric response
         For "sir", "save", "ire" and "directional"; by default max(8, p + 3), as in R's dr. Ties
         stay in one slice, and classes are slices of their own.

@@ -11,6 +11,7 @@ from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import mean
 from kdrstat._sample.observations import Observations
+from kdrstat._sample.treated import Treated
 from kdrstat.exceptions import KdrstatError
 
 FIRST_MAX_D, LAST_MAX_D = 3, 6
@@ -28,6 +29,11 @@ class Choice(NamedTuple):
     columns: dict[str, Floats]  # each with an entry for d = 0, 1, ...
     plausible: list[int] | None = None  # None where only d is
     pvalue: float | None = None  # of the test of d = 0
+
+
+def negligible_loss(data: Observations) -> float:
+    """None of a treatment's is, since it is nearly all the outcome's noise and not the effect's."""
+    return 0.0 if isinstance(data.response, Treated) else NEGLIGIBLE
 
 
 def _losses(held_out: list[HeldOut]) -> Floats:
@@ -54,8 +60,8 @@ def _excess(losses: Floats, data: Observations) -> tuple[Floats, Floats]:
     return data.design.mean_and_error(losses - losses[:, [best]])
 
 
-def _close(excess: Floats, errors: Floats, n_errors: float) -> list[int]:
-    return [d for d in range(1, len(excess)) if excess[d] <= n_errors * errors[d] + NEGLIGIBLE]
+def _close(excess: Floats, errors: Floats, n_errors: float, slack: float) -> list[int]:
+    return [d for d in range(1, len(excess)) if excess[d] <= n_errors * errors[d] + slack]
 
 
 def _independence_pvalue(losses: Floats, data: Observations) -> float:
@@ -98,17 +104,17 @@ def held_out_dimension(
     most = min(estimator.most_directions(training(data, held))[0] for held in cross_fit.held)
     if (most := min(most, len(data) // 5, max_d or max(LAST_MAX_D, at_least))) < 1:
         raise KdrstatError("The response is constant without one of the folds. Give d yourself.")
-    first = min(most, max_d or at_least)
+    slack, first = negligible_loss(data), min(most, max_d or at_least)
     for top in range(first, most + 1):
         losses = _losses([cross_fit.held_out(d, n_jobs) for d in range(top + 1)])
         if top == first:
             pvalue = _independence_pvalue(losses[:, :3], data)
         means = mean(losses, data.weights)
-        if pvalue >= LEVEL or means[-1] > means[1:-1].min(initial=np.inf) - NEGLIGIBLE:
+        if pvalue >= LEVEL or means[-1] > means[1:-1].min(initial=np.inf) - slack:
             break
     excess, errors = _excess(losses, data)
-    d = _close(excess, errors, CLOSE)[0] if pvalue < LEVEL else 0
-    plausible = [0] * (pvalue >= LEVEL) + _close(excess, errors, _PLAUSIBLE)
+    d = _close(excess, errors, CLOSE, slack)[0] if pvalue < LEVEL else 0
+    plausible = [0] * (pvalue >= LEVEL) + _close(excess, errors, _PLAUSIBLE, slack)
     if not d and -excess[0] > _PLAUSIBLE * errors[0]:
         plausible = [0]
     return Choice(int(d), _columns(cross_fit, losses, errors), plausible, pvalue)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kdrstat._families.family import Forecast
+from kdrstat._families.features import FeatureForecast
 from kdrstat._families.treatment import treated
 from kdrstat._inference.cross_fit import CrossFit, HeldOut, training
 from kdrstat._inference.dimension import NEGLIGIBLE
@@ -15,12 +16,12 @@ from kdrstat._inference.effects import Estimates
 from kdrstat._methods.model import Model
 from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.arrays import Floats, one_hot
-from kdrstat._numerics.moments import mean, mid_ranks
+from kdrstat._numerics.moments import centred, mean, mid_ranks, standard_deviations
 from kdrstat._numerics.parallel import run_tasks
 from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.curves import with_curves
 from kdrstat._sample.observations import Given, Observations, Predictors
-from kdrstat._sample.responses import Classes, Numeric
+from kdrstat._sample.responses import Classes, KernelFactor, Response
 from kdrstat.exceptions import KdrstatError
 
 _MOST_DIRECTIONS, _LEAST_CHANCE, N_GROUPS = 3, 1e-3, 5
@@ -66,30 +67,34 @@ def _chances(data: Observations, seed: int, n_jobs: Any) -> Floats:
     return found / found.sum(axis=1, keepdims=True)
 
 
-def _under_each_arm(
-    places: Floats, two_values: Floats, forecast: Forecast, new: Predictors
-) -> Floats:
+def _under_each_arm(places: Floats, forecast: Forecast, new: Predictors) -> Floats:
     at = (new._replace(given=np.tile(place, (len(new.x), 1))) for place in places)
-    if len(two_values):
-        return np.column_stack([forecast.shares(each) @ two_values for each in at])
-    return np.hstack([forecast.means(each) for each in at])
+    if isinstance(forecast, FeatureForecast):
+        return np.hstack([forecast.link(each) for each in at])
+    return np.column_stack([forecast.shares(each)[:, 1] for each in at])
 
 
-def _outcome_means(data: Observations, n_arms: int, seed: int, n_jobs: Any) -> Floats:
-    """Under each arm. With the arm in the regression, a wrong chance cannot bias the effect."""
-    y, arms = data.response.values, data.response.codes
-    values, codes = np.unique(y[:, 0], return_inverse=True)
-    two_values = values if len(values) == 2 else values[:0]
+def _outcome_residuals(data: Observations, chances: Floats, seed: int, n_jobs: Any) -> Floats:
+    """From the means under each arm, so that a wrong chance cannot bias the effect."""
+    y, arms, n_arms = data.response.values, data.response.codes, chances.shape[1]
     places = whitening(one_hot(arms, n_arms), data.weights)(np.eye(n_arms)) / np.sqrt(n_arms - 1)
-    response = Classes.of(codes) if len(two_values) else Numeric.of(y)
     given = Given(places[arms], np.zeros(n_arms - 1, dtype=np.intp))
+    values, codes = np.unique(y[:, 0], return_inverse=True)
+    response: Response
+    if len(values) == 2:
+        unit, y, response = np.ptp(values), codes[:, None], Classes.of(codes)
+    else:
+        # Only the mean is wanted, which is the linear kernel.
+        unit = standard_deviations(y, data.weights)
+        response = KernelFactor.of(y := centred(y, data.weights) / unit)
 
     def loss(means: Floats) -> float:
         errors = y[:, 0] - means[np.arange(len(y)), arms]
         return float(np.log(mean(errors**2, data.weights) + 1e-300)) / 2
 
-    by_arm = partial(_under_each_arm, places, two_values)
-    return _cross_fitted(replace(data, response=response, given=given), by_arm, loss, seed, n_jobs)
+    data = replace(data, response=response, given=given)
+    means = _cross_fitted(data, partial(_under_each_arm, places), loss, seed, n_jobs)
+    return unit * (y - (chances * means).sum(axis=1, keepdims=True))
 
 
 def adjusted(data: Observations, name: str, seed: int, n_jobs: Any) -> Observations:
@@ -103,8 +108,7 @@ def adjusted(data: Observations, name: str, seed: int, n_jobs: Any) -> Observati
             "could have had any arm, so the arms cannot be compared. Leave out a predictor that "
             "follows from the treatment, or keep only the rows where the arms overlap."
         )
-    means = _outcome_means(confounders, response.chances.shape[1], seed, n_jobs)
-    residuals = response.values - (response.chances * means).sum(axis=1, keepdims=True)
+    residuals = _outcome_residuals(confounders, response.chances, seed, n_jobs)
     return replace(data, response=replace(response, values=residuals))
 
 

@@ -16,9 +16,8 @@ _CRITERIA = {
     "cv": (
         "contrast",
         "Held-out loss, relative to d = 0",
-        "Loss in 5 folds relative to d = 0, from the log likelihood{also}. A test at the 5% level "
-        "decides whether d > 0{test}. Then the smallest d is chosen whose excess over the best "
-        "is within its standard error plus 2%.",
+        "Held-out loss{also}, relative to d = 0. A test decides whether d > 0{test}; then the "
+        "least d that is about as good as the best is chosen.",
     ),
     "bootstrap": (
         "variability",
@@ -78,7 +77,7 @@ def dimension_section(choice: DimensionChoice) -> Section:
     rows = f" Computed on a subsample of {choice.subsample:,} rows." if choice.subsample else ""
     rule = _CRITERIA[choice.criterion][2].format(
         test="" if choice.pvalue is None else f" (p {_equals(choice.pvalue)})",
-        also=", and the squared error" if "squared_error" in table else "",
+        also=" and squared error" if "squared_error" in table else "",
     )
     return section("Dimension", rule + rows, marked, _COLUMNS)
 

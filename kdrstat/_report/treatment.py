@@ -44,7 +44,8 @@ def lack_of_overlap(problem: Problem) -> str:
     return (
         f"{data.design.copies @ ~overlap:,.0f} rows have almost no chance of some arm: under "
         f"{LEAST_RELATIVE_CHANCE:.0%} of that arm's share. The average effect holds for the other "
-        f"{mean(overlap, data.weights):.1%} of the population, and effects for those rows are extrapolated."
+        f"{mean(overlap, data.weights):.1%} of the population. Effects for those rows are "
+        "extrapolated."
     )
 
 
@@ -73,7 +74,8 @@ def treatment_sections(problem: Problem, solution: Solution) -> list[Section]:
 
 def _verdict(pvalue: float) -> str:
     shown = "p < 0.0001" if pvalue < 1e-4 else f"p = {pvalue:.2g}"
-    return f"The test {'finds' if pvalue < 0.05 else 'does not find'} that the effect varies ({shown})."
+    verb = "finds" if pvalue < 0.05 else "does not find"
+    return f"The test {verb} that the effect varies ({shown})."
 
 
 def treatment_notes(problem: Problem, pvalue: float | None) -> list[str]:
@@ -85,7 +87,7 @@ def treatment_notes(problem: Problem, pvalue: float | None) -> list[str]:
 
 def heterogeneity_document(problem: Problem, statistic: float, pvalue: float) -> Document:
     lines = [
-        f"Null hypothesis: the effect of {problem.response.treatment} does not vary with the predictors",
+        f"Null hypothesis: the effect of {problem.response.treatment} is the same for all rows",
         f"Statistic = {number(statistic, 'figures')}, p-value = {number(pvalue, 'p')}",
     ]
     return Document(f"Test of a varying effect: {problem.formula}", lines, [], [_verdict(pvalue)])
