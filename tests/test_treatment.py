@@ -29,7 +29,7 @@ def study(rows):
 
 
 def test_the_average_is_the_mean_of_the_doubly_robust_scores(study):
-    """y - m is 1, -2, 0 and 3, and the effect 2; so y less its arm's mean is 0, -1, -1.5 and 3.4."""
+    """y - m is 1, -2, 0 and 3, and the effect 2; so y less its arm's mean is 0, -1, -1.5, 3.4."""
     chances = np.array([0.5, 0.5, 0.25, 0.2])
     response = Treated(
         np.array([[1.0], [-2], [0], [3]]), np.array([1, 0, 1, 0]), np.c_[1 - chances, chances]

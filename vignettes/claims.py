@@ -17,7 +17,7 @@ fit.plot()
 # One direction carries the rate, which rises with the engine's size and falls with age. The cells
 # that stray from the curve have few holders.
 #
-# The claims to expect from 1,000 holders in each of three cells, and the range of nine quarters in ten:
+# The claims to expect from 1,000 holders in each of three cells, with 90% prediction intervals:
 
 # %%
 new = cells.iloc[[0, 3, 12]].assign(Holders=1000)

@@ -1,8 +1,8 @@
 # %% [markdown]
 # # Quitting smoking and gaining weight
 #
-# Of 1,566 smokers who were followed for eleven years, a quarter quit. They were older than the rest,
-# and had smoked less. `datasets.describe("nhefs")` has the columns and the credit.
+# Of 1,566 smokers who were followed for eleven years, a quarter quit. They were older than the
+# rest, and had smoked less. `datasets.describe("nhefs")` has the columns and the credit.
 
 # %%
 from kdrstat import datasets, kdr
@@ -12,7 +12,7 @@ fit = kdr("wt82_71 ~ .", smokers, treatment="qsmk")
 print(fit.summary())
 
 # %% [markdown]
-# Quitting adds a little over 3 kg on average, if these variables hold all the confounding. Everyone
+# Quitting adds about 3.5 kg on average, if these variables hold all the confounding. Everyone
 # had a fair chance of either arm, so the average holds for the whole cohort.
 #
 # ## Does it vary?
