@@ -75,9 +75,8 @@ def _quick_radius(model, seed):
 
 
 def quick_radius():
-    tabulate(
-        _quick_radius, ["product, n = 500", "mean and spread, n = 500", "three directions"], 100
-    )
+    small = [A, "B a=0.5", "linear, n = 30", "weak line", "logistic"]
+    tabulate(_quick_radius, [*small, "product, n = 500", "mean and spread, n = 500"], 100)
 
 
 def _rejections(fit, sample):

@@ -23,7 +23,7 @@ from kdrstat import (
     subspace_distance,
 )
 from kdrstat._inference.concordance import concordance
-from kdrstat._report.survival import kaplan_meier
+from kdrstat._report.survival import incidence_curves
 
 FORMULA, NAMES = "Surv(time, event) ~ x1 + x2 + x3", ["x1", "x2", "x3"]
 
@@ -78,9 +78,9 @@ def test_cox_matches_statsmodels_with_ties_entry_and_weights(times):
 def test_kaplan_meier_matches_statsmodels():
     table = datasets.load("gbsg")
     data = sdr("Surv(rfstime, status) ~ age + nodes", table, 1, method="cox")._problem.data
-    at, curve = kaplan_meier(data.response, data.weights)
+    at, curve = incidence_curves(data.response, data.weights)
     peer = SurvfuncRight(table["rfstime"], table["status"])
-    assert_allclose([at[1:-1], curve[1:-1]], [peer.surv_times, peer.surv_prob])
+    assert_allclose([at[1:-1], 1 - curve[1:-1, 0]], [peer.surv_times, peer.surv_prob])
 
 
 def test_concordance_is_somers_d_without_censoring_and_counts_pairs_with_it(times):

@@ -15,7 +15,8 @@ fit.plot()
 
 # %% [markdown]
 # The first direction is mostly age, and separates the deaths. The second sets haemoglobin against
-# the size of the spike, and separates the progressions. The spike's effect on the chance of progression within ten years:
+# the size of the spike, and separates the progressions. The spike's effect on the chance
+# of progression within ten years:
 
 # %%
 print(fit.effects("mspike", time=120)[["outcome", "estimate", "lower", "upper"]].round(3))

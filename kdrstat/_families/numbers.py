@@ -79,6 +79,9 @@ class NumberForecast(Forecast):
 
         spread = standard_deviations(y, data.weights) + 1e-100
         means = fitted(Squares(), mean(y, data.weights), spread)[0]
+        if scored.means_only:
+            constant = scored.link(means.surface.scaled(0 * spread, np.log(spread)))
+            return cls(means, means, constant, bounds_of(data), bounds_of(data))
         middle = np.median(y, axis=0)
         location, left_out = fitted(Squares(variance=1.0), middle, _scales(y - middle, data))
         scales = _scales(y - left_out, data)

@@ -28,8 +28,9 @@ from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.parallel import checked_jobs
 from kdrstat.exceptions import KdrstatError
 
-# The budget is in resamples times n p d^2, and is worth several seconds.
-_LEAST_RESAMPLES, _MOST_RESAMPLES, _RESAMPLING_BUDGET = 50, 200, 500_000
+# How many resamples a summary takes unasked: few if they keep the tuning, and otherwise enough
+# for the standard errors, which then rest on them.
+QUICK_RESAMPLES, _WHOLE_RESAMPLES = 50, 200
 
 
 @dataclass
@@ -80,15 +81,6 @@ def tests_of_groups(
     return rows
 
 
-def _affordable_resamples(solution: Solution) -> int:
-    """Fewer of a larger problem, unless the standard errors rest on them."""
-    if not solution.sandwich:
-        return _MOST_RESAMPLES
-    n, p = solution.data.x.shape
-    count = _RESAMPLING_BUDGET // (n * p * solution.d**2)
-    return min(count - count % _LEAST_RESAMPLES, _MOST_RESAMPLES)
-
-
 def analyse(
     solution: Solution,
     chosen: DimensionChoice | None,
@@ -101,11 +93,10 @@ def analyse(
 ) -> Analysis:
     found, data, n_jobs = Analysis(), solution.data, checked_jobs(n_jobs)
     if solution.d and n_resamples != 0:
-        count = n_resamples or _affordable_resamples(solution)
+        is_quick = n_resamples is None and solution.sandwich is not None
+        count = n_resamples or (QUICK_RESAMPLES if is_quick else _WHOLE_RESAMPLES)
         with found.attempting("bootstrap"):
-            found.bootstrap = bootstrap(
-                solution, count or _LEAST_RESAMPLES, seed, n_jobs, QUICK_ROWS, keep_tuning=not count
-            )
+            found.bootstrap = bootstrap(solution, count, seed, n_jobs, QUICK_ROWS, is_quick)
             found.errors = found.bootstrap.standard_errors
     if solution.sandwich:
         _, found.errors, found.freedom = loading_errors(solution, seed)
@@ -126,7 +117,7 @@ def analyse(
     if solution.d and compare:
         with suppress(KdrstatError):
             cross_fit = solution.cross_fits.on(QUICK_ROWS, seed)
-            found.performance = performance(cross_fit.held_out(solution.d, n_jobs))
+            found.performance = performance(cross_fit.held_out(solution.d, n_jobs, means_only=True))
             found.baselines = baselines(cross_fit)
         with found.attempting("comparison"):
             estimators = estimators_named(DEFAULT_METHODS, data, solution.estimator)

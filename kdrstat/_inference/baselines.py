@@ -14,11 +14,13 @@ def baselines(cross_fit: CrossFit) -> dict[str, list[Measure]]:
     data = cross_fit.data.unconditioned(curves=False)
     found = {
         "overall_mean": performance(
-            CrossFit(cross_fit.estimator, data, cross_fit.folds).held_out(0)
+            CrossFit(cross_fit.estimator, data, cross_fit.folds).held_out(0, means_only=True)
         )
     }
     with suppress(*DEGENERATE):
         linear = Estimator(judging_for(data.response).linear_method)
         d = linear.most_directions(data)[0]
-        found["linear"] = performance(CrossFit(linear, data, cross_fit.folds).held_out(d))
+        found["linear"] = performance(
+            CrossFit(linear, data, cross_fit.folds).held_out(d, means_only=True)
+        )
     return found

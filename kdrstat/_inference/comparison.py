@@ -84,7 +84,7 @@ def compare_methods(
             )
             cross_fit = solution.cross_fits.on(QUICK_ROWS, seed)
             result.measure, result.score, result.se, _ = main_measure(
-                cross_fit.held_out(solution.d, n_jobs)
+                cross_fit.held_out(solution.d, n_jobs, means_only=True)
             )
             if n_resamples:
                 moved = bootstrap(solution, n_resamples, seed, n_jobs, QUICK_ROWS).movements[-1]

@@ -38,9 +38,9 @@ def _fit(
         ) from None
 
 
-def _predicted(data: Observations, task: tuple[np.ndarray, Model]) -> list[Any]:
+def _predicted(data: Observations, means_only: bool, task: tuple[np.ndarray, Model]) -> list[Any]:
     held, model = task
-    forecast, new = model.forecast(training(data, held), data), data.take(held)
+    forecast, new = model.forecast(training(data, held), data, means_only), data.take(held)
     predictions = forecast.means(new.predictors), forecast.shares(new.predictors)
     return [
         forecast.horizon,
@@ -86,7 +86,7 @@ class CrossFit:
     data: Observations
     folds: Ints
     _models: dict[int, list[Model]] = field(default_factory=dict)
-    _held_out: dict[int, HeldOut] = field(default_factory=dict)
+    _held_out: dict[tuple[int, bool], HeldOut] = field(default_factory=dict)
 
     @property
     def held(self) -> list[np.ndarray]:
@@ -102,16 +102,20 @@ class CrossFit:
             self._models[d] = run_tasks(work, tasks, n_jobs, label)
         return self._models[d]
 
-    def held_out(self, d: int, n_jobs: Any = None) -> HeldOut:
-        if d not in self._held_out:
+    def held_out(self, d: int, n_jobs: Any = None, means_only: bool = False) -> HeldOut:
+        """`means_only` is quicker, if the losses and the errors are not needed."""
+        key = d, means_only and (d, False) not in self._held_out
+        if key not in self._held_out:
             models = self.models(d, n_jobs)
             tasks = list(zip(self.held, models, strict=True))
-            found = run_tasks(partial(_predicted, self.data), tasks, n_jobs, "Predictions")
+            found = run_tasks(
+                partial(_predicted, self.data, means_only), tasks, n_jobs, "Predictions"
+            )
             horizons, *by_fold = zip(*found, strict=True)
             parts = [_in_row_order(self.folds, each) for each in by_fold]
             bases = [each.basis for each in models]
-            self._held_out[d] = HeldOut(self.data, self.folds, bases, horizons[0], *parts)
-        return self._held_out[d]
+            self._held_out[key] = HeldOut(self.data, self.folds, bases, horizons[0], *parts)
+        return self._held_out[key]
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,10 +52,11 @@ def _losses(cross_fit: CrossFit, d: int, removal: Removal) -> Floats:
     """Squared errors of numbers, each over its variance; otherwise minus the log likelihood."""
     data = _without(cross_fit.data, removal)
     losses, y = np.empty(len(data)), data.response.numbers
+    is_numeric = bool(y.size) and not data.response.n_classes
     for model, held in zip(cross_fit.models(d), cross_fit.held, strict=True):
         train = training(data, held)
-        forecast = _projected(model, train, removal).forecast(train, data)
-        if y.size and not data.response.n_classes:
+        forecast = _projected(model, train, removal).forecast(train, data, is_numeric)
+        if is_numeric:
             errors = forecast.residuals(data.take(held)) / standard_deviations(y, data.weights)
             losses[held] = (errors**2).sum(axis=1)
         else:

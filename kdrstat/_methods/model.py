@@ -86,11 +86,13 @@ class Model:
         """How leaving out each row would change its scores; 0 if the method cannot tell."""
         return np.zeros((1, 1))
 
-    def forecast(self, data: Observations, table: Observations | None = None) -> Forecast:
+    def forecast(
+        self, data: Observations, table: Observations | None = None, means_only: bool = False
+    ) -> Forecast:
         """`table` has all the rows, if these are only some."""
         part, scoring = data.subsample(_FORECAST_ROWS), self.scoring(data)
         scores = scoring(part.x) + self.left_out_shifts(part)
-        scored = Scored(part, scoring, scores, self.link_kernel(data), table or data)
+        scored = Scored(part, scoring, scores, self.link_kernel(data), table or data, means_only)
         return kind_of(data).forecast(scored)
 
     def misfits(self, data: Observations) -> Floats | None:

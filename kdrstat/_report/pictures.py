@@ -9,6 +9,7 @@ import numpy as np
 from kdrstat._checks import warn
 from kdrstat._design.problem import Problem
 from kdrstat._design.variables import level_name
+from kdrstat._inference.analysis import QUICK_RESAMPLES
 from kdrstat._inference.bootstrap import bootstrap
 from kdrstat._inference.cross_fit import QUICK_ROWS
 from kdrstat._inference.loadings import loading_tests
@@ -24,8 +25,6 @@ from kdrstat._report.survival import by_event, incidence_plot, survival_plot
 from kdrstat._report.treatment_plot import treatment_plot
 from kdrstat._report.view import View
 from kdrstat.exceptions import KdrstatError
-
-_RESAMPLES = 50
 
 
 def _scores_plot(view: View, ax: Any) -> Any:
@@ -51,7 +50,7 @@ OF_ROWS = {
 
 def _n_interpretable(solution: Solution, seed: int) -> int:
     """The leading directions that are informative, and stable as a summary would find."""
-    found = bootstrap(solution, _RESAMPLES, seed, None, QUICK_ROWS, keep_tuning=True)
+    found = bootstrap(solution, QUICK_RESAMPLES, seed, None, QUICK_ROWS, keep_tuning=True)
     stable = [k + 1 for k, each in enumerate(found.movements) if each.is_stable]
     return min(max(stable, default=0), solution.model.n_determined)
 

@@ -41,8 +41,8 @@ class Inferring(Fitted):
         Parameters
         ----------
         bootstrap : int or "auto"
-            The number of resamples. For KDR, "auto" falls from 200 to 50 as n, p and d grow, and
-            then lets them keep the fit's tuning, with a correction.
+            The number of resamples. For KDR, "auto" takes 50 that keep the fit's tuning, with a
+            correction; a number redoes everything.
         dimension : bool
             Whether to cross-validate d, and test that the directions suffice.
         compare : bool

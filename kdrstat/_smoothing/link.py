@@ -67,6 +67,7 @@ class Scored(NamedTuple):
     scores: Floats  # as fitted without each row, if the method can tell: as those of new rows are
     kernel: Kernel | None  # to start from, or to keep if it is straight
     table: Observations  # of which the data are a part, with all its classes and groups
+    means_only: bool = False  # so that the spread of a number need not be modelled
 
     @property
     def groups(self) -> Floats:

@@ -93,8 +93,12 @@ def newton(
     likelihood: Law,
     eta: Floats | None = None,
     tolerance: float = TOLERANCE,
+    first: Regression | None = None,
 ) -> Smooth[Law]:
-    """Maximise the penalised likelihood on these features, from a predictor that is near."""
+    """Maximise the penalised likelihood on these features, from a predictor that is near.
+
+    `first` is the working regression at that predictor, if it is known.
+    """
     eta = likelihood.start(rows.y) if eta is None else eta
     weights, y = rows.weights, rows.y
     coefficients = np.zeros((features.values.shape[1], eta.shape[1]))
@@ -106,7 +110,9 @@ def newton(
     for steps in range(_MOST_STEPS):
         likelihood = likelihood.refitted(rows, eta)
         score, information = bounded_working(likelihood, y, eta)
-        regression = Regression(features, information * weights[:, None])
+        regression = (None if steps else first) or Regression(
+            features, information * weights[:, None]
+        )
         step = regression.coefficients(eta + score / information) - coefficients
         if likelihood.is_quadratic:
             return Smooth(rows, likelihood, regression, step, True)
@@ -138,8 +144,8 @@ def retuned(
     working = eta + score / information, information * rows.weights[:, None]
     size = rows.design.size - 1 if likelihood.has_dispersion else None
     objective = MarginalLikelihood(points, *working, rows.members, kernel, size)
-    features, gain = objective.maximum(held, max_steps)
-    return replace(newton(features, rows, likelihood, eta), gain=gain)
+    first, gain = objective.maximum(held, max_steps)
+    return replace(newton(first.features, rows, likelihood, eta, first=first), gain=gain)
 
 
 def smooth(
