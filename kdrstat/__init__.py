@@ -5,6 +5,7 @@ from kdrstat._api.compare import compare
 from kdrstat._api.dependence import dependence
 from kdrstat._api.independence_test import independence_test
 from kdrstat._api.kdr import kdr
+from kdrstat._api.pool import pool
 from kdrstat._api.sdr import sdr
 from kdrstat._api.select_dimension import select_dimension
 from kdrstat._api.select_terms import select_terms
@@ -14,6 +15,7 @@ from kdrstat._results.cross_validation import CrossValidation
 from kdrstat._results.dimension import Dimension
 from kdrstat._results.fit import Fit
 from kdrstat._results.hypothesis import TestResult
+from kdrstat._results.pooled import Pooled
 from kdrstat._results.selection import TermSelection
 from kdrstat._results.stability import Stability
 from kdrstat._results.summary import Summary
@@ -27,6 +29,7 @@ __all__ = [
     "Fit",
     "KdrstatError",
     "KdrstatWarning",
+    "Pooled",
     "Stability",
     "Summary",
     "TermSelection",
@@ -37,6 +40,7 @@ __all__ = [
     "independence_test",
     "kdr",
     "operators",
+    "pool",
     "sdr",
     "select_dimension",
     "select_terms",

@@ -49,8 +49,7 @@ few_clusters = pytest.mark.filterwarnings("ignore:There are only")
 
 
 def rows_of(name):
-    response = "gappy" if name == "incomplete" else "y"
-    return read_problem(f"{response} ~ x1 + x2 + f", TABLE, 0, **DESIGNS[name]).data
+    return read_problem("y ~ x1 + x2 + f", TABLE, 0, **DESIGNS[name]).data
 
 
 def pairs(seed, size=8, shift=0.0):
@@ -67,16 +66,14 @@ def pairs(seed, size=8, shift=0.0):
 
 @few_clusters
 @pytest.mark.parametrize("name", DESIGNS)
-def test_the_variance_of_least_squares_is_svyglms(name):
-    data, expected = rows_of(name), R[name]["value"]
-    x, y = np.column_stack([np.ones(len(data)), data.x]), data.response.values[:, 0]
-    gains = x @ np.linalg.inv(x.T * data.weights @ x)
-    slopes = data.weights * y @ gains
-    variances = data.design.variances(gains * (y - x @ slopes)[:, None])
-    assert_allclose(slopes[1:], expected["estimate"], rtol=1e-9)
-    assert_allclose(np.sqrt(variances[1:]), expected["std_error"], rtol=1e-9)
+def test_linear_effects_are_svyglms(name):
+    formula = f"{'gappy' if name == 'incomplete' else 'y'} ~ x1 + x2 + f"
+    found = sdr(formula, TABLE, 1, method="linear", **DESIGNS[name]).effects()
+    expected = R[name]["value"]
+    assert_allclose(found["estimate"], expected["estimate"], rtol=1e-8)
+    assert_allclose(found["std_error"], expected["std_error"], rtol=1e-8)
     if {"strata", "cluster"} & {*DESIGNS[name]}:
-        assert data.design.freedom == expected["freedom"]
+        assert (found["df"] == expected["freedom"]).all()
 
 
 @few_clusters

@@ -8,6 +8,7 @@ from kdrstat._checks import one_of
 from kdrstat._numerics import subspace
 from kdrstat._numerics.arrays import Floats
 from kdrstat._results.fit import Fit
+from kdrstat._results.pooled import Pooled
 from kdrstat.exceptions import KdrstatError
 
 _METRICS: dict[str, Callable[[Floats, Floats], Any]] = {
@@ -36,7 +37,7 @@ def subspace_distance(a: Any, b: Any, *, metric: str = "frobenius") -> float:
 
     Parameters
     ----------
-    a, b : Fit or (p, d) array
+    a, b : Fit, Pooled or (p, d) array
     metric : {"frobenius", "angle", "vector", "trace"}
         The Frobenius norm of the difference between the orthogonal projectors; the largest
         principal angle in degrees; or 1 less the vector or the trace correlation. With unequal
@@ -53,7 +54,7 @@ def subspace_distance(a: Any, b: Any, *, metric: str = "frobenius") -> float:
     45
     """
     measure = _METRICS[one_of("metric", metric, _METRICS)]
-    a, b = (each.directions if isinstance(each, Fit) else each for each in (a, b))
+    a, b = (each.directions if isinstance(each, Fit | Pooled) else each for each in (a, b))
     if all(
         isinstance(each, pd.DataFrame | pd.Series) and not isinstance(each.index, pd.RangeIndex)
         for each in (a, b)

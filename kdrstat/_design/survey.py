@@ -44,7 +44,9 @@ def _strata(reading: Reading | None, used: np.ndarray) -> _Labels:
 
 def _name(strata: _Labels, stratum: int) -> str:
     return (
-        "the sample" if strata.levels is None else f"stratum {level_name(strata.levels[stratum])}"
+        "the sample"
+        if strata.levels is None
+        else f"stratum {level_name(plain_level(strata.levels[stratum]))}"
     )
 
 

@@ -1,0 +1,166 @@
+"""The tables and the report of fits to several imputations."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kdrstat._design.problem import Problem
+from kdrstat._families.outcomes import Scale
+from kdrstat._inference.bootstrap import UNSTABLE_ANGLE
+from kdrstat._inference.effects import Estimates
+from kdrstat._inference.pooling import Combined, combined_test, rubins_rules
+from kdrstat._inference.solution import Solution
+from kdrstat._numerics.arrays import Floats
+from kdrstat._report.document import Document, Section, section
+from kdrstat._report.loadings import (
+    by_predictor,
+    direction_names,
+    directions_section,
+    loadings_table,
+    long_table,
+    printed_rows,
+    term_test_table,
+)
+from kdrstat._report.notes import NO_DEPENDENCE, counted, fit_title
+from kdrstat._report.outcomes import estimate_columns
+from kdrstat.exceptions import KdrstatError
+
+_NUMBERS = ["estimate", "std_error", "pvalue", "lower", "upper", "df"]
+
+
+def loading_table(problem: Problem, common: Solution, found: Combined, level: float) -> Any:
+    """As for one fit, tests and intervals are centred on the loadings without their shrinkage."""
+    estimates, basis = found.estimates, common.basis
+    lower, upper = estimates.ends(level)
+    return long_table(
+        problem.blueprint,
+        basis,
+        std_error=estimates.errors,
+        statistic=estimates.values / np.where(estimates.errors > 0, estimates.errors, np.nan),
+        pvalue=estimates.pvalues(),
+        lower=np.minimum(lower, basis),
+        upper=np.maximum(upper, basis),
+        df=estimates.freedom,
+        fmi=found.missing_information,
+    )
+
+
+def _combined(tables: Sequence[pd.DataFrame]) -> Combined:
+    labels = [table.drop(columns=_NUMBERS, errors="ignore") for table in tables]
+    for k, own in enumerate(labels):
+        if not own.equals(labels[0]):
+            raise KdrstatError(
+                f"fits[{k}] and fits[0] have different contrasts or groups, so they do not "
+                "estimate the same things. Impute only values that the column can have, and for "
+                "by= cut a measurement at fixed points."
+            )
+    columns = ([table[name] for table in tables] for name in ("estimate", "std_error", "df"))
+    return rubins_rules(Estimates(*(np.array(each, dtype=float) for each in columns)))
+
+
+def _filled(table: pd.DataFrame, found: Combined, ends: Floats) -> pd.DataFrame:
+    columns = estimate_columns(found.estimates, ends)
+    return table.assign(**columns, df=found.estimates.freedom, fmi=found.missing_information)
+
+
+def effect_table(tables: Sequence[pd.DataFrame], level: float) -> pd.DataFrame:
+    found = _combined(tables)
+    return _filled(tables[0], found, found.estimates.ends(level))
+
+
+def mean_table(tables: Sequence[pd.DataFrame], scales: list[Scale], level: float) -> pd.DataFrame:
+    """The intervals are symmetric in each outcome's link, so that they stay within its range."""
+    found, ends = _combined(tables), np.empty((2, len(tables[0])))
+    for k, scale in enumerate(scales):
+        rows = slice(k, None, len(scales))
+        means, errors, freedom = (each[rows] for each in found.estimates)
+        linked = Estimates(scale.linked(means), errors / scale.slope(means), freedom)
+        lower, upper = scale.unlinked(linked.ends(level))
+        ends[:, rows] = np.minimum(lower, means), np.maximum(upper, means)
+    return _filled(tables[0], found, ends)
+
+
+def drop1_table(
+    problem: Problem, tables: Sequence[pd.DataFrame], are_groups: bool, increases: Floats
+) -> pd.DataFrame:
+    """The tables' rows are the formula's terms, or the groups of them that their labels name."""
+    names, terms = list(tables[0].index), problem.data.terms
+    sets = terms.columns
+    if are_groups:
+        sets = [terms.columns_of(problem.blueprint.terms_named(name)) for name in names]
+    by_term: Any = zip(*(table.to_dict("records") for table in tables), strict=True)
+    tests = [
+        combined_test(each, increases[columns].mean() if len(columns) else np.nan)
+        for each, columns in zip(by_term, sets, strict=True)
+    ]
+    return term_test_table(names, tests)
+
+
+def disagreement(angles: Floats) -> list[str]:
+    if angles.max() < UNSTABLE_ANGLE:
+        return []
+    return [
+        f"An imputation's subspace is {angles.max():.0f} degrees from the common one, so the "
+        "pooled directions mean little. Lower d, or rely on effects() and predict()."
+    ]
+
+
+def _header(problem: Problem, common: Solution, angles: Floats) -> list[str]:
+    lines = [
+        f"Pooled over {len(angles)} imputations of {problem.n_obs:,} rows",
+        f"d = {common.d} of {counted(len(common.basis), 'predictor')}",
+    ]
+    spread = (
+        f"Angle of an imputation's scores to the pooled ones: median {np.median(angles):.1f} "
+        f"degrees, largest {angles.max():.1f}"
+    )
+    return [*lines, spread] if common.d else lines
+
+
+def pooled_document(problem: Problem, common: Solution, angles: Floats) -> Document:
+    return Document(
+        fit_title(problem, common),
+        _header(problem, common, angles),
+        [directions_section(problem.blueprint, common)] if common.d else [],
+        disagreement(angles) if common.d else [NO_DEPENDENCE],
+    )
+
+
+def directions_table(
+    problem: Problem, common: Solution, found: Combined, pvalues: Floats
+) -> pd.DataFrame:
+    table = loadings_table(problem.blueprint, common, found.estimates.errors, pvalues)
+    return table.join(
+        by_predictor(problem.blueprint, found.missing_information, np.nan).add_suffix("_fmi")
+    )
+
+
+def pooled_section(problem: Problem, common: Solution, table: pd.DataFrame) -> Section:
+    rows, others = printed_rows(problem.blueprint, common)
+    looks: dict[str, tuple[str, str]] = {}
+    for name in direction_names(common.d):
+        looks |= {name: (name, "loading"), f"{name}_se": ("se", "loading")}
+        looks[f"{name}_fmi"] = ("fmi", ".2f")
+    caption = (
+        "Loadings in own units, with standard errors by Rubin's rules and the fraction of missing "
+        f"information (fmi). p tests that the whole term can be left out.{others}"
+    )
+    return section("Directions", caption, table.iloc[rows], looks | {"drop_pvalue": ("p", "p")})
+
+
+def pooled_notes(found: Combined, solutions: Sequence[Solution]) -> list[str]:
+    notes, largest = [], np.nanmax(found.missing_information, initial=0)
+    # The usual rule is an imputation for each percent of missing information.
+    if len(solutions) < (advised := 5 * round(20 * largest)):
+        notes.append(
+            f"Up to {largest:.0%} of the information is missing, so the figures would change with "
+            f"new imputations. About {advised} of them would steady the standard errors."
+        )
+    if any(each.model.kept is not None for each in solutions):
+        notes.append(
+            "The fits select terms. A term that any of them dropped has no standard error, and "
+            "those of the others do not allow for the selection. effects() has them all."
+        )
+    return notes

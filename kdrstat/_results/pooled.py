@@ -1,0 +1,362 @@
+"""Fits to several imputations of one table, joined by Rubin's rules."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from narwhals.dependencies import is_dask_dataframe
+
+from kdrstat._checks import proportion
+from kdrstat._design.dask_problem import refusal
+from kdrstat._design.problem import Problem
+from kdrstat._inference.pooling import (
+    Combined,
+    angles_to,
+    column_increases,
+    combined_loadings,
+    common_solution,
+)
+from kdrstat._inference.solution import Solution
+from kdrstat._numerics.threads import with_block_threads
+from kdrstat._report import pooled
+from kdrstat._report.document import Document, Printable
+from kdrstat._report.loadings import by_predictor
+from kdrstat._results.fit import Fit
+from kdrstat._results.summary import Summary
+from kdrstat._stored import Stored
+from kdrstat.exceptions import KdrstatError
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Pooled(Printable, Stored):
+    """What `pool` returns. Its tables add `df` and `fmi`, the fraction of missing information.
+
+    Attributes
+    ----------
+    directions : DataFrame
+    angles : Series
+    fits : tuple of Fit
+
+    Examples
+    --------
+    >>> from kdrstat import datasets, kdr, pool
+    >>> ais = datasets.load("ais")
+    >>> pooled = pool(kdr("LBM ~ Wt + Ht", ais.replace({"Ht": {195.9: h}}), 1) for h in (180, 190))
+    >>> pooled.d, pooled.n_obs, len(pooled.fits), bool(pooled.angles.max() < 1)
+    (1, 202, 2, True)
+    """
+
+    _fits: tuple[Fit, ...]
+
+    @property
+    def _problem(self) -> Problem:
+        return self._fits[0]._problem
+
+    @property
+    def _solutions(self) -> list[Solution]:
+        return [fit._solution for fit in self._fits]
+
+    @cached_property
+    def _common(self) -> Solution:
+        return common_solution(self._solutions)
+
+    @cached_property
+    def _loadings(self) -> Combined:
+        seeds = [fit._problem.seed for fit in self._fits]
+        return combined_loadings(self._common, self._solutions, seeds)
+
+    @property
+    def fits(self) -> tuple[Fit, ...]:
+        """The fit to each imputation."""
+        return self._fits
+
+    @property
+    def d(self) -> int:
+        """The number of directions."""
+        return self._fits[0].d
+
+    @property
+    def n_obs(self) -> int:
+        """The rows of each table that were used."""
+        return self._fits[0].n_obs
+
+    @property
+    def directions(self) -> pd.DataFrame:
+        """Of the mean subspace: columns of length 1 in own units, with uncorrelated scores."""
+        return by_predictor(self._problem.blueprint, self._common.basis)
+
+    @property
+    def angles(self) -> pd.Series:
+        """For each imputation, the largest angle in degrees from its scores to the pooled ones."""
+        index = pd.RangeIndex(len(self._fits), name="imputation")
+        return pd.Series(angles_to(self._common, self._solutions), index, name="angle")
+
+    @with_block_threads
+    def tidy(self, level: float = 0.95) -> pd.DataFrame:
+        """The pooled loadings, with standard errors, tests and intervals.
+
+        Each fit's basis is turned, within its own subspace, to the pooled one. A term that a sparse
+        fit dropped has no standard error, and the others' do not allow for the selection.
+
+        Parameters
+        ----------
+        level : float
+            The confidence level.
+
+        Returns
+        -------
+        DataFrame
+            As from `Fit.tidy`, with `df` and `fmi`.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, kdr, pool
+        >>> ais = datasets.load("ais")
+        >>> fits = [kdr("LBM ~ Wt + Ht", ais.replace({"Ht": {195.9: h}}), 1) for h in (180, 190)]
+        >>> pool(fits).tidy().columns[-4:].tolist()
+        ['lower', 'upper', 'df', 'fmi']
+        """
+        level = proportion("level", level)
+        return pooled.loading_table(self._problem, self._common, self._loadings, level)
+
+    def _each(self, ask: Callable[[Fit], Any], new: Any = None, time: Any = None) -> list[Any]:
+        if is_dask_dataframe(new):
+            raise refusal("A pooled prediction", "Pass it one partition at a time")
+        if time is None and len({each.forecast.horizon for each in self._solutions}) > 1:
+            raise KdrstatError(
+                "The imputed times give the fits' mean times different horizons, so those cannot "
+                "be pooled. Use effects(time=...) or predict_survival()."
+            )
+        return [ask(fit) for fit in self._fits]
+
+    def _mean(self, ask: Callable[[Fit], Any], new: Any, time: Any = None) -> Any:
+        first, *others = self._each(ask, new, time)
+        return (first + sum(each.to_numpy() for each in others)) / len(self._fits)
+
+    def effects(
+        self, terms: Any = None, *, by: Any = None, time: float | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Each variable's average slope or difference, pooled by Rubin's rules.
+
+        Parameters
+        ----------
+        terms, by, time, level
+            As in `Fit.effects`.
+
+        Returns
+        -------
+        DataFrame
+            As from `Fit.effects`, with `fmi`.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, kdr, pool
+        >>> ais = datasets.load("ais")
+        >>> fits = [kdr("LBM ~ Wt + Ht", ais.replace({"Ht": {195.9: h}}), 1) for h in (180, 190)]
+        >>> pool(fits).effects("Wt")["estimate"].round(1).tolist()
+        [0.7]
+        """
+        tables = self._each(lambda fit: fit.effects(terms, by=by, time=time), time=time)
+        return pooled.effect_table(tables, proportion("level", level))
+
+    def contrast_means(
+        self, a: Any, b: Any, *, by: Any = None, time: float | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """The average difference between two settings, pooled by Rubin's rules.
+
+        Parameters
+        ----------
+        a, b, by, time, level
+            As in `Fit.contrast_means`.
+
+        Returns
+        -------
+        DataFrame
+            As from `effects`.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, kdr, pool
+        >>> ais = datasets.load("ais")
+        >>> fits = [kdr("LBM ~ Wt + Ht", ais.replace({"Ht": {195.9: h}}), 1) for h in (180, 190)]
+        >>> pool(fits).contrast_means({"Wt": 80}, {"Wt": 70}).shape
+        (1, 9)
+        """
+        tables = self._each(lambda fit: fit.contrast_means(a, b, by=by, time=time), time=time)
+        return pooled.effect_table(tables, proportion("level", level))
+
+    @with_block_threads
+    def drop1(
+        self, terms: Sequence[str] | None = None, *, n_jobs: int | None = None
+    ) -> pd.DataFrame:
+        """Test that each term, or each group of terms, can be left out.
+
+        The fits' own tests are averaged into an F test, which allows for the variance that the
+        imputations add to the term's loadings. Where the signal is too weak for those, or a sparse
+        fit dropped the term, the spread of the tests themselves is used, with less power.
+
+        Parameters
+        ----------
+        terms, n_jobs
+            As in `Fit.drop1`.
+
+        Returns
+        -------
+        DataFrame
+            `statistic`, `df`, `df_denominator`, `pvalue`, `fmi` and Holm's `pvalue_adjusted`.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, kdr, pool
+        >>> ais = datasets.load("ais")
+        >>> fits = [kdr("LBM ~ Wt + Ht", ais.replace({"Ht": {195.9: h}}), 1) for h in (180, 190)]
+        >>> bool(pool(fits).drop1().loc["Wt", "pvalue"] < 0.01)
+        True
+        """
+        tables = [fit.drop1(terms, n_jobs=n_jobs) for fit in self._fits]
+        increases = column_increases(self._loadings, self._solutions)
+        return pooled.drop1_table(self._problem, tables, terms is not None, increases)
+
+    def predict(self, new: Any = None, *, unseen: str = "raise") -> pd.Series | pd.DataFrame:
+        """The mean of the fits' predictions, or the class with the highest mean probability.
+
+        Parameters
+        ----------
+        new : DataFrame, optional
+            Rows with the formula's predictors; by default each fit's own completed ones.
+        unseen : {"raise", "nan"}
+            What to do with a row whose factor has a level that the fits have not seen.
+
+        Returns
+        -------
+        Series or DataFrame
+            A DataFrame if there are several responses.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, kdr, pool
+        >>> ais = datasets.load("ais")
+        >>> fits = [kdr("LBM ~ Wt + Ht", ais.replace({"Ht": {195.9: h}}), 1) for h in (180, 190)]
+        >>> pool(fits).predict(ais[:3]).shape
+        (3,)
+        """
+        if not self._problem.response.levels:
+            return self._mean(lambda fit: fit.predict(new, unseen=unseen), new)
+        shares = self.predict_proba(new, unseen=unseen)
+        labels = shares.fillna(0).idxmax(axis=1).where(shares.notna().all(axis=1).to_numpy())
+        if not (names := self._problem.response.numeric_names):
+            return labels.rename(self._problem.response.label)
+        means = self._mean(lambda fit: fit.predict(new, unseen=unseen)[names], new)
+        return means.assign(**{"class": labels.array})
+
+    def predict_proba(self, new: Any = None, *, unseen: str = "raise") -> pd.DataFrame:
+        """The mean of the fits' probabilities of each class.
+
+        Parameters
+        ----------
+        new, unseen
+            As in `predict`.
+
+        Returns
+        -------
+        DataFrame
+            A column for each class.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, kdr, pool
+        >>> ais = datasets.load("ais")
+        >>> fits = [kdr("Sex ~ Wt + Ht", ais.replace({"Ht": {195.9: h}}), 1) for h in (180, 190)]
+        >>> pool(fits).predict_proba(ais[:3]).shape
+        (3, 2)
+        """
+        return self._mean(lambda fit: fit.predict_proba(new, unseen=unseen), new)
+
+    def predict_survival(self, new: Any, times: Any, *, unseen: str = "raise") -> pd.DataFrame:
+        """For a censored response, the mean of the fits' chances of outlasting each time.
+
+        Parameters
+        ----------
+        new, times, unseen
+            As in `Fit.predict_survival`.
+
+        Returns
+        -------
+        DataFrame
+            A column for each time.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, pool, sdr
+        >>> gbsg = datasets.load("gbsg")[:200]
+        >>> tables = [gbsg.replace({"age": {49: age}}) for age in (45, 55)]
+        >>> fits = [sdr("Surv(rfstime, status) ~ age + nodes", t, 1, method="cox") for t in tables]
+        >>> pool(fits).predict_survival(gbsg[:3], [365, 1825]).shape
+        (3, 2)
+        """
+        return self._mean(lambda fit: fit.predict_survival(new, times, unseen=unseen), new, times)
+
+    def predict_mean(
+        self, new: Any = None, level: float = 0.95, *, unseen: str = "raise"
+    ) -> pd.DataFrame:
+        """The mean, the probability or the restricted mean time, with its pooled interval.
+
+        Parameters
+        ----------
+        new, unseen
+            As in `predict`.
+        level : float
+            The confidence level.
+
+        Returns
+        -------
+        DataFrame
+            As from `Fit.predict_mean`, with `df` and `fmi`.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, kdr, pool
+        >>> ais = datasets.load("ais")
+        >>> fits = [kdr("LBM ~ Wt + Ht", ais.replace({"Ht": {195.9: h}}), 1) for h in (180, 190)]
+        >>> pool(fits).predict_mean(ais[:3]).shape
+        (3, 7)
+        """
+
+        def with_freedom(fit: Fit) -> pd.DataFrame:
+            return fit.predict_mean(new, unseen=unseen).assign(df=fit._problem.data.design.freedom)
+
+        tables, first = self._each(with_freedom, new), self._solutions[0]
+        scales = first.forecast.outcomes(first.data, None).scales
+        return pooled.mean_table(tables, scales, proportion("level", level))
+
+    @with_block_threads
+    def summary(self) -> Summary:
+        """The pooled directions with their errors and tests, and how far the imputations differ.
+
+        Returns
+        -------
+        Summary
+            It prints as a report. Of its tables it has only `directions`.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, kdr, pool
+        >>> ais = datasets.load("ais")
+        >>> fits = [kdr("LBM ~ Wt + Ht", ais.replace({"Ht": {195.9: h}}), 1) for h in (180, 190)]
+        >>> pool(fits).summary().directions.columns.tolist()
+        ['Dir1', 'Dir1_se', 'Dir1_std', 'drop_pvalue', 'Dir1_fmi']
+        """
+        problem, common, report = self._problem, self._common, self._document()
+        if not self.d:
+            return Summary(report, {})
+        pvalues = np.asarray(self.drop1()["pvalue"])
+        table = pooled.directions_table(problem, common, self._loadings, pvalues)
+        notes = [*report.notes, *pooled.pooled_notes(self._loadings, self._solutions)]
+        sections = [pooled.pooled_section(problem, common, table)]
+        return Summary(replace(report, sections=sections, notes=notes), {"directions": table})
+
+    def _document(self) -> Document:
+        return pooled.pooled_document(self._problem, self._common, self.angles.to_numpy())

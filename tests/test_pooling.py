@@ -1,0 +1,204 @@
+"""Fits to several imputations, joined by Rubin's rules."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from support import normal_table, reloaded, with_response
+
+from kdrstat import KdrstatError, KdrstatWarning, kdr, pool, sdr, subspace_distance
+from kdrstat._inference.pooling import combined_test
+
+FORMULA = "y ~ x1 + x2 + x3"
+
+
+def imputations(link="x1 - x2 + 0.5 * e", m=3, n=90):
+    """A third of x1 is blurred anew in each."""
+    table, rng = with_response(normal_table(0, n, 3), link), np.random.default_rng(1)
+    blurs = 0.5 * rng.normal(size=(m, n)) * (table.index % 3 == 0)
+    return [table.assign(x1=table["x1"] + blur) for blur in blurs]
+
+
+TABLES = imputations()
+
+
+@pytest.fixture(scope="module")
+def pooled():
+    return pool(kdr(FORMULA, table, 1) for table in TABLES)
+
+
+def by_hand(estimates, errors, complete, level=0.95):
+    m, estimate = len(estimates), np.mean(estimates, axis=0)
+    within, between = np.mean(np.square(errors), axis=0), np.var(estimates, axis=0, ddof=1)
+    r, error = (1 + 1 / m) * between / within, np.sqrt(within + (1 + 1 / m) * between)
+    large, observed = (
+        (m - 1) * (1 + 1 / r) ** 2,
+        (complete + 1) / (complete + 3) * complete / (1 + r),
+    )
+    df = large * observed / (large + observed)
+    lower, upper = scipy.stats.t.interval(level, df, estimate, error)
+    pvalue = 2 * scipy.stats.t.sf(np.abs(estimate / error), df)
+    found = {"estimate": estimate, "std_error": error, "pvalue": pvalue, "df": df}
+    return pd.DataFrame(
+        found | {"lower": lower, "upper": upper, "fmi": (r + 2 / (df + 3)) / (r + 1)}
+    )
+
+
+def test_pooled_linear_effects_are_rubins_rules_on_least_squares():
+    peers = [smf.ols(FORMULA, table).fit(cov_type="HC3") for table in TABLES]
+    pooled = pool(sdr(FORMULA, table, 1, method="linear") for table in TABLES)
+    expected = by_hand([p.params[1:] for p in peers], [p.bse[1:] for p in peers], 89, 0.9)
+    assert_allclose(pooled.effects(level=0.9)[expected.columns], expected, rtol=1e-6)
+    contrast = pooled.contrast_means({"x2": 1}, {"x2": -1})[["estimate", "std_error"]]
+    assert_allclose(contrast.iloc[0], 2 * expected[contrast.columns].iloc[1], rtol=1e-6)
+
+
+def test_predictions_are_averaged_and_their_intervals_pooled(pooled):
+    new = TABLES[0][:3].assign(x3=[0, 1, np.nan])
+    each = [fit.predict_mean(new) for fit in pooled.fits]
+    expected = by_hand([t["estimate"] for t in each], [t["std_error"] for t in each], 89)
+    assert_allclose(pooled.predict_mean(new)[expected.columns], expected)
+    assert_allclose(pooled.predict(new), expected["estimate"])
+    assert_allclose(pooled.predict(), np.mean([fit.predict() for fit in pooled.fits], axis=0))
+
+
+def test_loadings_are_pooled_whatever_their_signs():
+    """Here x1 and x2 take turns as the largest loading, which sets a direction's sign."""
+    tables = [TABLES[0].eval("y = y + 0.5 * x1"), *TABLES[1:]]
+    fits = [kdr(FORMULA, table, 1) for table in tables]
+    each, signs = [fit.tidy() for fit in fits], [np.sign(f.directions.iloc[1, 0]) for f in fits]
+    assert len(set(signs)) == 2
+    loadings = [sign * table["estimate"] for sign, table in zip(signs, each, strict=True)]
+    expected, found = by_hand(loadings, [t["std_error"] for t in each], 30), pool(fits).tidy()
+    assert_allclose(found["estimate"].abs(), expected["estimate"].abs(), atol=0.01)
+    assert_allclose(found["std_error"], expected["std_error"], rtol=0.1)
+
+
+def test_copies_of_one_fit_give_its_own_directions_errors_and_tests():
+    fit = kdr(FORMULA, imputations("x1 + x2**2 + 0.3 * e", n=120)[0], 2)
+    pooled = pool([fit, fit])
+    assert_allclose(pooled.directions, fit.directions, atol=1e-9)
+    assert_allclose(pooled.tidy()["std_error"], fit.tidy()["std_error"], rtol=1e-6)
+    assert_allclose(pooled.drop1()["pvalue"], fit.drop1()["pvalue"], rtol=1e-4)
+    assert pooled.angles.max() < 1e-6
+
+
+def test_the_subspace_is_that_of_the_mean_projector_in_any_units():
+    tables = imputations("x1 + x2**2 + 0.3 * e")
+    pooled, scaled = (
+        pool(sdr(FORMULA, t.assign(x3=k * t["x3"]), 2, method="phdy") for t in tables)
+        for k in (1, 1000)
+    )
+    root = scipy.linalg.sqrtm(pd.concat(tables)[["x1", "x2", "x3"]].cov().to_numpy())
+    axes = [scipy.linalg.orth(root @ fit.directions) for fit in pooled.fits]
+    leading = np.linalg.eigh(sum(each @ each.T for each in axes))[1][:, 1:]
+    assert subspace_distance(pooled, np.linalg.solve(root, leading)) < 1e-9
+    angles = [np.degrees(scipy.linalg.subspace_angles(each, leading)[0]) for each in axes]
+    assert_allclose(pooled.angles, angles)
+    assert_allclose(scaled.angles, angles)
+
+
+def test_the_test_of_one_column_is_the_square_of_rubins_t():
+    estimates = np.array([1.5, 2.5, 2.0, 3.0])
+    tests = [{"pvalue": 2 * scipy.stats.norm.sf(each)} for each in estimates]
+    expected = by_hand(estimates[:, None], np.ones((4, 1)), 1e12).iloc[0]
+    found = combined_test(tests, 1.25 * estimates.var(ddof=1))
+    assert_allclose([found["pvalue"], found["df_denominator"]], expected[["pvalue", "df"]])
+
+
+def test_without_loadings_the_test_is_d2():
+    """The roots 3, 4 and 5 have a variance of 1, so r = 4 / 3 and D2 = (50 / 6 - 2 r) / (1 + r)."""
+    tests = [{"pvalue": scipy.stats.chi2.sf(each**2, 2), "df": 2} for each in (3, 4, 5)]
+    found = combined_test(tests, np.nan)
+    expected = (50 / 6 - 8 / 3) / (7 / 3), (1 + 3 / 4) ** 2
+    assert_allclose([found["statistic"], found["df_denominator"]], expected)
+
+
+def test_terms_are_tested_alone_or_together(pooled):
+    pvalues = pooled.drop1()["pvalue"]
+    assert max(pvalues["x1"], pvalues["x2"]) < 0.001 < 0.05 < pvalues["x3"]
+    assert_allclose(pvalues["x3"], pooled.tidy()["pvalue"][2], rtol=0.15)
+    together = pooled.drop1(["x3", "x1 + x2"])
+    assert together["df"].tolist() == [1, 2]
+    assert together["pvalue"]["x3"] == pytest.approx(pvalues["x3"])
+
+
+def test_classes_go_by_their_mean_probability_whose_interval_stays_in_range():
+    tables = [t.assign(y=np.where(t["y"] > 0, "high", "low")) for t in TABLES[:2]]
+    pooled, new = pool(kdr(FORMULA, t, 1) for t in tables), tables[0].copy()
+    new.loc[0, "x1"] = np.nan
+    low = np.mean([fit.predict_proba(new)["low"] for fit in pooled.fits], axis=0)
+    labels, means = pooled.predict(new), pooled.predict_mean(new)[1:]
+    assert pd.isna(labels[0]) and (labels[1:] == np.where(low[1:] > 0.5, "low", "high")).all()
+    assert_allclose(means["estimate"], low[1:])
+    assert (means["lower"] > 0).all() and (means["upper"] < 1).all()
+
+
+def test_survival_curves_are_averaged_and_unequal_horizons_refused():
+    tables = [t.assign(time=np.exp(t["y"] / 2) * k) for t, k in zip(TABLES, (1, 1.1), strict=False)]
+    pooled = pool(sdr("Surv(time, x3 < 1) ~ x1 + x2", t, 1, method="cox") for t in tables)
+    first, second = (fit.predict_survival(TABLES[0], [1, 2]) for fit in pooled.fits)
+    assert_allclose(pooled.predict_survival(TABLES[0], [1, 2]), (first + second) / 2)
+    assert pooled.effects("x1", time=1)["lower"][0] > 0
+    with pytest.raises(KdrstatError, match="different horizons"):
+        pooled.predict()
+
+
+def test_sparse_fits_keep_their_zeros():
+    pooled = pool(kdr(FORMULA, table, 1, sparse=True) for table in TABLES[:2])
+    assert pooled.directions["Dir1"]["x3"] == 0 and np.isnan(pooled.tidy()["std_error"][2])
+    assert "do not allow for the selection" in " ".join(pooled.summary().notes)
+
+
+def test_fits_without_directions_have_effects_and_tests():
+    pooled = pool(kdr(FORMULA, table) for table in imputations("e", 2, 45))
+    assert pooled.d == 0 and pooled.tidy().empty and "No dependence" in str(pooled.summary())
+    assert (pooled.drop1()["pvalue"] > 0.01).all() and (pooled.effects()["pvalue"] > 0.01).all()
+
+
+def test_it_prints_and_is_stored(pooled):
+    assert f"largest {pooled.angles.max():.1f}" in str(pooled) and "3 imputations" in str(pooled)
+    assert str(reloaded(pooled).summary()) == str(pooled.summary())
+    assert_allclose(pooled.summary().directions["Dir1_fmi"], pooled.tidy()["fmi"])
+    with pytest.raises(AttributeError):
+        pooled.d = 2
+
+
+def sir(table=TABLES[0], formula=FORMULA, d=1, method="sir", **options):
+    return sdr(formula, table, d, method=method, **options)
+
+
+def test_subspaces_that_disagree_bring_a_warning():
+    with pytest.warns(KdrstatWarning, match="degrees from the common one"):
+        pool([sir(), sir(), sir(TABLES[0].eval("y = x3"))])
+
+
+def test_effects_in_different_groups_are_refused():
+    fits = [sir(TABLES[0].assign(g=list(levels) * 45)) for levels in ("ab", "ac")]
+    with pytest.raises(KdrstatError, match="different contrasts or groups"):
+        pool(fits).effects(by="g")
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ({"formula": "y ~ x1 + x2"}, r"fits\[0\] and fits\[1\] differ in their formula"),
+        ({"method": "save"}, "differ in their method"),
+        ({"cluster": np.arange(90) // 2}, "differ in their design"),
+        ({"subset": "x1 > -1"}, "differ in their rows. .* let no subset depend"),
+        ({"table": TABLES[0].assign(x3=["a", "b"] * 45)}, "differ in their predictors"),
+        ({"table": TABLES[0].eval("y = y > 0")}, "differ in their classes"),
+        ({"d": 2}, "d = 1 in 1, d = 2 in 1. Refit them with d=2"),
+    ],
+)
+def test_fits_that_differ_are_refused(other, message):
+    with pytest.raises(KdrstatError, match=message):
+        pool([sir(), sir(**other)])
+
+
+def test_anything_but_several_fits_is_refused():
+    for given in ([], [sir()], sir(), TABLES):
+        with pytest.raises(KdrstatError, match="at least two fits"):
+            pool(given)
