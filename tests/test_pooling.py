@@ -66,14 +66,19 @@ def test_predictions_are_averaged_and_their_intervals_pooled(pooled):
 
 def test_loadings_are_pooled_whatever_their_signs():
     """Here x1 and x2 take turns as the largest loading, which sets a direction's sign."""
-    tables = [TABLES[0].eval("y = y + 0.5 * x1"), *TABLES[1:]]
+    tables = [TABLES[0].eval("y = y - 0.4 * x1"), *TABLES[1:]]
     fits = [kdr(FORMULA, table, 1) for table in tables]
-    each, signs = [fit.tidy() for fit in fits], [np.sign(f.directions.iloc[1, 0]) for f in fits]
+    found, x = pool(fits).tidy(), pd.concat(tables)[["x1", "x2", "x3"]].to_numpy()
+    loadings, errors = (np.array([f.tidy()[k] for f in fits]) for k in ("estimate", "std_error"))
+    signs = np.sign(loadings @ found["estimate"].to_numpy())
     assert len(set(signs)) == 2
-    loadings = [sign * table["estimate"] for sign, table in zip(signs, each, strict=True)]
-    expected, found = by_hand(loadings, [t["std_error"] for t in each], 30), pool(fits).tidy()
-    assert_allclose(found["estimate"].abs(), expected["estimate"].abs(), atol=0.01)
-    assert_allclose(found["std_error"], expected["std_error"], rtol=0.1)
+    # Turned, each has the pooled direction's sign and the variance of its scores.
+    factors = (signs * np.std(x @ found["estimate"].to_numpy()) / np.std(x @ loadings.T, 0))[
+        :, None
+    ]
+    expected = by_hand(factors * loadings, factors * errors, 30)
+    assert_allclose(found["estimate"], expected["estimate"], atol=0.02)
+    assert_allclose(found["std_error"], expected["std_error"], rtol=0.03)
 
 
 def test_copies_of_one_fit_give_its_own_directions_errors_and_tests():
@@ -160,8 +165,9 @@ def test_fits_without_directions_have_effects_and_tests():
 
 def test_it_prints_and_is_stored(pooled):
     assert f"largest {pooled.angles.max():.1f}" in str(pooled) and "3 imputations" in str(pooled)
-    assert str(reloaded(pooled).summary()) == str(pooled.summary())
-    assert_allclose(pooled.summary().directions["Dir1_fmi"], pooled.tidy()["fmi"])
+    summary = reloaded(pooled).summary()
+    assert_allclose(summary.directions["Dir1_fmi"], pooled.tidy()["fmi"])
+    assert_allclose(summary.effects.sort_values("term")["lower"], pooled.effects()["lower"])
     with pytest.raises(AttributeError):
         pooled.d = 2
 

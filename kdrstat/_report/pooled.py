@@ -70,6 +70,10 @@ def effect_table(tables: Sequence[pd.DataFrame], level: float) -> pd.DataFrame:
     return _filled(tables[0], found, found.estimates.ends(level))
 
 
+def same_rows(table: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:
+    return like.drop(columns=_NUMBERS).merge(table)
+
+
 def mean_table(tables: Sequence[pd.DataFrame], scales: list[Scale], level: float) -> pd.DataFrame:
     """The intervals are symmetric in each outcome's link, so that they stay within its range."""
     found, ends = _combined(tables), np.empty((2, len(tables[0])))
@@ -110,7 +114,7 @@ def disagreement(angles: Floats) -> list[str]:
 def _header(problem: Problem, common: Solution, angles: Floats) -> list[str]:
     lines = [
         f"Pooled over {len(angles)} imputations of {problem.n_obs:,} rows",
-        f"d = {common.d} of {counted(len(common.basis), 'predictor')}",
+        f"d = {common.d} of {counted(problem.data.terms.n_linear, 'predictor')}",
     ]
     spread = (
         f"Angle of an imputation's scores to the pooled ones: median {np.median(angles):.1f} "
@@ -147,7 +151,12 @@ def pooled_section(problem: Problem, common: Solution, table: pd.DataFrame) -> S
         "Loadings in own units, with standard errors by Rubin's rules and the fraction of missing "
         f"information (fmi). p tests that the whole term can be left out.{others}"
     )
-    return section("Directions", caption, table.iloc[rows], looks | {"drop_pvalue": ("p", "p")})
+    table, is_first = table.iloc[rows], np.diff(problem.blueprint.term_of_column[rows], prepend=-1)
+    if "drop_pvalue" in table:
+        table = table.assign(
+            drop_pvalue=table["drop_pvalue"].astype(object).where(is_first != 0, "")
+        )
+    return section("Directions", caption, table, looks | {"drop_pvalue": ("p", "p")})
 
 
 def pooled_notes(found: Combined, solutions: Sequence[Solution]) -> list[str]:

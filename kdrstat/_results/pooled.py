@@ -1,6 +1,7 @@
 """Fits to several imputations of one table, joined by Rubin's rules."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -23,6 +24,8 @@ from kdrstat._inference.solution import Solution
 from kdrstat._numerics.threads import with_block_threads
 from kdrstat._report import pooled
 from kdrstat._report.document import Document, Printable
+from kdrstat._report.effects import Averages
+from kdrstat._report.largest_effects import effects_section, largest_effects
 from kdrstat._report.loadings import by_predictor
 from kdrstat._results.fit import Fit
 from kdrstat._results.summary import Summary
@@ -334,12 +337,12 @@ class Pooled(Printable, Stored):
 
     @with_block_threads
     def summary(self) -> Summary:
-        """The pooled directions with their errors and tests, and how far the imputations differ.
+        """The largest effects, the directions with their tests, and how far the imputations differ.
 
         Returns
         -------
         Summary
-            It prints as a report. Of its tables it has only `directions`.
+            It prints as a report. Of its tables it has only `effects` and `directions`.
 
         Examples
         --------
@@ -355,8 +358,12 @@ class Pooled(Printable, Stored):
         pvalues = np.asarray(self.drop1()["pvalue"])
         table = pooled.directions_table(problem, common, self._loadings, pvalues)
         notes = [*report.notes, *pooled.pooled_notes(self._loadings, self._solutions)]
-        sections = [pooled.pooled_section(problem, common, table)]
-        return Summary(replace(report, sections=sections, notes=notes), {"directions": table})
+        sections, tables = [pooled.pooled_section(problem, common, table)], {"directions": table}
+        with suppress(KdrstatError):
+            largest = largest_effects(first := Averages(problem, self._solutions[0]))
+            tables["effects"] = pooled.same_rows(self.effects(largest["term"].unique()), largest)
+            sections.insert(0, effects_section(first, tables["effects"]))
+        return Summary(replace(report, sections=sections, notes=notes), tables)
 
     def _document(self) -> Document:
         return pooled.pooled_document(self._problem, self._common, self.angles.to_numpy())
