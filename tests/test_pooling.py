@@ -158,7 +158,7 @@ def test_sparse_fits_keep_their_zeros():
 
 
 def test_fits_without_directions_have_effects_and_tests():
-    pooled = pool(kdr(FORMULA, table) for table in imputations("e", 2, 45))
+    pooled = pool(sdr(FORMULA, table, method="sir") for table in imputations("e", 2, 45))
     assert pooled.d == 0 and pooled.tidy().empty and "No dependence" in str(pooled.summary())
     assert (pooled.drop1()["pvalue"] > 0.01).all() and (pooled.effects()["pvalue"] > 0.01).all()
 

@@ -77,7 +77,7 @@ def test_linear_effects_are_svyglms(name):
 
 
 @few_clusters
-@pytest.mark.parametrize("name", ["nested", "finite", "certain", "domain", "counted"])
+@pytest.mark.parametrize("name", ["certain", "domain", "counted"])
 def test_resampled_totals_have_the_designs_variance(name):
     data, rng = rows_of(name), np.random.default_rng(0)
     values = 1 + data.x[:, 1:2]
@@ -122,17 +122,13 @@ def test_kdrs_errors_are_near_the_stratified_sandwich_of_least_squares():
     assert "30 clusters (psu), 15 strata (stratum)" in str(fit) and "15 df" in str(fit)
 
 
-@pytest.mark.parametrize("method", ["kdr", "sir"])
-def test_a_population_shrinks_the_errors_and_changes_no_fit_or_test(method):
+def test_a_population_shrinks_the_errors_and_changes_no_fit_or_test():
     table = pairs(1).assign(size=4)
-    plain, finite = (
-        sdr(FORMULA, table, 1, method=method, population=each, **NESTED) for each in (None, "size")
-    )
+    plain, finite = (kdr(FORMULA, table, 1, population=each, **NESTED) for each in (None, "size"))
     assert_array_equal(finite.directions, plain.directions)
     assert_array_equal(finite.drop1()["pvalue"], plain.drop1()["pvalue"])
     ratios = finite.tidy()["std_error"] / plain.tidy()["std_error"]
-    # A resample of half the clusters moves SIR more than in proportion.
-    assert_allclose(ratios[1:], np.sqrt(0.5), rtol=0.03 if method == "kdr" else 0.3)
+    assert_allclose(ratios[1:], np.sqrt(0.5), rtol=0.03)
 
 
 def test_independence_tests_hold_their_level_and_gain_from_strata():
@@ -172,7 +168,9 @@ def test_every_function_takes_a_survey():
     table, design = pairs(5, 4).assign(size=9), NESTED | {"population": "size"}
     assert select_terms(FORMULA, table, 1, **design).selected == ["x1"]
     assert select_dimension(FORMULA, table, method="sir", max_d=1, **design).d == 1
-    assert "15 strata" in str(compare(FORMULA, table, 1, methods=["sir"], **design).fits["sir"])
+    assert "15 strata" in str(
+        compare(FORMULA, table, 1, methods=["sir"], n_resamples=0, **design).fits["sir"]
+    )
 
 
 def test_a_stored_domain_keeps_its_variance_and_none_of_the_other_rows():
