@@ -151,6 +151,27 @@ def test_survival_curves_are_averaged_and_unequal_horizons_refused():
         pooled.predict()
 
 
+def test_rate_ratios_are_pooled_on_their_logs():
+    tables = [t.assign(y=np.exp(t["y"] / 2).round()) for t in TABLES[:2]]
+    pooled = pool(kdr(FORMULA, table, 1, family="poisson") for table in tables)
+    each = pd.concat(fit.effects("x1") for fit in pooled.fits)
+    errors = np.log(each["ratio_upper"] / each["ratio"]) / scipy.stats.t.ppf(0.975, each["df"])
+    logs = np.log(each[["ratio"]].to_numpy())
+    expected = by_hand(logs, errors.to_numpy()[:, None], each["df"].mean(), 0.8)
+    found = pooled.effects("x1", level=0.8)[["ratio", "ratio_lower", "ratio_upper"]]
+    assert_allclose(np.log(found), expected[["estimate", "lower", "upper"]])
+    with pytest.raises(KdrstatError, match="differ in their family or treatment"):
+        pool([pooled.fits[0], kdr(FORMULA, tables[1], 1)])
+
+
+def test_a_treatments_average_effect_is_pooled():
+    tables = [t.assign(arm=t.index % 2) for t in TABLES[:2]]
+    pooled = pool(kdr("y ~ x1", table, 1, treatment="arm", propensity=0.5) for table in tables)
+    each = [fit.average_effect() for fit in pooled.fits]
+    expected = by_hand([t["estimate"] for t in each], [t["std_error"] for t in each], 89)
+    assert_allclose(pooled.average_effect()[expected.columns], expected)
+
+
 def test_sparse_fits_keep_their_zeros():
     pooled = pool(kdr(FORMULA, table, 1, sparse=True) for table in TABLES[:2])
     assert pooled.directions["Dir1"]["x3"] == 0 and np.isnan(pooled.tidy()["std_error"][2])

@@ -29,6 +29,10 @@ def _facts(fit: Fit) -> dict[str, tuple[Any, str]]:
             "imputed value.",
         ),
         "classes of the response": (problem.response.levels, _SAME_VALUES),
+        "family or treatment": (
+            (type(problem.data.response), problem.response.treatment, problem.response.arms),
+            _SAME_CALL,
+        ),
         "predictors": (blueprint.used_names, _SAME_VALUES),
     }
 

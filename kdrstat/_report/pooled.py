@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from kdrstat._design.problem import Problem
 from kdrstat._families.outcomes import Scale
@@ -27,7 +28,8 @@ from kdrstat._report.notes import NO_DEPENDENCE, counted, fit_title
 from kdrstat._report.outcomes import estimate_columns
 from kdrstat.exceptions import KdrstatError
 
-_NUMBERS = ["estimate", "std_error", "pvalue", "lower", "upper", "df"]
+_RATIOS = ["ratio", "ratio_lower", "ratio_upper"]
+_NUMBERS = ["estimate", "std_error", "pvalue", "lower", "upper", "df", *_RATIOS]
 
 
 def loading_table(problem: Problem, common: Solution, found: Combined, level: float) -> Any:
@@ -66,12 +68,20 @@ def _filled(table: pd.DataFrame, found: Combined, ends: Floats) -> pd.DataFrame:
 
 
 def effect_table(tables: Sequence[pd.DataFrame], level: float) -> pd.DataFrame:
+    """From tables with 95% intervals. Those of a rate ratio give the standard error of its log."""
     found = _combined(tables)
-    return _filled(tables[0], found, found.estimates.ends(level))
+    table = _filled(tables[0], found, found.estimates.ends(level))
+    if _RATIOS[-1] in table:
+        logs, lower, upper = np.log([each[_RATIOS] for each in tables]).transpose(2, 0, 1)
+        freedom = np.array([each["df"] for each in tables])
+        errors = (upper - lower) / (2 * scipy.special.stdtrit(freedom, 0.975))
+        ratios = rubins_rules(Estimates(logs, errors, freedom)).estimates
+        table[_RATIOS] = np.exp(np.array([ratios.values, *ratios.ends(level)]).clip(max=700)).T
+    return table
 
 
 def same_rows(table: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:
-    return like.drop(columns=_NUMBERS).merge(table)
+    return like.drop(columns=_NUMBERS, errors="ignore").merge(table)
 
 
 def mean_table(tables: Sequence[pd.DataFrame], scales: list[Scale], level: float) -> pd.DataFrame:

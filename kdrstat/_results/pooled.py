@@ -139,6 +139,10 @@ class Pooled(Printable, Stored):
         first, *others = self._each(ask, new, time)
         return (first + sum(each.to_numpy() for each in others)) / len(self._fits)
 
+    def _with_freedom(self, tables: list[pd.DataFrame]) -> list[pd.DataFrame]:
+        pairs = zip(tables, self._solutions, strict=True)
+        return [table.assign(df=each.data.design.freedom) for table, each in pairs]
+
     def effects(
         self, terms: Any = None, *, by: Any = None, time: float | None = None, level: float = 0.95
     ) -> pd.DataFrame:
@@ -189,6 +193,31 @@ class Pooled(Printable, Stored):
         (1, 9)
         """
         tables = self._each(lambda fit: fit.contrast_means(a, b, by=by, time=time), time=time)
+        return pooled.effect_table(tables, proportion("level", level))
+
+    def average_effect(self, level: float = 0.95) -> pd.DataFrame:
+        """For fits with a treatment, each arm's average effect, pooled by Rubin's rules.
+
+        Parameters
+        ----------
+        level : float
+            The confidence level.
+
+        Returns
+        -------
+        DataFrame
+            As from `Fit.average_effect`, with `df` and `fmi`.
+
+        Examples
+        --------
+        >>> from kdrstat import datasets, kdr, pool
+        >>> gbsg = datasets.load("gbsg")[:200]
+        >>> tables = [gbsg.replace({"nodes": {9: count}}) for count in (7, 11)]
+        >>> fits = [kdr("status ~ nodes", t, 1, treatment="hormon") for t in tables]
+        >>> pool(fits).average_effect()["contrast"].tolist()
+        ['1 - 0']
+        """
+        tables = self._with_freedom([fit.average_effect() for fit in self._fits])
         return pooled.effect_table(tables, proportion("level", level))
 
     @with_block_threads
@@ -327,11 +356,8 @@ class Pooled(Printable, Stored):
         >>> pool(fits).predict_mean(ais[:3]).shape
         (3, 7)
         """
-
-        def with_freedom(fit: Fit) -> pd.DataFrame:
-            return fit.predict_mean(new, unseen=unseen).assign(df=fit._problem.data.design.freedom)
-
-        tables, first = self._each(with_freedom, new), self._solutions[0]
+        tables = self._with_freedom(self._each(lambda f: f.predict_mean(new, unseen=unseen), new))
+        first = self._solutions[0]
         scales = first.forecast.outcomes(first.data, None).scales
         return pooled.mean_table(tables, scales, proportion("level", level))
 
