@@ -73,7 +73,7 @@ def _lowess(x: Floats, y: Floats, weights: Floats | None) -> Floats:
     share = np.clip(_LEAST_WINDOW / len(x), 0.45, 1)
     if weights is None:
         return lowess(y, x, share, it=0, delta=0.01 * np.ptp(x))
-    grid = np.linspace(x.min(), x.max(), _CURVE_POINTS)
+    grid = np.unique(np.quantile(x, np.linspace(0, 1, _CURVE_POINTS), method="nearest"))
     gaps = x - grid[:, None]
     # Slightly wider, so that a window whose rows are all tied at its edge is not empty.
     reach = np.quantile(np.abs(gaps), share, axis=1, keepdims=True) + 1e-3 * np.ptp(x)
