@@ -16,7 +16,9 @@ from kdrstat._inference.comparison import (
 )
 from kdrstat._inference.criteria import DimensionChoice, choose_dimension
 from kdrstat._inference.cross_fit import QUICK_ROWS
+from kdrstat._inference.curves import Bends, bends
 from kdrstat._inference.loadings import loading_errors
+from kdrstat._inference.missed_curves import MissedCurves, missed_curves
 from kdrstat._inference.performance import Measure, performance
 from kdrstat._inference.selection import selective_tests
 from kdrstat._inference.solution import Solution
@@ -41,6 +43,8 @@ class Analysis:
     errors: Floats | None = None  # of the loadings
     freedom: Floats | None = None  # of the sandwich's errors
     term_pvalues: Floats | None = None
+    bends: Bends | None = None
+    missed_curves: MissedCurves | None = None
     dimension: DimensionChoice | None = None
     sufficiency: SufficiencyResult | None = None
     performance: list[Measure] | None = None
@@ -103,6 +107,13 @@ def analyse(
     if solution.d:
         with suppress(KdrstatError):
             found.term_pvalues = pvalues_of(tests_of_terms(solution, quick=True))
+        if data.terms.curves:
+            with found.attempting("test of the curves"):
+                found.bends = bends(solution)
+    if compare:
+        with suppress(KdrstatError):
+            cross_fit = solution.cross_fits.on(QUICK_ROWS, seed)
+            found.missed_curves = missed_curves(cross_fit, solution.d, n_jobs)
     if dimension:
         with found.attempting("dimension"):
             found.dimension = chosen or choose_dimension(

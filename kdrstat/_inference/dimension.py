@@ -36,7 +36,7 @@ def negligible_loss(data: Observations) -> float:
     return 0.0 if isinstance(data.response, Treated) else NEGLIGIBLE
 
 
-def _losses(held_out: list[HeldOut]) -> Floats:
+def held_out_losses(held_out: list[HeldOut]) -> Floats:
     """Minus the log score of each row under each d; (rows, d).
 
     It is robust to outliers, which matter to the mean. So for a numeric response it is averaged
@@ -106,7 +106,7 @@ def held_out_dimension(
         raise KdrstatError("The response is constant without one of the folds. Give d yourself.")
     slack, first = negligible_loss(data), min(most, max_d or at_least)
     for top in range(first, most + 1):
-        losses = _losses([cross_fit.held_out(d, n_jobs) for d in range(top + 1)])
+        losses = held_out_losses([cross_fit.held_out(d, n_jobs) for d in range(top + 1)])
         if top == first:
             pvalue = _independence_pvalue(losses[:, :3], data)
         means = mean(losses, data.weights)

@@ -65,13 +65,21 @@ class Geometry:
     def sizes(self, basis: Floats) -> Floats:
         """Of each column, then of each factor's baseline. No size depends on which level that is.
 
-        The squares of a factor's sizes sum to the variance of its part of the scores.
+        The squares of a factor's sizes sum to the variance of its part of the scores. A
+        curve has one size, in its first column: its standard deviation, with the sign of its trend.
         """
+        sizes = self.against_mean(basis) * self.size_scales
+        for columns in (self.data.terms.columns[j] for j in self.data.terms.curves):
+            part = self.root[:, columns] @ basis[columns]
+            sizes[columns] = 0
+            sizes[columns[0]] = np.copysign(
+                np.linalg.norm(part, axis=0), self.root[:, columns[0]] @ part
+            )
         baselines = (
             -np.sqrt(max(1 - self.centre[columns].sum(), 0)) * self.centre[columns] @ basis[columns]
             for columns in self.factors
         )
-        return np.vstack([self.against_mean(basis) * self.size_scales, *baselines])
+        return np.vstack([sizes, *baselines])
 
     def standardizing(self, basis: Floats) -> Floats:
         """What multiplies `against_mean(basis)` to give each direction sizes of length 1."""

@@ -37,6 +37,10 @@ def term_test(data: Observations, columns: Ints) -> TestRow:
         wald_test = METHODS[judging.linear_method].coordinate_test
         assert wald_test is not None
         return wald_test(data, columns, None)
+    # A curve's cosines say nothing that its linear part does not.
+    is_linear = ~data.terms.are_cosines
+    columns = (np.cumsum(is_linear) - 1)[columns[is_linear[columns]]]
+    data = data.without_curves()
     others = np.hstack([np.delete(data.x, columns, axis=1), data.given_values])
     given = Conditions(others, [] if data.groups is None else [data.groups])
     x = Numeric.of(data.x[:, columns])

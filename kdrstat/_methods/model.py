@@ -86,6 +86,10 @@ class Model:
         """How leaving out each row would change its scores; 0 if the method cannot tell."""
         return np.zeros((1, 1))
 
+    def freedom(self, data: Observations) -> Floats:
+        """For each column, the effective number of its loadings in a direction: 1 if not shrunk."""
+        return np.ones(len(self.basis))
+
     def forecast(
         self, data: Observations, table: Observations | None = None, means_only: bool = False
     ) -> Forecast:

@@ -207,6 +207,11 @@ class Estimator:
     def method(self) -> Method:
         return METHODS[self.name]
 
+    @property
+    def learns_curves(self) -> bool:
+        """Whether it has the prior that keeps a curve smooth."""
+        return "shrinkage" in self.method.options and not self.options.get("bandwidth")
+
     def with_options(self, **options: Any) -> "Estimator":
         return replace(self, options={**self.options, **options})
 

@@ -60,12 +60,18 @@ def loadings_table(
     return table
 
 
+def outside_curves(blueprint: Blueprint) -> np.ndarray:
+    """For each column. A report gives a curve one row, in a table of its own."""
+    return ~np.isin(blueprint.term_of_column, list(blueprint.term_curves))
+
+
 def printed_rows(blueprint: Blueprint, solution: Solution) -> tuple[Ints, str]:
     """The columns that a report lists, and what it says of the others."""
-    rows, caption = np.arange(len(blueprint.names)), ""
+    rows, caption = np.flatnonzero(outside_curves(blueprint)), ""
     if solution.model.kept is not None:
-        rows = np.flatnonzero(blueprint.padded(solution.kept_columns))
-        if dropped := len(blueprint.names) - len(rows):
+        is_kept = blueprint.padded(solution.kept_columns)[rows] > 0
+        rows = rows[is_kept]
+        if dropped := int((~is_kept).sum()):
             caption = f" {dropped:,} more columns have loadings of 0."
     if len(rows) > _MOST_PRINTED:
         caption = f" The {_LARGEST} most influential of {len(rows):,} are shown.{caption}"
@@ -96,7 +102,11 @@ def loadings_section(
 ) -> Section:
     """With only the standardised loadings, if all would not fit across a page."""
     (rows, others), names = printed_rows(blueprint, solution), direction_names(solution.d)
-    table, test, looks = table.iloc[rows], "", {"drop_pvalue": ("p", "p")}
+    table, test, looks = (
+        table.loc[[blueprint.names[j] for j in rows]],
+        "",
+        {"drop_pvalue": ("p", "p")},
+    )
     if "drop_pvalue" in table:
         if freedom is not None:
             freedom = blueprint.padded(freedom, np.inf)[rows, : solution.model.n_determined]

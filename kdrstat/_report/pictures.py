@@ -19,6 +19,7 @@ from kdrstat._numerics.arrays import Floats
 from kdrstat._report.diagnostics import residual_plot, surface_plot
 from kdrstat._report.effect_plots import probability_plot
 from kdrstat._report.loading_plots import channels_plot, intervals_plot, is_spectrum
+from kdrstat._report.loadings import outside_curves
 from kdrstat._report.notes import WEAK_SIGNAL
 from kdrstat._report.scatter import aligned_scores, side_by_side, summary_plot
 from kdrstat._report.survival import by_event, incidence_plot, survival_plot
@@ -57,6 +58,11 @@ def _n_interpretable(solution: Solution, seed: int) -> int:
 
 def plot_loadings(problem: Problem, solution: Solution, ax: Any) -> Any:
     geometry, blueprint = solution.geometry, problem.blueprint
+    rows, kept = outside_curves(blueprint), blueprint.padded(solution.kept_columns).astype(bool)
+    if not kept[rows].any():
+        raise KdrstatError(
+            'The fit has only curves, which have no one loading. Use plot("curves").'
+        )
     if solution.sandwich and solution.sandwich.is_weak:
         warn(WEAK_SIGNAL)
     tests = loading_tests(solution, problem.seed, 0.95, geometry.against_mean)
@@ -64,10 +70,12 @@ def plot_loadings(problem: Problem, solution: Solution, ax: Any) -> Any:
     ends = (blueprint.padded(end * factors, np.nan) for end in (tests.lower, tests.upper))
     values = np.array([blueprint.padded(solution.standardized), *ends]).mT
     values[1:, _n_interpretable(solution, problem.seed) :] = np.nan
-    if is_spectrum(blueprint.names, problem.data):
-        return channels_plot(blueprint.names, values, ax)
-    kept = blueprint.padded(solution.kept_columns).astype(bool)
-    return intervals_plot(blueprint.names, values, kept, blueprint.padded(solution.influences), ax)
+    names, values = [blueprint.names[j] for j in np.flatnonzero(rows)], values[:, :, rows]
+    if rows.all() and is_spectrum(names, problem.data):
+        return channels_plot(names, values, ax)
+    return intervals_plot(
+        names, values, kept[rows], blueprint.padded(solution.influences)[rows], ax
+    )
 
 
 def required_path(solution: Solution, kind: str) -> SearchPath:

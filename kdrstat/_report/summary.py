@@ -9,11 +9,17 @@ from kdrstat._inference.analysis import Analysis
 from kdrstat._inference.cross_fit import QUICK_ROWS
 from kdrstat._inference.solution import Solution
 from kdrstat._report.comparison import comparison_notes, comparison_section, comparison_table
+from kdrstat._report.curve_tables import curves_section, curves_table, missed_curves_note
 from kdrstat._report.dimension import dimension_notes, dimension_section, dimension_table
-from kdrstat._report.document import Document
+from kdrstat._report.document import Document, Section
 from kdrstat._report.effects import Averages
 from kdrstat._report.largest_effects import effects_section, largest_effects
-from kdrstat._report.loadings import directions_section, loadings_section, loadings_table
+from kdrstat._report.loadings import (
+    directions_section,
+    loadings_section,
+    loadings_table,
+    outside_curves,
+)
 from kdrstat._report.notes import fit_notes, fit_title, header, support_notes
 from kdrstat._report.performance import performance_section, performance_table
 from kdrstat._report.selection import selection_notes
@@ -24,13 +30,20 @@ from kdrstat.exceptions import KdrstatError
 _PART_NAMES = {"dimension": "choice of d"}
 
 
+def _with_rows(sections: list[Section]) -> list[Section]:
+    """A fit may have only curves, or may have dropped them all."""
+    return [each for each in sections if len(each.cells) > 1]
+
+
 def fit_document(problem: Problem, solution: Solution, d_was_chosen: bool) -> Document:
     sections = treatment_sections(problem, solution)[1:]
     sections += [directions_section(problem.blueprint, solution)] if solution.d else []
+    if solution.d and solution.data.terms.curves:
+        sections.append(curves_section(solution, curves_table(problem.blueprint, solution)))
     return Document(
         fit_title(problem, solution),
         header(problem, solution, d_was_chosen),
-        sections,
+        _with_rows(sections),
         fit_notes(problem, solution) + treatment_notes(problem, None),
     )
 
@@ -47,8 +60,11 @@ def summary_tables(
         with suppress(KdrstatError):
             tables["effects"] = largest_effects(Averages(problem, solution))
     if solution.d:
-        tables["directions"] = loadings_table(
-            problem.blueprint, solution, found.errors, found.term_pvalues
+        table = loadings_table(problem.blueprint, solution, found.errors, found.term_pvalues)
+        tables["directions"] = table[outside_curves(problem.blueprint)]
+    if solution.d and solution.data.terms.curves:
+        tables["curves"] = curves_table(
+            problem.blueprint, solution, found.bends, found.term_pvalues
         )
     if found.bootstrap:
         tables["stability"] = stability_table(found.bootstrap)
@@ -91,6 +107,10 @@ def summary_document(
     if solution.d:
         table = tables["directions"]
         sections.append(loadings_section(problem.blueprint, solution, table, found.freedom))
+    if "curves" in tables:
+        sections.append(curves_section(solution, tables["curves"]))
+    if found.missed_curves:
+        notes.append(missed_curves_note(problem.blueprint, found.missed_curves))
     notes += selection_notes(solution)
     if found.bootstrap:
         sections.append(stability_section(found.bootstrap))
@@ -107,6 +127,6 @@ def summary_document(
     return Document(
         fit_title(problem, solution),
         header(problem, solution, d_was_chosen),
-        sections,
+        _with_rows(sections),
         notes + _subsample_notes(solution, found),
     )

@@ -14,6 +14,7 @@ from kdrstat._numerics.threads import with_block_threads
 from kdrstat._report import pictures
 from kdrstat._report.calibration import calibration_plot
 from kdrstat._report.comparison import solutions_of
+from kdrstat._report.curve_plots import curves_plot
 from kdrstat._report.curves import path_plot
 from kdrstat._report.document import Document
 from kdrstat._report.effect_plots import effects_plot
@@ -32,6 +33,7 @@ from kdrstat.exceptions import KdrstatError
 _OTHER_PLOTS: dict[str, Collection[str]] = {
     "effects": ("terms", "time"),
     "calibration": ("time", "held_out", "color"),
+    "curves": ("terms",),
     "loadings": (),
     "path": (),
     "widths": (),
@@ -122,6 +124,7 @@ class Fit(Predicting, Inferring, Explaining, Treating):
         kind : str
             - "summary": the response against the scores.
             - "effects": the average prediction against each variable, with a 95% band.
+            - "curves": each term in `s()` against its variable, with a 95% band and a rug.
             - "surface": the predicted response over the first two directions.
             - "residuals": against the predictions, and against each direction.
             - "calibration": observed against held-out probabilities, of each class or of survival.
@@ -134,7 +137,8 @@ class Fit(Predicting, Inferring, Explaining, Treating):
         color : column name or vector, optional
             Colours the points by any column of the table.
         terms : str or list of str, optional
-            For "effects", columns of the table; by default up to 12 that matter most.
+            For "effects", columns of the table, and for "curves", terms. By default, up to 12 that
+            matter most.
         time : float, optional
             For "effects" and "calibration" of a censored response: shows survival at this time.
         bandwidths : list of float
@@ -167,6 +171,8 @@ class Fit(Predicting, Inferring, Explaining, Treating):
         if kind in pictures.OF_ROWS:
             found = self._held_out() if held_out else None
             return pictures.OF_ROWS[kind](View(problem, solution, found, color), ax)
+        if kind == "curves":
+            return curves_plot(problem, solution, terms, ax)
         if kind == "loadings":
             return pictures.plot_loadings(problem, solution, ax)
         path = pictures.required_path(solution, kind)

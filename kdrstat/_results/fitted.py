@@ -85,7 +85,8 @@ class Fitted(Printable):
         """The loadings per standard deviation of each predictor, in columns of length 1.
 
         With three levels or more, a level has its effect less the factor's mean effect, times the
-        root of its share of the rows. The baseline, which has no row, counts in the length.
+        root of its share of the rows. The baseline, which has no row, counts in the length. A
+        curve's columns count in it together, by the standard deviation of their sum.
         """
         return by_predictor(self._problem.blueprint, self._solution.standardized)
 

@@ -21,6 +21,9 @@ class Summary(Printable, Stored):
         The largest rows of `Fit.effects`.
     directions : DataFrame
         Every predictor's loadings, standard errors, standardised loadings and `drop1` p-value.
+    curves : DataFrame
+        For each term in `s()`, which `directions` leaves out: its effective degrees of freedom,
+        its share of each direction, whether it is straight, and its p-values.
     stability, dimension, comparison : DataFrame
         As the tables of `Stability`, `Dimension` and `Comparison`.
     notes : tuple of str
@@ -51,6 +54,10 @@ class Summary(Printable, Stored):
     @property
     def directions(self) -> pd.DataFrame | None:
         return self._table("directions")
+
+    @property
+    def curves(self) -> pd.DataFrame | None:
+        return self._table("curves")
 
     @property
     def stability(self) -> pd.DataFrame | None:

@@ -14,7 +14,6 @@ _ROUNDS = 10
 
 class Additive(NamedTuple):
     slopes: Floats  # (p,)
-    freedom: Floats  # (p,): the effective number of each slope
     left_out: Floats  # (n,): each row's residual from the fit without it
 
 
@@ -33,7 +32,7 @@ def additive(x: Floats, y: Floats, weights: Floats, terms: Terms) -> Additive:
         found = system.posterior(variances.take(terms.priors), noise)
     leverages = shares * (system.score_variances(found, noise) + 1 / weights.sum())
     left_out = (target - x @ found.means) / (1 - leverages).clip(1e-3)
-    return Additive(unit * found.means[:, 0], found.determined[:, 0], unit * left_out[:, 0])
+    return Additive(unit * found.means[:, 0], unit * left_out[:, 0])
 
 
 def most_predictable(x: Floats, targets: Floats, weights: Floats) -> Floats:

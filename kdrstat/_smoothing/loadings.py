@@ -110,7 +110,8 @@ class Step(NamedTuple):
     shifts: Floats  # of each observation's new scores, when it is left out of the step
     variances: Floats  # of each term's loadings
     dispersion: float
-    n_loadings: float  # the effective number
+    determined: Floats  # (p, d): as in the posterior, the most informative axis first
+    n_loadings: float  # their sum
     shrinkage: float  # the prior's mean weight, beside the loss over its value without scores
 
 
@@ -157,4 +158,5 @@ def gauss_newton_step(
     shifts = -rows.summed(spreads * left, n) / (1 - leverages).clip(1e-3)
     change, moves, shifts = (each @ turn.T for each in (found.means - basis, moves, shifts))
     weight = 1 / (variation * variances.take(terms).mean()) if shrinkage is None else shrinkage
-    return Step(change, moves, shifts, variances, dispersions[0], used.sum(), float(weight))
+    counts = found.determined, used.sum()
+    return Step(change, moves, shifts, variances, dispersions[0], *counts, float(weight))

@@ -41,6 +41,15 @@ class KdrModel(Model):
         shifts[draw.rows if draw else slice(None)] = step.shifts
         return shifts
 
+    def freedom(self, data: Observations) -> Floats:
+        step = self._index(data.tuning_sample(TUNING_ROWS))[1].held_step()
+        freedom, columns = (
+            np.zeros(len(self.basis)),
+            data.terms.columns_of(kept_terms(self.kernels)),
+        )
+        freedom[columns] = step.determined[:, : self.n_determined].mean(axis=1)
+        return freedom
+
     def misfits(self, data: Observations) -> Floats:
         local = self.kernels.linearization(data)
         return np.linalg.norm(local.rows.summed(local.gradients, len(data)), axis=1)

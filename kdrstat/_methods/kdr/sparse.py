@@ -8,7 +8,6 @@ import numpy as np
 import scipy
 
 from kdrstat._methods.kdr.search import Search
-from kdrstat._methods.kdr.starts import working_residuals
 from kdrstat._methods.kernels import KernelModel
 from kdrstat._numerics.arrays import Floats, Ints, row_products
 from kdrstat._numerics.moments import centred, standard_deviations
@@ -17,6 +16,7 @@ from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.influence import Influence, Tests
 from kdrstat._smoothing.likelihood import group_points
+from kdrstat._smoothing.residuals import working_residuals
 from kdrstat._smoothing.smooth import Smooth
 
 # How many inactive terms pass, on average, the tests to enter and to stay.
