@@ -55,3 +55,70 @@ FRESH = {
     "olive oils": Table("dslabs/olive", "area", ("region",)),
     "Parkinson's speech": Table("modeldata/pd_speech", "class"),
 }
+# The curves of s() were developed on these.
+EVERYDAY = {
+    "school scores": Table(
+        "AER/CASchools", "read", ("math", "district", "school", "county", "grades")
+    ),
+    "teaching ratings": Table("AER/TeachingRatings", "eval", ("prof",)),
+    "card balance": Table("ISLR/Credit", "Balance", ("ID",)),
+    "ozone": Table("datasets/airquality", "Ozone"),
+    "prestige": Table("carData/Prestige", "prestige", ("census",)),
+    "new cars": Table(
+        "MASS/Cars93",
+        "Price",
+        ("Manufacturer", "Model", "Make", "Min.Price", "Max.Price"),
+        log=True,
+    ),
+    "biomass": Table("modeldata/biomass", "HHV", ("sample", "dataset")),
+    "hotel rates": Table(
+        "modeldata/hotel_rates",
+        "avg_price_per_room",
+        ("country", "agent", "company", "arrival_date"),
+    ),
+    "loan rates": Table(
+        "openintro/loans_full_schema",
+        "interest_rate",
+        (
+            "emp_title",
+            "state",
+            "grade",
+            "sub_grade",
+            "installment",
+            "paid_total",
+            "paid_principal",
+            "paid_interest",
+            "paid_late_fees",
+            "balance",
+        ),
+    ),
+    "Saratoga": Table("mosaicData/SaratogaHouses", "price"),
+    "diamonds": Table("ggplot2/diamonds", "price", log=True),
+    "basketball pay": Table("wooldridge/nbasal", "lwage", ("wage", "expersq", "agesq", "marrblck")),
+    "chief executives": Table(
+        "wooldridge/ceosal2", "lsalary", ("salary", "lsales", "lmktval", "comtensq", "ceotensq")
+    ),
+    "possums": Table("DAAG/possum", "totlngth", ("case",)),
+    "stroke": Table("modeldata/ischemic_stroke", "stroke"),
+    "scat": Table("modeldata/scat", "Species"),
+    "job length": Table("modeldata/hpc_data", "class"),
+    "biopsy": Table("MASS/biopsy", "class", ("ID",)),
+    "orange juice": Table("ISLR/OJ", "Purchase"),
+    "Swiss labour": Table("AER/SwissLabor", "participation"),
+    "penguins": Table("palmerpenguins/penguins", "sex"),
+    "British vote": Table("carData/BEPS", "vote"),
+}
+# For s(), chosen before any fit to them. Keep them out of all tuning.
+UNSEEN = {name: FRESH[name] for name in ("graduation rates", "car seats", "crime")} | {
+    "Windsor houses": Table("AER/HousePrices", "price", log=True),
+    "Sacramento houses": Table("modeldata/Sacramento", "price", ("city", "zip"), log=True),
+    "fuel use": Table("ISLR/Auto", "mpg", ("name",)),
+    "computers": Table("MASS/cpus", "perf", ("name", "estperf"), log=True),
+    "birth weights": Table("MASS/birthwt", "bwt", ("low",)),
+    "young men's wages": Table("wooldridge/wage2", "lwage", ("wage",)),
+    "professors": Table("carData/Salaries", "salary"),
+    "diabetes": Table("MASS/Pima.te", "type"),
+    "credit": Table("modeldata/credit_data", "Status"),
+    "churn": Table("modeldata/mlc_churn", "churn", ("state",)),
+    "mortgages": Table("AER/HMDA", "deny"),
+}

@@ -130,7 +130,7 @@ def _learners(is_numeric):
     }
 
 
-def _by_learner(learner, train, test):
+def by_learner(learner, train, test):
     with warnings.catch_warnings(action="ignore"):
         model = make_pipeline(StandardScaler(), learner).fit(train.drop(columns="y"), train["y"])
     if _is_numeric(train):
@@ -140,7 +140,7 @@ def _by_learner(learner, train, test):
 
 def rival_row(table):
     learners = _learners(_is_numeric(table))
-    found = {name: held_out(table, partial(_by_learner, each)) for name, each in learners.items()}
+    found = {name: held_out(table, partial(by_learner, each)) for name, each in learners.items()}
     log_loss = min(found[name].get("log loss", np.nan) for name in LINEAR)
     return {name: sums["loss"] for name, sums in found.items()} | {"logistic log loss": log_loss}
 

@@ -29,7 +29,10 @@ def curve_shares(solution: Solution) -> Floats:
 
 def bends(solution: Solution) -> Bends:
     terms, is_kept = solution.data.terms, solution.kept_columns
-    columns, counts = [terms.columns[j] for j in terms.curves], solution.model.freedom(solution.data)
+    columns, counts = (
+        [terms.columns[j] for j in terms.curves],
+        solution.model.freedom(solution.data),
+    )
     freedom = np.array([counts[own] @ is_kept[own] for own in columns])
     cosines = [own[1:][is_kept[own[1:]]] for own in columns]
     # A conditional test has nothing to find here: the cosines are functions of the linear part.
