@@ -105,7 +105,9 @@ def test_cosines_that_repeat_other_columns_are_left_out_quietly(mixed):
 
 def test_arrays_get_the_curves_that_a_formula_gives(mixed):
     table = mixed.assign(b=mixed["x1"] * mixed["x2"] > 0)
-    plain, written = (sdr(f, table, 1, method="pls")._problem for f in ("y ~ .", "y ~ s(.)"))
+    plain, written = (
+        sdr(f, table, 1, method="pls")._problem for f in ("y ~ . + s(x2)", "y ~ s(.)")
+    )
     data = with_curves(plain.data)[0]
     assert data.terms.curves == written.data.terms.curves == [0, 1, 3]
     assert_allclose(data.x[plain.positions], written.data.x[written.positions])

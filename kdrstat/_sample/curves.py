@@ -97,13 +97,15 @@ class Curves:
 
 def with_curves(data: Observations) -> tuple[Observations, Curves]:
     """A curve for each main effect that is one column of over two values; and the map from x to
-    the new columns, for other rows. Rows that have curves already stay as they are."""
+    the new columns, for other rows."""
     terms = data.terms
-    if terms.curves:
-        return data, Curves({})
     single = (j for j, own in enumerate(terms.columns) if len(own) == 1 and not terms.margins[j])
     chosen = [j for j in single if len(np.unique(data.x[:, terms.columns[j]])) > 2]
     curves = Curves.of(data.x, data.weights, terms.columns_of(chosen))
     sources = curves.sources(data.x.shape[1])
     columns: list[Ints] = [np.flatnonzero(np.isin(sources, own)) for own in terms.columns]
-    return replace(data, x=curves(data.x), terms=Terms(columns, terms.margins, chosen)), curves
+    return replace(
+        data,
+        x=curves(data.x),
+        terms=Terms(columns, terms.margins, sorted({*terms.curves, *chosen})),
+    ), curves
