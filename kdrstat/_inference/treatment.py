@@ -82,10 +82,10 @@ def _outcome_residuals(data: Observations, chances: Floats, seed: int, n_jobs: A
     values, codes = np.unique(y[:, 0], return_inverse=True)
     response: Response
     if len(values) == 2:
-        unit, y, response = np.ptp(values), codes[:, None], Classes.of(codes)
+        unit, y, response = float(np.ptp(values)), 1.0 * codes[:, None], Classes.of(codes)
     else:
         # Only the mean is wanted, which is the linear kernel.
-        unit = standard_deviations(y, data.weights)
+        unit = float(standard_deviations(y, data.weights)[0])
         response = KernelFactor.of(y := centred(y, data.weights) / unit)
 
     def loss(means: Floats) -> float:

@@ -23,7 +23,8 @@ def treatment_plot(view: View, ax: Any) -> Any:
     )
     bands, check = Margins.of(solution).bands(), axes[0, -1]
     for j, each in enumerate(axes[0, :-1]):
-        grid = np.linspace(*np.quantile(scores[:, j], _CENTRAL), 100)
+        low, high = np.quantile(scores[:, j], _CENTRAL)
+        grid = np.linspace(low, high, 100)
         found, ends = bands(view.along(j, grid), 0.95)
         for k in range(len(names)):
             each.fill_between(grid, *ends[:, :, k], color=colour(each, k), alpha=0.2, linewidth=0)
