@@ -22,9 +22,11 @@ LEAST_PROBABILITY = 1e-15
 def log_shares(eta: Floats) -> Floats:
     """One column is the log odds of the second of two classes."""
     if eta.shape[1] == 1:
-        return -np.logaddexp(0, np.hstack([eta, -eta]))
-    eta = eta - eta.max(axis=1, keepdims=True)
-    return eta - np.log(np.exp(eta).sum(axis=1, keepdims=True))
+        return np.minimum(eta * [-1, 1], 0) - np.log1p(np.exp(-np.abs(eta)))
+    # numpy reduces a short last axis many times more slowly than a first one.
+    by_class = np.ascontiguousarray(eta.T)
+    by_class = by_class - by_class.max(axis=0)
+    return (by_class - np.log(np.exp(by_class).sum(axis=0))).T
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Multinomial(Family):
         return np.tile(np.diff(logs) if self.n_classes == 2 else logs - logs.mean(), (len(y), 1))
 
     def loss(self, y: Floats, eta: Floats) -> Floats:
-        return -(y * log_shares(eta)).sum(axis=1)
+        return -np.einsum("nk,nk->n", y, log_shares(eta))
 
     def working(self, y: Floats, eta: Floats) -> Working:
         shares, r = np.exp(log_shares(eta)), eta.shape[1]

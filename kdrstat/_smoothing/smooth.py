@@ -15,6 +15,7 @@ _TUNING_ROWS = 10_000
 # A quadratic in eta says little about a longer step than this on a log scale.
 _LONGEST_STEP = 5.0
 _MOST_STEPS, _MOST_ROUNDS = 200, 6
+_STALE_SHARE = 0.1  # of the weights, how much may change before a step renews them
 _NOTHING_HELD = Held()
 
 Law = TypeVar("Law", bound=Likelihood)
@@ -107,26 +108,32 @@ def newton(
         loss = weights @ likelihood.loss(y, features.values @ trial)
         return float(loss + features.penalty(trial) / 2)
 
+    regression, after, stale = first, np.inf, min(tolerance, _STALE_SHARE)
     for steps in range(_MOST_STEPS):
-        likelihood = likelihood.refitted(rows, eta)
+        likelihood, last = likelihood.refitted(rows, eta), likelihood
         score, information = bounded_working(likelihood, y, eta)
-        regression = (None if steps else first) or Regression(
-            features, information * weights[:, None]
-        )
-        step = regression.coefficients(eta + score / information) - coefficients
+        wanted = information * weights[:, None]
+        # A step with slightly older weights has the same optimum, and saves the largest product.
+        if regression is None or (np.abs(wanted - regression.weights).sum(axis=0) > stale * wanted.sum(axis=0)).any():
+            regression = Regression(features, wanted)
+        cross = features.values.T @ (regression.weights * eta + score * weights[:, None])
+        step = regression.solve(cross) - coefficients
         if likelihood.is_quadratic:
             return Smooth(rows, likelihood, regression, step, True)
         # The first predictor need not be a sum of these features, so it has no cost to beat.
-        before = cost(coefficients) if steps else np.inf
+        before = after if likelihood is last or not steps else cost(coefficients)
         for _ in range(20):
             if (after := cost(coefficients + step)) <= before:
                 coefficients = coefficients + step
                 break
             step = step / 2
+        else:
+            after = before
         eta = features.values @ coefficients
         dispersion = 2 * after / rows.design.size if likelihood.has_dispersion else 1
         if converged := not before - after > tolerance * dispersion:
             break
+    assert regression is not None
     return Smooth(rows, likelihood.refitted(rows, eta), regression, coefficients, converged)
 
 

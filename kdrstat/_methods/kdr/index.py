@@ -194,14 +194,14 @@ class Index:
         step = self._tilt(local, gauss_newton_step(*problem, local.room, None, 0))
         return replace(index, basis=self.basis + step.change)
 
-    def _has_settled(self, tolerance: float) -> bool:
+    def has_settled(self, tolerance: float) -> bool:
         """The tolerance is per loading, since fitting noise gains 1/2 for each."""
         return self.gain < tolerance * (self.n_loadings + 5)
 
     def settled(self, tolerance: float, most_rounds: int) -> "Index":
         index = self
         for _ in range(most_rounds):
-            if (index := index.turned().noted("tune"))._has_settled(tolerance):
+            if (index := index.turned().noted("tune")).has_settled(tolerance):
                 break
         return index
 
@@ -217,7 +217,7 @@ class Index:
             last = length * step.change
             gain = length**2 * index._gain(local, step)
             index = replace(index, basis=index.basis + last, gain=gain)
-            if index._has_settled(tolerance):
+            if index.has_settled(tolerance):
                 return index, True
         return index, False
 

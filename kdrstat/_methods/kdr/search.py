@@ -26,6 +26,8 @@ from kdrstat._smoothing.smooth import Smooth, newton, smooth
 from kdrstat.exceptions import KdrstatError
 
 WIDE, NARROW = 2.0, 0.8
+# In more directions than this, too few rows lie within a narrow kernel for it to see a ripple.
+_MOST_NARROW = 2
 # The log Bayes factor from which an axis is informative.
 LEAST_GAIN = 3.0
 
@@ -121,7 +123,9 @@ class Search:
         return index.simplified(simpler, simpler.rows(self.data)) if simpler else index
 
     def _fitted(self, start: Index, previous: KernelModel | None, effort: Effort) -> "Found":
-        index = self._simplified(start.settled(*ROUGH)).settled(*effort)
+        index = self._simplified(first := start.settled(*ROUGH))
+        if index is not first or not index.has_settled(effort.tolerance):
+            index = index.settled(*effort)
         return Found(self, index, index.last_axis_gain() - LEAST_GAIN, previous)
 
     def up_to(self, d: int, previous: KernelModel | None, effort: Effort) -> "Found":
@@ -130,7 +134,7 @@ class Search:
             previous = self.up_to(d - 1, None, ROUGH).model
         wide = self._started(self.candidates(previous)[0], WIDE, previous)
         found = self._fitted(wide, previous, effort)
-        if found.margin > 0 or d == self.starts.rank:
+        if found.margin > 0 or d == self.starts.rank or d > _MOST_NARROW:
             return found
         narrow = self._started(self.starts.narrow(d), NARROW * d**0.5, previous).turned()
         if narrow.last_axis_gain() > LEAST_GAIN:
