@@ -50,9 +50,8 @@ def test_the_variance_of_a_mean_over_clusters_is_surveys(name, design):
     assert_allclose(variance_of_means(design()), R[name]["value"])
 
 
-def test_the_variance_of_a_weighted_mean_is_surveys_with_n_as_the_divisor():
-    expected = np.multiply(R["mean_weighted"]["value"], 11 / 12)
-    assert_allclose(variance_of_means(design_of(weights=1000 * W)), expected)
+def test_the_variance_of_a_weighted_mean_is_surveys():
+    assert_allclose(variance_of_means(design_of(weights=1000 * W)), R["mean_weighted"]["value"])
 
 
 def test_the_effective_size_of_weighted_rows_is_kishs():
@@ -84,7 +83,9 @@ def least_squares(weights):
 )
 def test_the_variances_of_slopes_are_sandwichs(name, options):
     design = design_of(**options)
-    assert_allclose(design.variances(least_squares(design.weights)[0]), np.diag(R[name]["value"]))
+    assert_allclose(
+        design.process_variances(least_squares(design.weights)[0]), np.diag(R[name]["value"])
+    )
 
 
 def test_a_copy_has_its_share_of_the_rows_leverage():

@@ -95,7 +95,7 @@ def test_the_plotted_curves_are_kaplan_and_meiers():
 )
 def test_the_concordance_and_its_variance_are_survivals(name, response, options, factor):
     data = sdr(f"{response} ~ guess + x1", TABLE, 1, method="cox", **options)._problem.data
-    value, error = concordance(data, data.x[:, 0], np.zeros(len(data)))
+    value, error = concordance(data, -data.x[:, :1], np.zeros(len(data)))
     assert_allclose([value, error**2 / factor], R[name]["value"])
 
 

@@ -31,6 +31,7 @@ NESTED = {"strata": "stratum", "cluster": "psu", "sampling_weights": "w"}
 ROWS, ADULTS = {"strata": "stratum", "population": "n_rows"}, {"subset": "adult == 1"}
 CLUSTERS = {"cluster": "id", "sampling_weights": "w"}
 DESIGNS = {
+    "weights": {"sampling_weights": "w"},
     "clusters": CLUSTERS,
     "strata": {"strata": "stratum", "sampling_weights": "w"},
     "nested": NESTED,
@@ -41,6 +42,7 @@ DESIGNS = {
     "domain": NESTED | {"population": "n_psus"} | ADULTS,
     "domain_of_rows": ROWS | ADULTS,
     "domain_of_clusters": CLUSTERS | ADULTS,
+    "domain_of_weights": {"sampling_weights": "w"} | ADULTS,
     "counted": ROWS | ADULTS | {"weights": "k"},
     "incomplete": NESTED,
 }

@@ -109,9 +109,9 @@ def warn_of_empty_columns(
     more = f" and {len(counts) - len(shown):,} more" if len(counts) > len(shown) else ""
     warn(
         f"{total - n_complete:,} of {total:,} rows are dropped for missing values. Without "
-        f"{', '.join(shown)}{more}, {n_staying:,} would stay. Fill in the gaps, keep a "
-        "factor's as a level with addNA(), or drop such columns from the table: a column that "
-        "the formula subtracts still drops its rows."
+        f"{', '.join(shown)}{more}, {n_staying:,} would stay. Impute the gaps several times "
+        "and pool() the fits, keep a factor's as a level with addNA(), or drop such columns from "
+        "the table: a column that the formula subtracts still drops its rows."
     )
 
 

@@ -28,4 +28,4 @@ def concordance(data: Observations, risks: Floats, folds: Ints) -> tuple[float, 
     departures = pairs * (agreements - value) / total
     influences = weights[events] @ departures
     influences[events] += departures @ weights
-    return float(value), float(np.sqrt(data.design.variances(influences[:, None])[0]))
+    return float(value), float(np.sqrt(data.design.process_variances(influences[:, None])[0]))

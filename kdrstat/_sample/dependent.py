@@ -106,6 +106,11 @@ class Weighted(SamplingDesign):
     def units(self, values: Floats) -> tuple[Floats, Floats]:
         return self.rows.units(values * self._factors[:, None])
 
+    def variances(self, influences: Floats) -> Floats:
+        terms, counts = self.units(influences)
+        n_drawn = counts.sum() + self.n_outside
+        return counts @ terms**2 * n_drawn / max(n_drawn - 1, 1)
+
     def row_leverages(self, leverages: Floats) -> Floats:
         return self.rows.row_leverages(leverages)
 
@@ -169,11 +174,6 @@ class Clustered(Weighted):
 
     def sampled_units(self, subjects: Ints) -> tuple[Ints, Floats]:
         return self._codes, np.ones(self.n_clusters)
-
-    def variances(self, influences: Floats) -> Floats:
-        terms, counts = self.units(influences)
-        n_drawn = counts.sum() + self.n_outside
-        return counts @ terms**2 * n_drawn / max(n_drawn - 1, 1)
 
     def process_variances(self, influences: Floats) -> Floats:
         return super().process_variances(influences) * self.n_clusters / max(self.n_clusters - 1, 1)
