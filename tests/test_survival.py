@@ -105,7 +105,9 @@ def test_concordance_pairs_rows_within_folds(times):
     inside = [folds == fold for fold in (0, 1)]
     within = [(1 + somersd(stop[rows], means[rows]).statistic) / 2 for rows in inside]
     pairs = [(stop[rows, None] < stop[rows]).sum() for rows in inside]
-    assert concordance(data, -means[:, None], folds)[0] == pytest.approx(np.average(within, weights=pairs))
+    assert concordance(data, -means[:, None], folds)[0] == pytest.approx(
+        np.average(within, weights=pairs)
+    )
 
 
 def test_curves_never_rise_and_are_near_the_truth():

@@ -43,7 +43,6 @@ def _predicted(data: Observations, means_only: bool, task: tuple[np.ndarray, Mod
     forecast, new = model.forecast(training(data, held), data, means_only), data.take(held)
     predictions = forecast.means(new.predictors), forecast.shares(new.predictors)
     return [
-        forecast.horizon,
         forecast.losses(data, held),
         *predictions,
         forecast.residuals(new),
@@ -62,7 +61,6 @@ class HeldOut:
     data: Observations
     folds: Ints
     bases: list[Floats]  # of each fold's fit
-    horizon: float | None  # of the means of a censored time
     losses: Floats
     means: Floats
     shares: Floats
@@ -111,10 +109,10 @@ class CrossFit:
             found = run_tasks(
                 partial(_predicted, self.data, means_only), tasks, n_jobs, "Predictions"
             )
-            horizons, *by_fold = zip(*found, strict=True)
+            by_fold = zip(*found, strict=True)
             parts = [_in_row_order(self.folds, each) for each in by_fold]
             bases = [each.basis for each in models]
-            self._held_out[key] = HeldOut(self.data, self.folds, bases, horizons[0], *parts)
+            self._held_out[key] = HeldOut(self.data, self.folds, bases, *parts)
         return self._held_out[key]
 
 

@@ -20,7 +20,6 @@ from kdrstat._numerics.threads import with_block_threads
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.partitions import Census, Partitions
-from kdrstat._sample.treated import Treated
 from kdrstat.exceptions import KdrstatError
 
 
@@ -109,14 +108,9 @@ class Solution:
 
     def require_directions(self, action: str) -> None:
         if self.d == 0:
-            absent = (
-                "variation of the effect"
-                if isinstance(self.data.response, Treated)
-                else "dependence"
-            )
             dense = "" if self.model.kept is None else " and sparse=False"
             raise KdrstatError(
-                f"No {absent} was found (d = 0), so there are no directions to {action}. "
+                f"No dependence was found (d = 0), so there are no directions to {action}. "
                 f"Refit with d=1{dense} to see the best one regardless."
             )
 

@@ -5,25 +5,23 @@ from typing import Any
 import numpy as np
 import scipy
 
-from kdrstat._design.variables import level_name
 from kdrstat._families.family import Forecast
 from kdrstat._numerics.arrays import Floats
 from kdrstat._report.canvas import GREY, colour, drawn, label, panels
 from kdrstat._report.scatter import Colouring, key, points, smoothed_points
 from kdrstat._report.survival import by_event
 from kdrstat._report.view import View
+from kdrstat._report.wording import wording
 from kdrstat.exceptions import KdrstatError
 
 _GRID, _NEAR = 200, 1.0  # in standard deviations, how far from a row the surface is drawn
 
 
 def _forecast(view: View) -> Forecast:
-    names, forecast = view.problem.response, view.solution.forecast
-    if names.arms:
-        raise KdrstatError("A row does not show its own effect. Use plot() or plot('effects').")
-    if not (names.numeric_names or names.levels or forecast.horizon):
+    view.require_response()
+    if not wording(view.problem).residuals():
         raise KdrstatError("A response known only through its kernel has no predictions to plot.")
-    return forecast
+    return view.solution.forecast
 
 
 def _over_plane(view: View, plane: Floats) -> tuple[Floats, Floats]:
@@ -38,7 +36,7 @@ def _mean_surface(view: View, axes: Any, grid: Floats, surface: Any) -> None:
     ax, outcome, (x, y) = axes[0, 0], view.outcome, view.scores[:, :2].T
     observed = outcome.y[:, 0] if outcome.y.size else surface
     filled = ax.contourf(*grid, surface.clip(observed.min(), observed.max()), 10, cmap="viridis")
-    name = outcome.y_names[0] if outcome.y.size else f"mean time up to {_forecast(view).horizon:g}"
+    name = outcome.y_names[0] if outcome.y.size else wording(view.problem).means()[0]
     key(ax, [filled], Colouring(f"Predicted {name}", surface), axes)
     look = {"edgecolors": "white", "linewidths": 0.4, "alpha": 1}
     if outcome.y.size and not outcome.colouring:
@@ -91,12 +89,14 @@ def _residuals(view: View) -> tuple[Floats, Floats]:
 
 
 def residual_plot(view: View, ax: Any) -> Any:
-    outcome, is_censored = view.outcome, _forecast(view).horizon is not None
-    if not (outcome.y.size or is_censored):
-        raise KdrstatError("Classes have no useful residual plot. Use plot('calibration').")
+    outcome, words = view.outcome, wording(view.problem)
     (residuals, means), scores = _residuals(view), view.scores[:, :3]
-    causes = (view.problem.response.causes or [])[1:]
-    names = view.problem.response.numeric_names or ["mean time"] * max(len(causes), 1)
+    if not means.size:
+        raise KdrstatError("Classes have no useful residual plot. Use plot('calibration').")
+    # Several causes have a residual each, and one mean between them.
+    names, own = words.means(), [words.residual] * means.shape[1]
+    if not outcome.classes and residuals.shape[1] > len(names):
+        names, own = names * residuals.shape[1], [f"{own[0]}, {each}" for each in words.residuals()]
     kind = ", held out" if view.held_out else ""
     axes = panels(ax, len(names), 1 + scores.shape[1], (3.2, 3.0), sharey="row")
     for (row, column), each in np.ndenumerate(axes):
@@ -106,8 +106,6 @@ def residual_plot(view: View, ax: Any) -> Any:
         if column:
             label(each, outcome.axis.format(column))
         else:
-            beside = "Martingale residual" if is_censored else "Residual"
-            beside += f", {level_name(causes[row])}" if causes else ""
-            label(each, f"Predicted {names[row]}{kind}", beside)
+            label(each, f"Predicted {names[row]}{kind}", own[row])
     key(axes[0, -1], handles, outcome.colouring, axes)
     return drawn(axes)

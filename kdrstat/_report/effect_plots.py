@@ -12,9 +12,9 @@ from kdrstat._numerics.progress import advance, progress
 from kdrstat._report.canvas import MARKERS, colour, drawn, ink, label, legend_beside, panels, rug
 from kdrstat._report.document import shortened
 from kdrstat._report.effects import Averages, leading_variables, named_variables
-from kdrstat._report.outcomes import outcome_phrases
 from kdrstat._report.scatter import key, points
 from kdrstat._report.view import View
+from kdrstat._report.wording import wording
 
 _MOST_VARIABLES, _MOST_CURVES, _GRID, _RUG = 12, 10, 12, 500
 # A stretch of this share of a variable's range, with no row in it, gets no curve.
@@ -96,7 +96,7 @@ def effects_plot(averages: Averages, terms: Any, ax: Any) -> Any:
     averages.say_what_is_sampled()
     names = leading_variables(averages, _MOST_VARIABLES) if terms is None else terms
     axes = [_axis(averages, name) for name in named_variables(averages.inputs, names)]
-    phrases = outcome_phrases(averages.problem, averages.solution, averages.time)
+    phrases = (words := wording(averages.problem)).phrases(averages.time)
     apart = len(averages.problem.response.numeric_names)
     groups = [[k] for k in range(apart)] + [list(range(apart, len(phrases)))[:_MOST_CURVES]]
     groups, count = [group for group in groups if group], len(axes)
@@ -112,14 +112,7 @@ def effects_plot(averages: Averages, terms: Any, ax: Any) -> Any:
         for j, (each, axis, values) in enumerate(zip(own, axes, curves, strict=True)):
             handles = _draw(each, axis, values[:, :, group])
             if not j % n_columns:
-                label(
-                    each,
-                    y=phrases[group[0]]
-                    if len(group) == 1
-                    else "Effect"
-                    if averages.problem.response.arms
-                    else "Probability",
-                )
+                label(each, y=phrases[group[0]] if len(group) == 1 else words.several)
         if len(group) > 1:
             legend_beside(own[min(n_columns, count) - 1], handles, [phrases[k] for k in group])
     for each in grid.flat[count * len(groups) :]:
@@ -149,6 +142,6 @@ def probability_plot(view: View, ax: Any) -> Any:
     label(
         each,
         outcome.axis.format(1) + rest,
-        f"{outcome_phrases(view.problem, solution)[0]}, 95% band",
+        f"{wording(view.problem).phrases()[0]}, 95% band",
     )
     return drawn(axes)

@@ -18,7 +18,8 @@ from kdrstat._inference.effects import Averaging, Estimates, Functional, Margins
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats, one_hot
 from kdrstat._numerics.progress import advance, progress
-from kdrstat._report.outcomes import checked_time, estimate_columns, outcome_names
+from kdrstat._report.outcomes import checked_time, estimate_columns
+from kdrstat._report.wording import wording
 from kdrstat.exceptions import KdrstatError
 
 _MOST_GROUPS, _MOST_LEVELS = 50, 15
@@ -100,7 +101,7 @@ class Averages:
 
     def table(self, changes: Iterable[tuple[str, Change]], level: Any) -> pd.DataFrame:
         level, groups = proportion("level", level), self._groups[0]
-        names = outcome_names(self.problem, self.solution, self.time)
+        names = wording(self.problem).outcomes(self.time)
         keys, functionals, is_aliased = [], [], []
         with progress("Effects"):
             for term, change in changes:

@@ -6,7 +6,7 @@ import pandas as pd
 from kdrstat._design.variables import level_name
 from kdrstat._report.document import Section, section
 from kdrstat._report.effects import Averages, effects_table, leading_variables
-from kdrstat._report.outcomes import outcome_phrases
+from kdrstat._report.wording import wording
 
 _COMPUTED, _PRINTED = 10, 5
 
@@ -25,10 +25,7 @@ def largest_effects(averages: Averages) -> pd.DataFrame:
 
 
 def effects_section(averages: Averages, table: pd.DataFrame) -> Section:
-    phrases = outcome_phrases(averages.problem, averages.solution)
-    subject = phrases[0] if len(phrases) == 1 else "each outcome"
-    if averages.problem.response.causes:
-        subject = f"each cause's incidence by {averages.solution.forecast.horizon:g}"
+    subject = wording(averages.problem).subject()
     labels = table["term"].where(
         table["contrast"] == "slope", table["term"] + ": " + table["contrast"]
     )

@@ -12,8 +12,9 @@ from kdrstat._design.problem import Problem
 from kdrstat._inference.effects import Bands, Margins
 from kdrstat._inference.solution import Solution
 from kdrstat._report.by_row import spread
-from kdrstat._report.outcomes import checked_times, estimate_columns, outcome_names
+from kdrstat._report.outcomes import checked_times, estimate_columns
 from kdrstat._report.predictions import predicted
+from kdrstat._report.wording import wording
 
 
 def _side_by_side(bands: Bands, level: float, rows: NewRows) -> pd.DataFrame:
@@ -51,7 +52,7 @@ def _with_intervals(
 
 
 def mean_intervals(problem: Problem, solution: Solution, new: Any, level: Any, unseen: str) -> Any:
-    margins, names = Margins.of(solution), outcome_names(problem, solution)
+    margins, names = Margins.of(solution), wording(problem).outcomes()
     labels = {"outcome": names} if len(names) > 1 else {}
     return _with_intervals(problem, solution, margins, labels, new, level, unseen)
 

@@ -3,17 +3,14 @@
 import numpy as np
 
 from kdrstat._design.problem import Problem
-from kdrstat._design.variables import level_name
-from kdrstat._families.hazard import horizon_of
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.standard_errors import Sandwich
 from kdrstat._report.sampling import design_words
 from kdrstat._report.selection import selection_lines
 from kdrstat._report.settings import settings_lines
-from kdrstat._report.treatment import NO_VARIATION
-from kdrstat._sample.responses import Counts
+from kdrstat._report.wording import Wording, abridged, wording
 
-NO_DEPENDENCE = "No dependence was found: a test of independence does not reject at the 5% level."
+NO_DEPENDENCE = Wording.absence
 NO_TERM = "No term was selected: none stands out from noise."
 WEAK_SIGNAL = (
     "The signal is weak, so the standard errors are only a rough guide. "
@@ -25,40 +22,8 @@ def counted(count: int, noun: str = "direction") -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(names if len(names) <= 8 else [*names[:6], f"and {len(names) - 6:,} more"])
-
-
 def trailing_directions(first: int, d: int) -> str:
     return f"Dir{d}" if first == d else f"Dir{first} {'and' if first == d - 1 else 'to'} Dir{d}"
-
-
-def _response(problem: Problem) -> str:
-    response = problem.response
-    if (data := problem.data).response.is_censored:
-        share = data.weights @ (data.response.codes == 0) / data.size
-        counts = np.bincount(data.response.codes, data.design.copies)
-        events, censored = f"{counts[1:].sum():,.0f} events", f"{share:.0%} censored"
-        if response.causes:
-            each = [
-                f"{n:,.0f} {level_name(c)}" for c, n in zip(response.causes, counts, strict=True)
-            ]
-            events += f" ({_listed(each[1:])})"
-            censored += f" ({level_name(response.causes[0])})"
-        return f"{response.label}, {events}, {censored}"
-    if response.arms:
-        return f"the effect of {response.treatment} on {response.label}"
-    if isinstance(data.response, Counts):
-        offset = problem.blueprint.offset
-        total = data.design.copies @ data.response.numbers[:, 0]
-        return f"{response.label}, counts that total {total:,.0f}" + (
-            f", with the offset {offset[0].label}" if offset else ""
-        )
-    kinds = ["numeric"] if response.numeric_names else []
-    if response.levels:
-        names = [level_name(level) for level in response.levels]
-        kinds.append(f"{len(names)} classes ({_listed(names)})")
-    return f"{response.label}, {' and '.join(kinds) or 'seen through its kernel'}"
 
 
 def fit_title(problem: Problem, solution: Solution) -> str:
@@ -68,15 +33,12 @@ def fit_title(problem: Problem, solution: Solution) -> str:
 def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str]:
     model = solution.model
     rows = f"Rows: {problem.n_obs:,} used, {problem.n_dropped:,} dropped for missing values"
-    design = problem.data.design
-    total = problem.n_rows
-    if total != problem.n_obs and not problem.data.response.is_censored:
-        rows += f"; total weight {total:,.10g}"
-    lines = [rows, f"Response: {_response(problem)}"]
+    design, kind = problem.data.design, wording(problem)
+    lines = [rows + kind.total_weight(), f"Response: {kind.description()}"]
     if words := design_words(design, problem.sampling_labels):
         lines.insert(1, f"Design: {words}")
     if problem.blueprint.given is not None:
-        lines.append(f"Adjusted for: {_listed(problem.blueprint.given.blueprint.term_labels)}")
+        lines.append(f"Adjusted for: {abridged(problem.blueprint.given.blueprint.term_labels)}")
     if problem.blueprint.group is not None:
         expression, levels = problem.blueprint.group
         lines.append(f"Conditioned on: {expression.label}, {len(levels or ())} groups")
@@ -89,27 +51,23 @@ def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str
     if model.eigenvalues is not None:
         values = model.eigenvalues
         values = np.where(abs(values) < 1e-12 * abs(values).max(), 0, values)
-        lines.append(f"Eigenvalues: {_listed([f'{value:.3g}' for value in values])}")
+        lines.append(f"Eigenvalues: {abridged([f'{value:.3g}' for value in values])}")
     return lines
 
 
 def fit_notes(problem: Problem, solution: Solution) -> list[str]:
     notes = []
     blueprint, response = problem.blueprint, problem.response
-    if solution.d == 0 and response.arms:
-        notes.append(NO_VARIATION)
-    elif solution.d == 0:
-        notes.append(NO_DEPENDENCE if solution.model.kept is None else NO_TERM)
+    if solution.d == 0:
+        notes.append(wording(problem).absence if solution.model.kept is None else NO_TERM)
     if not solution.model.converged:
         notes.append("The fit did not converge, so the directions may not be the best ones.")
     if not blueprint.used.all():
         names = [n for n, used in zip(blueprint.names, blueprint.used, strict=True) if not used]
-        notes.append(f"Left out as constant or collinear: {_listed(names)}.")
+        notes.append(f"Left out as constant or collinear: {abridged(names)}.")
     if problem.data.terms.n_linear >= problem.data.design.n_rows and solution.model.kept is None:
         notes.append("There are no more rows than predictors: trust only the held-out figures.")
-    if problem.data.response.is_censored:
-        free = " without any event" if response.causes else ""
-        notes.append(f"predict() gives the mean time{free} up to {horizon_of(problem.data):g}.")
+    notes += wording(problem).notes()
     if problem.census:
         errors = " and their standard errors" if solution.model.kernels else ""
         notes.append(

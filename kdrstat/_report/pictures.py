@@ -86,10 +86,7 @@ def required_path(solution: Solution, kind: str) -> SearchPath:
 
 def plot_several(problem: Problem, bases: Mapping[str, Floats], like: Solution, ax: Any) -> Any:
     view = View(problem, like)
-    if problem.response.arms:
-        raise KdrstatError(
-            "A row does not show its own effect, so this cannot be drawn. Use plot()."
-        )
+    view.require_response()
     x, outcome = view.rows.x - like.geometry.centre, view.outcome
     if view.rows.response.is_censored:
         times = view.rows.response.values[:, 1:]

@@ -14,7 +14,6 @@ from kdrstat._design.precision import is_long
 from kdrstat._design.problem import Problem
 from kdrstat._design.response import ResponseNames
 from kdrstat._design.table import listed
-from kdrstat._design.variables import level_name
 from kdrstat._families.family import Forecast
 from kdrstat._inference.cross_fit import HeldOut
 from kdrstat._inference.solution import Solution
@@ -23,6 +22,7 @@ from kdrstat._numerics.whitening import Affine
 from kdrstat._report.by_row import by_row, for_fitted_rows, spread
 from kdrstat._report.loadings import direction_names
 from kdrstat._report.outcomes import checked_numbers, checked_times
+from kdrstat._report.wording import wording
 from kdrstat._sample.observations import Predictors
 from kdrstat.exceptions import KdrstatError
 
@@ -55,10 +55,7 @@ def predicted(
 
 
 def _require_values(problem: Problem) -> None:
-    response = problem.data.response
-    if not (
-        response.is_censored or problem.response.arms or response.n_classes or response.numbers.size
-    ):
+    if not wording(problem).residuals():
         raise KdrstatError(
             "A response known only through its kernel has no mean or label to predict. "
             "Use transform(), and a model of your own on the scores."
@@ -90,11 +87,8 @@ def _single(table: pd.DataFrame) -> pd.Series | pd.DataFrame:
 
 
 def _named(
-    means: Floats, shares: Floats, response: ResponseNames, horizon: Any, rows: NewRows
+    means: Floats, shares: Floats, response: ResponseNames, names: list[str], rows: NewRows
 ) -> Any:
-    names = response.numeric_names if horizon is None else [f"mean time up to {horizon:g}"]
-    if response.arms:
-        names = [f"effect of {level_name(arm)}" for arm in response.arms[1:]]
     table = spread(means, rows, names)
     if response.levels:
         codes = np.zeros(len(table), dtype=np.intp)
@@ -107,14 +101,16 @@ def _named(
     return _single(table)
 
 
-def _predictions(forecast: Forecast, response: ResponseNames, rows: NewRows) -> Any:
+def _predictions(
+    forecast: Forecast, response: ResponseNames, names: list[str], rows: NewRows
+) -> Any:
     new = rows.predictors
-    return _named(forecast.means(new), forecast.shares(new), response, forecast.horizon, rows)
+    return _named(forecast.means(new), forecast.shares(new), response, names, rows)
 
 
 def predictions(problem: Problem, solution: Solution, new: Any, unseen: str) -> Any:
     _require_values(problem)
-    tabulate = partial(_predictions, solution.forecast, problem.response)
+    tabulate = partial(_predictions, solution.forecast, problem.response, wording(problem).means())
     return predicted(problem, solution, new, unseen, tabulate)
 
 
@@ -125,7 +121,7 @@ def held_out_scores(problem: Problem, solution: Solution, held_out: HeldOut) -> 
 
 def held_out_predictions(problem: Problem, held_out: HeldOut) -> pd.Series | pd.DataFrame:
     _require_values(problem)
-    found = held_out.means, held_out.shares, problem.response, held_out.horizon
+    found = held_out.means, held_out.shares, problem.response, wording(problem).means()
     return for_fitted_rows(problem, partial(_named, *found))
 
 
@@ -135,9 +131,7 @@ def held_out_probabilities(problem: Problem, held_out: HeldOut) -> pd.DataFrame:
 
 def residuals_of(problem: Problem, solution: Solution) -> pd.Series | pd.DataFrame:
     _require_values(problem)
-    response, data = problem.response, problem.data
-    names = [*response.numeric_names, *(response.levels or ())] or ["martingale residual"]
-    names = response.causes[1:] if response.causes else [response.label] if response.arms else names
+    names, data = wording(problem).residuals(), problem.data
     if problem.pieces is not None:
         rows = replace(data.take(problem.positions), response=problem.pieces)
         return _single(pd.DataFrame(solution.forecast.residuals(rows), problem.index, names))
@@ -205,11 +199,9 @@ def quantiles(
     levels = checked_numbers("q", q, "between 0 and 1", lambda q: (q > 0) & (q < 1))
     forecast = solution.calibrated_forecast
     if forecast.quantiles(problem.data.take([0]).predictors, levels) is None:
-        remedy = "Use predict_proba()" if problem.response.levels else "Fit each response apart"
-        remedy = "For a treatment, use predict_effect()" if problem.response.arms else remedy
         raise KdrstatError(
             f"Quantiles need one numeric or ordered response, not {problem.response.label!r}. "
-            f"{remedy}."
+            f"{wording(problem).instead_of_quantiles}."
         )
     tabulate = partial(
         _quantiles, forecast, levels, levels if names is None else names, problem.response

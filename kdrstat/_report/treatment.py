@@ -13,11 +13,11 @@ from kdrstat._inference.solution import Solution
 from kdrstat._inference.treatment import average_effects
 from kdrstat._numerics.moments import mean
 from kdrstat._report.document import Document, Section, number, section
-from kdrstat._report.outcomes import estimate_columns, outcome_names
+from kdrstat._report.outcomes import estimate_columns
+from kdrstat._report.wording import wording
 from kdrstat._sample.treated import LEAST_RELATIVE_CHANCE
 from kdrstat.exceptions import KdrstatError
 
-NO_VARIATION = "No variation of the effect was found, so each row is given the average effect."
 ASSUMPTION = (
     "The effects are causal only if nothing unmeasured confounds: given the formula's variables, "
     "the treatment must be as good as random."
@@ -32,7 +32,7 @@ def require_treatment(problem: Problem) -> None:
 def average_table(problem: Problem, solution: Solution, level: Any) -> pd.DataFrame:
     require_treatment(problem)
     found = average_effects(problem.data, solution.forecast.means(problem.data.predictors))
-    labels = {"term": problem.response.treatment, "contrast": outcome_names(problem, solution)}
+    labels = {"term": problem.response.treatment, "contrast": wording(problem).outcomes()}
     return pd.DataFrame(labels | estimate_columns(found, found.ends(proportion("level", level))))
 
 

@@ -9,8 +9,8 @@ from kdrstat._inference.effects import Margins
 from kdrstat._inference.treatment import by_predicted_effect
 from kdrstat._numerics.arrays import evenly_spaced
 from kdrstat._report.canvas import GREY, MARKERS, colour, drawn, label, legend_beside, panels, rug
-from kdrstat._report.outcomes import outcome_names
 from kdrstat._report.view import View
+from kdrstat._report.wording import wording
 
 _CENTRAL = 0.005, 0.995
 
@@ -19,7 +19,7 @@ def treatment_plot(view: View, ax: Any) -> Any:
     problem, solution, scores = view.problem, view.solution, view.scores
     axes, names = (
         panels(ax, 1, solution.d + 1, (3.5, 3.2), sharey=True),
-        outcome_names(problem, solution),
+        wording(problem).outcomes(),
     )
     bands, check = Margins.of(solution).bands(), axes[0, -1]
     for j, each in enumerate(axes[0, :-1]):

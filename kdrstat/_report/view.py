@@ -19,6 +19,7 @@ from kdrstat._numerics.moments import mid_ranks
 from kdrstat._report.scatter import Colouring, Outcome
 from kdrstat._sample.dependent import Weighted
 from kdrstat._sample.observations import Observations, Predictors
+from kdrstat.exceptions import KdrstatError
 
 _PLOTTED_ROWS, _MOST_COLOURS, _FEW_NUMBERS = 5000, 10, 5
 
@@ -82,6 +83,10 @@ class View:
             return self.solution.scores(self.rows.x)
         return self.shown(self.held_out.scores(self.solution.basis, self.solution.geometry))
 
+    def require_response(self) -> None:
+        if self.problem.response.arms:
+            raise KdrstatError("A row does not show its own effect. Use plot() or plot('effects').")
+
     def along(self, direction: int, scores: Floats) -> Predictors:
         """Typical rows with these scores: the predictors follow their regression on them."""
         geometry, own = self.solution.geometry, self.solution.basis[:, direction]
@@ -111,7 +116,7 @@ class View:
             first = np.unique(self.problem.positions, return_index=True)[1]
             column = used_values(self.problem, "color", self.color).iloc[self.shown(first)]
             return replace(outcome, colouring=_colouring(column))
-        if classes or rows.response.is_censored:
+        if classes or rows.response.codes.any():
             return outcome
         if blueprint.group is not None and rows.groups is not None:
             expression, levels = blueprint.group

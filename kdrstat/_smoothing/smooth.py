@@ -114,7 +114,10 @@ def newton(
         score, information = bounded_working(likelihood, y, eta)
         wanted = information * weights[:, None]
         # A step with slightly older weights has the same optimum, and saves the largest product.
-        if regression is None or (np.abs(wanted - regression.weights).sum(axis=0) > stale * wanted.sum(axis=0)).any():
+        if (
+            regression is None
+            or (np.abs(wanted - regression.weights).sum(axis=0) > stale * wanted.sum(axis=0)).any()
+        ):
             regression = Regression(features, wanted)
         cross = features.values.T @ (regression.weights * eta + score * weights[:, None])
         step = regression.solve(cross) - coefficients
