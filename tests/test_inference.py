@@ -141,7 +141,7 @@ def test_a_fit_without_directions_says_so():
 
 def test_the_bank_note_summary_tells_the_truth_about_dir2(notes_fit):
     summary = notes_fit.summary(bootstrap=40)
-    for title in ("Directions", "Bootstrap stability", "Dimension", "Other methods", "Notes"):
+    for title in ("Findings", "Directions", "Dimension and bootstrap stability", "Other methods"):
         assert f"\n{title}\n" in str(summary)
     notes = " ".join(summary.notes)
     assert "Dir1 is stable" in notes and "Dir2 is unstable" in notes

@@ -43,7 +43,7 @@ def test_the_solvers_agree(model, options):
     exact, lowrank = (
         kdr("y ~ .", sample.data, d, solver=s, **options) for s in ("exact", "lowrank")
     )
-    assert "Solver: exact" in str(exact) and "Solver: low-rank" in str(lowrank)
+    assert "exact solver" in " ".join(str(exact).split()) and "exact" not in str(lowrank)
     assert subspace_distance(exact, lowrank) < 0.02
 
 

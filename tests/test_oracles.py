@@ -64,7 +64,7 @@ def test_leave_one_out_scores_match_refits_under_the_same_link(solution):
 
 def test_the_response_kernel_is_linear_for_additive_noise_and_rich_for_a_spread():
     table = normal_table(0, 300, 4)
-    assert "kernel: linear" in str(kdr("y ~ .", with_response(table, "x1 + 0.5 * e"), 1))
+    assert "linear in y" in str(kdr("y ~ .", with_response(table, "x1 + 0.5 * e"), 1))
     assert "values and ranks" in str(kdr("y ~ .", with_response(table, "exp(x1) * e"), 1))
 
 

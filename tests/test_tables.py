@@ -46,7 +46,7 @@ def test_every_kind_of_table_gives_the_same_fit(mixed, convert):
 def test_two_values_of_any_type_are_classes(table, labels):
     high = table["y"] > 1
     fit = kdr("y ~ .", table.assign(y=np.where(high, *labels)), 1)
-    assert "Response kernel: delta" in str(fit)
+    assert "logistic likelihood" in str(fit)
     assert set(fit.predict(table)) == set(labels)
     assert subspace_distance(fit, kdr("y ~ .", table.assign(y=high.astype("category")), 1)) < 1e-6
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kdrstat._independence.conditional import ConditionalTest, conditional_test
 from kdrstat._independence.log_rank import hazard_test
-from kdrstat._methods.registry import BASELINE, DEFAULT_METHODS
+from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._sample.responses import Counts, Response
 
 
@@ -22,4 +22,4 @@ def judging_for(response: Response) -> Judging:
         return Judging((*DEFAULT_METHODS, "glm"), "glm", None)
     if response.is_censored:
         return Judging(("kdr", "cox", "sir"), "cox", hazard_test)
-    return Judging((*DEFAULT_METHODS, BASELINE), BASELINE, conditional_test)
+    return Judging((*DEFAULT_METHODS, "linear"), "linear", conditional_test)

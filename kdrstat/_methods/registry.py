@@ -194,7 +194,7 @@ METHODS = {
     ),
 }
 DEFAULT_METHODS = ("kdr", "sir", "save", "phd")
-BASELINE = "linear"
+BASELINES = "linear", "glm"
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,12 @@ from kdrstat._design.problem import Problem
 from kdrstat._inference.comparison import MethodResult
 from kdrstat._inference.cross_fit import QUICK_ROWS
 from kdrstat._inference.solution import Solution
-from kdrstat._methods.registry import BASELINE
+from kdrstat._methods.registry import BASELINES
 from kdrstat._numerics.subspace import projector_distance
 from kdrstat._report.document import Document, Section, section
 from kdrstat._report.performance import measure_name
 from kdrstat._report.pictures import plot_several
 from kdrstat.exceptions import KdrstatError
-
-_BASELINES = BASELINE, "glm"
 
 
 def solutions_of(results: list[MethodResult]) -> dict[str, Solution]:
@@ -30,7 +28,7 @@ def _note(result: MethodResult) -> str:
         return f"{label} has no score. {result.failure}"
     if not solution.model.converged:
         return f"{label} did not converge."
-    if not result.shortfall or result.estimator.name in _BASELINES:
+    if not result.shortfall or result.estimator.name in BASELINES:
         return ""
     return (
         f"{result.shortfall[0].upper()}{result.shortfall[1:]}, and is shown with d = {solution.d}."
@@ -83,6 +81,14 @@ def comparison_section(title: str, results: list[MethodResult], table: pd.DataFr
     )
 
 
+def brief_comparison(results: list[MethodResult], table: pd.DataFrame) -> Section:
+    """With a column for each method."""
+    cells = comparison_section("", results, table).cells
+    rows = [row for row in zip(*cells, strict=True) if row[0] != "se"]
+    title = "Other methods, by their predictions of held-out rows"
+    return Section(title, "", [list(row) for row in rows])
+
+
 def _pairwise(
     results: list[MethodResult], measure: Callable[[Solution, Solution], Any]
 ) -> pd.DataFrame:
@@ -116,7 +122,7 @@ def comparison_document(problem: Problem, results: list[MethodResult]) -> Docume
 def plot_comparison(problem: Problem, results: list[MethodResult], ax: Any) -> Any:
     """The baseline has a panel only if it is alone or first."""
     found = solutions_of(
-        [each for k, each in enumerate(results) if not k or each.estimator.name not in _BASELINES]
+        [each for k, each in enumerate(results) if not k or each.estimator.name not in BASELINES]
     )
     bases = {each.estimator.method.label: each.basis for each in found.values()}
     if not bases:

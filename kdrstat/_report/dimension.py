@@ -70,16 +70,34 @@ def plot_dimension(choice: DimensionChoice, ax: Any) -> Any:
     return dimension_plot(values, table.get("se"), choice.d, name, ax)
 
 
-def dimension_section(choice: DimensionChoice) -> Section:
+def _marked(choice: DimensionChoice) -> pd.DataFrame:
     table = dimension_table(choice)
     others = np.where(table.index.isin(choice.plausible), "plausible", "")
-    marked = table.assign(chosen=np.where(table["chosen"], "chosen", others))
+    return table.assign(chosen=np.where(table["chosen"], "chosen", others))
+
+
+def dimension_section(choice: DimensionChoice) -> Section:
+    marked = _marked(choice)
     rows = f" Computed on a subsample of {choice.subsample:,} rows." if choice.subsample else ""
     rule = _CRITERIA[choice.criterion][2].format(
         test="" if choice.pvalue is None else f" (p {_equals(choice.pvalue)})",
-        also=" and squared error" if "squared_error" in table else "",
+        also=" and squared error" if "squared_error" in marked else "",
     )
     return section("Dimension", rule + rows, marked, _COLUMNS)
+
+
+def dimension_and_stability(choice: DimensionChoice, stability: pd.DataFrame) -> Section:
+    """One table, since the first d directions are a row of each."""
+    table = _marked(choice).join(stability.set_axis(1 + np.arange(len(stability))), how="outer")
+    table["chosen"] = table["chosen"].fillna("")
+    looks = {name: _COLUMNS[name] for name in ("contrast", "se")} | {
+        "median_angle": ("median angle", ".1f"),
+        "angle_95": ("95% angle", ".1f"),
+        "radius_95": ("95% radius", ".3f"),
+        "chosen": _COLUMNS["chosen"],
+    }
+    caption = "Held-out loss over that at d = 0, and how far resamples turn the first d directions."
+    return section("Dimension and bootstrap stability", caption, table.rename_axis("d"), looks)
 
 
 def dimension_document(formula: str, choice: DimensionChoice) -> Document:
@@ -101,6 +119,8 @@ def dimension_notes(
         notes.append(f"{counted(chosen)} {verb} held-out rows as well as {d}.")
     elif chosen > d:
         notes.append(f"{counted(chosen)} predict held-out rows better than {d}.")
+    elif d:
+        notes.append(f"Cross-validation chooses {counted(d)}.")
     if len(plausible := dimension.plausible) > 1:
         listed = ", ".join(map(str, plausible[:-1]))
         notes.append(f"Held-out rows cannot tell d = {listed} and {plausible[-1]} apart.")

@@ -36,6 +36,12 @@ def shortened(name: str, width: int) -> str:
     return name if len(name) <= width else f"{name[: width // 2 - 1]}..{name[1 - width // 2 :]}"
 
 
+def significant(value: float, figures: int) -> str:
+    """The format with so many figures. It has an exponent only if the zeros are too many."""
+    decimals = figures - 1 - math.floor(math.log10(abs(value))) if 0 < abs(value) < math.inf else 0
+    return f",.{max(decimals, 0)}f" if -9 < decimals < 9 else f".{figures - 1}e"
+
+
 def number(value: Any, style: str) -> str:
     """`style` is a format specification, "p" for a p-value, "loading", or four "figures"."""
     if isinstance(value, str):
@@ -43,13 +49,12 @@ def number(value: Any, style: str) -> str:
     if pd.isna(value):
         return "-"
     if style == "p":
-        return "<1e-04" if value < 1e-4 else f"{value:.4f}"
+        return "<0.0001" if value < 1e-4 else f"{value:.4f}"
     if style == "loading":
         # A predictor in large units has a tiny loading, however much it matters.
-        style = ".4f" if not value or 1e-3 <= abs(value) < 100 else ".1e"
+        style = ".4f" if not value or 1e-3 <= abs(value) < 100 else significant(value, 2)
     if style == "figures":
-        decimals = 3 - math.floor(math.log10(abs(value))) if 0 < abs(value) < math.inf else 0
-        style = f",.{max(decimals, 0)}f" if -9 < decimals < 9 else ".3e"
+        style = significant(value, 4)
     text = format(value, style)
     return text.removeprefix("-") if float(text.replace(",", "")) == 0 else text
 
@@ -87,26 +92,37 @@ def _aligned(cells: list[list[str]]) -> list[str]:
     ]
 
 
+def _bullets(title: str, items: Sequence[str]) -> list[list[str]]:
+    return [[title, *(_wrapped(item, "  - ", "    ") for item in items)]] if items else []
+
+
 @dataclass(frozen=True)
 class Document:
     title: str
     lines: Sequence[str] = ()
     sections: Sequence[Section] = ()
     notes: Sequence[str] = ()
+    findings: Sequence[str] = ()  # like the notes, but before the tables
 
     def text(self) -> str:
         blocks = [[self.title, *(_wrapped(line, later="  ") for line in self.lines)]]
+        blocks += _bullets("Findings", self.findings)
         for part in self.sections:
             blocks.append([part.title, _wrapped(part.caption, "  ", "  "), *_aligned(part.cells)])
-        if self.notes:
-            blocks.append(["Notes", *(_wrapped(note, "  - ", "    ") for note in self.notes)])
+        blocks += _bullets("Notes", self.notes)
         return "\n\n".join("\n".join(filter(None, block)) for block in blocks)
 
     def html(self) -> str:
         def tag(name: str, text: str) -> str:
             return f"<{name}>{html.escape(text)}</{name}>"
 
+        def bullets(title: str, items: Sequence[str]) -> list[str]:
+            return [tag("h4", title), "<ul>", *(tag("li", each) for each in items), "</ul>"] * bool(
+                items
+            )
+
         parts = [tag("h3", self.title), f"<p>{'<br>'.join(map(html.escape, self.lines))}</p>"]
+        parts += bullets("Findings", self.findings)
         for part in self.sections:
             header, *rows = part.cells
             parts += [tag("h4", part.title), tag("p", part.caption), "<table>"]
@@ -114,8 +130,7 @@ class Document:
             for label, *row in rows:
                 parts.append(f"<tr>{tag('th', label)}{''.join(tag('td', c) for c in row)}</tr>")
             parts.append("</table>")
-        if self.notes:
-            parts += [tag("h4", "Notes"), "<ul>", *(tag("li", n) for n in self.notes), "</ul>"]
+        parts += bullets("Notes", self.notes)
         return "\n".join(['<div class="kdrstat">', *parts, "</div>"])
 
     def latex(self) -> str:
@@ -125,7 +140,12 @@ class Document:
         def cell(text: str) -> str:
             return f"${text}$" if re.fullmatch(r"-\d+\.\d+", text) else text.translate(_LATEX)
 
+        def bullets(title: str, items: Sequence[str]) -> list[str]:
+            listed = [r"\begin{itemize}", *(rf"\item {each.translate(_LATEX)}" for each in items)]
+            return [paragraph(title, r"\textbf"), *listed, r"\end{itemize}"] * bool(items)
+
         parts = [paragraph(self.title, r"\textbf"), *map(paragraph, self.lines)]
+        parts += bullets("Findings", self.findings)
         for part in self.sections:
             header, *rows = (" & ".join(map(cell, row)) for row in part.cells)
             parts += [r"\par\medskip", paragraph(part.title, r"\textbf"), paragraph(part.caption)]
@@ -133,9 +153,7 @@ class Document:
             parts += [rf"\begin{{center}}\small\begin{{tabular}}{{{columns}}}", r"\hline"]
             parts += [rf"{header} \\ \hline", *(rf"{row} \\" for row in rows), r"\hline"]
             parts.append(r"\end{tabular}\end{center}")
-        if self.notes:
-            items = [rf"\item {note.translate(_LATEX)}" for note in self.notes]
-            parts += [paragraph("Notes", r"\textbf"), r"\begin{itemize}", *items, r"\end{itemize}"]
+        parts += bullets("Notes", self.notes)
         return "\n".join(parts) + "\n"
 
 

@@ -8,7 +8,7 @@ from kdrstat._report.document import Section, section
 from kdrstat._report.effects import Averages, effects_table, leading_variables
 from kdrstat._report.wording import wording
 
-_COMPUTED, _PRINTED = 10, 5
+_COMPUTED, _PRINTED = 10, 4
 
 
 def largest_effects(averages: Averages) -> pd.DataFrame:
@@ -31,12 +31,13 @@ def effects_section(averages: Averages, table: pd.DataFrame) -> Section:
     )
     if "outcome" in table:
         table = table.assign(outcome=table["outcome"].map(level_name))
-    caption = (
-        f"The average slope or difference of {subject}, with its 95% interval. effects() has all."
-    )
+    caption = ""
     if averages.margins.data.design.is_subsample:
-        caption += f" They come from a sample of {len(averages.margins.data):,} rows."
+        caption = f"They come from a sample of {len(averages.margins.data):,} rows."
     looks = {name: (name, "figures") for name in ("outcome", "estimate", "lower", "upper", "ratio")}
     return section(
-        "Largest effects", caption, table.set_axis(labels.tolist()), looks | {"pvalue": ("p", "p")}
+        f"Largest average effects on {subject}, with 95% intervals",
+        caption,
+        table.set_axis(labels.tolist()),
+        looks | {"pvalue": ("p", "p")},
     )

@@ -86,9 +86,8 @@ def directions_section(blueprint: Blueprint, solution: Solution) -> Section:
     return section("Directions", caption.strip(), table, {n: (n, "loading") for n in table})
 
 
-def _test_caption(solution: Solution, freedom: Floats | None) -> str:
-    caption = " p tests that the whole term can be left out"
-    caption += " of every direction." if solution.d > 1 else "."
+def _test_caption(freedom: Floats | None) -> str:
+    caption = " p tests the whole term."
     if freedom is not None and (least := freedom.min(initial=np.inf)) < _FEW_DEGREES:
         caption += (
             f" A few rows dominate, so the tests have as few as {least:.0f} degrees of freedom, "
@@ -110,7 +109,7 @@ def loadings_section(
     if "drop_pvalue" in table:
         if freedom is not None:
             freedom = blueprint.padded(freedom, np.inf)[rows, : solution.model.n_determined]
-        test = _test_caption(solution, freedom)
+        test = _test_caption(freedom)
         is_first = np.diff(blueprint.term_of_column[rows], prepend=-1) != 0
         table = table.assign(drop_pvalue=table["drop_pvalue"].astype(object).where(is_first, ""))
     if solution.geometry.factors:
@@ -119,14 +118,12 @@ def loadings_section(
     for name in names:
         every |= {name: (name, "loading"), f"{name}_se": ("se", "loading")}
         every[f"{name}_std"] = ("std", ".3f")
-    caption = "Loadings in own units"
-    if "Dir1_se" in table:
-        caption += f" with {'sandwich' if solution.sandwich else 'bootstrap'} standard errors"
-    caption += ", and per standard deviation (std)."
+    errors = " with their errors" if solution.sandwich else " with bootstrap errors"
+    caption = f"Loadings{errors * ('Dir1_se' in table)}, and per standard deviation (std)."
     whole = section("Directions", caption + others + test, table, every | looks)
     if solution.d <= 2 or whole.fits_page:
         return whole
     caption = "Loadings per standard deviation; tidy() has own units and standard errors."
     standardised = {f"{name}_std": (name, ".3f") for name in names}
-    test = test and _test_caption(solution, None)
+    test = test and _test_caption(None)
     return section("Directions", caption + others + test, table, standardised | looks)

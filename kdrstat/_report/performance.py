@@ -28,7 +28,7 @@ def performance_table(
 
 
 def performance_section(table: pd.DataFrame) -> Section:
-    title = "Held-out performance (5-fold cross-validation at this d, with the tuning redone)"
+    title = "Held-out performance, in 5 folds with the tuning redone"
     looks = {
         name: (measure_name(name), "figures" if name.startswith("RMSE") else ".3f")
         for name in table.index

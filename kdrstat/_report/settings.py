@@ -3,14 +3,15 @@
 from string import Formatter
 
 from kdrstat._inference.solution import Solution
+from kdrstat._report.document import significant
 
 _FAMILIES = {
-    "indicators": "delta",
-    "multinomial": "delta, with the logistic likelihood",
-    "cumulative logit": "none; the loss is the likelihood of the cumulative logit",
-    "poisson": "none; the loss is Poisson's deviance, with any dispersion",
-    "treatment": "none; the loss is least squares of the adjusted outcome on the treatment",
-    "hazard": "none; the loss is Cox's partial likelihood, with a log hazard that may vary in time",
+    "indicators": "delta on y",
+    "multinomial": "logistic likelihood",
+    "cumulative logit": "cumulative logit",
+    "poisson": "quasi-Poisson likelihood",
+    "treatment": "treatment contrast",
+    "hazard": "partial likelihood",
 }
 # Of the other methods, from their tuning and facts. A line with a missing value is left out.
 _LINES = {
@@ -31,49 +32,47 @@ _LINES = {
 }
 
 
+def _figures(value: float) -> str:
+    return format(value, significant(value, 2)) if value else "0"
+
+
 def _response_kernel(solution: Solution) -> str:
     facts, options = solution.model.facts, solution.estimator.options
     if width := options.get("response_bandwidth"):
-        return f"Gaussian, width {width:.3g} (fixed)"
+        return f"width {width:g} on y (fixed)"
     if facts["family"] == "values and ranks":
-        count = facts["n_features"]
-        return f"{count} feature{'s' * (count > 1)} of the values and ranks (tuned)"
+        return "values and ranks of y"
     if facts["family"] == "values" and solution.data.response.numbers.size:
-        return "linear (tuned: the mean alone locates the directions best)"
-    return _FAMILIES.get(facts["family"], "the user's own")
+        return "linear in y"
+    return _FAMILIES.get(facts["family"], "the user's own on y")
 
 
 def _kdr_lines(solution: Solution) -> list[str]:
     model, options = solution.model, solution.estimator.options
     facts, tuning = model.facts, model.tuning
 
-    def number(name: str) -> str:
-        return f"{tuning[name]:.3g} ({'tuned' if options.get(name) is None else 'fixed'})"
+    def setting(name: str) -> str:
+        value = options.get(name)
+        return f"{name} {_figures(tuning[name]) if value is None else f'{value:g} (fixed)'}"
 
-    lines = []
-    if facts.get("asked_d", 0) > model.d:
-        lines.append(f"They span fewer than the {facts['asked_d']} directions that were asked for")
     if width := options.get("bandwidth"):
         units = "standardised" if options.get("standardize", True) else "raw"
-        lines.append(f"Predictor kernel: Gaussian, width {width:.3g} on {units} predictors (fixed)")
+        parts = [f"width {width:g} on {units} predictors (fixed)"]
     else:
-        widths = ", ".join(f"{v:.3g}" for name, v in tuning.items() if name.startswith("bandwidth"))
-        lines.append(
-            f"Predictor kernel: linear, plus Gaussian of width {widths} "
-            "on whitened predictors (tuned)"
+        parts = [
+            "width "
+            + ", ".join(_figures(v) for k, v in tuning.items() if k.startswith("bandwidth"))
+        ]
+    parts += [_response_kernel(solution), setting("regularization")]
+    parts += [] if width else [setting("shrinkage")]
+    parts += ["exact solver"] * (facts["landmarks"] is None)
+    parts += [f"tuned on {facts['tuning_rows']:,} rows"] if facts["tuning_rows"] else []
+    lines = [f"Kernels: {'; '.join(parts)}"]
+    if facts.get("asked_d", 0) > model.d:
+        lines.insert(
+            0, f"They span fewer than the {facts['asked_d']} directions that were asked for"
         )
-    lines += [
-        f"Response kernel: {_response_kernel(solution)}",
-        f"Regularization: {number('regularization')}",
-    ]
-    if not width:
-        lines.append(f"Shrinkage of the loadings: {number('shrinkage')}")
-    solver = "exact" if facts["landmarks"] is None else f"low-rank, {facts['landmarks']} landmarks"
-    solver += f", tuned on {facts['tuning_rows']:,} rows" if facts["tuning_rows"] else ""
-    return [
-        *lines,
-        f"Solver: {solver}; contrast {model.contrast:.4g}" + "; converged" * model.converged,
-    ]
+    return lines
 
 
 def settings_lines(solution: Solution) -> list[str]:

@@ -8,11 +8,12 @@ from kdrstat._design.problem import Problem
 from kdrstat._inference.analysis import Analysis
 from kdrstat._inference.cross_fit import QUICK_ROWS
 from kdrstat._inference.solution import Solution
-from kdrstat._report.comparison import comparison_notes, comparison_section, comparison_table
+from kdrstat._report.comparison import brief_comparison, comparison_notes, comparison_table
 from kdrstat._report.curve_tables import curves_section, curves_table, missed_curves_note
-from kdrstat._report.dimension import dimension_notes, dimension_section, dimension_table
+from kdrstat._report.dimension import dimension_and_stability, dimension_section, dimension_table
 from kdrstat._report.document import Document, Section
 from kdrstat._report.effects import Averages
+from kdrstat._report.findings import findings
 from kdrstat._report.largest_effects import effects_section, largest_effects
 from kdrstat._report.loadings import (
     directions_section,
@@ -23,7 +24,7 @@ from kdrstat._report.loadings import (
 from kdrstat._report.notes import fit_notes, fit_title, header, support_notes
 from kdrstat._report.performance import performance_section, performance_table
 from kdrstat._report.selection import selection_notes
-from kdrstat._report.stability import stability_notes, stability_section, stability_table
+from kdrstat._report.stability import stability_section, stability_table
 from kdrstat._report.treatment import treatment_notes, treatment_sections
 from kdrstat.exceptions import KdrstatError
 
@@ -112,16 +113,16 @@ def summary_document(
     if found.missed_curves:
         notes.append(missed_curves_note(problem.blueprint, found.missed_curves))
     notes += selection_notes(solution)
-    if found.bootstrap:
+    if found.bootstrap and found.dimension:
+        sections.append(dimension_and_stability(found.dimension, tables["stability"]))
+    elif found.bootstrap:
         sections.append(stability_section(found.bootstrap))
-        notes += stability_notes(found.bootstrap)
+    elif found.dimension:
+        sections.append(dimension_section(found.dimension))
     if solution.sandwich:
         notes += support_notes(solution.sandwich, solution.d)
-    if found.dimension:
-        sections.append(dimension_section(found.dimension))
-        notes += dimension_notes(found.dimension, solution.d, found.sufficiency)
     if found.comparison:
-        sections.append(comparison_section("Other methods", found.comparison, tables["comparison"]))
+        sections.append(brief_comparison(found.comparison, tables["comparison"]))
         notes += comparison_notes(found.comparison)
     notes += [f"No {_PART_NAMES.get(part, part)}. {why}" for part, why in found.failures.items()]
     return Document(
@@ -129,4 +130,5 @@ def summary_document(
         header(problem, solution, d_was_chosen),
         _with_rows(sections),
         notes + _subsample_notes(solution, found),
+        findings(problem, solution, found),
     )

@@ -27,6 +27,7 @@ class Summary(Printable, Stored):
     stability, dimension, comparison : DataFrame
         As the tables of `Stability`, `Dimension` and `Comparison`.
     notes : tuple of str
+        The findings, and then the notes.
 
     Examples
     --------
@@ -73,7 +74,7 @@ class Summary(Printable, Stored):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return tuple(self._report.notes)
+        return (*self._report.findings, *self._report.notes)
 
     def _document(self) -> Document:
         return self._report

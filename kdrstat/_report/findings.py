@@ -1,0 +1,74 @@
+"""What a summary leads with: a sentence or two for each of a statistician's questions."""
+
+import numpy as np
+
+from kdrstat._design.problem import Problem
+from kdrstat._inference.analysis import Analysis
+from kdrstat._inference.solution import Solution
+from kdrstat._inference.term_tests import holm
+from kdrstat._methods.registry import BASELINES
+from kdrstat._report.dimension import dimension_notes
+from kdrstat._report.performance import measure_name
+from kdrstat._report.stability import stability_notes
+
+_MOST_NAMED = 5
+
+
+def _in_words(names: list[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def _prediction(found: Analysis) -> str:
+    if not found.performance:
+        return ""
+    last, linear = found.performance[-1], found.baselines.get("linear")
+    if last.column:  # of several responses, which the table has
+        return ""
+    beside = f", against {linear[-1].estimate:.3f} for a linear model" if linear else ""
+    return f"The held-out {measure_name(last.name)} is {last.estimate:.3f}{beside}."
+
+
+def _terms(problem: Problem, solution: Solution, found: Analysis) -> str:
+    if found.term_pvalues is None or not np.isfinite(found.term_pvalues).any():
+        return ""
+    terms, labels = solution.data.terms, problem.blueprint.term_labels
+    sizes = np.bincount(terms.of_column, solution.influences, len(labels))
+    is_significant = holm(found.term_pvalues) < 0.05
+    names = [labels[j] for j in np.argsort(-sizes, kind="stable") if is_significant[j]]
+    if not names:
+        return "No single term is significant at 5%, after Holm's adjustment."
+    if len(names) > _MOST_NAMED + 1:
+        names = [*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} more"]
+    return f"Significant at 5% after Holm's adjustment, largest first: {_in_words(names)}."
+
+
+def _other_methods(found: Analysis) -> str:
+    """A difference counts from twice the larger of the two standard errors."""
+    if not found.comparison:
+        return ""
+    own, *others = found.comparison
+    verdicts: dict[str, list[str]] = {"better": [], "about as well": [], "worse": []}
+    for each in others:
+        if each.estimator.name not in BASELINES and np.isfinite(gap := each.score - own.score):
+            is_clear = abs(gap) > max(2 * each.se, 2 * own.se, 0.005)
+            verdict = "about as well" if not is_clear else "better" if gap > 0 else "worse"
+            verdicts[verdict].append(each.estimator.method.label)
+    parts = [
+        f"{_in_words(names)} predict{'s' * (len(names) == 1)} {how}"
+        for how, names in verdicts.items()
+        if names
+    ]
+    return f"Beside {own.estimator.method.label}: {'; '.join(parts)}." if parts else ""
+
+
+def findings(problem: Problem, solution: Solution, found: Analysis) -> list[str]:
+    sentences = [
+        " ".join(dimension_notes(found.dimension, solution.d, found.sufficiency))
+        if found.dimension
+        else "",
+        _prediction(found),
+        _terms(problem, solution, found),
+        " ".join(stability_notes(found.bootstrap)) if found.bootstrap else "",
+        _other_methods(found),
+    ]
+    return [each for each in sentences if each]
