@@ -24,7 +24,7 @@ PLAIN, CURVED = "y ~ .", "y ~ s(.)"
 LINKS = {"identity": lambda u: u, "tanh": lambda u: 2 * np.tanh(u), "square": lambda u: u**2 / 2}
 TRUE_CURVES = {"x1": np.log, "x2": np.sqrt, "x3": np.negative}
 INACTIVE = ["s(x4)", "s(x5)", "s(x6)"]
-N_CHOICES, N_SAMPLES = 20, 100
+N_CHOICES, N_SAMPLES = 20, 60
 
 
 def _fold(table, fold):

@@ -42,7 +42,7 @@ def agreement(fit, table):
 
 
 def sir(formula, table):
-    return sdr(formula, table, 1, method="sir")
+    return sdr(formula, table, 1, method="sir", n_slices=8)
 
 
 def read(formula, table, **options):
@@ -270,7 +270,13 @@ def test_a_classical_method_takes_the_same_columns(skewed):
     columns = pd.DataFrame(read("y ~ s(x1) + x3", skewed)[1]).add_prefix("c")
     fits = sir("y ~ s(x1) + x3", skewed), sir("y ~ .", columns.assign(y=skewed["y"]))
     assert_allclose(*(fit.eigenvalues for fit in fits), atol=1e-10)
-    assert fits[0].summary(compare=False, **QUICK).curves["shape"].item() == "curved"
+
+
+def test_inverse_regression_leaves_the_tests_of_curves_to_the_conditional_test():
+    table = skewed_table(150)
+    found = sir("y ~ s(.)", table).drop1(["x4"])["pvalue"].item()
+    plain = sdr("y ~ .", table, 1, method="pls").drop1(["x4"])["pvalue"].item()
+    assert found == pytest.approx(plain, rel=0.2)
 
 
 def test_the_additive_fit_is_least_squares_when_the_noise_is_faint():

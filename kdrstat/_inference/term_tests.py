@@ -62,6 +62,9 @@ def _term_row(solution: Solution, d: int | None, quick: bool, columns: Ints) -> 
             if estimator.method.tests_censoring
             else data.suits_classical_tests
         )
+        # Inverse regression needs predictors that are linear in each other, as cosines are not.
+        if data.terms.curves and not estimator.method.takes_covariates:
+            is_plain = False
         if is_trusted and is_plain and np.isfinite(row["pvalue"]):
             return row
     found = untested if quick else term_test(data, columns)

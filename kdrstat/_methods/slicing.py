@@ -16,7 +16,7 @@ def slice_response(data: Observations, n_slices: SliceCounts) -> Ints:
     # Codes may be held in a type too small to number the slices.
     cells = cells_of(data.response.codes, data.groups).astype(np.intp)
     counts = data.weights * (data.design.n_rows / data.size)
-    return data.response.slices(cells, counts, n_slices or max(8, data.x.shape[1] + 3))
+    return data.response.slices(cells, counts, n_slices or max(8, data.terms.n_linear + 3))
 
 
 @dataclass(frozen=True)
