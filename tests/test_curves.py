@@ -175,6 +175,7 @@ def test_the_summary_has_one_row_for_a_curve(curved, skewed):
     assert 9 > table["edf"]["s(x1)"] > 2 * table["edf"]["s(x3)"] > 2
     assert (table["drop_pvalue"] < 0.01).tolist() == [True, True, True, False]
     assert_allclose(table["drop_pvalue"], curved.drop1(["s(x1)", "x2", "x3", "x4"])["pvalue"])
+    assert curved.drop1()["df"].tolist() == table["edf"].round().clip(2).tolist()
     assert summary.directions.empty
     assert "cos" not in f"{summary}{curved}"
 
@@ -209,6 +210,14 @@ def test_a_sum_of_parabolas_is_one_direction():
     index = (table[["x1", "x2", "x3"]] ** 2).sum(axis=1)
     fit = kdr("y ~ s(.)", table.assign(y=index + table.pop("e")), 1)
     assert abs(fit.scores["Dir1"].corr(index)) > 0.95
+
+
+def test_a_parabola_of_a_straight_index_is_left_to_the_link():
+    table = skewed_table(300)
+    index = table["x1"] / 2 + table["x2"] / 2 - table["x3"]
+    noise = np.random.default_rng(1).normal(0, 0.3, 300)
+    fit = kdr("y ~ s(.)", table.assign(y=(index - index.mean()) ** 2 / 4 + noise), 1)
+    assert abs(fit.scores["Dir1"].corr(index)) > 0.99
 
 
 def test_units_signs_and_copies_do_not_matter():

@@ -29,11 +29,8 @@ def curve_shares(solution: Solution) -> Floats:
 
 def bends(solution: Solution) -> Bends:
     terms, is_kept = solution.data.terms, solution.kept_columns
-    columns, counts = (
-        [terms.columns[j] for j in terms.curves],
-        solution.model.freedom(solution.data),
-    )
-    freedom = np.array([counts[own] @ is_kept[own] for own in columns])
+    columns = [terms.columns[j] for j in terms.curves]
+    freedom = np.array([solution.freedom[own].sum() for own in columns])
     cosines = [own[1:][is_kept[own[1:]]] for own in columns]
     # A conditional test has nothing to find here: the cosines are functions of the linear part.
     return Bends(freedom, pvalues_of(term_tests(solution, cosines, quick=True)))

@@ -97,6 +97,11 @@ class Solution:
         terms = self.data.terms.of_column
         return np.isin(terms, terms if self.model.kept is None else self.model.kept)
 
+    @cached_property
+    def freedom(self) -> Floats:
+        """For each column, the effective number of its loadings in a direction."""
+        return self.model.freedom(self.data) * self.kept_columns
+
     @property
     def keeps_significant_terms(self) -> bool:
         """Whether each term is kept for passing a test, and is then not shrunk on its own."""

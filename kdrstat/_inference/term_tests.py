@@ -8,6 +8,7 @@ import numpy as np
 from kdrstat._checks import whole_number
 from kdrstat._independence.adjustment.regression import Conditions
 from kdrstat._independence.products import N_RESAMPLES
+from kdrstat._inference.curve_tests import curve_test
 from kdrstat._inference.judging import judging_for
 from kdrstat._inference.rare_events import has_rare_events
 from kdrstat._inference.solution import Solution
@@ -81,6 +82,8 @@ def term_tests(
         raise KdrstatError("Only SIR's coordinate tests take a working dimension. Leave d out.")
     d = None if d is None else whole_number("d", d, 1)
     if solution.sandwich and not solution.sandwich.is_weak:
+        if solution.data.terms.curves:
+            return [curve_test(solution, columns) for columns in terms]
         return solution.sandwich.wald_tests(terms)
     return run_tasks(partial(_term_row, solution, d, quick), terms, n_jobs, "Terms")
 

@@ -84,6 +84,14 @@ class Terms:
         """The number of columns, with a curve counted as one."""
         return int(np.count_nonzero(~self.are_cosines))
 
+    @property
+    def rank_columns(self) -> Ints:
+        """Those that are not cosines, but for a curve its first, which is monotone and bounded."""
+        columns = np.arange(len(self.of_column))
+        for own in (self.columns[j] for j in self.curves):
+            columns[own[0]] = own[:2][-1]
+        return columns[~self.are_cosines]
+
     @cached_property
     def priors(self) -> Ints:
         """Each column's flat position in a (terms, 2) array, of variances for a term's linear

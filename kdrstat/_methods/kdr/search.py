@@ -10,7 +10,7 @@ from kdrstat._families.family import Family
 from kdrstat._methods.kdr.importance import by_importance
 from kdrstat._methods.kdr.index import Fixed, Index, sphering
 from kdrstat._methods.kdr.settings import Settings
-from kdrstat._methods.kdr.starts import Starts
+from kdrstat._methods.kdr.starts import Starts, additive_start
 from kdrstat._methods.kernels import KernelModel
 from kdrstat._methods.model import SearchPath
 from kdrstat._numerics.arrays import Floats
@@ -30,6 +30,8 @@ WIDE, NARROW = 2.0, 0.8
 _MOST_NARROW = 2
 # The log Bayes factor from which an axis is informative.
 LEAST_GAIN = 3.0
+# The total variance that cosines start with, beside 1 for the linear parts; and a start's trial.
+_FAINT, _TRIAL_ROUNDS = 0.01, 2
 
 
 class Effort(NamedTuple):
@@ -67,7 +69,8 @@ class Search:
 
     @cached_property
     def starts(self) -> Starts:
-        return Starts(self.x, self.data.weights, self.null, self.data.terms)
+        linear = np.flatnonzero(~self.data.terms.are_cosines)
+        return Starts(self.x, self.data.weights, self.null, linear)
 
     def resumed(self, model: KernelModel) -> Index:
         """A model of the same columns, perhaps from other rows. Dropped terms may come back."""
@@ -88,15 +91,19 @@ class Search:
         kernel = first_kernel(self.rows, basis.shape[1], width)._replace(scales=null.kernel.scales)
         # The new direction may need other terms than the earlier ones.
         variances = np.full((len(data.terms.columns), 2), 1 / data.terms.n_linear)
+        if data.terms.curves:
+            # Cosines begin as small as the start has them, and grow only if the rows ask for it.
+            cosines = basis[data.terms.are_cosines]
+            variances[:, 1] = (np.vdot(cosines, cosines) + _FAINT) / max(cosines.size, 1)
         if previous:
             variances = previous.variances + data.terms.mean_variances(previous.variances)
         link = self.rows, null.likelihood, kernel, null.surface
         index = Index(*self._columns, *link, basis, variances, self.fixed)
         return index.with_family(null.likelihood, self.rows).relinked().noted("start")
 
-    def _misfit(self, basis: Floats) -> float:
-        (targets, weights), scores = self.starts.targets, self.x @ basis
-        kernel = first_kernel(self.rows, basis.shape[1], WIDE)._replace(scales=np.empty(0))
+    def _misfit(self, scores: Floats) -> float:
+        targets, weights = self.starts.targets
+        kernel = first_kernel(self.rows, scores.shape[1], WIDE)._replace(scales=np.empty(0))
         features = Features(scores @ sphering(scores, self.data.weights), kernel)
         residuals = Regression(features, weights[:, None]).residualize(targets)
         return float(weights @ (residuals * targets).sum(axis=1))
@@ -105,18 +112,41 @@ class Search:
         kernel = kernel._replace(scales=self.null.kernel.scales)
         return newton(Features(self.rows.points(scores), kernel), self.rows, self.null.likelihood)
 
+    def _so_far(self, previous: KernelModel | None) -> tuple[Floats, Smooth]:
+        if previous is None:
+            return self.x[:0].T, self.null
+        basis = self.standardization.standardized(previous.scoring.matrix)
+        return basis, self.broad_link(self.x @ basis, previous.kernel)
+
+    def _ranked(self, bases: list[Floats]) -> list[Floats]:
+        return sorted(bases, key=lambda basis: self._misfit(self.x @ basis))
+
     def candidates(self, previous: KernelModel | None) -> list[Floats]:
         """Bases with one more direction, the most promising first."""
-        basis, link = self.x[:0].T, self.null
-        if previous:
-            basis = self.standardization.standardized(previous.scoring.matrix)
-            link = self.broad_link(self.x @ basis, previous.kernel)
+        basis, link = self._so_far(previous)
         if self.starts.rank <= (d := basis.shape[1]):
             raise KdrstatError(
                 f"The predictors vary in only {self.starts.rank} directions on these rows, "
                 f"too few for d={d + 1}. Lower d or add rows."
             )
-        return sorted(self.starts.wide(basis, link), key=self._misfit)
+        return self._ranked(self.starts.wide(basis, link))
+
+    @cached_property
+    def _rank_starts(self) -> Starts:
+        return replace(self.starts, columns=self.data.terms.rank_columns)
+
+    def _wide_start(self, previous: KernelModel | None) -> Index:
+        """Curves and the link can do each other's work, and neither hands it back readily. So
+        lines, ranks and an additive fit each get a short trial."""
+        bases, terms = self.candidates(previous)[:1], self.data.terms
+        if not terms.are_cosines.any():
+            return self._started(bases[0], WIDE, previous)
+        basis, link = self._so_far(previous)
+        if self._rank_starts.rank > basis.shape[1]:
+            bases += self._ranked(self._rank_starts.wide(basis, link))[:1]
+        bases.append(np.hstack([basis, additive_start(self.x, self.data.weights, terms, link)]))
+        trials = (self._started(each, WIDE, previous).settled(0, _TRIAL_ROUNDS) for each in bases)
+        return min(trials, key=lambda index: self._misfit(index.left_out))
 
     def _simplified(self, index: Index) -> Index:
         simpler = self.family.simpler(self.data)
@@ -132,8 +162,7 @@ class Search:
         """If the last axis is not informative, a start from a narrow kernel gets a try."""
         if d > 1 and previous is None:
             previous = self.up_to(d - 1, None, ROUGH).model
-        wide = self._started(self.candidates(previous)[0], WIDE, previous)
-        found = self._fitted(wide, previous, effort)
+        found = self._fitted(self._wide_start(previous), previous, effort)
         if found.margin > 0 or d == self.starts.rank or d > _MOST_NARROW:
             return found
         narrow = self._started(self.starts.narrow(d), NARROW * d**0.5, previous).turned()

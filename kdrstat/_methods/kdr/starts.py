@@ -58,28 +58,17 @@ class Starts:
     x: Floats
     weights: Floats
     null: Smooth
-    terms: Terms
-
-    @cached_property
-    def _columns(self) -> Ints:
-        """A curve is seen through its first cosine, which rises or falls with it and has no tails.
-
-        A link soon goes flat where a long tail puts a few scores, and then cannot draw them in.
-        """
-        columns, terms = np.arange(self.x.shape[1]), self.terms
-        for own in (terms.columns[j] for j in terms.curves):
-            columns[own[0]] = own[:2][-1]
-        return columns[~terms.are_cosines]
+    columns: Ints  # the only ones that get loadings
 
     @cached_property
     def _sphering(self) -> Floats:
         """With few rows for each predictor, the moments of faint components are mostly noise."""
-        x = self.x[:, self._columns] if self.terms.curves else self.x
+        x = self.x if len(self.columns) == self.x.shape[1] else self.x[:, self.columns]
         variances, axes = principal_axes(x, self.weights, np.ones(x.shape[1]))
         ridge = min(1.0, _ROWS_PER_COMPONENT * x.shape[1] / self.weights.sum())
         damped = 1 / (1 - ridge + ridge / variances)
         sphering = np.zeros((self.x.shape[1], len(variances)))
-        sphering[self._columns] = axes * np.sqrt(damped / (damped + ridge**2) / variances)
+        sphering[self.columns] = axes * np.sqrt(damped / (damped + ridge**2) / variances)
         return sphering
 
     @cached_property
@@ -109,25 +98,16 @@ class Starts:
     def _afresh(self, matrix: Floats, d: int) -> Floats:
         return self._sphering @ leading_eigenvectors(matrix, d)
 
-    def _additive(self, basis: Floats, targets: Floats, weights: Floats) -> list[Floats]:
-        """Extended by a sum of curves. The other starts would take one that turns for the link."""
-        if not self.terms.curves:
-            return []
-        y = most_predictable(self.x, targets, weights)
-        slopes = additive(self.x, y, weights * self.weights.mean(), self.terms).slopes
-        return [np.column_stack([basis, slopes])]
-
     def wide(self, basis: Floats, link: Smooth) -> list[Floats]:
         """The last fit with a direction for what it leaves, and all the directions afresh."""
         d = basis.shape[1] + 1
         found = [self._afresh(matrix, d) for matrix in self._wide]
         if d == 1:
-            return found + self._additive(basis, *self.targets)
-        residuals = working_residuals(link, len(self.x))
-        first, second = inverse_moments(self._white, *residuals)
+            return found
+        first, second = inverse_moments(self._white, *working_residuals(link, len(self.x)))
         matrices = first + second / 1e3, second, self._wide[-1]
         extended = [self._extended(basis, matrix) for matrix in matrices]
-        return [*extended, found[0], found[-1], *self._additive(basis, *residuals)]
+        return [*extended, found[0], found[-1]]
 
     def narrow(self, d: int) -> Floats:
         """From a narrow kernel, which sees ripples."""
@@ -136,3 +116,10 @@ class Starts:
     @property
     def rank(self) -> int:
         return self._sphering.shape[1]
+
+
+def additive_start(x: Floats, weights: Floats, terms: Terms, link: Smooth) -> Floats:
+    """The sum of curves that predicts what the link leaves; (p, 1)."""
+    targets, shares = working_residuals(link, len(x))
+    y = most_predictable(x, targets, shares)
+    return additive(x, y, shares * weights.mean(), terms).slopes[:, None]
