@@ -51,13 +51,13 @@ def test_the_solvers_agree(model, options):
     ("option", "printed"),
     [
         ("bandwidth", "width 0.7 on standardised predictors (fixed)"),
-        ("response_bandwidth", "Gaussian, width 0.7 (fixed)"),
-        ("regularization", "Regularization: 0.7 (fixed)"),
+        ("response_bandwidth", "width 0.7 on y (fixed)"),
+        ("regularization", "regularization 0.7 (fixed)"),
     ],
 )
 def test_a_fixed_value_is_kept_while_the_others_are_tuned(sample, option, printed):
     fit = kdr("y ~ .", sample.data, 2, **{option: 0.7})
-    assert printed in str(fit)
+    assert printed in " ".join(str(fit).split())
     assert str(fit).count("(fixed)") == 1
     assert subspace_distance(fit, sample.basis) < 1
 
