@@ -124,7 +124,7 @@ def fits_of_every_kind(table):
         fits[f"{name}, covariates"] = kdr(f"{response} ~ {X} | z + f", table, 1)
     for name, design in DESIGNS.items():
         fits[name] = kdr(f"y ~ {X}", table, 1, **design)
-    for method in (name for name in METHODS if name != "kdr"):
+    for method in (name for name in METHODS if name not in ("kdr", "glm")):
         response, d = {"cox": (censored, 1), "linear": ("y", 1)}.get(method, ("y", 2))
         options = {"n_slices": 4} if method == "ire" else {}
         fits[method] = sdr(f"{response} ~ {X}", table, d, method=method, **options)

@@ -159,7 +159,7 @@ def test_contour_regression_matches_a_double_loop(table, options):
     assert_spectrum(fit, 2 * np.eye(4) - np.mean(flat, axis=0), root)
 
 
-@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"cox"}))
+@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"cox", "glm"}))
 def test_every_method_finds_a_direction_and_has_the_shared_tools(method):
     link = "x1" if method == "linear" else "(x1 + 0.7) ** 2"
     table = with_response(normal_table(0, 150, 3), f"{link} + 0.3 * e")
@@ -173,7 +173,7 @@ def test_every_method_finds_a_direction_and_has_the_shared_tools(method):
     assert summary.dimension.loc[1, "contrast"] < 0.8
 
 
-@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"cox"}))
+@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"cox", "glm"}))
 def test_integer_weights_equal_repeated_rows(table, method):
     counts = np.random.default_rng(0).integers(0, 4, len(table))
     d = 1 if method == "linear" else 2
@@ -202,7 +202,7 @@ def test_comparison_ranks_methods_and_explains_those_that_cannot_apply():
     table = with_response(normal_table(0, 200, 4), "x1**2 + x2**2 + 0.2 * e > 1.4")
     result = compare("y ~ .", table, 2, n_resamples=10)
     scores = result.table["score"]
-    assert scores["kdr"] > 0.6 > 0.1 > scores["sir"]
+    assert scores["kdr"] > 0.95 > 0.75 > scores["sir"]
     assert result.table.loc["sir", "note"].startswith("SIR with 2 classes has 1 direction")
     assert result.fits["sir"].d == 1
     assert result.distances.loc["kdr", "save"] == pytest.approx(

@@ -378,7 +378,7 @@ def test_knots_move_off_the_boundary_as_in_r(x, spline, df, knots):
         ("frailty(g, dist = 'gauss')", "cluster='g'"),
         ("tt(b)", r"Surv\(start, stop, event\)"),
         ("offset(log(b))", r"\| log\(b\)"),
-        ("pspline(b)", r"ns\(b, df = 4\)"),
+        ("pspline(b)", r"write s\(b\)"),
     ],
 )
 def test_a_special_term_of_r_names_what_to_use(plain, term, advice):

@@ -304,7 +304,7 @@ CALLS = {
     "must be linearly independent": lambda t: subspace_distance(np.ones((3, 2)), np.eye(3)),
     "need the same predictors, and have 2 and 3": lambda t: subspace_distance([1, 0], [1, 0, 0]),
     "d = 0 has no angles": lambda t: subspace_distance(np.eye(2, 0), [1, 0], metric="angle"),
-    "must be one of 'ais', 'banknote', 'gbsg', 'wine'": lambda t: datasets.load("iris"),
+    "must be one of 'ais', 'banknote', 'gbsg'": lambda t: datasets.load("iris"),
     "must return a simulate.Sample": lambda t: simulate.study({"own": lambda rng: t}),
 }
 

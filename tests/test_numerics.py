@@ -90,4 +90,4 @@ def test_subspace_distance_matches_predictors_by_name(fit):
 def test_constant_targets_have_a_finite_likelihood(rng):
     data = read_problem("y ~ .", {"x": rng.normal(size=12), "y": rng.normal(size=12)}, 0).data
     found = smooth(data.x, Rows.of(data, np.zeros((12, 1))), Squares())
-    assert np.isfinite([*found.kernel.widths, found.evidence]).all()
+    assert np.isfinite([*found.kernel.widths, found.gain, found.gain_over(found)]).all()

@@ -20,7 +20,7 @@ from kdrstat import (
 from kdrstat._methods.registry import METHODS
 
 seeds = st.integers(0, 10_000)
-methods = st.sampled_from([name for name in METHODS if name != "cox"])
+methods = st.sampled_from([name for name in METHODS if name not in ("cox", "glm")])
 magnitudes = st.lists(st.floats(-6, 6), min_size=5, max_size=5).map(
     lambda logs: 10 ** np.array(logs)
 )

@@ -58,7 +58,7 @@ def stored_blueprint(term):
 
 def test_the_keys_of_a_stored_blueprint():
     state = stored_blueprint("I(-(x + 1) * pi > np.cos(z) | o == 'lo')")
-    keys = "variables group given codings names used term_labels term_of_column curves"
+    keys = "variables group given offset codings names used term_labels term_of_column curves"
     assert " ".join(state) == keys
     product = ("unary", "-", ("group", ("sum", (("+", ("name", "x")), ("+", ("number", "1"))))))
     product = ("binary", "*", product, ("name", "pi"))

@@ -75,6 +75,7 @@ def results_of(response, table, **rows):
         "fit": fit,
         "summary": fit.summary(bootstrap=2, dimension=False, compare=False),
         "bootstrap": fit.bootstrap(3),
+        "pool": kdrstat.pool([fit, sdr(formula, table, 1, method="sir", **rows)]),
         "cross_validate": fit.cross_validate(),
         "its comparison": fit.compare(**quick),
         "compare": kdrstat.compare(formula, table, 1, **quick, **rows),

@@ -16,7 +16,7 @@ _CRITERIA = {
     "cv": (
         "contrast",
         "Held-out loss, relative to d = 0",
-        "Held-out loss{also}, relative to d = 0. A test decides whether d > 0{test}; then the "
+        "Loss{also} in 5 folds, relative to d = 0. A test decides whether d > 0{test}; then the "
         "least d that is about as good as the best is chosen.",
     ),
     "bootstrap": (

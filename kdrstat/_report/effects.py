@@ -156,7 +156,7 @@ def named_variables(inputs: Inputs, terms: Any) -> dict[str, Any]:
 def leading_variables(averages: Averages, count: int) -> list[str]:
     """In the formula's order, those that move the scores most, and then the covariates.
 
-    A factor with more levels than could be shown is passed over.
+    Dropped terms are passed over, as is a factor with more levels than could be shown.
     """
     blueprint, recipes = averages.problem.blueprint, averages.inputs.recipes
     sizes = np.bincount(
@@ -168,6 +168,7 @@ def leading_variables(averages: Averages, count: int) -> list[str]:
         for name in recipes
         if max(len(levels or ()) for _, levels in recipes[name]) <= _MOST_LEVELS
     ]
+    shown = [name for name in shown if moves.get(name, 1) > 0]
     leading = sorted(shown or recipes, key=lambda name: -moves.get(name, 1e-300))[:count]
     return [name for name in recipes if name in leading]
 

@@ -35,9 +35,13 @@ def read_array(state: State) -> Any:
     return read_index(state).array
 
 
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind != "O"
+
+
 def write_frame(frame: pd.DataFrame) -> State:
     columns = [
-        column.to_numpy() if isinstance(column.dtype, np.dtype) else write_array(column.array)
+        column.to_numpy() if _is_plain(column.dtype) else write_array(column.array)
         for _, column in frame.items()
     ]
     return {"index": write_index(frame.index), "names": write_index(frame.columns), "all": columns}
