@@ -23,6 +23,7 @@ from kdrstat._design import dask_sample
 from kdrstat._design.problem import Source
 from kdrstat._stored import Stored
 
+NEED_ARGUMENTS = "covariance", "quadratic_form", "contrast_means", "predict_survival"
 TEXT, NUMBER = "confidential", 0.7182818284590451
 N_USED, N_LEFT_OUT = 40, 6
 INDEXES = {
@@ -152,6 +153,11 @@ def drawn(plot):
     return parts
 
 
+def bend(column):
+    """A reloaded formula looks for the user's function where it is used."""
+    return column
+
+
 def answer(result, name):
     try:
         member = getattr(result, name)
@@ -164,7 +170,7 @@ def assert_answers_as_before(result):
     stored = reloaded(result)
     assert type(stored) is type(result) and str(stored) == str(result)
     for name in (name for name in dir(result) if not name.startswith("_")):
-        if name not in ("covariance", "quadratic_form"):  # these need arguments
+        if name not in NEED_ARGUMENTS:
             assert_alike(answer(stored, name), answer(result, name))
 
 
