@@ -28,23 +28,22 @@ from kdrstat._numerics.whitening import principal_axes
 from kdrstat._sample.design import SamplingDesign
 from kdrstat._sample.responses import Response
 
-# Each kind of dependence's share of the level. Calibrated on benchmarks/size_and_power.py.
-_SHARES = {
-    "location": 0.72,
-    "shape of x": 0.08,
-    "shape of y": 0.08,
-    "spreads": 0.02,
-    "varying": 0.1,
+# Calibrated on benchmarks/size_and_power.py: for each kind of dependence, its share of the level,
+# a further share for a sign that varies with z, and how often the sign may change along a column.
+_KINDS = {
+    "location": (0.69, 0.09, 8),
+    "shape of x": (0.07, 0.03, 3),
+    "shape of y": (0.07, 0.03, 3),
+    "spreads": (0.02, 0, 0),
 }
 # These bound the work.
-_MOST_MODULATED, _N_WAVES = 2, 8
-_MOST_PERMUTED_ROWS = 5_000
+_MOST_MODULATED, _MOST_PERMUTED_ROWS = 2, 5_000
 
 
 class ConditionalTest(NamedTuple):
     statistic: float
     pvalue: float
-    component: str  # a key of _SHARES
+    component: str  # a key of _KINDS, perhaps after "varying "
     n_terms: int  # of the regression on z, its intercepts included
     n_strata: int | None  # within which the rows were permuted, if they were
     is_exact: bool  # the regression and the strata are the cells of z
@@ -55,35 +54,33 @@ class ConditionalTest(NamedTuple):
         return "three-moment chi-square" if self.n_strata is None else "permutation"
 
 
-def _modulators(adjustment: Adjustment, given: Conditions, weights: Floats) -> list[Floats]:
+def _modulators(adjustment: Adjustment, given: Conditions, n_waves: int) -> list[Floats]:
     """Blocks of centred functions of z, with which a dependence may change its sign."""
-    columns, factors = adjustment.columns, []
+    columns, factors, weights = adjustment.columns, [], adjustment.span.weights
     if adjustment.is_exact:
         columns, factors = given.numbers[:, :MOST_FEATURES], given.factors
         if len(factors) + columns.shape[1] > 1:
             factors = [adjustment.span.strata, *factors]
     blocks = [centred(one_hot(codes), weights) for codes in factors if codes.max() < MOST_LEVELS]
     for column in columns.T:
-        waves = np.arange(1, min(_N_WAVES + 1, len(np.unique(column))))
+        waves = np.arange(1, min(n_waves + 1, len(np.unique(column))))
         cosines = np.cos(np.pi * np.outer(mid_ranks(column, weights), waves))
         blocks.append(standardized(cosines, weights) / waves**0.25)
     return [block for block in blocks if block.any()]
 
 
 def _components(
-    x: Features, y: Features, modulators: list[Floats], weights: Floats
+    x: Features, y: Features, adjustment: Adjustment, given: Conditions
 ) -> list[tuple[str, Component]]:
-    pairs = {
-        "location": (x.location, y.location),
-        "shape of x": (x.shape, y.location),
-        "shape of y": (x.location, y.shape),
-        "spreads": (x.spread, y.spread),
-    }
-    found = [(name, Component(*pair, _SHARES[name])) for name, pair in pairs.items()]
-    leading = leading_components(x.location, weights, _MOST_MODULATED)
-    for block in modulators:
-        share = _SHARES["varying"] / len(modulators)
-        found.append(("varying", Component(row_products(leading, block), y.location, share)))
+    lefts = x.location, x.shape, x.location, x.spread
+    rights, found = (y.location, y.location, y.shape, y.spread), []
+    for name, left, right in zip(_KINDS, lefts, rights, strict=True):
+        share, varying, n_waves = _KINDS[name]
+        found.append((name, Component(left, right, share)))
+        leading = leading_components(left, adjustment.span.weights, _MOST_MODULATED)
+        for block in (blocks := _modulators(adjustment, given, n_waves) if varying else []):
+            component = Component(row_products(leading, block), right, varying / len(blocks))
+            found.append((f"varying {name}", component))
     return [(name, each) for name, each in found if each.left.size and each.right.size]
 
 
@@ -131,7 +128,7 @@ def conditional_test(
     n_terms = len(weights) - span.residual_df
     if not (on_x.location.size and on_y.location.size):
         return ConditionalTest(0.0, 1.0, "location", n_terms, None, is_exact, unexplained)
-    named = _components(on_x, on_y, _modulators(adjustment, given, weights), weights)
+    named = _components(on_x, on_y, adjustment, given)
     components = [component for _, component in named]
     found = _test_of_products(components, sides, adjustment, design, n_resamples, seed)
     name = named[found.component][0]

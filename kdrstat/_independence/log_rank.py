@@ -22,7 +22,7 @@ from kdrstat._smoothing.likelihood import Rows
 from kdrstat._smoothing.smooth import bounded_working
 
 # Each kind of dependence's share of the level.
-_SHARES = {"location": 0.6, "shape of x": 0.25, "varying": 0.15}
+_SHARES = {"location": 0.6, "shape of x": 0.25, "varying location": 0.15}
 _STEPS, _LONGEST_STEP = 4, 1.5
 
 

@@ -1,12 +1,11 @@
 """Nested bases for curves and surfaces: the first columns of each span a smoother one."""
 
-from functools import cache
-from itertools import product
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 import scipy
 
-from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.arrays import Floats, Ints, with_ones
 
 # Standardised values keep their resolution out to about twice this distance from 0. Calibrated on
 # benchmarks/size_and_power.py.
@@ -22,7 +21,6 @@ def cosines(t: Floats, degree: int) -> Floats:
     return np.polynomial.chebyshev.chebvander(np.cos(np.pi * bounded(t)), degree)
 
 
-@cache
 def exponents(n_variables: int, degree: int) -> np.ndarray:
     """Of the monomials up to this total degree, the lowest first."""
     powers = (p for p in product(range(degree + 1), repeat=n_variables) if 0 < sum(p) <= degree)
@@ -31,11 +29,8 @@ def exponents(n_variables: int, degree: int) -> np.ndarray:
 
 def surface(points: Floats, degree: int) -> Floats:
     """Products of `cosines` of the columns, in the order of `exponents`."""
-    curves, powers = cosines(points, degree), exponents(points.shape[1], degree)
-    columns = curves[:, 0, powers[:, 0]]
-    for j in range(1, points.shape[1]):
-        columns *= curves[:, j, powers[:, j]]
-    return columns
+    k = points.shape[1]
+    return cosines(points, degree)[:, np.arange(k), exponents(k, degree)].prod(axis=2)
 
 
 def spline_knots(t: Floats, count: int) -> Floats:
@@ -59,3 +54,13 @@ def spline(t: Floats, knots: Floats) -> Floats:
     """A cubic spline's truncated powers, each facing its nearer tail to keep them apart."""
     gaps = np.maximum((t[:, None] - knots) * np.where(knots < knots[:1], -1, 1), 0)
     return np.column_stack([t, t * t, t * t * t, gaps * gaps * gaps])
+
+
+def monomial_factors(columns: Ints, most_cubed: int = 8) -> Ints:
+    """Three columns for each, with -1 for none: the constant, ..., the cubics in the first few."""
+    low = [(-1, *pair) for pair in combinations_with_replacement([-1, *columns], 2)]
+    return np.array([*low, *combinations_with_replacement(columns[:most_cubed], 3)])
+
+
+def monomials(z: Floats, factors: Ints) -> Floats:
+    return with_ones(z).T[factors].prod(axis=1).T

@@ -74,3 +74,27 @@ class Span:
 
     def add(self, axes: Floats) -> None:
         self.basis = np.hstack([self.basis, axes])
+
+
+def solve(columns: Floats, targets: Floats, damping: float = 1e-9) -> Floats:
+    gram = columns.T @ columns
+    return np.linalg.solve(gram + np.diag(damping * gram.diagonal() + 1e-9), columns.T @ targets)
+
+
+def forward_selection(
+    columns: Floats, targets: Floats, fitted: Floats, df: int, level: float, most: int = 12
+) -> list[int]:
+    """The columns that add significantly to the `fitted` ones, each target being judged apart.
+
+    A choice by the targets' sum would leave their residuals negatively correlated.
+    """
+    chosen, squares = list[int](), np.einsum("ij,ij->j", columns, columns)
+    while len(chosen) < most:
+        left, overlaps = targets - fitted @ solve(fitted, targets), solve(fitted, columns)
+        lengths = (1 + 1e-6) * squares + 1e-9 - (fitted.T @ fitted @ overlaps * overlaps).sum(0)
+        gains = df / ((left**2).sum(axis=0) + 1e-9) @ (left.T @ columns) ** 2 / lengths
+        if scipy.special.chdtrc(left.shape[1], gains.max()) > level:
+            break
+        chosen.append(int(gains.argmax()))
+        fitted = np.hstack([fitted, columns[:, chosen[-1:]]])
+    return chosen

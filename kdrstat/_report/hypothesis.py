@@ -19,12 +19,15 @@ from kdrstat._sample.design import SamplingDesign
 
 _FEW_VALUES, _FEW_EVENTS, _LITTLE_VARIATION = 10, 5, 0.002
 _PRODUCTS = "statistic: the squared sum of the residuals' products over its null mean"
+_VARYING = "with a sign that varies with what is regressed on"
 _COMPONENTS = {
     "location": "the locations of both sides",
     "shape of x": "the predictor's shape and the response's location",
     "shape of y": "the predictor's location and the response's shape",
     "spreads": "the spreads of both sides",
-    "varying": "the locations, with a sign that varies with what is regressed on",
+    "varying location": f"the locations, {_VARYING}",
+    "varying shape of x": f"the predictor's shape and the response's location, {_VARYING}",
+    "varying shape of y": f"the predictor's location and the response's shape, {_VARYING}",
 }
 
 

@@ -1,9 +1,11 @@
-"""Families of functions of z, each of which offers the member that best explains the residuals."""
+"""Families of functions of z, each of which follows a span as it grows.
 
-from abc import ABC, abstractmethod
+For residuals from `Span.standardized_remainder`, each offers its best significant member of at most
+`room` columns.
+"""
+
 from collections.abc import Callable, Sequence
 from copy import copy
-from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -14,22 +16,17 @@ from kdrstat._numerics.span import NEGLIGIBLE, Span
 
 # Columns as a function of z, so that a choice made on some rows can be applied to all.
 Term = Callable[[Floats], Floats]
+Offer = tuple[float, Term]  # the likelihood ratio statistic less its critical value, and the term
 
 # Calibrated on benchmarks/size_and_power.py: how often noise alone gets a member of a family
 # accepted, which is lax since a needless term costs a little power and a missing one the level;
 _FALSE_ENTRY = 0.01
 # the level at which a sandwich variance must confirm it;
 _SANDWICH_LEVEL = 0.002
-# and how many separate tests the overlapping breaks of one coordinate amount to.
-_SEPARATE_BREAKS = 60
+# and how many separate tests the overlapping steps of one coordinate amount to.
+_SEPARATE_STEPS = 60
 # This bounds the work.
-_MOST_BREAKS = 16
-
-
-class Offer(NamedTuple):
-    surplus: float  # the likelihood ratio statistic, less its critical value
-    term: Term
-    region: Term | None = None  # the indicator of one side of a step
+_MOST_STEPS = 16
 
 
 def surpluses(gains: Floats, df: Floats | float, n_rivals: float, residual_df: int) -> Floats:
@@ -55,31 +52,12 @@ def joined(terms: Sequence[Term]) -> Term:
     return lambda z: np.hstack([term(z) for term in terms])
 
 
-class Family(ABC):
-    """It follows one span as that grows."""
-
-    def __init__(self, span: Span) -> None:
-        self.span, self._seen = span, 0
-
-    def _new_columns(self) -> Floats:
-        seen, self._seen = self._seen, self.span.basis.shape[1]
-        return self.span.basis[:, seen:]
-
-    @abstractmethod
-    def offer(self, residuals: Floats, room: int) -> Offer | None:
-        """For residuals from `Span.standardized_remainder`, in at most `room` columns.
-
-        None if no member is significant.
-        """
-
-
-class Nested(Family):
+class Nested:
     """Ever more of a basis. It offers one size more than the residuals show a need for, since
     what is too faint to be detected can still pass for dependence."""
 
     def __init__(self, span: Span, z: Floats, term: Term, sizes: Sequence[int]) -> None:
-        super().__init__(span)
-        columns = term(z)
+        self.span, self.seen, columns = span, span.basis.shape[1], term(z)
         self.term, self.sizes = term, np.unique(np.minimum(sizes, columns.shape[1]))
         left = span.remainder(columns) / np.sqrt(span.weights @ columns**2 + 1e-300)
         kept = np.flatnonzero(np.einsum("ij,ij->j", left, left) > NEGLIGIBLE**2)
@@ -89,105 +67,61 @@ class Nested(Family):
         self.axes = left @ np.linalg.inv(np.linalg.cholesky(gram)).T
         self.unspanned = np.einsum("ij,ij->j", self.axes, self.axes)
         self.within = (kept < self.sizes[:, None]).astype(float)
-        self._new_columns()
 
     def offer(self, residuals: Floats, room: int) -> Offer | None:
-        self.unspanned -= ((self._new_columns().T @ self.axes) ** 2).sum(axis=0)
+        new, self.seen = self.span.basis[:, self.seen :], self.span.basis.shape[1]
+        self.unspanned -= ((new.T @ self.axes) ** 2).sum(axis=0)
         df, gains = self.within @ self.unspanned, self.within @ (self.axes.T @ residuals) ** 2
         df, gains = np.maximum(df[df <= room], 1), gains[df <= room]
         found = surpluses(gains, df, len(self.sizes), self.span.residual_df)
         if not found.max(initial=0) > 0:
             return None
         size, term = self.sizes[min(int(found.argmax()) + 1, len(found) - 1)], self.term
-        return Offer(found.max(), lambda z: term(z)[:, :size])
+        return found.max(), lambda z: term(z)[:, :size]
 
 
-class Monomials(Family):
-    """Single products of z's columns, each given by the positions of its factors."""
+class Steps:
+    """Steps between any two values of a coordinate.
 
-    def __init__(self, span: Span, z: Floats, factors: list[tuple[int, ...]]) -> None:
-        super().__init__(span)
-        columns = np.column_stack([z[:, list(each)].prod(axis=1) for each in factors])
-        self.factors, self.columns = factors, span.remainder(columns)
-        self.floor = NEGLIGIBLE**0.5 * (span.weights @ columns**2) + 1e-300
-        self.unspanned = np.einsum("ij,ij->j", self.columns, self.columns)
-        self._new_columns()
-
-    def offer(self, residuals: Floats, room: int) -> Offer | None:
-        self.unspanned -= ((self._new_columns().T @ self.columns) ** 2).sum(axis=0)
-        gains = (self.columns.T @ residuals) ** 2 / np.maximum(self.unspanned, self.floor)[:, None]
-        found = surpluses(gains, 1, len(gains), self.span.residual_df)
-        chosen = list(self.factors[found.argmax()])
-        if not found.max() > 0:
-            return None
-        return Offer(found.max(), lambda z: z[:, chosen].prod(axis=1, keepdims=True))
-
-
-class Breaks(Family):
-    """Steps and kinks between any two values of a coordinate, everywhere or within a region.
-
-    It offers all the breaks that one coordinate needs, and as many again. Singly they would lose
+    It offers all the steps that one coordinate needs, and as many again. Singly they would lose
     to a spline, which blurs a staircase and leaves too little of each step to be detected.
     """
 
-    def __init__(self, span: Span, z: Floats, axes: Floats, region: Term | None = None) -> None:
-        super().__init__(span)
-        self.z, self.axes, self.region = z, axes, region
-        points = (z @ axes).T
-        self.order = np.argsort(points, axis=1)
-        self.points = np.take_along_axis(points, self.order, axis=1)
-        self.roots = (span.roots if region is None else span.roots * region(z))[self.order, 0]
-        self.gaps, cuts = np.diff(self.points), self.points[:, 1:]
-        mass, first, second = (
-            np.cumsum(self.roots**2 * self.points**k, axis=1)[:, :-1] for k in range(3)
-        )
-        self.unspanned = np.array([mass, second - 2 * cuts * first + cuts**2 * mass])
-        self.floor = np.where(self.gaps > 1e-9, NEGLIGIBLE**0.5 * (self.unspanned + 1), np.inf)
-        self.unspanned -= self._products(span.roots / np.linalg.norm(span.roots))[0] ** 2
+    def __init__(self, span: Span, z: Floats, coordinates: Term) -> None:
+        self.span, self.seen, self.z, self.coordinates = span, 0, z, coordinates
+        points = coordinates(z).T
+        self.order, self.points = np.argsort(points), np.sort(points)
+        mass = self._products(span.roots)[0]
+        self.floor = np.where(np.diff(self.points) > 1e-9, NEGLIGIBLE**0.5 * (mass + 1), np.inf)
+        self.unspanned = mass - mass**2 / span.weights.sum()
 
     def _products(self, columns: Floats, some: slice = slice(None)) -> Floats:
-        """Of each column with every step and kink of some coordinates; (r, 2, some, n - 1)."""
-        order = self.order[some]
-        sums = np.empty((columns.shape[1], 2, *order.shape))
-        np.cumsum(columns.T.take(order, axis=1) * self.roots[some], axis=2, out=sums[:, 0])
-        np.cumsum(sums[:, 0, :, :-1] * self.gaps[some], axis=2, out=sums[:, 1, :, :-1])
-        return sums[..., :-1]
+        """Of each column with every step of some coordinates; (r, some, n - 1)."""
+        return (columns * self.span.roots).T.take(self.order[some, :-1], axis=1).cumsum(axis=2)
 
-    def _below(self, j: int, row: int) -> Term:
-        axis, cut, region = self.axes[:, [j]], self.points[j, row : row + 2].mean(), self.region
-        return lambda z: (z @ axis < cut) * (1.0 if region is None else region(z))
-
-    def _break(self, j: int, row: int) -> Term:
-        """A step beside a kink also makes up for a kink that is slightly misplaced."""
-        below, axis, cut = self._below(j, row), self.axes[:, [j]], self.points[j, row]
-        return lambda z: below(z) * np.hstack([np.ones((len(z), 1)), z @ axis - cut])
+    def _step(self, j: int, row: int) -> Term:
+        return lambda z: 1.0 * (self.coordinates(z)[:, [j]] < self.points[j, row : row + 2].mean())
 
     def offer(self, residuals: Floats, room: int) -> Offer | None:
-        new = self._new_columns()
+        new, self.seen = self.span.basis[:, self.seen :], self.span.basis.shape[1]
         for block in row_blocks(new.shape[1], 8):
-            products = self._products(new[:, block])
-            self.unspanned -= np.einsum("rkji,rkji->kji", products, products)
+            self.unspanned -= (self._products(new[:, block]) ** 2).sum(axis=0)
         trial, unspanned, some = copy(self.span), self.unspanned, slice(0, None)
-        terms, evidence, region = list[Term](), list[float](), None
-        while len(terms) < min(room // 2, _MOST_BREAKS, 2 * len(evidence) or 1):
-            gains = self._products(residuals, some) ** 2 / np.maximum(
-                unspanned, self.floor[:, some]
-            )
-            is_kink, k, row = map(int, np.unravel_index(gains.sum(0).argmax(), gains.shape[1:]))
-            j, rivals = some.start + k, _SEPARATE_BREAKS * len(self.points)
-            surplus = surpluses(gains[:, is_kink, k, row], 1, rivals, trial.residual_df)
+        terms, evidence, rivals = list[Term](), list[float](), _SEPARATE_STEPS * len(self.points)
+        while len(terms) < min(room, _MOST_STEPS, 2 * len(evidence) or 1):
+            gains = self._products(residuals, some) ** 2 / np.maximum(unspanned, self.floor[some])
+            k, row = divmod(int(gains.sum(axis=0).argmax()), gains.shape[2])
+            surplus = surpluses(gains[:, k, row], 1, rivals, trial.residual_df)
             if not (terms or surplus > 0):
                 break
-            terms.append(self._break(j, row))
+            terms.append(self._step(j := some.start + k, row))
             axes, some = trial.new_axes(terms[-1](self.z)), slice(j, j + 1)
             if surplus > 0 and is_supported(trial, axes, residuals):
                 evidence.append(float(surplus))
-            if len(terms) == 1 and not (is_kink or self.region):
-                region = self._below(j, row)
             trial.add(axes)
-            unspanned = unspanned[:, [k]] - (self._products(axes, some) ** 2).sum(axis=0)
+            unspanned = unspanned[[k]] - (self._products(axes, some) ** 2).sum(axis=0)
             residuals = trial.standardized_remainder(residuals / trial.roots)
-        return Offer(sum(evidence), joined(terms), region) if evidence else None
+        return (sum(evidence), joined(terms)) if evidence else None
 
 
 def is_supported(span: Span, axes: Floats, residuals: Floats) -> bool:

@@ -1,71 +1,169 @@
-"""Directions of z along which a target bends, found by projection pursuit."""
+"""Joint effects of z, by projection pursuit: a link of indices that combine monomials of z.
+
+A step in a quadratic is a chequerboard or a ball, and a curve in it is a cone. Planes in several
+regions make a corner or a maximum.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kdrstat._independence.adjustment.families import Term, surpluses
-from kdrstat._numerics.arrays import Floats
-from kdrstat._numerics.bases import cosines
-from kdrstat._numerics.span import Span
-from kdrstat._numerics.whitening import whitening
+from kdrstat._independence.adjustment.families import surpluses
+from kdrstat._numerics.arrays import Floats, Ints, row_products
+from kdrstat._numerics.bases import cosines, monomial_factors, monomials
+from kdrstat._numerics.moments import mean
+from kdrstat._numerics.span import Span, forward_selection, solve
 
-_DEGREE, _MOST_STEPS, _SMALL_TURN = 9, 10, 1e-3
-
-
-def _solve(columns: Floats, target: Floats) -> Floats:
-    gram = columns.T @ columns
-    ridge = (1e-9 * gram.trace() + 1e-100) * np.eye(len(gram))
-    return np.linalg.solve(gram + ridge, columns.T @ target)
+# These bound the work. The tolerance is in twice the log likelihood.
+_MOST_STEPS, _TOLERANCE, _MOST_LOADINGS, _SHORTLIST = 30, 0.5, 25, 30
 
 
-def _slope(t: Floats, coefficients: Floats, step: float = 1e-4) -> Floats:
-    rise = cosines(t + step, _DEGREE) - cosines(t - step, _DEGREE)
-    return (rise @ coefficients)[:, None] / (2 * step)
+def _regions(indices: Floats) -> Floats:
+    """Soft ones, where 0 or one index is largest. Their borders sharpen as the loadings grow."""
+    logits = 3 * np.vstack([np.zeros(len(indices)), indices.T])
+    odds = np.exp(np.maximum(logits - logits.max(axis=0), -50))
+    return (odds / odds.sum(axis=0)).T
 
 
-class Pursuit:
-    """Among the combinations of z that `mixing` (p, k) allows."""
+def _planes(indices: Floats, columns: Floats) -> Floats:
+    return row_products(_regions(indices)[:, 1:], columns)
 
-    def __init__(self, z: Floats, weights: Floats, mixing: Floats) -> None:
-        sphering = whitening(z @ mixing, weights)
-        self.matrix, self.white = mixing @ sphering.matrix, sphering(z @ mixing)
-        self.shares = weights / weights.sum()
 
-    def _moments(self, target: Floats) -> tuple[Floats, Floats]:
-        """The least-squares slope, and the mean Hessian as principal Hessian directions has it."""
-        slope = (self.shares * target) @ self.white
-        residual = target - self.shares @ target - self.white @ slope
-        return slope, self.white.T @ (self.white * (self.shares * residual)[:, None])
+def _bend(index: Floats, columns: Floats) -> Floats:
+    return np.hstack([index, _regions(index)[:, 1:] * index ** [0, 1]])
 
-    def leading_axes(self, target: Floats, count: int) -> Floats:
-        """Those with the largest mean squared gradient of the target's quadratic fit."""
-        slope, hessian = self._moments(target)
-        axes = np.linalg.eigh(np.outer(slope, slope) + hessian @ hessian)[1]
-        return self.matrix @ axes[:, -count:]
 
-    def index(self, span: Span, target: Floats, residual: Floats) -> tuple[Floats, Term] | None:
-        """An axis whose curve explains part of the residual, and the changes that tilting the
-        axis would make to that curve. With those as terms its error has no first-order effect."""
-        slope, hessian = self._moments(target)
-        values, vectors = np.linalg.eigh(hessian)
-        starts = [slope / (np.linalg.norm(slope) + 1e-100), vectors[:, np.abs(values).argmax()]]
+def _wave(index: Floats, columns: Floats) -> Floats:
+    return np.hstack([index, cosines(index[:, 0], 9)[:, 1:]])
 
-        def fitted(axis: Floats) -> tuple[float, Floats, Floats, Floats]:
-            curve = span.remainder(cosines(self.white @ axis, _DEGREE))
-            coefficients = _solve(curve, residual)
-            return float(residual @ curve @ coefficients), axis, curve, coefficients
 
-        gain, axis, curve, coefficients = max(map(fitted, starts), key=lambda fit: fit[0])
-        if surpluses(np.array([gain]), _DEGREE, len(starts), span.residual_df) < 0:
-            return None
+@dataclass
+class IndexFit:
+    """To the combination of the targets that the link explains best, beside the span."""
+
+    span: Span
+    targets: Floats  # from `Span.standardized_remainder`
+    link: Callable[[Floats, Floats], Floats]  # a basis, from the indices and the columns
+    factors: Ints  # of the monomials, the constant first
+    columns: Floats  # their values
+    loadings: Floats
+
+    def __post_init__(self) -> None:
+        is_used = self.loadings.any(axis=1) | (self.link is _planes)
+        self.active = np.union1d(0, np.flatnonzero(is_used))
+        self.basis = self.span.remainder(self.link(self.columns @ self.loadings, self.columns))
+        heights = solve(self.basis, self.targets)
+        explained = self.targets.T @ self.basis @ heights
+        (*_, self.gain), mixings = np.linalg.eigh(explained)
+        self.gains, self.heights = explained.diagonal(), heights @ mixings[:, -1]
+        self.residuals = self.targets @ mixings[:, -1] - self.basis @ self.heights
+
+    def surplus(self, charge: int = 2) -> float:
+        """A loading is charged for its derivative, and for the search."""
+        df = self.basis.shape[1] + charge * np.count_nonzero(self.loadings)
+        return float(surpluses(self.gains, df, 6, self.span.residual_df))
+
+    def _slopes(self, indices: Floats, columns: Floats, step: float = 1e-5) -> Floats:
+        shifts = step * np.eye(indices.shape[1] + 1, indices.shape[1], -1)
+        here, *moved = (self.link(indices + shift, columns) @ self.heights for shift in shifts)
+        return (np.array(moved) - here).T / step
+
+    def index(self, z: Floats) -> Floats:
+        """The first, standardised."""
+        (first,) = _standardized(self.columns, self.loadings[:, [0]], self.span.weights)
+        return monomials(z, self.factors[self.active]) @ first[self.active]
+
+    def terms(self, z: Floats) -> Floats:
+        """With the derivatives in the loadings, whose errors then have no first-order effect."""
+        columns = monomials(z, self.factors[self.active])
+        at = columns @ self.loadings[self.active], columns
+        return np.hstack([self.link(*at), row_products(columns, self._slopes(*at))])
+
+    def _tangents(self) -> tuple[Ints, Floats]:
+        """The active columns, perhaps with one more, and the derivatives in their loadings."""
+        span, columns, active = self.span, self.columns, self.active
+        slopes = self._slopes(columns @ self.loadings, columns)
+        tangents = span.remainder(row_products(columns[:, active], slopes))
+        if len(active) >= min(_MOST_LOADINGS, len(self.factors)):
+            return active, tangents
+        pulls = slopes * span.roots * columns
+        scores = (self.residuals @ pulls) ** 2 / (np.einsum("ij,ij->j", pulls, pulls) + 1e-9)
+        listed, fitted = np.argsort(-scores)[:_SHORTLIST], np.hstack([tangents, self.basis])
+        rivals = span.remainder(slopes * columns[:, listed])
+        new = forward_selection(rivals, self.targets, fitted, span.residual_df, 1 / len(scores), 1)
+        return np.append(active, listed[new]), np.hstack([tangents, rivals[:, new]])
+
+    def refined(self) -> "IndexFit":
+        """By Levenberg and Marquardt's steps."""
+        fit, damping = self, 1e-3
         for _ in range(_MOST_STEPS):
-            across = self.white - np.outer(self.white @ axis, axis)
-            tilts = span.remainder(_slope(self.white @ axis, coefficients) * across)
-            turn = _solve(np.hstack([curve, tilts]), residual)[_DEGREE + 1 :]
-            trial = fitted((axis + turn) / np.linalg.norm(axis + turn))
-            if trial[0] <= gain:
+            (active, tangents), before = fit._tangents(), fit
+            while fit is before and damping < 100:
+                step = solve(np.hstack([tangents, fit.basis]), fit.residuals, damping)
+                loadings = fit.loadings.copy()
+                loadings[active] += step[: tangents.shape[1]].reshape(len(active), -1)
+                fit = max(fit, replace(fit, loadings=loadings), key=lambda each: each.gain)
+                damping *= 10 if fit is before else 0.1
+            if fit.gain - before.gain <= _TOLERANCE * np.mean(fit.residuals**2):
                 break
-            gain, axis, curve, coefficients = trial
-            if np.linalg.norm(turn) < _SMALL_TURN:
-                break
-        found, matrix = self.matrix @ axis, self.matrix
-        return found, lambda z: _slope(z @ found, coefficients) * (z @ matrix)
+        return fit
+
+    def softened(self) -> "IndexFit":
+        """A sharp border no longer feels the rows that it has put on the wrong side."""
+        spread = (self.columns @ self.loadings).std(axis=0).max()
+        return replace(self, loadings=self.loadings / max(1, spread / 2))
+
+    def splits(self) -> Iterator["IndexFit"]:
+        """With one region cut in two, along an axis of the residuals in it."""
+        left, weights = self.residuals / self.span.roots[:, 0], self.span.weights
+        for k, inside in enumerate(_regions(self.columns @ self.loadings).T):
+            for axis in _axes(self.columns, left, inside * weights + 1e-9):
+                loadings = np.hstack([0 * axis, self.loadings, axis])
+                loadings[:, [k]] -= axis / 2
+                loadings[:, -1] += loadings[:, k]
+                yield replace(self, loadings=loadings[:, 1:] - loadings[:, :1])
+
+
+def _standardized(columns: Floats, loadings: Floats, weights: Floats) -> list[Floats]:
+    """Each column of loadings, for an index with mean 0, variance 1 and a skew to the right."""
+    loadings[0] -= mean(columns @ loadings, weights)
+    second, third = (mean((columns @ loadings) ** k, weights) for k in (2, 3))
+    scales = np.copysign(np.sqrt(second), third)
+    return [loadings[:, [k]] / scales[k] for k in np.flatnonzero(second > 1e-12)]
+
+
+def _axes(columns: Floats, target: Floats, weights: Floats) -> list[Floats]:
+    """The least-squares slope, and the two leading principal Hessian directions."""
+    rows = columns * (roots := np.sqrt(weights))[:, None]
+    slope = solve(rows, target * roots)
+    values, vectors = np.linalg.eig(solve(rows, rows * (target - columns @ slope)[:, None]))
+    leading = vectors.real[:, np.argsort(-np.abs(values))[:2]]
+    return _standardized(columns, np.column_stack([slope, leading]), weights)
+
+
+def pursue(span: Span, z: Floats, among: Ints, targets: Floats) -> IndexFit | None:
+    """The best significant fit on these columns of z."""
+    plain, residuals = Span(span.weights, span.strata), span.standardized_remainder(targets)
+    columns = monomials(z, factors := monomial_factors(among))
+    degrees, centred, m = (factors >= 0).sum(axis=1), plain.remainder(columns), len(factors)
+    axes, polynomials, fits = list[Floats](), list[Floats](), list[IndexFit]()
+    for target in plain.standardized_remainder(targets).T[[0, -1], :, None]:
+        axes += _axes(columns[:, degrees <= 1], (target / span.roots)[:, 0], span.weights)
+        chosen = forward_selection(centred, target, centred[:, :0], plain.residual_df, 1 / m)
+        whole = np.eye(m)[:, chosen] @ solve(centred[:, chosen], target)
+        parts = whole * np.transpose([degrees > 0, degrees == 2, degrees == 3])
+        polynomials += _standardized(columns, parts, span.weights)
+    for link, starts in ((_planes, axes), (_bend, polynomials), (_wave, polynomials)):
+        some = degrees <= (1 if link is _planes else 3)
+        model = span, residuals, link, factors[some], columns[:, some]
+        rivals = [IndexFit(*model, start) for start in starts]
+        if rivals and (start := max(rivals, key=lambda each: each.gain)).surplus(charge=0) > 0:
+            fits.append(start.refined())
+            while link is _planes and fits[-1].loadings.size < _MOST_LOADINGS:
+                fits.append(max(fits[-1].softened().splits(), key=lambda each: each.gain).refined())
+                if fits[-1].surplus() < fits[-2].surplus():
+                    break
+    if not fits or (best := max(fits, key=IndexFit.surplus)).surplus() <= 0:
+        return None
+    return max(best, best.softened().refined(), key=lambda each: each.gain)

@@ -60,11 +60,12 @@ def _span(design: SamplingDesign, strata: Ints) -> Span:
 class Adjustment:
     """The regression of the sides on standardised columns z and an intercept for each stratum.
 
-    It also chooses each side's scale.
+    It also chooses each side's scale. `columns` are those of z that may get nonlinear terms.
     """
 
     def __init__(self, z: Floats, strata: Ints, design: SamplingDesign, sides: list[Side]) -> None:
-        self.z, self.span = z, _span(design, strata)
+        self.z, self.columns, self.span = z, z, _span(design, strata)
+        self.is_exact = not z.size  # the strata are all that z says
         self._search: TermPursuit | None = None
         self._rows: Ints | slice = slice(None)
         self._applied = 0
@@ -75,20 +76,11 @@ class Adjustment:
                 self._rows, span = draw.rows, _span(draw.design, strata[draw.rows])
             efficiency = design.size / design.n_rows
             self._search = TermPursuit(z[self._rows], span, _targets(sides)[self._rows], efficiency)
+            self.columns = z[:, self._search.columns]
             self._apply(self._search)
         for side in sides:
             side.choose_scale(self.span)
         self.extend(_targets(sides))
-
-    @property
-    def is_exact(self) -> bool:
-        """Whether the strata are all that z says."""
-        return self._search is None
-
-    @property
-    def columns(self) -> Floats:
-        """Those of z that were searched for nonlinear effects."""
-        return self.z if self._search is None else self.z[:, self._search.columns]
 
     def _apply(self, search: TermPursuit) -> None:
         """Fit to all the rows what was chosen on a subsample."""
