@@ -190,3 +190,30 @@ HARD = {
     "1% events, continuous z": _events(2, lambda z: z[0] / 2, 2.6, 0.8, 1500),
     "matched triples and a covariate": _conditional(2, _matched(3, 1), 180),
 }
+
+
+def _distance(z):
+    return 2 * np.linalg.norm(z[:3].T - [0.5, -1, 0.3], axis=1)
+
+
+def _times_z(n_given, response):
+    """The effect of x changes its sign with the third column of z."""
+
+    def make(z, u, v, e, r):
+        x = np.sin(z[0]) + u
+        return x, np.tanh(z[1]) + response(x, e * z[2], v)
+
+    return _conditional(n_given, make, 500)
+
+
+JOINT = {
+    "rotated chequerboard": _shared(4, lambda z: np.sign((z[0] + z[1] - z[2]) * (z[0] - 2 * z[1]))),
+    "three-way sign": _shared(4, lambda z: np.sign(z[0] * z[1] * z[2])),
+    "ball": _shared(3, lambda z: 2.0 * (np.linalg.norm(z, axis=0) < 1.5)),
+    "distance from a point": _shared(5, _distance, 0.25),
+    "maximum": _shared(4, lambda z: 2 * z.max(axis=0), 0.25),
+    "largest absolute value": _shared(3, lambda z: 2 * np.abs(z).max(axis=0)),
+    "fine chequerboard": _shared(2, lambda z: np.sign(np.sin(2 * z).prod(axis=0))),
+    "square times z": _times_z(7, lambda x, w, v: 0.2 * x**2 * w + v),
+    "spread times z": _times_z(4, lambda x, w, v: np.exp(0.3 * x * np.tanh(w)) * v),
+}

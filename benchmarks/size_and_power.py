@@ -1,13 +1,14 @@
 """How often the independence tests reject, and their time as a ratio to a baseline in the same run.
 
-python benchmarks/size_and_power.py [unconditional] [conditional] [hard] [tails] [fits] [speed]
+python benchmarks/size_and_power.py [part ...]
 
+The parts are unconditional, conditional, hard, joint, tails, fits and speed.
 The conditional test is timed against KCI in speed.py.
 """
 
 from functools import partial
 
-from designs import CONDITIONAL, HARD, UNCONDITIONAL
+from designs import CONDITIONAL, HARD, JOINT, UNCONDITIONAL
 from running import main, replicate, show
 from speed import seconds, textbook_time
 from threadpoolctl import threadpool_limits
@@ -56,6 +57,10 @@ def hard():
     _size_and_power(HARD, 200)
 
 
+def joint():
+    _size_and_power(JOINT, 200)
+
+
 def tails():
     rows = {}
     for name in ("one curve", "5% events"):
@@ -89,4 +94,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    main(unconditional, conditional, hard, tails, fits, speed)
+    main(unconditional, conditional, hard, joint, tails, fits, speed)

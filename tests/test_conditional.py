@@ -25,6 +25,9 @@ SHARED = {
     "triple product": (5, lambda z: z[0] * z[1] * z[3], 0.5),
     "curved interaction": (4, lambda z: 2 * np.sin(2 * z[0]) * np.cos(z[2]), 0.5),
     "oblique kink": (4, lambda z: np.abs(z[0] + z[1] - z[2]), 0.1),
+    "rotated chequerboard": (3, lambda z: np.sign((z[0] + 2 * z[1]) * (2 * z[0] - z[1])), 0.5),
+    "cone": (4, lambda z: np.linalg.norm(z, axis=0), 0.125),
+    "maximum": (4, lambda z: z.max(axis=0), 0.125),
 }
 
 
@@ -111,6 +114,8 @@ def test_ten_thousand_levels_need_no_indicators():
         ("0.6 * x1 * sin(3 * x2) + e", "a sign that varies"),
         ("sin(x2) + 0.4 * x1**2 + e", "the predictor's shape"),
         ("x2 + exp(0.4 * x1) * e", "the response's shape"),
+        ("0.6 * (x1**2 - 1) * x2 + e", "shape and the response's location, with a sign"),
+        ("exp(0.6 * x1 * tanh(2 * x2)) * e", "the response's shape, with a sign"),
     ],
 )
 def test_dependence_without_partial_correlation_is_found_and_named(response, component):
@@ -118,8 +123,9 @@ def test_dependence_without_partial_correlation_is_found_and_named(response, com
     assert result.pvalue < 1e-3 and component in " ".join(str(result).split())
 
 
-def test_the_result_ignores_units_and_row_order():
-    table = with_response(normal_table(0, 200, 3), "abs(x2) + sin(3 * x3) + 0.3 * e")
+@pytest.mark.parametrize("effect", ["abs(x2) + sin(3 * x3)", "sqrt(x2**2 + x3**2) * 3"])
+def test_the_result_ignores_units_and_row_order(effect):
+    table = with_response(normal_table(0, 200, 3), f"{effect} + 0.3 * e")
     changed = table.assign(x2=1e4 * table.x2 + 7, y=table.y / 50)[::-1]
     first, second = pvalues([table, changed], "y ~ x1 | .")
     assert first == pytest.approx(second, rel=1e-5)

@@ -1,5 +1,6 @@
 """Nested bases for curves and surfaces: the first columns of each span a smoother one."""
 
+from functools import cache
 from itertools import combinations_with_replacement, product
 
 import numpy as np
@@ -21,6 +22,7 @@ def cosines(t: Floats, degree: int) -> Floats:
     return np.polynomial.chebyshev.chebvander(np.cos(np.pi * bounded(t)), degree)
 
 
+@cache
 def exponents(n_variables: int, degree: int) -> np.ndarray:
     """Of the monomials up to this total degree, the lowest first."""
     powers = (p for p in product(range(degree + 1), repeat=n_variables) if 0 < sum(p) <= degree)

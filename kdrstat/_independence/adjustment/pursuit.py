@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kdrstat._independence.adjustment.families import surpluses
-from kdrstat._numerics.arrays import Floats, Ints, row_products
+from kdrstat._numerics.arrays import Floats, Ints, row_products, with_ones
 from kdrstat._numerics.bases import cosines, monomial_factors, monomials
 from kdrstat._numerics.moments import mean
 from kdrstat._numerics.span import Span, forward_selection, solve
@@ -31,7 +31,7 @@ def _planes(indices: Floats, columns: Floats) -> Floats:
 
 
 def _bend(index: Floats, columns: Floats) -> Floats:
-    return np.hstack([index, _regions(index)[:, 1:] * index ** [0, 1]])
+    return np.hstack([index, _planes(index, with_ones(index))])
 
 
 def _wave(index: Floats, columns: Floats) -> Floats:

@@ -112,7 +112,7 @@ class TermPursuit:
     def _pursued(self, targets: Floats) -> Handicaps:
         """The best link of indices, and finer curves and steps along the first of them."""
         span, z = self.span, self.z
-        if (fit := pursue(span, z, self.columns, targets)) is None:
+        if len(self.columns) < 2 or (fit := pursue(span, z, self.columns, targets)) is None:
             return {}
         sizes = [fit.terms(z[:1]).shape[1] + size for size in (0, *_SPLINE_SIZES)]
         curves = Nested(span, z, joined([fit.terms, _curve(z, fit.index)]), sizes)
