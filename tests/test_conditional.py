@@ -1,5 +1,7 @@
 """The conditional test on rare events and hard nulls, and the tests of a fit that rest on it."""
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,8 +45,9 @@ def events(seed, n, slope, cut, rho=0.0):
 
 @pytest.mark.parametrize("name", SHARED)
 def test_what_the_regression_misses_cannot_pass_for_dependence(name):
-    (p, function, noise), n, shifts = SHARED[name], 300, []
-    for seed in range(5):
+    (p, function, noise), n = SHARED[name], 300
+
+    def shift(seed):
         rng = np.random.default_rng(seed)
         z = rng.normal(size=(p, n))
         shared = function(z)[:, None] / noise
@@ -54,8 +57,11 @@ def test_what_the_regression_misses_cannot_pass_for_dependence(name):
             [Side(x, design.weights), Side(y, design.weights)], Conditions(z.T, []), design
         ).span
         # The mean of the summed products, in standard deviations.
-        shifts.append(np.sum(span.remainder(shared) ** 2) / np.sqrt(span.residual_df))
-    assert np.median(shifts) < 0.5
+        return np.sum(span.remainder(shared) ** 2) / np.sqrt(span.residual_df)
+
+    # Three small shifts settle the median of five, and spare the other fits.
+    small = (seed for seed in range(5) if shift(seed) < 0.5)
+    assert len(list(islice(small, 3))) == 3
 
 
 def test_pvalues_are_uniform_on_a_continuous_null():
