@@ -1,9 +1,12 @@
 """Run each vignette, and write it beside its source as Markdown with its output and pictures.
 
 python vignettes/build.py [name ...]
+
+A page of the manual that shows `figures/PAGE.png` gets it from its first example.
 """
 
 import io
+import re
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -34,6 +37,15 @@ def render(source):
     source.with_suffix(".md").write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
 
 
+def draw(page):
+    text, path = page.read_text(encoding="utf-8"), f"figures/{page.stem}.png"
+    if f"]({path})" in text:
+        with redirect_stdout(io.StringIO()):
+            exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], {})
+        plt.savefig(page.parent / path, dpi=100, bbox_inches="tight")
+        plt.close("all")
+
+
 if __name__ == "__main__":
     plt.switch_backend("agg")
     (HERE / "figures").mkdir(exist_ok=True)
@@ -41,3 +53,6 @@ if __name__ == "__main__":
         if source.stem != "build" and source.stem in (sys.argv[1:] or [source.stem]):
             print(source.name, flush=True)
             render(source)
+    for page in sorted(HERE.parent.glob("docs/*.md")):
+        if page.stem in (sys.argv[1:] or [page.stem]):
+            draw(page)
