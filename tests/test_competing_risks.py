@@ -38,7 +38,7 @@ def test_without_directions_the_incidences_are_survfits():
     table = table.astype({"cause": LEVELS}).assign(x=np.arange(20) % 2)
     fit = kdr("Surv(start, stop, cause) ~ x", table, 1, sparse=True)
 
-    assert fit.d == 0 and "8 a, 7 b" in str(fit)
+    assert fit.d == 0 and "a: 8, b: 7" in str(fit)
     for cause in "ab":
         found = reloaded(fit).predict_incidence(table[:1], range(1, 10), cause)
         assert_allclose(found.iloc[0], known[cause], atol=1e-10)

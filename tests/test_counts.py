@@ -90,6 +90,11 @@ def test_a_u_shaped_rate_is_found():
     assert "offset log(t)" in str(fit) and fit.plot().get_ylabel() == "Rate of y"
 
 
+def test_the_plot_weights_each_rate_by_its_exposure(rows):
+    areas = kdr(RATE, rows, 1, family="poisson").plot().collections[0].get_sizes()
+    assert_allclose(np.sort(areas) / areas.mean(), np.sort(rows.t) / rows.t.mean())
+
+
 def test_rows_that_differ_only_in_exposure_stay_apart(rows):
     both = pd.concat([rows, rows.assign(t=4 * rows.t, y=0)]).drop(columns="x3")
     fit = kdr(RATE, both, 1, family="poisson")

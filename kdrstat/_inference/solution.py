@@ -115,7 +115,7 @@ class Solution:
         if self.d == 0:
             dense = "" if self.model.kept is None else " and sparse=False"
             raise KdrstatError(
-                f"No dependence was found (d = 0), so there are no directions to {action}. "
+                f"This fit has d = 0, so there are no directions to {action}. "
                 f"Refit with d=1{dense} to see the best one regardless."
             )
 

@@ -9,7 +9,7 @@ from kdrstat._inference.criteria import DimensionChoice
 from kdrstat._inference.sufficiency import SufficiencyResult
 from kdrstat._report.curves import dimension_plot
 from kdrstat._report.document import Document, Section, section
-from kdrstat._report.notes import NO_DEPENDENCE, counted
+from kdrstat._report.notes import counted
 
 # For each criterion: the plotted column, its axis label, and the rule.
 _CRITERIA = {
@@ -106,14 +106,14 @@ def dimension_document(formula: str, choice: DimensionChoice) -> Document:
 
 
 def dimension_notes(
-    dimension: DimensionChoice, d: int, test: SufficiencyResult | None
+    dimension: DimensionChoice, d: int, test: SufficiencyResult | None, absence: str
 ) -> list[str]:
     chosen, notes = dimension.d, []
     rejected = test is not None and test.pvalue < 0.05
     if 0 == chosen < d and (rejected or dimension.subsample):
         notes.append("Any dependence is faint: no direction predicts clearly better than none.")
     elif 0 == chosen < d:
-        notes.append(NO_DEPENDENCE)
+        notes.append(absence)
     elif chosen < d:
         verb = "predicts" if chosen == 1 else "predict"
         notes.append(f"{counted(chosen)} {verb} held-out rows as well as {d}.")
@@ -124,11 +124,11 @@ def dimension_notes(
     if len(plausible := dimension.plausible) > 1:
         listed = ", ".join(map(str, plausible[:-1]))
         notes.append(f"Held-out rows cannot tell d = {listed} and {plausible[-1]} apart.")
-    if test is not None:
+    if test is not None and (d or rejected):
         verdict = "finds dependence" if rejected else "finds no dependence"
         notes.append(
             f"The sufficiency test {verdict} left beyond {counted(d)} (p {_equals(test.pvalue)})."
         )
-    if rejected and d == 0:
-        notes.append("So there may be a faint dependence: refit with d=1 to see it.")
+    if d == 0 and (rejected or 1 in plausible):
+        notes.append("So there may be a faint direction: refit with d=1 to see it.")
     return notes

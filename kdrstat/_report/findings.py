@@ -8,8 +8,11 @@ from kdrstat._inference.solution import Solution
 from kdrstat._inference.term_tests import holm
 from kdrstat._methods.registry import BASELINES
 from kdrstat._report.dimension import dimension_notes
+from kdrstat._report.notes import absence_notes
 from kdrstat._report.performance import measure_name
 from kdrstat._report.stability import stability_notes
+from kdrstat._report.treatment import average_sentence
+from kdrstat._report.wording import wording
 
 _MOST_NAMED = 5
 
@@ -62,10 +65,11 @@ def _other_methods(found: Analysis) -> str:
 
 
 def findings(problem: Problem, solution: Solution, found: Analysis) -> list[str]:
+    choice, absence = found.dimension, wording(problem).absence
     sentences = [
-        " ".join(dimension_notes(found.dimension, solution.d, found.sufficiency))
-        if found.dimension
-        else "",
+        average_sentence(problem, solution),
+        *absence_notes(problem, solution),
+        " ".join(dimension_notes(choice, solution.d, found.sufficiency, absence)) if choice else "",
         _prediction(found),
         _terms(problem, solution, found),
         " ".join(stability_notes(found.bootstrap)) if found.bootstrap else "",

@@ -8,9 +8,8 @@ from kdrstat._inference.standard_errors import Sandwich
 from kdrstat._report.sampling import design_words
 from kdrstat._report.selection import selection_lines
 from kdrstat._report.settings import settings_lines
-from kdrstat._report.wording import Wording, abridged, wording
+from kdrstat._report.wording import abridged, wording
 
-NO_DEPENDENCE = Wording.absence
 NO_TERM = "No term was selected: none stands out from noise."
 WEAK_SIGNAL = (
     "The signal is weak, so the standard errors are only a rough guide. "
@@ -55,11 +54,15 @@ def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str
     return lines
 
 
+def absence_notes(problem: Problem, solution: Solution) -> list[str]:
+    if solution.d:
+        return []
+    return [wording(problem).absence if solution.model.kept is None else NO_TERM]
+
+
 def fit_notes(problem: Problem, solution: Solution) -> list[str]:
     notes = []
     blueprint, response = problem.blueprint, problem.response
-    if solution.d == 0:
-        notes.append(wording(problem).absence if solution.model.kept is None else NO_TERM)
     if not solution.model.converged:
         notes.append("The fit did not converge, so the directions may not be the best ones.")
     if not blueprint.used.all():

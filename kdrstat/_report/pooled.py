@@ -24,8 +24,9 @@ from kdrstat._report.loadings import (
     printed_rows,
     term_test_table,
 )
-from kdrstat._report.notes import NO_DEPENDENCE, counted, fit_title
+from kdrstat._report.notes import counted, fit_title
 from kdrstat._report.outcomes import estimate_columns
+from kdrstat._report.wording import wording
 from kdrstat.exceptions import KdrstatError
 
 _RATIOS = ["ratio", "ratio_lower", "ratio_upper"]
@@ -138,7 +139,7 @@ def pooled_document(problem: Problem, common: Solution, angles: Floats) -> Docum
         fit_title(problem, common),
         _header(problem, common, angles),
         [directions_section(problem.blueprint, common)] if common.d else [],
-        disagreement(angles) if common.d else [NO_DEPENDENCE],
+        disagreement(angles) if common.d else [wording(problem).absence],
     )
 
 

@@ -50,7 +50,7 @@ def points(
     area = look.pop("s")
     if weights is not None:
         corner = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
-        ax.text(0.99, 0.01, "Area: sampling weight", fontsize="x-small", color=GREY, **corner)
+        ax.text(0.99, 0.01, "Area: the row's weight", fontsize="x-small", color=GREY, **corner)
 
     def draw(rows: Any, **style: Any) -> Any:
         areas = area if weights is None else area * weights[rows] / weights.mean()

@@ -21,7 +21,7 @@ from kdrstat._report.loadings import (
     loadings_table,
     outside_curves,
 )
-from kdrstat._report.notes import fit_notes, fit_title, header, support_notes
+from kdrstat._report.notes import absence_notes, fit_notes, fit_title, header, support_notes
 from kdrstat._report.performance import performance_section, performance_table
 from kdrstat._report.selection import selection_notes
 from kdrstat._report.stability import stability_section, stability_table
@@ -45,7 +45,9 @@ def fit_document(problem: Problem, solution: Solution, d_was_chosen: bool) -> Do
         fit_title(problem, solution),
         header(problem, solution, d_was_chosen),
         _with_rows(sections),
-        fit_notes(problem, solution) + treatment_notes(problem, None),
+        absence_notes(problem, solution)
+        + fit_notes(problem, solution)
+        + treatment_notes(problem, None),
     )
 
 

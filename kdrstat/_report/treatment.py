@@ -36,6 +36,18 @@ def average_table(problem: Problem, solution: Solution, level: Any) -> pd.DataFr
     return pd.DataFrame(labels | estimate_columns(found, found.ends(proportion("level", level))))
 
 
+def average_sentence(problem: Problem, solution: Solution) -> str:
+    """Empty without a treatment."""
+    if not problem.response.arms:
+        return ""
+    ends = average_table(problem, solution, 0.95)[["contrast", "estimate", "lower", "upper"]]
+    parts = [
+        "{1} for {0} (95% interval {2} to {3})".format(arm, *(number(v, "figures") for v in values))
+        for arm, *values in ends.to_numpy()
+    ]
+    return f"The average effect is {', and '.join(parts)}."
+
+
 def lack_of_overlap(problem: Problem) -> str:
     """Empty if every row has it."""
     data = problem.data

@@ -109,7 +109,10 @@ class View:
         if isinstance(design := rows.design, Weighted) and np.ptp(design.scales):
             outcome = replace(outcome, weights=design.weights / design.copies)
         if blueprint.offset:
-            outcome = replace(outcome, y=rows.response.values, y_names=[f"Rate of {names.label}"])
+            # A rate from little exposure says little.
+            sizes = rows.response.exposure * (1 if outcome.weights is None else outcome.weights)
+            rates, label = rows.response.values, f"Rate of {names.label}"
+            outcome = replace(outcome, y=rates, y_names=[label], weights=np.asarray(sizes))
         if self.held_out:
             outcome = replace(outcome, axis="Dir{}, held out")
         if self.color is not None:

@@ -118,7 +118,7 @@ class OfCauses(OfTimes):
             np.bincount(data.response.codes, data.design.copies),
             self.problem.response.causes or [],
         )
-        each = [f"{n:,.0f} {level_name(cause)}" for cause, n in zip(levels, counts, strict=True)]
+        each = [f"{level_name(cause)}: {n:,.0f}" for cause, n in zip(levels, counts, strict=True)]
         return f"{label}, {events} ({abridged(each[1:])}), {censored} ({level_name(levels[0])})"
 
     def notes(self) -> list[str]:
@@ -138,7 +138,7 @@ class OfCauses(OfTimes):
 
 
 class OfTreatment(Wording):
-    absence = "No variation of the effect was found, so each row is given the average effect."
+    absence = "No variation of the effect was found."
     several = "Effect"
     instead_of_quantiles = "For a treatment, use predict_effect()"
 
