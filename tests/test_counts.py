@@ -59,6 +59,11 @@ def test_effects_are_also_rate_ratios(rates, regression):
     assert np.log(doubled["ratio"]) == pytest.approx(2 * expected.params["x1"], abs=0.1)
 
 
+def test_a_slopes_log_ratio_is_the_slope_over_the_mean_count(rates, rows):
+    found = rates.effects()
+    assert_allclose(np.log(found["ratio"]), found["estimate"] / rows.y.mean(), rtol=0.005)
+
+
 def test_predictions_scale_with_the_exposure(rates, rows):
     new = rows[:20]
     assert_allclose(rates.predict(new.assign(t=3 * new.t)), 3 * rates.predict(new))

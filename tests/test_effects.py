@@ -129,6 +129,8 @@ def test_a_term_outside_the_fit_has_the_effect_of_least_squares(rows, options):
     assert "u" not in fit.selected or not fit.d
     assert abs(found["estimate"] - line.params["u"]) < 0.5 * line.bse["u"] < line.params["u"] / 3
     assert found["std_error"] == pytest.approx(line.bse["u"], rel=0.1)
+    if not fit.d:  # the correction is then the whole estimate
+        assert_allclose(fit.effects()["estimate"], line.params[1:], rtol=0.005)
 
 
 def test_the_shrinkage_is_undone(rows):
