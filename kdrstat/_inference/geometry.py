@@ -136,9 +136,14 @@ class Geometry:
         """How far each column moves its term's part of the scores, per standard deviation of both.
 
         Unlike a level's loading, this is not large merely because the baseline level is rare.
+        A curve counts once, in its first column.
         """
         sizes = np.zeros(basis.shape)
         for columns in self.data.terms.columns:
             root = self.root[:, columns]
             sizes[columns] = root.T @ (root @ basis[columns])
-        return np.abs(sizes) / self.scales / np.linalg.norm(self.as_scores(basis), axis=0)
+        sizes /= self.scales
+        if (terms := self.data.terms).curves:
+            in_curves = terms.columns_of(terms.curves)
+            sizes[in_curves] = self.sizes(basis)[in_curves]
+        return np.abs(sizes) / np.linalg.norm(self.as_scores(basis), axis=0)

@@ -68,8 +68,7 @@ def curves_section(solution: Solution, table: pd.DataFrame) -> Section:
 def missed_curves_note(blueprint: Blueprint, found: MissedCurves) -> str:
     recipes = (blueprint.recipes[blueprint.codings[j][0][0]] for j in found.terms[:_MOST_NAMED])
     written = " + ".join(f"s({deparse(expression.tree)})" for expression, _ in recipes)
-    more = f" and {count:,} more" if (count := len(found.terms) - _MOST_NAMED) > 0 else ""
     return (
         f"Curves would predict clearly better: s() on every numeric term lowers the held-out loss "
-        f"by {found.gain:.0%}. The clearest bends are {written}{more}."
+        f"by {found.gain:.0%}. Start with {written}, or write s(.)."
     )
