@@ -178,3 +178,11 @@ def test_a_continuous_group_is_noted(plain):
 def test_a_clean_table_draws_no_warning(name):
     data = datasets.load(name)
     assert sir(f"{data.select_dtypes('float').columns[0]} ~ .", data).n_obs == len(data)
+
+
+@pytest.mark.parametrize("argument", ["cluster", "strata"])
+def test_a_respelt_cluster_or_stratum_is_shown(plain, argument):
+    table = plain.assign(site=[f"site {letter}" for letter in "abcdefghijklmnopqrst"] * 10)
+    table.loc[[0, 20], "site"] = "Site A"
+    with warns("'site a' (8 rows) and 'Site A' (2 rows)"):
+        sir("y ~ x1 + x2", table, **{argument: "site"})

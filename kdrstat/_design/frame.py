@@ -230,6 +230,8 @@ def _warn_of_slips(frame: ModelFrame, table: Table, kept: np.ndarray, unnamed: s
     sides = filter(None, (frame.response, frame.predictors, frame.given))
     variables = [variable for side in sides for variable in side.variables]
     slips.warn_of_respellings([*variables, *filter(None, [frame.group])], table, kept)
+    units = [each for name, each in frame.binding.declared.items() if name in ("cluster", "strata")]
+    slips.warn_of_respelt_columns(units, table, kept)
     slips.warn_of_identifiers([v for v in variables if v.expression.tree in unnamed], table)
     if frame.group:
         slips.warn_of_a_continuous_group(frame.group, table)
