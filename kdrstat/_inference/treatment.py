@@ -38,7 +38,8 @@ def _cross_fitted(
     data: Observations, by_arm: ByArm, loss: Callable[[Floats], float], seed: int, n_jobs: Any
 ) -> Floats:
     """Held-out predictions of KDR, with one more direction while that lowers their loss."""
-    cross_fit = CrossFit(Estimator("kdr"), data, data.design.folds(np.random.default_rng(seed)))
+    estimator = Estimator("kdr", {"only_predicts": True})
+    cross_fit = CrossFit(estimator, data, data.design.folds(np.random.default_rng(seed)))
     order, found = np.argsort(np.argsort(cross_fit.folds, kind="stable")), []
     for d in range(min(_MOST_DIRECTIONS, data.terms.n_linear) + 1):
         tasks = list(zip(cross_fit.held, cross_fit.models(d, n_jobs), strict=True))

@@ -65,7 +65,7 @@ class KdrModel(Model):
 
 def _search(data: Observations, n_rows: int, settings: Settings) -> Search:
     part = data.tuning_sample(max(n_rows, _SEARCH_ROWS_PER_COLUMN * data.terms.n_linear))
-    return Search(part, settings.family(part, data), settings.fixed)
+    return Search(part, settings.family(part, data), settings.fixed, settings.only_predicts)
 
 
 def _searched(

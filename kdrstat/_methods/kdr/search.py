@@ -46,8 +46,10 @@ ROUGH, FINE = Effort(0.1, 4), Effort(0.01, 8)
 class Search:
     """On some rows, with the family that each new direction starts from."""
 
-    def __init__(self, data: Observations, family: Family, fixed: Fixed) -> None:
-        self.data, self.family, self.fixed = data, family, fixed
+    def __init__(
+        self, data: Observations, family: Family, fixed: Fixed, only_predicts: bool = False
+    ) -> None:
+        self.data, self.family, self.fixed, self.only_predicts = data, family, fixed, only_predicts
         self.standardization = data.terms.standardization(data.x, data.weights)
         self.x = self.standardization(data.x)
         cells = np.unique(row_keys(data.x), return_inverse=True)[1]
@@ -137,7 +139,8 @@ class Search:
 
     def _wide_start(self, previous: KernelModel | None) -> Index:
         """Curves and the link can do each other's work, and neither hands it back readily. So
-        lines, ranks and an additive fit each get a short trial."""
+        lines, ranks and an additive fit each get a short trial, unless it does not matter which
+        of the two does the work."""
         bases, terms = self.candidates(previous)[:1], self.data.terms
         if not terms.are_cosines.any():
             return self._started(bases[0], WIDE, previous)
@@ -145,6 +148,8 @@ class Search:
         if self._rank_starts.rank > basis.shape[1]:
             bases += self._ranked(self._rank_starts.wide(basis, link))[:1]
         bases.append(np.hstack([basis, additive_start(self.x, self.data.weights, terms, link)]))
+        if self.only_predicts:
+            return self._started(self._ranked(bases)[0], WIDE, previous)
         trials = (self._started(each, WIDE, previous).settled(0, _TRIAL_ROUNDS) for each in bases)
         return min(trials, key=lambda index: self._misfit(index.left_out))
 

@@ -31,6 +31,7 @@ class Settings:
     solver: str = "auto"
     max_iter: int = 300
     sparse: bool | None = None
+    only_predicts: bool = False  # nobody will read the directions or the curves
 
     @property
     def fixed(self) -> Fixed:
