@@ -13,7 +13,15 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm, rankdata
 from support import normal_table
 
-from kdrstat import KdrstatError, KdrstatWarning, independence_test, kdr, sdr
+from kdrstat import (
+    KdrstatError,
+    KdrstatWarning,
+    independence_test,
+    kdr,
+    pool,
+    sdr,
+    select_dimension,
+)
 from kdrstat._design import dask_problem, dask_sample
 from kdrstat._design.blueprint import read_predictors
 from kdrstat._design.frame import model_frame
@@ -308,3 +316,17 @@ def test_a_plain_summary_names_the_curves_that_it_lacks():
     table = normal_table(0, 200, 2)
     fit = kdr("y ~ .", table.assign(y=table.pop("e") / 5 + np.exp(table.sum(axis=1) / 2)), 1)
     assert missed_curves(fit._solution.cross_fits.on(None, 0), 1, None) is None
+
+
+def test_a_pooled_summary_tests_each_curve_and_lists_no_cosine():
+    table = skewed_table(100)[["y", "x1", "x2", "x3"]]
+    fit = kdr("y ~ s(.)", table, 1)
+    report = str(pool([fit, kdr("y ~ s(.)", table.assign(x3=table.x3.round(1)), 1)]).summary())
+
+    assert "Directions" not in report and "s(x2)  <0.0001" in report
+    assert "too few rows" not in str(kdr("y ~ s(.)", table[:60], 1).summary(**QUICK))
+
+
+def test_inverse_regressions_test_of_d_refuses_curves(skewed):
+    with pytest.raises(KdrstatError, match="break the conditions"):
+        select_dimension("y ~ s(.)", skewed, method="sir", criterion="test")

@@ -120,6 +120,11 @@ def tested_dimension(estimator: Estimator, data: Observations, max_d: int | None
             f"{estimator.method.label}'s dimension test assumes independent rows of equal weight, "
             "in memory and with no censoring. Use criterion='cv' or 'permutation'."
         )
+    if data.terms.curves:
+        raise KdrstatError(
+            f"The columns of s() break the conditions of {estimator.method.label}'s dimension "
+            "test. Use criterion='cv'."
+        )
     top = min(max_d or FIRST_MAX_D + 1, estimator.most_directions(data)[0])
     return _sequential([test(data, m, **estimator.options) for m in range(top)])
 

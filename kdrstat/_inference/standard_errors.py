@@ -51,7 +51,8 @@ class Sandwich:
 
     @property
     def is_crowded(self) -> bool:
-        count = np.count_nonzero(self.influence.variances) * self.model.n_informative
+        linear = self.influence.variances[~self.data.terms.are_cosines]
+        count = np.count_nonzero(linear) * self.model.n_informative
         return bool(_UNITS_PER_LOADING * count > self.data.design.n_units)
 
     def wald_tests(self, sets: list[Ints]) -> list[TestRow]:

@@ -96,6 +96,11 @@ def _bullets(title: str, items: Sequence[str]) -> list[list[str]]:
     return [[title, *(_wrapped(item, "  - ", "    ") for item in items)]] if items else []
 
 
+def with_rows(sections: list[Section]) -> list[Section]:
+    """A fit may have only curves, or may have dropped them all."""
+    return [each for each in sections if len(each.cells) > 1]
+
+
 @dataclass(frozen=True)
 class Document:
     title: str

@@ -14,7 +14,7 @@ from kdrstat._inference.effects import Estimates
 from kdrstat._inference.pooling import Combined, combined_test, rubins_rules
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats
-from kdrstat._report.document import Document, Section, section
+from kdrstat._report.document import Document, Section, section, with_rows
 from kdrstat._report.loadings import (
     by_predictor,
     direction_names,
@@ -138,7 +138,7 @@ def pooled_document(problem: Problem, common: Solution, angles: Floats) -> Docum
     return Document(
         fit_title(problem, common),
         _header(problem, common, angles),
-        [directions_section(problem.blueprint, common)] if common.d else [],
+        with_rows([directions_section(problem.blueprint, common)]) if common.d else [],
         disagreement(angles) if common.d else [wording(problem).absence],
     )
 
@@ -168,6 +168,13 @@ def pooled_section(problem: Problem, common: Solution, table: pd.DataFrame) -> S
             drop_pvalue=table["drop_pvalue"].astype(object).where(is_first != 0, "")
         )
     return section("Directions", caption, table, looks | {"drop_pvalue": ("p", "p")})
+
+
+def curves_section(problem: Problem, pvalues: Floats) -> Section:
+    table = pd.DataFrame({"pvalue": pvalues}, problem.blueprint.term_labels)
+    caption = "p tests that the whole curve can be left out. Each of the fits draws its own."
+    rows = sorted(problem.blueprint.term_curves)
+    return section("Curves", caption, table.iloc[rows], {"pvalue": ("p", "p")})
 
 
 def pooled_notes(found: Combined, solutions: Sequence[Solution]) -> list[str]:

@@ -11,7 +11,7 @@ from kdrstat._inference.solution import Solution
 from kdrstat._report.comparison import brief_comparison, comparison_notes, comparison_table
 from kdrstat._report.curve_tables import curves_section, curves_table, missed_curves_note
 from kdrstat._report.dimension import dimension_and_stability, dimension_section, dimension_table
-from kdrstat._report.document import Document, Section
+from kdrstat._report.document import Document, with_rows
 from kdrstat._report.effects import Averages
 from kdrstat._report.findings import findings
 from kdrstat._report.largest_effects import effects_section, largest_effects
@@ -31,11 +31,6 @@ from kdrstat.exceptions import KdrstatError
 _PART_NAMES = {"dimension": "choice of d"}
 
 
-def _with_rows(sections: list[Section]) -> list[Section]:
-    """A fit may have only curves, or may have dropped them all."""
-    return [each for each in sections if len(each.cells) > 1]
-
-
 def fit_document(problem: Problem, solution: Solution, d_was_chosen: bool) -> Document:
     sections = treatment_sections(problem, solution)[1:]
     sections += [directions_section(problem.blueprint, solution)] if solution.d else []
@@ -44,7 +39,7 @@ def fit_document(problem: Problem, solution: Solution, d_was_chosen: bool) -> Do
     return Document(
         fit_title(problem, solution),
         header(problem, solution, d_was_chosen),
-        _with_rows(sections),
+        with_rows(sections),
         absence_notes(problem, solution)
         + fit_notes(problem, solution)
         + treatment_notes(problem, None),
@@ -130,7 +125,7 @@ def summary_document(
     return Document(
         fit_title(problem, solution),
         header(problem, solution, d_was_chosen),
-        _with_rows(sections),
+        with_rows(sections),
         notes + _subsample_notes(solution, found),
         findings(problem, solution, found),
     )

@@ -23,7 +23,7 @@ from kdrstat._inference.pooling import (
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.threads import with_block_threads
 from kdrstat._report import pooled
-from kdrstat._report.document import Document, Printable
+from kdrstat._report.document import Document, Printable, with_rows
 from kdrstat._report.effects import Averages
 from kdrstat._report.largest_effects import effects_section, largest_effects
 from kdrstat._report.loadings import by_predictor
@@ -384,7 +384,8 @@ class Pooled(Printable, Stored):
         pvalues = np.asarray(self.drop1()["pvalue"])
         table = pooled.directions_table(problem, common, self._loadings, pvalues)
         notes = [*report.notes, *pooled.pooled_notes(self._loadings, self._solutions)]
-        sections, tables = [pooled.pooled_section(problem, common, table)], {"directions": table}
+        loadings, tables = pooled.pooled_section(problem, common, table), {"directions": table}
+        sections = with_rows([loadings, pooled.curves_section(problem, pvalues)])
         with suppress(KdrstatError):
             largest = largest_effects(first := Averages(problem, self._solutions[0]))
             tables["effects"] = pooled.same_rows(self.effects(largest["term"].unique()), largest)
