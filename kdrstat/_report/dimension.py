@@ -129,6 +129,6 @@ def dimension_notes(
         notes.append(
             f"The sufficiency test {verdict} left beyond {counted(d)} (p {_equals(test.pvalue)})."
         )
-    if d == 0 and (rejected or 1 in plausible):
+    if rejected and d == 0:
         notes.append("So there may be a faint direction: refit with d=1 to see it.")
     return notes
