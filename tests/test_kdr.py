@@ -78,6 +78,7 @@ def test_a_linear_rule_separates_the_real_tables(notes, wine):
         ).sum() <= 2
 
 
+@pytest.mark.filterwarnings("ignore:1 of 284 new rows")  # the largest tumour is among them
 def test_thirty_predictors_and_separable_classes_do_not_overfit():
     table = load_breast_cancer(as_frame=True).frame
     fit = kdr("target ~ .", table.iloc[::2], 2)

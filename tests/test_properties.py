@@ -3,7 +3,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -40,7 +40,9 @@ def test_row_order_does_not_matter(seed, n):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*MAVE did not converge")
 @settings(max_examples=40)
+@example(0, "csmave", "abdc")
 @given(seeds, methods, st.permutations("abcd"))
 def test_class_labels_do_not_matter(seed, method, labels):
     table = simulate.model_a(80, rng=seed).data

@@ -88,7 +88,7 @@ def test_a_given_shrinkage_is_a_ridge_penalty_where_the_link_is_straight():
     table = normal_table(0, 400, 3)
     table = with_response(table.assign(x2=table["x1"] + 0.4 * table["x2"]), "x1 - x2 + x3 + e / 3")
     fit = kdr("y ~ .", table, 1, shrinkage=0.05)
-    assert fit.tuning["shrinkage"] == 0.05 and "loadings: 0.05 (fixed)" in str(fit)
+    assert fit.tuning["shrinkage"] == 0.05 and "shrinkage 0.05 (fixed)" in str(fit)
     correlations = table.corr()
     among, with_y = correlations.drop(index="y", columns="y"), correlations["y"].drop("y")
     # The penalty is on loadings whose scores have variance 1, so the slope's square divides it.

@@ -28,11 +28,13 @@ _FIRST_WIDTH, _WIDTH_FACTOR = 1.7, 1.5
 _INDICATOR_NARROWING = 0.9  # their regressions are steeper than a mean's
 
 
-def _distribution_indicators(data: Observations) -> Floats:
+def _distribution_indicators(data: Observations, z: Floats) -> Floats:
     """The leading components of the standardised indicators of y <= each slice's end."""
     indicators = centred(data.response.cumulative_indicators(data.weights, _SLICES), data.weights)
     indicators /= standard_deviations(indicators, data.weights) + 1e-100
-    values, vectors = ordered_eigen(covariance(indicators, data.weights))
+    # Classes of equal size tie, and z must part them or their labels would.
+    trends = z.T * data.weights @ indicators / data.size
+    values, vectors = ordered_eigen(covariance(indicators, data.weights) + 1e-6 * trends.T @ trends)
     # Left as they are, the components for the centre would drown those for the spread.
     evened = vectors * (np.abs(values) + 1e-3) ** -0.15
     return indicators @ evened[:, :_MOST_INDICATORS]
@@ -138,7 +140,7 @@ def fit(data: Observations, d: int, *, whole_distribution: bool) -> Model:
     weights = data.weights
     z, matrix = sphere(data)
     if whole_distribution:
-        y = _distribution_indicators(data)
+        y = _distribution_indicators(data, z)
     else:
         y = whitening(response := data.response.columns(weights), weights)(response)
     width = _WIDTH_FACTOR * weights.sum() ** (-1 / (d + 4))
