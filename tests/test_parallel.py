@@ -15,7 +15,7 @@ from dask.distributed import Client
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from kdrstat import KdrstatWarning, kdr, sdr, simulate
-from kdrstat._methods.registry import Estimator
+from kdrstat._methods.kdr.estimator import KdrModel
 from kdrstat._numerics import ridge
 from kdrstat._numerics.parallel import run_tasks
 
@@ -213,7 +213,7 @@ def test_an_interrupt_stops_the_work_and_leaves_the_fit_usable(fit, monkeypatch)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Estimator, "_refit", interrupted)
+        patch.setattr(KdrModel, "_refit_nearby", interrupted)
         fit.summary()
     assert len(calls) == 1
     assert (fit.bootstrap(5).distances == before).all()
