@@ -29,7 +29,8 @@ class Sample(Stored):
     Parameters
     ----------
     data : DataFrame or dict of columns
-    basis : (p, d) array
+    basis : array
+        The true directions, with a row for each predictor.
     formula : str
         What `study` fits.
 

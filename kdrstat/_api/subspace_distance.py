@@ -37,7 +37,7 @@ def subspace_distance(a: Any, b: Any, *, metric: str = "frobenius") -> float:
 
     Parameters
     ----------
-    a, b : Fit, Pooled or (p, d) array
+    a, b : Fit, Pooled or array
     metric : {"frobenius", "angle", "vector", "trace"}
         The Frobenius norm of the difference between the orthogonal projectors; the largest
         principal angle in degrees; or 1 less the vector or the trace correlation. With unequal
