@@ -10,6 +10,7 @@ from kdrstat._inference.sufficiency import SufficiencyResult
 from kdrstat._report.curves import dimension_plot
 from kdrstat._report.document import Document, Section, section
 from kdrstat._report.notes import counted
+from kdrstat._report.wording import equals, in_words
 
 # For each criterion: the plotted column, its axis label, and the rule.
 _CRITERIA = {
@@ -55,10 +56,6 @@ _COLUMNS = {
 }
 
 
-def _equals(pvalue: float) -> str:
-    return "< 0.0001" if pvalue < 1e-4 else f"= {pvalue:.2g}"
-
-
 def dimension_table(choice: DimensionChoice) -> pd.DataFrame:
     table = pd.DataFrame(choice.columns).rename_axis("d")
     return table.assign(chosen=table.index == choice.d)
@@ -80,7 +77,7 @@ def dimension_section(choice: DimensionChoice) -> Section:
     marked = _marked(choice)
     rows = f" Computed on a subsample of {choice.subsample:,} rows." if choice.subsample else ""
     rule = _CRITERIA[choice.criterion][2].format(
-        test="" if choice.pvalue is None else f" (p {_equals(choice.pvalue)})",
+        test="" if choice.pvalue is None else f" (p {equals(choice.pvalue)})",
         also=" and squared error" if "squared_error" in marked else "",
     )
     return section("Dimension", rule + rows, marked, _COLUMNS)
@@ -122,12 +119,11 @@ def dimension_notes(
     elif d:
         notes.append(f"Cross-validation chooses {counted(d)}.")
     if len(plausible := dimension.plausible) > 1:
-        listed = ", ".join(map(str, plausible[:-1]))
-        notes.append(f"Held-out rows cannot tell d = {listed} and {plausible[-1]} apart.")
+        notes.append(f"Held-out rows cannot tell d = {in_words(list(map(str, plausible)))} apart.")
     if test is not None and (d or rejected):
         verdict = "finds dependence" if rejected else "finds no dependence"
         notes.append(
-            f"The sufficiency test {verdict} left beyond {counted(d)} (p {_equals(test.pvalue)})."
+            f"The sufficiency test {verdict} left beyond {counted(d)} (p {equals(test.pvalue)})."
         )
     if rejected and d == 0:
         notes.append("So there may be a faint direction: refit with d=1 to see it.")

@@ -12,13 +12,9 @@ from kdrstat._report.notes import absence_notes
 from kdrstat._report.performance import measure_name
 from kdrstat._report.stability import stability_notes
 from kdrstat._report.treatment import average_sentence
-from kdrstat._report.wording import wording
+from kdrstat._report.wording import in_words, wording
 
 _MOST_NAMED = 5
-
-
-def _in_words(names: list[str]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def _prediction(found: Analysis) -> str:
@@ -42,7 +38,7 @@ def _terms(problem: Problem, solution: Solution, found: Analysis) -> str:
         return "No single term is significant at 5%, after Holm's adjustment."
     if len(names) > _MOST_NAMED + 1:
         names = [*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} more"]
-    return f"Significant at 5% after Holm's adjustment, largest first: {_in_words(names)}."
+    return f"Significant at 5% after Holm's adjustment, largest first: {in_words(names)}."
 
 
 def _other_methods(found: Analysis) -> str:
@@ -57,7 +53,7 @@ def _other_methods(found: Analysis) -> str:
             verdict = "about as well" if not is_clear else "better" if gap > 0 else "worse"
             verdicts[verdict].append(each.estimator.method.label)
     parts = [
-        f"{_in_words(names)} predict{'s' * (len(names) == 1)} {how}"
+        f"{in_words(names)} predict{'s' * (len(names) == 1)} {how}"
         for how, names in verdicts.items()
         if names
     ]

@@ -14,7 +14,7 @@ from kdrstat._inference.treatment import average_effects
 from kdrstat._numerics.moments import mean
 from kdrstat._report.document import Document, Section, number, section
 from kdrstat._report.outcomes import estimate_columns
-from kdrstat._report.wording import wording
+from kdrstat._report.wording import equals, wording
 from kdrstat._sample.treated import LEAST_RELATIVE_CHANCE
 from kdrstat.exceptions import KdrstatError
 
@@ -85,9 +85,8 @@ def treatment_sections(problem: Problem, solution: Solution) -> list[Section]:
 
 
 def _verdict(pvalue: float) -> str:
-    shown = "p < 0.0001" if pvalue < 1e-4 else f"p = {pvalue:.2g}"
     verb = "finds" if pvalue < 0.05 else "does not find"
-    return f"The test {verb} that the effect varies ({shown})."
+    return f"The test {verb} that the effect varies (p {equals(pvalue)})."
 
 
 def treatment_notes(problem: Problem, pvalue: float | None) -> list[str]:

@@ -13,6 +13,14 @@ from kdrstat._sample.survival import Causes, Censored
 from kdrstat._sample.treated import Treated
 
 
+def equals(pvalue: float) -> str:
+    return "< 0.0001" if pvalue < 1e-4 else f"= {pvalue:.2g}"
+
+
+def in_words(names: list[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
 def abridged(names: list[str]) -> str:
     return ", ".join(names if len(names) <= 8 else [*names[:6], f"and {len(names) - 6:,} more"])
 
