@@ -141,8 +141,9 @@ def test_a_fit_without_directions_says_so():
 
 def test_the_bank_note_summary_tells_the_truth_about_dir2(notes_fit):
     summary = notes_fit.summary(bootstrap=40)
-    for title in ("Findings", "Directions", "Dimension and bootstrap stability", "Other methods"):
-        assert f"\n{title}" in str(summary)
+    others = "Other methods, by their predictions of held-out rows"
+    for title in ("Findings", "Directions", "Dimension and bootstrap stability", others):
+        assert f"\n{title}\n" in str(summary)
     notes = " ".join(summary.notes)
     assert "Dir1 is stable" in notes and "Dir2 is unstable" in notes
     assert "1 direction predicts held-out rows as well as 2" in notes
