@@ -14,8 +14,8 @@ print(fit.effects()[["term", "contrast", "ratio", "ratio_lower", "ratio_upper"]]
 fit.plot()
 
 # %% [markdown]
-# One direction carries the rate, which rises with the engine's size and falls with age. The cells
-# that stray from the curve have few holders.
+# The rate rises with the engine's size and falls with age. Two directions are chosen, but the first
+# carries nearly all the trend. The cells that stray from the curve have few holders.
 #
 # The claims to expect from 1,000 holders in each of three cells, with 90% prediction intervals:
 
