@@ -14,6 +14,7 @@ from kdrstat._smoothing.link import Link, Scored
 
 # A count of over so many times its mean gets more weight, or its Newton step would overflow.
 _WILDEST_RATIO = 200.0
+_LARGEST_SIZE = 1e6
 
 
 def _means(exposure: Floats, eta: Floats) -> Floats:
@@ -59,6 +60,29 @@ def variance_function(counts: Floats, means: Floats, weights: Floats) -> Floats:
         fitted = scipy.optimize.nnls(columns * roots[:, None], squares * roots)[0]
         found = (found + 3 * fitted) / 4
     return found
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Poisson):
+    """With a variance proportional to mean + mean^2 / size.
+
+    Whatever a model leaves out makes large counts vary more than Poisson's. Under his weights
+    those few would then make up most of a test's variance, and leave it no power.
+    """
+
+    size: float = _LARGEST_SIZE
+
+    def refitted(self, rows: Rows, eta: Floats) -> "NegativeBinomial":
+        a, b = variance_function(rows.y[:, 0], _means(rows.y[:, 1:], eta)[:, 0], rows.weights)
+        return NegativeBinomial(max(a, 1) / max(b, 1 / _LARGEST_SIZE))
+
+    def loss(self, y: Floats, eta: Floats) -> Floats:
+        shifted = y[:, :1] + self.size, _means(y[:, 1:], eta) + self.size
+        return super().loss(y, eta) - scipy.special.kl_div(*shifted)[:, 0]
+
+    def working(self, y: Floats, eta: Floats) -> Working:
+        discount = 1 + _means(y[:, 1:], eta) / self.size
+        return Working(*(each / discount for each in super().working(y, eta)))
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,8 @@ class NumberForecast(Forecast):
         location, left_out = fitted(Squares(variance=1.0), middle, _scales(y - middle, data))
         scales = _scales(y - left_out, data)
         sizes = replace(rows, y=np.hypot((y - left_out) / scales, _LEAST_SIZE))
-        log_scale = scored.smooth(sizes, LogScale()).surface.scaled(scales / scales, np.log(scales))
+        afresh = scored if scored.is_straight else scored._replace(kernel=None)
+        log_scale = afresh.smooth(sizes, LogScale()).surface.scaled(scales / scales, np.log(scales))
         return cls(means, location, scored.link(log_scale), bounds_of(data), bounds_of(data))
 
     def means(self, new: Predictors) -> Floats:

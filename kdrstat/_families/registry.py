@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kdrstat._families.causes import CauseForecast
 from kdrstat._families.classes import ClassForecast, Multinomial
-from kdrstat._families.counts import CountForecast, Poisson
+from kdrstat._families.counts import CountForecast, NegativeBinomial, Poisson
 from kdrstat._families.family import Family, Forecast
 from kdrstat._families.features import FeatureForecast, Features
 from kdrstat._families.hazard import Hazard
@@ -43,7 +43,7 @@ _KINDS: dict[type, Kind] = {
         Hazard.of, CauseForecast.fitted, Hazard.of, Hazard.of, partial(Hazard.of, most_periods=1)
     ),
     Treated: Kind(Robinson.of, EffectForecast.fitted, Robinson.of, Robinson.of, Robinson.of),
-    Counts: Kind(Poisson.of, CountForecast.fitted, Poisson.of, Poisson.of, Poisson.of),
+    Counts: Kind(Poisson.of, CountForecast.fitted, Poisson.of, NegativeBinomial.of, Poisson.of),
 }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from kdrstat._checks import one_of, whole_number
 from kdrstat._inference.bootstrap import bootstrap, resampled_bases
-from kdrstat._inference.cross_fit import CrossFits
+from kdrstat._inference.cross_fit import QUICK_ROWS, CrossFits
 from kdrstat._inference.dimension import FIRST_MAX_D, LEVEL, Choice, held_out_dimension
 from kdrstat._inference.geometry import Geometry
 from kdrstat._inference.solution import Solution, solve
@@ -181,11 +181,15 @@ def choose_dimension(
         return _named(tested_dimension(estimator, data, max_d), criterion, None)
     max_rows = whole_number("max_rows", max_rows, 50)
     if criterion == "cv":
-        cross_fit = cross_fits.on(max_rows, seed)
-        estimator.check(cross_fit.data.take(np.arange(len(cross_fit.data)) % N_FOLDS > 0), 1)
-        return _named(
-            held_out_dimension(cross_fit, n_jobs, max_d, at_least), criterion, cross_fit.data
-        )
+        for rows in sorted({min(QUICK_ROWS, max_rows), max_rows}):
+            cross_fit = cross_fits.on(rows, seed)
+            part = cross_fit.data
+            estimator.check(part.take(np.arange(len(part)) % N_FOLDS > 0), 1)
+            choice = held_out_dimension(cross_fit, data, n_jobs, max_d, at_least)
+            # Each loading costs half a unit of log likelihood, which must not hide what matters.
+            if not part.design.is_subsample or part.size * choice.negligible > part.terms.n_linear:
+                break
+        return _named(choice, criterion, part)
     part, choose = data.validation_sample(max_rows), _RESAMPLING_CRITERIA[criterion]
     estimator.check(part, 1)
     return _named(choose(estimator, part, max_d, n_resamples, seed, n_jobs), criterion, part)

@@ -6,22 +6,23 @@ import numpy as np
 import scipy
 
 from kdrstat._inference.cross_fit import CrossFit, HeldOut, training
-from kdrstat._inference.sufficiency import Sufficiency
+from kdrstat._inference.sufficiency import MOST_ROWS, Sufficiency
 from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import mean
 from kdrstat._sample.observations import Observations
-from kdrstat._sample.treated import Treated
 from kdrstat.exceptions import KdrstatError
 
 FIRST_MAX_D, LAST_MAX_D = 3, 6
 LEVEL = 0.05
 # Of the level, what goes to the held-out gain. The score test has more power, where it has any.
 _HELD_OUT_SHARE = 0.1
+# A direction matters if it saves this share of the squared error or the log loss; or, where the
+# signal is faint, this share of what all the directions save.
+_WORTHWHILE, _SHARE_OF_SIGNAL = 0.05, 0.25
 # In paired standard errors: what is about as good as the best, and what cannot be told from it.
-CLOSE, _PLAUSIBLE = 1.0, 2.0
-# In log likelihood for each row, which is 2% of a squared error.
-NEGLIGIBLE = 0.01
+_CLOSE, _PLAUSIBLE = 0.5, 2.0
+_MOST_LINEAR = 4
 
 
 class Choice(NamedTuple):
@@ -29,11 +30,7 @@ class Choice(NamedTuple):
     columns: dict[str, Floats]  # each with an entry for d = 0, 1, ...
     plausible: list[int] | None = None  # None where only d is
     pvalue: float | None = None  # of the test of d = 0
-
-
-def negligible_loss(data: Observations) -> float:
-    """None of a treatment's is, since it is nearly all the outcome's noise and not the effect's."""
-    return 0.0 if isinstance(data.response, Treated) else NEGLIGIBLE
+    negligible: float = np.inf  # the held-out loss that does not matter, for each row
 
 
 def held_out_losses(held_out: list[HeldOut]) -> Floats:
@@ -54,23 +51,39 @@ def held_out_losses(held_out: list[HeldOut]) -> Floats:
     return (losses + excess.sum(axis=2) / 2) / 2
 
 
-def _excess(losses: Floats, data: Observations) -> tuple[Floats, Floats]:
-    """Of each d over the best beyond 0, and its paired standard error."""
-    best = 1 + (data.weights @ losses[:, 1:]).argmin()
-    return data.design.mean_and_error(losses - losses[:, [best]])
+class Contest(NamedTuple):
+    """Of each d against the best beyond 0, in log likelihood for each row."""
+
+    excess: Floats
+    errors: Floats  # paired
+    negligible: float
+
+    @classmethod
+    def of(cls, losses: Floats, data: Observations) -> "Contest":
+        means = mean(losses, data.weights)
+        best = 1 + means[1:].argmin()
+        excess, errors = data.design.mean_and_error(losses - losses[:, [best]])
+        # Under a normal law the loss is half the log of the squared error.
+        scale = min(means[best], 0.5) if data.response.is_discrete else 0.5
+        negligible = min(_WORTHWHILE * scale, _SHARE_OF_SIGNAL * max(excess[0], 0))
+        return cls(excess, errors, float(negligible))
+
+    def within(self, n_errors: float) -> list[int]:
+        margins = np.maximum(n_errors * self.errors, self.negligible)
+        return [int(d) for d in np.flatnonzero(self.excess <= margins) if d]
+
+    @property
+    def last_gains(self) -> bool:
+        return bool(self.excess[1:-1].min(initial=np.inf) > self.excess[-1] + self.negligible)
 
 
-def _close(excess: Floats, errors: Floats, n_errors: float, slack: float) -> list[int]:
-    return [d for d in range(1, len(excess)) if excess[d] <= n_errors * errors[d] + slack]
-
-
-def _independence_pvalue(losses: Floats, data: Observations) -> float:
+def _independence_pvalue(losses: Floats, data: Observations, table: Observations) -> float:
     """A weighted Bonferroni combination of a score test and a t test of the held-out gain."""
     gains, errors = data.design.mean_and_error(losses[:, :1] - losses[:, 1:])
     largest_t = (gains / (errors + 1e-300)).max()
     held_out = scipy.special.stdtr(data.design.n_units - 1, -largest_t) * len(gains)
     # One copy of each row is kept, because duplicates would understate the noise.
-    distinct = data.tuning_sample(len(data))
+    distinct = table.tuning_sample(MOST_ROWS)
     no_directions = Model(np.empty((data.x.shape[1], 0)))
     score = Sufficiency(distinct, no_directions).test().pvalue
     return float(min(held_out / _HELD_OUT_SHARE, score / (1 - _HELD_OUT_SHARE), 1))
@@ -96,7 +109,11 @@ def _columns(cross_fit: CrossFit, losses: Floats, excess_errors: Floats) -> dict
 
 
 def held_out_dimension(
-    cross_fit: CrossFit, n_jobs: Any, max_d: int | None = None, at_least: int = 2
+    cross_fit: CrossFit,
+    table: Observations,
+    n_jobs: Any,
+    max_d: int | None = None,
+    at_least: int = 2,
 ) -> Choice:
     """A test decides between d = 0 and more. Beyond 0, the smallest d is taken whose held-out loss
     is close to the best. Without `max_d`, one more is tried while the last one still gains."""
@@ -104,17 +121,19 @@ def held_out_dimension(
     most = min(estimator.most_directions(training(data, held))[0] for held in cross_fit.held)
     if (most := min(most, len(data) // 5, max_d or max(LAST_MAX_D, at_least))) < 1:
         raise KdrstatError("The response is constant without one of the folds. Give d yourself.")
-    slack, first = negligible_loss(data), min(most, max_d or at_least)
+    first = min(most, max_d or at_least)
+    linear = min(data.response.n_contrasts, _MOST_LINEAR)
     for top in range(first, most + 1):
         losses = held_out_losses([cross_fit.held_out(d, n_jobs) for d in range(top + 1)])
         if top == first:
-            pvalue = _independence_pvalue(losses[:, :3], data)
-        means = mean(losses, data.weights)
-        if pvalue >= LEVEL or means[-1] > means[1:-1].min(initial=np.inf) - slack:
+            pvalue = _independence_pvalue(losses[:, :3], data, table)
+        contest = Contest.of(losses, data)
+        # One curved direction can stand in for two straight ones, so those are all tried.
+        if pvalue >= LEVEL or not (contest.last_gains or top < linear):
             break
-    excess, errors = _excess(losses, data)
-    d = _close(excess, errors, CLOSE, slack)[0] if pvalue < LEVEL else 0
-    plausible = [0] * (pvalue >= LEVEL) + _close(excess, errors, _PLAUSIBLE, slack)
-    if not d and -excess[0] > _PLAUSIBLE * errors[0]:
+    d = contest.within(_CLOSE)[0] if pvalue < LEVEL else 0
+    plausible = [0] * (pvalue >= LEVEL) + contest.within(_PLAUSIBLE)
+    if not d and -contest.excess[0] > _PLAUSIBLE * contest.errors[0]:
         plausible = [0]
-    return Choice(int(d), _columns(cross_fit, losses, errors), plausible, pvalue)
+    columns = _columns(cross_fit, losses, contest.errors)
+    return Choice(d, columns, plausible, pvalue, contest.negligible)

@@ -109,7 +109,8 @@ class Solution:
 
     @cached_property
     def term_evidence(self) -> TermEvidence:
-        return term_evidence(self.data, max(self.d, 1), self.model)
+        tested = self.model if self.keeps_significant_terms else None
+        return term_evidence(self.data, max(self.d, 1), tested)
 
     def require_directions(self, action: str) -> None:
         if self.d == 0:

@@ -11,7 +11,6 @@ from kdrstat._families.family import Forecast
 from kdrstat._families.features import FeatureForecast
 from kdrstat._families.treatment import treated
 from kdrstat._inference.cross_fit import CrossFit, HeldOut, training
-from kdrstat._inference.dimension import NEGLIGIBLE
 from kdrstat._inference.effects import Estimates
 from kdrstat._methods.model import Model
 from kdrstat._methods.registry import Estimator
@@ -25,6 +24,7 @@ from kdrstat._sample.responses import Classes, KernelFactor, Response
 from kdrstat.exceptions import KdrstatError
 
 _MOST_DIRECTIONS, _LEAST_CHANCE, N_GROUPS = 3, 1e-3, 5
+_NEGLIGIBLE_LOSS = 0.01  # in log likelihood for each row
 # From a forecast and some rows: a column of predictions for each arm.
 ByArm = Callable[[Forecast, Predictors], Floats]
 
@@ -46,7 +46,7 @@ def _cross_fitted(
         found.append(
             np.vstack(run_tasks(partial(_fold, data, by_arm), tasks, n_jobs, "Adjusting"))[order]
         )
-        if d and loss(found[-1]) > loss(found[-2]) - NEGLIGIBLE:
+        if d and loss(found[-1]) > loss(found[-2]) - _NEGLIGIBLE_LOSS:
             break
     return min(found, key=loss)
 

@@ -44,9 +44,12 @@ def descend(
     """
     inverse, point = inverse_curvature, np.zeros(len(reach))
     value, differentiate = objective(point)
-    first, gradient = value, differentiate()
+    first, gradient, step = value, None, point
     for _ in range(max_steps):
         advance()
+        gradient, last = differentiate(), gradient
+        if last is not None:
+            inverse = updated_inverse(inverse, step, gradient - last, last)
         step = -inverse @ gradient
         if -(gradient @ step) / 2 < tolerance:
             return Descent(point, value, True, first - value)
@@ -60,7 +63,5 @@ def descend(
         else:
             # No step gains what the gradient promises, so nothing shows that this is a minimum.
             return Descent(point, value, False, first - value)
-        change = differentiate() - gradient
-        inverse = updated_inverse(inverse, step, change, gradient)
-        point, value, gradient = point + step, trial, gradient + change
+        point, value = point + step, trial
     return Descent(point, value, False, first - value)

@@ -33,6 +33,8 @@ class Response(ABC):
     slice_noun: ClassVar[str] = "slices"
     # Whether regressions must go through its risk sets, since a row does not show its whole value.
     is_censored: ClassVar[bool] = False
+    # Whether it can be predicted with certainty, at a loss of 0.
+    is_discrete: ClassVar[bool] = False
     # What it is, if only a method that uses its likelihood can take it.
     needs_likelihood: ClassVar[str] = ""
 
@@ -57,6 +59,11 @@ class Response(ABC):
     def n_classes(self) -> int:
         """Of the codes, or 0 for a kind that has none."""
         return 0
+
+    @property
+    def n_contrasts(self) -> int:
+        """How many predictors a linear model of it has."""
+        return self.numbers.shape[1] + max(self.n_classes - 1, 0)
 
     @property
     def varies(self) -> bool:
@@ -178,6 +185,7 @@ class Mixed(Response):
 
 class Classes(Mixed):
     slice_noun = "classes"
+    is_discrete = True
 
     @classmethod
     def of(cls, codes: Ints) -> Self:
@@ -199,6 +207,10 @@ class Classes(Mixed):
 
 class Ordered(Classes):
     """Classes whose codes are in their order."""
+
+    @property
+    def n_contrasts(self) -> int:
+        return 1
 
 
 class KernelFactor(Response):

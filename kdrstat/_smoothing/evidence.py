@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats
-from kdrstat._numerics.descent import descend
+from kdrstat._numerics.descent import Descent, descend
 from kdrstat._smoothing.likelihood import Rows
 from kdrstat._smoothing.regression import Features, Kernel, Regression
 
@@ -130,10 +130,10 @@ class MarginalLikelihood:
         on_widths = 0.7 * (curved + 2) * np.append(ratios**2, np.ones(self.members.shape[1]))
         return np.append(on_widths, [0.25 * (linear + 1), 0.25 * (curved + 1)])
 
-    def maximum(self, held: Held, max_steps: int) -> tuple[Regression, float]:
-        """The best kernel's regression, and what it gains in log marginal likelihood."""
+    def maximum(self, held: Held, max_steps: int) -> tuple[Regression, Descent]:
+        """The best kernel's regression. The tolerance is for each number that is tuned."""
         counts = [self.n_metric, self.members.shape[1], 1, 1]
         free = ~np.repeat([held.metric, False, held.linear, held.curved], counts)
         inverse, reach = np.diag(free / self.curvatures()), np.repeat([0.7, 0.7, 2, 2], counts)
-        end = descend(self, inverse, TOLERANCE, max_steps, reach)
-        return self._regression(end.point), end.gain
+        end = descend(self, inverse, TOLERANCE * free.sum(), max_steps, reach)
+        return self._regression(end.point), end

@@ -20,6 +20,7 @@ class Linearization:
     likelihood: Likelihood
     kernel: Kernel
     link: Surface
+    regression: Regression | None = None  # that fitted the link at these scores, if it is at hand
 
     @cached_property
     def points(self) -> Floats:
@@ -57,7 +58,11 @@ class Linearization:
     @cached_property
     def smoother(self) -> Regression:
         """With the link's own kernel and weights."""
-        return Regression(Features(self.points, self.kernel), self._weights[:, None])
+        known = self.regression
+        if known and self.likelihood.is_quadratic:
+            return known
+        features = known.features if known else Features(self.points, self.kernel)
+        return Regression(features, self._weights[:, None])
 
     @property
     def room(self) -> Floats:
@@ -89,10 +94,9 @@ class Linearization:
         trend, rest = self._split(x)
         return trend + self.smoother.residualize(rest)
 
-    @property
-    def chi_squares(self) -> Floats:
+    def chi_squares(self, room: Floats | float) -> Floats:
         """For each axis, the precision of a loading on a column of pure noise."""
-        room, weights = self.room[:, 0], self.rows.weights
+        room, weights = np.ravel(room), self.rows.weights
         information = np.tensordot(weights * room, self.information, 1)
         spread = self.gradients.T * (weights / room) @ self.gradients
         return np.linalg.eigvalsh(information @ np.linalg.pinv(spread) @ information).clip(0)

@@ -16,7 +16,7 @@ from kdrstat._numerics.ridge import expansion_slopes, inverse_root, kernel_expan
 # The largest kernel residual that the landmarks may leave, and the same times the kernel's
 # variance: what they leave out must be small beside the noise.
 _RESIDUAL, _RESIDUAL_VARIANCE = 0.03, 0.05
-_MOST_LANDMARKS = 200
+_LEAST_CAP, _GREATEST_CAP = 64, 200
 
 
 class Kernel(NamedTuple):
@@ -48,7 +48,9 @@ class Kernel(NamedTuple):
         if not (self.curved and points.size):
             return points[:0]
         tolerance = np.clip(_RESIDUAL_VARIANCE / self.curved, 1e-7, _RESIDUAL)
-        return points[choose_landmarks(self.scaled(points), tolerance, _MOST_LANDMARKS)]
+        # A ridge regression needs about sqrt(n) landmarks (Rudi, Camoriano and Rosasco 2015).
+        most = min(max(int(3 * len(points) ** 0.5), _LEAST_CAP), _GREATEST_CAP)
+        return points[choose_landmarks(self.scaled(points), tolerance, most)]
 
 
 class Surface(NamedTuple):

@@ -7,14 +7,17 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats
+from kdrstat._sample.design import Draw
 from kdrstat._smoothing.evidence import TOLERANCE, Held, MarginalLikelihood, first_kernel
 from kdrstat._smoothing.likelihood import Likelihood, Rows, Working
 from kdrstat._smoothing.regression import Features, Kernel, Regression, Surface
 
-_TUNING_ROWS = 10_000
+_TUNING_ROWS = 2000
 # A quadratic in eta says little about a longer step than this on a log scale.
 _LONGEST_STEP = 5.0
 _MOST_STEPS, _MOST_ROUNDS = 200, 6
+# In log marginal likelihood. A round that gains less leaves the working regression much as it was.
+_SETTLED = 3.0
 _STALE_SHARE = 0.1  # of the weights, how much may change before a step renews them
 _NOTHING_HELD = Held()
 
@@ -37,6 +40,7 @@ class Smooth(Generic[Law]):
     coefficients: Floats
     converged: bool
     gain: float = 0.0  # in log marginal likelihood, by the last round of tuning
+    is_tuned: bool = False  # whether that round reached its optimum
 
     @property
     def kernel(self) -> Kernel:
@@ -140,6 +144,10 @@ def newton(
     return Smooth(rows, likelihood.refitted(rows, eta), regression, coefficients, converged)
 
 
+def _tuning_sample(rows: Rows) -> Draw | None:
+    return rows.design.tuning_sample(rows.per_subject * _TUNING_ROWS)
+
+
 def retuned(
     points: Floats,
     rows: Rows,
@@ -149,13 +157,22 @@ def retuned(
     held: Held = _NOTHING_HELD,
     max_steps: int = 10,
 ) -> Smooth[Law]:
-    """One round: the kernel that suits the working regression at eta, and the fit with it."""
+    """One round: the kernel that suits the working regression at eta, and the fit with it.
+
+    The kernel is a prior, so a sample of many rows can tell it.
+    """
     score, information = bounded_working(likelihood.refitted(rows, eta), rows.y, eta)
-    working = eta + score / information, information * rows.weights[:, None]
-    size = rows.design.size - 1 if likelihood.has_dispersion else None
-    objective = MarginalLikelihood(points, *working, rows.members, kernel, size)
-    first, gain = objective.maximum(held, max_steps)
-    return replace(newton(first.features, rows, likelihood, eta, first=first), gain=gain)
+    draw = _tuning_sample(rows) if len(rows) > _TUNING_ROWS else None
+    part, design = draw or (slice(None), rows.design)
+    working = (eta + score / information)[part], information[part] * design.weights[:, None]
+    size = design.size - 1 if likelihood.has_dispersion else None
+    objective = MarginalLikelihood(points[part], *working, rows.members, kernel, size)
+    best, descent = objective.maximum(held, max_steps)
+    if draw:
+        found = newton(Features(points, best.features.kernel), rows, likelihood, eta)
+    else:
+        found = newton(best.features, rows, likelihood, eta, first=best)
+    return replace(found, gain=descent.gain, is_tuned=descent.converged)
 
 
 def smooth(
@@ -169,12 +186,15 @@ def smooth(
     kernel = start or first_kernel(rows, points.shape[1] - rows.covariates.shape[1])
     if not (kernel.curved and points.size):
         return newton(Features(points, kernel), rows, likelihood, tolerance=1e-14)
-    draw = rows.design.tuning_sample(rows.per_subject * _TUNING_ROWS)
+    draw = _tuning_sample(rows)
     part, placed = rows.drawn(draw), points if draw is None else points[draw.rows]
-    found = newton(Features(placed, kernel), part, likelihood)
+    eta = likelihood.start(part.y)
+    if not likelihood.is_quadratic:
+        eta = newton(Features(placed, kernel), part, likelihood).eta
     for _ in range(_MOST_ROUNDS):
-        found = retuned(placed, part, found.likelihood, found.kernel, found.eta, held)
-        if found.gain < 0.5:
+        found = retuned(placed, part, likelihood, kernel, eta, held)
+        likelihood, kernel, eta = found.likelihood, found.kernel, found.eta
+        if found.gain < _SETTLED or (found.is_tuned and likelihood.is_quadratic):
             break
     if draw is None:
         return found

@@ -59,7 +59,7 @@ class KdrModel(Model):
 
     def _refit_nearby(self, data: Observations, draw: Draw) -> Floats:
         search, index = self._index(data := data.drawn(draw))
-        model = search.model(index.tilted().tilted(), self.n_informative)
+        model = search.model(index.tilted(2), self.n_informative)
         return by_importance(model.among_all_terms(data, kept_terms(self.kernels)), data)
 
 
@@ -137,23 +137,26 @@ def _dense(
     return _finished(found, data, settings, rough)
 
 
-def _sparse(
+def _on_kept(data: Observations, d: int, settings: Settings, terms: Ints, rough: bool) -> Model:
+    """With fewer than d directions if the terms span fewer."""
+    part = data.with_terms(terms)
+    model = _dense(part, min(d, part.rank), settings, None, rough)
+    assert model.kernels is not None
+    basis = np.zeros((data.x.shape[1], model.d))
+    basis[data.terms.columns_of(terms)] = model.basis
+    kernels, facts = model.kernels.among_all_terms(data, terms), {**model.facts, "asked_d": d}
+    return replace(model, basis=basis, facts=facts, kernels=kernels, kept=terms)
+
+
+def _significant(
     data: Observations, d: int, settings: Settings, search: TermSearch, terms: Ints, rough: bool
 ) -> Model:
-    """On the terms that stay significant, with fewer than d directions if they span fewer."""
+    """On those of the terms that stay significant."""
     while len(terms):
-        part = data.with_terms(terms)
-        model = _dense(part, min(d, part.rank), settings, None, rough)
+        model = _on_kept(data, d, settings, terms, rough)
         assert model.kernels is not None
-        kernels = model.kernels.among_all_terms(data, terms)
-        if (weakest := search.insignificant(kernels)) is None:
-            basis = np.zeros((data.x.shape[1], model.d))
-            basis[data.terms.columns_of(terms)] = model.basis
-            tuning = {**model.tuning, "selection_level": staying_level(data)}
-            facts = {**model.facts, "asked_d": d}
-            return replace(
-                model, basis=basis, tuning=tuning, facts=facts, kernels=kernels, kept=terms
-            )
+        if (weakest := search.insignificant(model.kernels)) is None:
+            return replace(model, tuning={**model.tuning, "selection_level": staying_level(data)})
         terms = terms[terms != weakest]
     return Model(np.empty((data.x.shape[1], 0)), kept=terms)
 
@@ -176,14 +179,21 @@ def fit(
             return _dense(data, d, settings, previous.kernels, rough)
     search = _term_search(data, settings)
     selected = search.selected(d)
-    if settings.sparse:
-        return _sparse(data, d, settings, search, kept_terms(selected), rough)
-    if selected is None or selected.scoring.matrix.shape[1] < d:
+    if not settings.sparse and (selected is None or selected.scoring.matrix.shape[1] < d):
         return _dense(data, d, settings, previous.kernels if previous else None, rough)
-    if search.search.suffices(selected):
-        model = _sparse(data, d, settings, search, kept_terms(selected), rough)
-        if model.d == d:
-            return model
+    terms = kept_terms(selected)
+    sparse = partial(_significant, data, d, settings, search, terms, rough)
+    if selected and len(faint := search.faint_terms(selected)):
+        terms = data.terms.with_margins(np.union1d(terms, faint))
+        selected, sparse = (
+            search.fitted(terms, d)[0],
+            partial(_on_kept, data, d, settings, terms, rough),
+        )
+    if settings.sparse:
+        return sparse()
+    assert selected is not None
+    if search.search.suffices(selected) and (model := sparse()).d == d:
+        return model
     dense = search.search.with_every_term(selected, ROUGH if rough else FINE)
     return _finished(dense, data, settings, rough)
 

@@ -184,15 +184,19 @@ class Index:
         local = self.linearized(self.scores)
         return self._tilt(local, replace(self, room=local.room)._step(local, 0))
 
-    def tilted(self) -> "Index":
-        """After a new link and a step that allows for another, with the tuning held."""
-        points = self.rows.points(self.scores)
-        found = newton(Features(points, self.kernel), self.rows, self.family, self.link(points))
-        index = replace(self, family=found.likelihood, link=found.surface)
-        local = index.linearized(self.scores)
-        problem = local, local.efficient(self.x), self.basis, self.terms, self.variances
-        step = self._tilt(local, gauss_newton_step(*problem, local.room, None, 0))
-        return replace(index, basis=self.basis + step.change)
+    def tilted(self, n_steps: int) -> "Index":
+        """After new links, and steps that allow for another, with the tuning held."""
+        index, landmarks = self, self.kernel.landmarks(self.rows.points(self.scores))
+        for _ in range(n_steps):
+            points, rows, kernel = self.rows.points(index.scores), self.rows, self.kernel
+            features = Features(points, kernel, landmarks)
+            found = newton(features, rows, index.family, index.link(points))
+            family, link = found.likelihood, found.surface
+            local = Linearization(index.scores, rows, family, kernel, link, found.regression)
+            problem = local, local.efficient(self.x), index.basis, self.terms, self.variances
+            step = index._tilt(local, gauss_newton_step(*problem, local.room, None, 0))
+            index = replace(index, family=family, link=link, basis=index.basis + step.change)
+        return index
 
     def has_settled(self, tolerance: float) -> bool:
         """The tolerance is per loading, since fitting noise gains 1/2 for each."""
@@ -229,7 +233,7 @@ class Index:
         """
         count = self.family.n_learned
         chance = (count**0.5 + (self.n_loadings / self.d) ** 0.5) ** 2 if count else 0
-        return (self.linearized(self.left_out).chi_squares - chance).clip(0)
+        return (self.linearized(self.left_out).chi_squares(self.room) - chance).clip(0)
 
     def simplified(self, family: Family, rows: Rows) -> "Index":
         """With this family, if that locates the axes as precisely."""

@@ -23,7 +23,7 @@ from kdrstat._smoothing.smooth import Smooth
 ENTERING, STAYING = 1.0, 0.02
 # Terms that are proposed at once to open a direction, and how often that may come to nothing.
 PROPOSALS, PATIENCE, _MOST_ROUNDS = 4, 2, 10
-_PROBED_FEATURES, _MOST_PARTNERS = 3, 10
+_PROBED_FEATURES, _MOST_PARTNERS, _UNITS_PER_FAINT_COLUMN = 3, 10, 10
 
 # From some of the terms and d: their fit, and by how much its last axis is informative.
 Fitter = Callable[[Observations, int], tuple[KernelModel, float]]
@@ -173,6 +173,21 @@ class TermSearch:
             others = np.setdiff1d(kept_terms(model), weakest)
             model, _ = self.fitted(others, model.scoring.matrix.shape[1])
         return model
+
+    def faint_terms(self, model: KernelModel) -> Ints:
+        """Those that are significant alone, if together they add significantly to the model.
+
+        Correlated terms share their evidence, so each can fail its test given the others.
+        """
+        terms, alone = self.data.terms, self.tests(None).pvalue
+        alone[kept_terms(model)] = 1
+        ranked = np.argsort(alone)[: np.count_nonzero(alone < staying_level(self.data))]
+        most = self.data.design.n_units / _UNITS_PER_FAINT_COLUMN
+        faint = ranked[np.cumsum(terms.sizes[ranked]) <= most]
+        if not len(faint):
+            return faint
+        together = self.influence(model).tests([terms.columns_of(faint)], model.n_informative)
+        return faint if together.pvalue[0] < STAYING else faint[:0]
 
     def selected(self, d: int) -> KernelModel | None:
         """With as many of d axes as are informative."""
