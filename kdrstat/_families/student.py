@@ -39,7 +39,7 @@ class Squares(Likelihood):
 
     @property
     def is_quadratic(self) -> bool:
-        return np.isinf(self.variance)
+        return self.variance == np.inf
 
     def targets(self, y: Floats) -> Floats:
         return y
@@ -59,6 +59,8 @@ class Squares(Likelihood):
         return self.variance * student_loss(squares / self.variance) * FREEDOM / (FREEDOM + 1)
 
     def working(self, y: Floats, eta: Floats) -> Working:
+        if self.is_quadratic:
+            return Working(self.targets(y) - eta, np.ones((len(y), 1)))
         weights = 1 / (1 + self._squares(y, eta)[:, None] / (FREEDOM * self.variance))
         return Working(weights * (self.targets(y) - eta), weights)
 

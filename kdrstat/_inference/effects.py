@@ -101,8 +101,14 @@ class Margins:
     is_least_squares: bool
 
     @classmethod
-    def of(cls, solution: Solution, times: Floats | None = None, curves: bool = False) -> "Margins":
-        draw = solution.data.design.subsample(MOST_ROWS)
+    def of(
+        cls,
+        solution: Solution,
+        times: Floats | None = None,
+        curves: bool = False,
+        most_rows: int = MOST_ROWS,
+    ) -> "Margins":
+        draw = solution.data.design.subsample(most_rows)
         data, rows = solution.data.drawn(draw), draw.rows if draw else np.arange(len(solution.data))
         forecast = solution.forecast
         outcomes = (

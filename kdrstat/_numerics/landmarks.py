@@ -32,13 +32,14 @@ def _cell_representatives(z: Floats, at_most: int) -> Ints:
     axes, d = np.multiply(z.T, np.where(z[0] < z[-1], -1.0, 1.0)[:, None], order="C"), z.shape[1]
     axes -= axes.min(axis=1, keepdims=True)
     sides = np.maximum(axes.max(axis=1, keepdims=True), 1e-12)
-    cell = np.minimum(sides / (2.5 * at_most) ** (1 / d), 0.35)
+    cell = np.minimum(sides / (1.5 * at_most) ** (1 / d), 0.35)
     while True:
         # The offset keeps gridded data off the cell walls, where rounding would decide.
         rows = _one_in_each_cell(np.floor(axes / cell + 0.318))
         if len(rows) <= at_most:
             return rows
-        cell = cell * max(1.1, (len(rows) / at_most) ** (1 / d))
+        # Cells in the tails hold single rows, so the count falls more slowly than the cells grow.
+        cell = cell * (1.15 * len(rows) / at_most) ** (1.5 / d)
 
 
 def choose_landmarks(z: Floats, tolerance: float, at_most: int = MAX_LANDMARKS) -> Ints:

@@ -69,6 +69,6 @@ def missed_curves_note(blueprint: Blueprint, found: MissedCurves) -> str:
     recipes = (blueprint.recipes[blueprint.codings[j][0][0]] for j in found.terms[:_MOST_NAMED])
     written = " + ".join(f"s({deparse(expression.tree)})" for expression, _ in recipes)
     return (
-        f"Curves would predict clearly better: they explain {found.gain:.0%} of the held-out squared "
-        f"error. Start with {written}, or write s(.)."
+        f"Curves would predict clearly better: they explain {found.gain:.0%} of the held-out "
+        f"squared error. Start with {written}, or write s(.)."
     )

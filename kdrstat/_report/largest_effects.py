@@ -3,12 +3,18 @@
 import numpy as np
 import pandas as pd
 
+from kdrstat._design.problem import Problem
 from kdrstat._design.variables import level_name
+from kdrstat._inference.solution import Solution
 from kdrstat._report.document import Section, section
 from kdrstat._report.effects import Averages, effects_table, leading_variables
 from kdrstat._report.wording import wording
 
-_COMPUTED, _PRINTED = 10, 4
+_COMPUTED, _PRINTED, _QUICK_ROWS = 10, 4, 10_000
+
+
+def quick_averages(problem: Problem, solution: Solution) -> Averages:
+    return Averages(problem, solution, most_rows=_QUICK_ROWS)
 
 
 def largest_effects(averages: Averages) -> pd.DataFrame:

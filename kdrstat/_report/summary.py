@@ -12,9 +12,8 @@ from kdrstat._report.comparison import brief_comparison, comparison_notes, compa
 from kdrstat._report.curve_tables import curves_section, curves_table, missed_curves_note
 from kdrstat._report.dimension import dimension_and_stability, dimension_section, dimension_table
 from kdrstat._report.document import Document, with_rows
-from kdrstat._report.effects import Averages
 from kdrstat._report.findings import findings
-from kdrstat._report.largest_effects import effects_section, largest_effects
+from kdrstat._report.largest_effects import effects_section, largest_effects, quick_averages
 from kdrstat._report.loadings import (
     directions_section,
     loadings_section,
@@ -56,7 +55,7 @@ def summary_tables(
         )
     if solution.d:
         with suppress(KdrstatError):
-            tables["effects"] = largest_effects(Averages(problem, solution))
+            tables["effects"] = largest_effects(quick_averages(problem, solution))
     if solution.d:
         table = loadings_table(problem.blueprint, solution, found.errors, found.term_pvalues)
         tables["directions"] = table[outside_curves(problem.blueprint)]
@@ -101,7 +100,7 @@ def summary_document(
     if found.performance:
         sections.append(performance_section(tables["performance"]))
     if "effects" in tables:
-        sections.append(effects_section(Averages(problem, solution), tables["effects"]))
+        sections.append(effects_section(quick_averages(problem, solution), tables["effects"]))
     if solution.d:
         table = tables["directions"]
         sections.append(loadings_section(problem.blueprint, solution, table, found.freedom))

@@ -51,7 +51,7 @@ class Rows:
 
     def points(self, scores: Floats) -> Floats:
         """From the observations' scores."""
-        return np.hstack([scores[self.subjects], self.covariates])
+        return np.concatenate([scores.take(self.subjects, axis=0), self.covariates], axis=1)
 
     def summed(self, values: Floats, n_subjects: int) -> Floats:
         """Over the rows of each observation; (n_subjects, k)."""

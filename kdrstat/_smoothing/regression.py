@@ -30,12 +30,16 @@ class Kernel(NamedTuple):
     @property
     def matrix(self) -> Floats:
         d = len(self.metric)
+        if not len(self.scales):
+            return self.metric
         matrix = np.diag(np.append(np.zeros(d), self.scales))
         matrix[:d, :d] = self.metric
         return matrix
 
     def scaled(self, points: Floats) -> Floats:
         """`points @ matrix`, which would be slow with many groups."""
+        if not len(self.scales):
+            return points @ self.metric
         d = len(self.metric)
         return np.hstack([points[:, :d] @ self.metric, points[:, d:] * self.scales])
 
@@ -47,7 +51,7 @@ class Kernel(NamedTuple):
     def landmarks(self, points: Floats) -> Floats:
         if not (self.curved and points.size):
             return points[:0]
-        tolerance = np.clip(_RESIDUAL_VARIANCE / self.curved, 1e-7, _RESIDUAL)
+        tolerance = min(max(_RESIDUAL_VARIANCE / self.curved, 1e-7), _RESIDUAL)
         # A ridge regression needs about sqrt(n) landmarks (Rudi, Camoriano and Rosasco 2015).
         most = min(max(int(3 * len(points) ** 0.5), _LEAST_CAP), _GREATEST_CAP)
         return points[choose_landmarks(self.scaled(points), tolerance, most)]
@@ -128,7 +132,8 @@ class Regression:
             products = features.products(weights)
         systems = products + features.precision
         # Rounding in the products would otherwise outweigh a very weak prior.
-        systems += np.eye(systems.shape[1]) * (1e-13 * systems[:, :1, :1] + 1e-12)
+        diagonals = systems.reshape(len(systems), -1)[:, :: systems.shape[1] + 1]
+        diagonals += 1e-13 * systems[:, 0, :1] + 1e-12
         self.roots = np.array([inverse_root(each) for each in systems])
 
     def solve(self, cross: Floats) -> Floats:
@@ -199,4 +204,4 @@ class Regression:
         penalties = (coefficients * (features.precision @ coefficients)).sum(axis=1)
         excess = (self.degrees_of_freedom - scale * penalties) / 2
         on_variances = np.array([excess[features.linear].sum(), excess[curved].sum()])
-        return -2 * scatter @ features.kernel.matrix[np.ix_(tuned, tuned)], on_variances
+        return -2 * scatter @ features.kernel.matrix[tuned][:, tuned], on_variances

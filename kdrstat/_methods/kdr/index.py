@@ -259,4 +259,6 @@ class Index:
 
 
 def _moved(local: Linearization, moves: Floats) -> Floats:
-    return local.points + np.pad(moves, [(0, 0), (0, local.rows.covariates.shape[1])])
+    points = local.points.copy()
+    points[:, : moves.shape[1]] += moves
+    return points

@@ -156,7 +156,10 @@ def descend_on_table(
         else:
             inverse = updated_inverse(inverse, last[0], gradient - last[1], last[1])
         step = -inverse @ gradient
-        converged = -(step @ gradient) <= 2 * _SETTLED_PER_LOADING * len(step)
+        gain = -(step @ gradient) / 2
+        # What this step leaves is smaller again by the same factor.
+        left = gain if last is None else gain * min(1, 2 * gain / abs(last[0] @ last[1]))
+        converged = left <= _SETTLED_PER_LOADING * len(step)
         step /= max(1.0, float(np.linalg.norm(step)) / _LONGEST_STEP)
         contrast, pull = work.contrast(sums), pull + precision @ moving @ step
         work, last = work.relinked(sums).moved(moving @ step), (step, gradient)
