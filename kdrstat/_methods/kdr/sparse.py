@@ -23,6 +23,7 @@ from kdrstat._smoothing.smooth import Smooth
 ENTERING, STAYING = 1.0, 0.02
 # Terms that are proposed at once to open a direction, and how often that may come to nothing.
 PROPOSALS, PATIENCE, _MOST_ROUNDS = 4, 2, 10
+_FEW_CHANGES = 8  # a change in one term of so many hardly moves the fit
 _PROBED_FEATURES, _MOST_PARTNERS, _UNITS_PER_FAINT_COLUMN = 3, 10, 10
 
 # From some of the terms and d: their fit, and by how much its last axis is informative.
@@ -132,12 +133,14 @@ class TermSearch:
         return model.among_all_terms(self.search.data, terms), margin if rank >= d else -np.inf
 
     def _settled(self, terms: Ints, d: int) -> tuple[KernelModel | None, float]:
-        """Fit, and select in the fit's regression, until the terms repeat."""
-        seen: set[bytes] = set()
-        while terms.tobytes() not in seen and len(seen) < _MOST_ROUNDS:
-            seen.add(terms.tobytes())
+        """Fit, and select in the fit's regression, until the terms nearly repeat an earlier set."""
+        seen: list[Ints] = []
+        for _ in range(_MOST_ROUNDS):
+            seen.append(terms)
             model, margin = self.fitted(terms, d)
             terms = self._stepwise(model) if model else terms
+            if min(len(np.setxor1d(terms, each)) for each in seen) <= len(terms) // _FEW_CHANGES:
+                break
         return model, margin
 
     def _opened(self, model: KernelModel | None) -> KernelModel | None:
