@@ -53,7 +53,7 @@ class Kernel(NamedTuple):
             return points[:0]
         tolerance = min(max(_RESIDUAL_VARIANCE / self.curved, 1e-7), _RESIDUAL)
         # A ridge regression needs about sqrt(n) landmarks (Rudi, Camoriano and Rosasco 2015).
-        most = min(max(int(3 * len(points) ** 0.5), _LEAST_CAP), _GREATEST_CAP)
+        most = min(max(int((20 * len(points)) ** 0.5), _LEAST_CAP), _GREATEST_CAP)
         return points[choose_landmarks(self.scaled(points), tolerance, most)]
 
 
