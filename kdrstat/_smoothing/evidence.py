@@ -135,5 +135,5 @@ class MarginalLikelihood:
         counts = [self.n_metric, self.members.shape[1], 1, 1]
         free = ~np.repeat([held.metric, False, held.linear, held.curved], counts)
         inverse, reach = np.diag(free / self.curvatures()), np.repeat([0.7, 0.7, 2, 2], counts)
-        end = descend(self, inverse, TOLERANCE * free.sum(), max_steps, reach)
+        end = descend(self, inverse, TOLERANCE * max(free[:-2].sum(), 1), max_steps, reach)
         return self._regression(end.point), end

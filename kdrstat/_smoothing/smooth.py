@@ -17,7 +17,7 @@ _TUNING_ROWS = 2000
 _LONGEST_STEP = 5.0
 _MOST_STEPS, _MOST_ROUNDS = 200, 6
 # In log marginal likelihood. A round that gains less leaves the working regression much as it was.
-_SETTLED = 3.0
+_SETTLED = 0.5
 _STALE_SHARE = 0.1  # of the weights, how much may change before a step renews them
 _NOTHING_HELD = Held()
 
