@@ -1,6 +1,6 @@
 """KDR on overdispersed counts: its error beside a Poisson regression's, and its levels.
 
-python benchmarks/counts.py
+python benchmarks/counts.py [levels] [unequal_exposures]
 """
 
 from functools import partial
@@ -42,5 +42,26 @@ def levels():
     show({name: rows.mean().to_dict() for name, rows in found.items()}, "Log rate")
 
 
+def _finds_a_direction(slope, shape, seed, n=40):
+    rng = np.random.default_rng([seed, 64])
+    x, exposure = rng.normal(size=(n, 3)), np.exp(rng.normal(2, 2, n))
+    y = rng.poisson(exposure * np.exp(slope * x[:, 0]) * rng.gamma(shape, 1 / shape, n))
+    table = pd.DataFrame(x).add_prefix("x").assign(t=exposure, y=y)
+    return {"found": kdr("y ~ . + offset(log(t))", table, family="poisson").d > 0}
+
+
+def unequal_exposures():
+    rows = {
+        name: {
+            f"d > 0, slope {slope}": replicate(partial(_finds_a_direction, slope, shape), count)[
+                "found"
+            ].mean()
+            for slope, count in ((0, 200), (0.5, 50))
+        }
+        for name, shape in {"Poisson": 1e9, "negative binomial": 3}.items()
+    }
+    show(rows, "Counts")
+
+
 if __name__ == "__main__":
-    main(levels)
+    main(levels, unequal_exposures)

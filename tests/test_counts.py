@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from support import normal_table, reloaded
 
 from kdrstat import KdrstatError, kdr, sdr, subspace_distance
+from kdrstat._families.counts import NegativeBinomial
 
 RATE = "y ~ . + offset(log(t))"
 
@@ -35,6 +36,26 @@ def rates(rows):
 @pytest.fixture(scope="module")
 def regression(rows):
     return smf.glm("y ~ x1 + x2 + x3", rows, exposure=rows.t, family=sm.families.Poisson())
+
+
+def test_a_few_large_exposures_do_not_hide_a_plain_effect():
+    found = []
+    for seed in range(6):
+        rng, table = np.random.default_rng(seed), normal_table(seed, 40, 3)
+        table["t"] = np.exp(2 + 2 * table.pop("e"))
+        table["y"] = rng.poisson(table.t * np.exp(0.7 * table.x1))
+        found.append(kdr(RATE, table, family="poisson").d)
+    assert min(found) > 0
+
+
+def test_the_tests_weights_are_those_of_the_negative_binomial_law():
+    y, eta, size = np.array([[0.0, 2.0], [7.0, 0.5], [40.0, 9.0]]), np.array([[0.3], [1], [2]]), 3.0
+    family, means = NegativeBinomial(size), y[:, 1:] * np.exp(eta)
+    law = sm.families.NegativeBinomial(alpha=1 / size)
+    assert_allclose(family.loss(y, eta), law.resid_dev(y[:, 0], means[:, 0]) ** 2 / 2)
+    assert_allclose(family.working(y, eta).weights, law.weights(means))
+    slopes = (family.loss(y, eta - 1e-6) - family.loss(y, eta + 1e-6)) / 2e-6
+    assert_allclose(family.working(y, eta).score[:, 0], slopes, rtol=1e-6)
 
 
 def test_the_baseline_is_the_poisson_regression(rates, regression, rows):

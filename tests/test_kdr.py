@@ -81,8 +81,12 @@ def test_a_linear_rule_separates_the_real_tables(notes, wine):
 @pytest.mark.filterwarnings("ignore:1 of 284 new rows")  # the largest tumour is among them
 def test_thirty_predictors_and_separable_classes_do_not_overfit():
     table = load_breast_cancer(as_frame=True).frame
-    fit = kdr("target ~ .", table.iloc[::2], 2)
-    assert (fit.predict(table.iloc[1::2]) == table["target"].iloc[1::2]).mean() > 0.94
+    halvings = [table, *(table.sample(frac=1, random_state=k) for k in range(4))]
+    right = [
+        kdr("target ~ .", rows[::2], 2).predict(rows[1::2]) == rows["target"][1::2]
+        for rows in halvings
+    ]
+    assert np.mean(right) > 0.95
 
 
 def test_a_ripple_is_found():

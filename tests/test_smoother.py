@@ -194,9 +194,9 @@ def test_the_moves_are_those_of_leaving_out_each_cluster(rng, sizes):
     assert_allclose(found.moves[0], whole - without, atol=1e-6)
 
 
-def chosen(monkeypatch, means, spread=0.0, pvalue=0.0, **options):
+def chosen(monkeypatch, means, spread=0.0, pvalue=0.0, response="e > 0", **options):
     """From made-up losses, whose gaps to the best have a standard error of `spread`."""
-    data = read_problem("y ~ .", with_response(normal_table(0, 100, 6), "e > 0"), 0).data
+    data = read_problem("factor(y) ~ .", with_response(normal_table(0, 100, 6), response), 0).data
     wobble, asked = np.tile([-1, 1], 50) * 10 * spread, set()
 
     def held_out(d, n_jobs=None):
@@ -211,19 +211,29 @@ def chosen(monkeypatch, means, spread=0.0, pvalue=0.0, **options):
         models=lambda d: [SimpleNamespace(n_informative=d)],
     )
     monkeypatch.setattr(dimension, "_independence_pvalue", lambda *_: pvalue)
-    choice = dimension.held_out_dimension(cross_fit, None, **options)
+    choice = dimension.held_out_dimension(cross_fit, data, None, **options)
     return choice.d, choice.plausible, max(asked)
 
 
 @pytest.mark.parametrize(
     ("means", "options", "expected"),
     [
-        # 2% of a squared error is 0.01, and comes on top of one standard error.
-        ([2, 1.009, 1, 1], {}, (1, [1, 2], 2)),
-        ([2, 1.011, 1, 1], {}, (2, [2, 3], 3)),
-        ([2, 1.058, 1, 1], {"spread": 0.05}, (1, [1, 2, 3], 3)),
-        ([2, 1.062, 1, 1], {"spread": 0.05}, (2, [1, 2, 3], 3)),
-        ([2, 1.112, 1, 1], {"spread": 0.05}, (2, [2, 3], 3)),
+        # 5% of a squared error is 0.025 in log likelihood.
+        ([2, 1.024, 1, 1], {}, (1, [1, 2], 2)),
+        ([2, 1.026, 1, 1], {}, (2, [2, 3], 3)),
+        # Of classes it is 5% of the log loss; of a faint signal, a quarter of it and an error.
+        ([2, 0.209, 0.2, 0.2], {}, (1, [1, 2], 2)),
+        ([2, 0.211, 0.2, 0.2], {}, (2, [2, 3], 3)),
+        ([1.04, 1.009, 1, 1], {}, (1, [1, 2], 2)),
+        ([1.04, 1.011, 1, 1], {}, (2, [2, 3], 3)),
+        ([1.04, 1.019, 1, 1], {"spread": 0.02}, (1, [1, 2, 3], 3)),
+        ([1.04, 1.021, 1, 1], {"spread": 0.02}, (2, [1, 2, 3], 3)),
+        # Two standard errors are plausible.
+        ([2, 1.195, 1, 1], {"spread": 0.1}, (2, [1, 2, 3], 3)),
+        ([2, 1.205, 1, 1], {"spread": 0.1}, (2, [2, 3], 3)),
+        # Five classes have four linear directions, which are tried though the second adds nothing.
+        ([2, 1.5, 1.5, 1.5, 1, 1], {"response": "argsort(e) % 5"}, (4, [4, 5], 5)),
+        ([2, 1.5, 1.5, 1.5, 1, 1], {}, (1, [1, 2], 2)),
         # One more is tried while the last one gains.
         ([9, 8, 7, 6, 5, 5, 1], {}, (4, [4, 5], 5)),
         ([9, 8, 7, 6, 5, 5, 1], {"max_d": 3}, (3, [3], 3)),

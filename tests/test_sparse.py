@@ -68,7 +68,6 @@ def test_a_masked_term_is_found():
     assert kdr("y ~ .", table, 1, sparse=True).selected == ["x1", "x2"]
 
 
-@pytest.mark.xfail(strict=True, reason="A few of many faint terms are kept, and the rest dropped.")
 def test_many_faint_terms_are_shrunk_and_not_dropped():
     fit = kdr("y ~ .", faint_table(0), 1)
     assert sum(f"x{j}" in fit.selected for j in range(1, 13)) >= 9

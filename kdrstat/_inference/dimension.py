@@ -18,10 +18,9 @@ LEVEL = 0.05
 # Of the level, what goes to the held-out gain. The score test has more power, where it has any.
 _HELD_OUT_SHARE = 0.1
 # A direction matters if it saves this share of the squared error or the log loss; or, where the
-# signal is faint, this share of what all the directions save.
+# signal is faint, both a standard error and this share of what all the directions save.
 _WORTHWHILE, _SHARE_OF_SIGNAL = 0.05, 0.25
-# In paired standard errors: what is about as good as the best, and what cannot be told from it.
-_CLOSE, _PLAUSIBLE = 0.5, 2.0
+_PLAUSIBLE = 2.0  # paired standard errors
 _MOST_LINEAR = 4
 
 
@@ -56,7 +55,7 @@ class Contest(NamedTuple):
 
     excess: Floats
     errors: Floats  # paired
-    negligible: float
+    worthwhile: float
 
     @classmethod
     def of(cls, losses: Floats, data: Observations) -> "Contest":
@@ -65,12 +64,22 @@ class Contest(NamedTuple):
         excess, errors = data.design.mean_and_error(losses - losses[:, [best]])
         # Under a normal law the loss is half the log of the squared error.
         scale = min(means[best], 0.5) if data.response.is_discrete else 0.5
-        negligible = min(_WORTHWHILE * scale, _SHARE_OF_SIGNAL * max(excess[0], 0))
-        return cls(excess, errors, float(negligible))
+        return cls(excess, errors, _WORTHWHILE * float(scale))
 
-    def within(self, n_errors: float) -> list[int]:
-        margins = np.maximum(n_errors * self.errors, self.negligible)
-        return [int(d) for d in np.flatnonzero(self.excess <= margins) if d]
+    @property
+    def negligible(self) -> float:
+        return min(self.worthwhile, _SHARE_OF_SIGNAL * max(float(self.excess[0]), 0))
+
+    def _within(self, margins: Floats) -> list[int]:
+        return [int(d) for d in np.flatnonzero(self.excess <= margins.clip(self.negligible)) if d]
+
+    @property
+    def least_close(self) -> int:
+        return self._within(self.errors.clip(max=self.worthwhile))[0]
+
+    @property
+    def plausible(self) -> list[int]:
+        return self._within(_PLAUSIBLE * self.errors)
 
     @property
     def last_gains(self) -> bool:
@@ -131,8 +140,8 @@ def held_out_dimension(
         # One curved direction can stand in for two straight ones, so those are all tried.
         if pvalue >= LEVEL or not (contest.last_gains or top < linear):
             break
-    d = contest.within(_CLOSE)[0] if pvalue < LEVEL else 0
-    plausible = [0] * (pvalue >= LEVEL) + contest.within(_PLAUSIBLE)
+    d = contest.least_close if pvalue < LEVEL else 0
+    plausible = [0] * (pvalue >= LEVEL) + contest.plausible
     if not d and -contest.excess[0] > _PLAUSIBLE * contest.errors[0]:
         plausible = [0]
     columns = _columns(cross_fit, losses, contest.errors)

@@ -106,9 +106,9 @@ class Margins:
         solution: Solution,
         times: Floats | None = None,
         curves: bool = False,
-        most_rows: int = MOST_ROWS,
+        most_rows: int | None = None,
     ) -> "Margins":
-        draw = solution.data.design.subsample(most_rows)
+        draw = solution.data.design.subsample(most_rows or MOST_ROWS)
         data, rows = solution.data.drawn(draw), draw.rows if draw else np.arange(len(solution.data))
         forecast = solution.forecast
         outcomes = (

@@ -14,7 +14,7 @@ from kdrstat._design.inputs import Inputs, used_values
 from kdrstat._design.problem import Problem
 from kdrstat._design.table import settle
 from kdrstat._design.variables import factorize
-from kdrstat._inference.effects import MOST_ROWS, Averaging, Estimates, Functional, Margins
+from kdrstat._inference.effects import Averaging, Estimates, Functional, Margins
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats, one_hot
 from kdrstat._numerics.progress import advance, progress
@@ -33,7 +33,7 @@ class Averages:
     solution: Solution
     time: Any = None
     by: Any = None
-    most_rows: int = MOST_ROWS
+    most_rows: int | None = None
 
     @cached_property
     def margins(self) -> Margins:

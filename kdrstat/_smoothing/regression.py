@@ -16,7 +16,7 @@ from kdrstat._numerics.ridge import expansion_slopes, inverse_root, kernel_expan
 # The largest kernel residual that the landmarks may leave, and the same times the kernel's
 # variance: what they leave out must be small beside the noise.
 _RESIDUAL, _RESIDUAL_VARIANCE = 0.03, 0.05
-_LEAST_CAP, _GREATEST_CAP = 64, 200
+_LEAST_CAP, _GREATEST_CAP = 100, 200
 
 
 class Kernel(NamedTuple):

@@ -149,7 +149,7 @@ def _on_kept(data: Observations, d: int, settings: Settings, terms: Ints, rough:
 
 
 def _significant(
-    data: Observations, d: int, settings: Settings, search: TermSearch, terms: Ints, rough: bool
+    search: TermSearch, data: Observations, d: int, settings: Settings, terms: Ints, rough: bool
 ) -> Model:
     """On those of the terms that stay significant."""
     while len(terms):
@@ -181,18 +181,14 @@ def fit(
     selected = search.selected(d)
     if not settings.sparse and (selected is None or selected.scoring.matrix.shape[1] < d):
         return _dense(data, d, settings, previous.kernels if previous else None, rough)
-    terms = kept_terms(selected)
-    sparse = partial(_significant, data, d, settings, search, terms, rough)
-    if selected and len(faint := search.faint_terms(selected)):
-        terms = data.terms.with_margins(np.union1d(terms, faint))
-        selected, sparse = (
-            search.fitted(terms, d)[0],
-            partial(_on_kept, data, d, settings, terms, rough),
-        )
+    faint = search.faint_terms(selected) if selected else []
+    terms = data.terms.with_margins(np.union1d(kept_terms(selected), faint).astype(np.intp))
+    sparse = partial(_on_kept if len(faint) else partial(_significant, search), data, d, settings)
     if settings.sparse:
-        return sparse()
-    assert selected is not None
-    if search.search.suffices(selected) and (model := sparse()).d == d:
+        return sparse(terms, rough)
+    rival = search.fitted(terms, d)[0] if len(faint) else selected
+    assert selected is not None and rival is not None
+    if search.search.suffices(rival) and (model := sparse(terms, rough)).d == d:
         return model
     dense = search.search.with_every_term(selected, ROUGH if rough else FINE)
     return _finished(dense, data, settings, rough)
