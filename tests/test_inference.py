@@ -196,6 +196,14 @@ def test_one_directions_statistics_agree_with_drop1_on_collinear_predictors():
     assert_allclose(fit.tidy()["statistic"][1:] ** 2, fit.drop1()["statistic"][1:], rtol=0.05)
 
 
+@pytest.mark.parametrize(("link", "rows"), [("x1 + e", 2000), ("0.05 * x1 + e", 10_000)])
+def test_the_choice_of_d_takes_more_rows_for_a_faint_signal(link, rows):
+    fit = sdr("y ~ .", with_response(normal_table(0, 20_000, 2), link), method="linear")
+    assert fit.d == 1 and f"subsample of {rows:,} rows" in " ".join(
+        str(fit.select_dimension()).split()
+    )
+
+
 def test_a_direction_too_faint_for_the_subsample_is_not_dismissed():
     fit = kdr("y ~ .", with_response(normal_table(0, 40_000, 2), "0.04 * x1 + e"), 1)
     notes = " ".join(fit.summary(bootstrap=10, compare=False).notes)

@@ -79,6 +79,7 @@ def test_a_linear_rule_separates_the_real_tables(notes, wine):
 
 
 @pytest.mark.filterwarnings("ignore:1 of 284 new rows")  # the largest tumour is among them
+@pytest.mark.filterwarnings("ignore:.*are extrapolated")
 def test_thirty_predictors_and_separable_classes_do_not_overfit():
     table = load_breast_cancer(as_frame=True).frame
     halvings = [table, *(table.sample(frac=1, random_state=k) for k in range(4))]

@@ -253,6 +253,14 @@ def test_a_single_fit_shows_its_progress(table, terminal, capsys, options, step)
     assert re.search(step, capsys.readouterr().err)
 
 
+def test_the_pieces_of_a_call_share_one_bar(table, terminal, capsys):
+    terminal(True)
+    sdr("y ~ .", table, method="sir")
+    shown = capsys.readouterr().err
+    # A new bar would first be drawn at 0%.
+    assert shown.count("Working") == 1 and "SIR, d = 2: 100%" in shown and " 0/5" not in shown
+
+
 def test_a_program_without_a_console_can_fit(table, monkeypatch):
     expected = sdr("y ~ .", table, method="sir")
     monkeypatch.setattr(sys, "stderr", None)

@@ -5,12 +5,12 @@ from kdrstat._api.arguments import checked_d, suited
 from kdrstat._design.problem import read_problem
 from kdrstat._inference.comparison import compare_methods, estimators_named
 from kdrstat._methods.registry import DEFAULT_METHODS
-from kdrstat._numerics.threads import with_block_threads
+from kdrstat._numerics.parallel import long_work
 from kdrstat._results.comparison import Comparison
 from kdrstat._results.fit import comparison_of
 
 
-@with_block_threads
+@long_work
 def compare(
     formula: str,
     data: Any,

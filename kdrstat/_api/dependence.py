@@ -4,7 +4,7 @@ from kdrstat._api.blocks import read_blocks
 from kdrstat._checks import one_of, positive_number
 from kdrstat._numerics.gram import product_of
 from kdrstat._numerics.measures import KernelMoments
-from kdrstat._numerics.threads import with_block_threads
+from kdrstat._numerics.parallel import long_work
 from kdrstat.exceptions import KdrstatError
 
 _HSIC = {
@@ -15,7 +15,7 @@ _HSIC = {
 _CONDITIONAL = ("normalized", "trace_difference")
 
 
-@with_block_threads
+@long_work
 def dependence(
     formula: str,
     data: Any,

@@ -15,8 +15,7 @@ from kdrstat._independence.marginal import HsicTest, Resampling, hsic_test, kern
 from kdrstat._independence.mutual import mutual_test
 from kdrstat._inference.judging import judging_for
 from kdrstat._numerics.gram import product_of
-from kdrstat._numerics.parallel import checked_jobs
-from kdrstat._numerics.threads import with_block_threads
+from kdrstat._numerics.parallel import checked_jobs, long_work
 from kdrstat._report.hypothesis import (
     Setting,
     conditional_document,
@@ -28,7 +27,7 @@ from kdrstat._results.hypothesis import TestResult
 from kdrstat.exceptions import KdrstatError
 
 
-@with_block_threads
+@long_work
 def independence_test(
     formula: str,
     data: Any,

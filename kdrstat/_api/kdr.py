@@ -3,11 +3,11 @@ from typing import Any
 from kdrstat._api.arguments import checked_estimator
 from kdrstat._api.fitting import fit_problem, problem_for
 from kdrstat._checks import one_of
-from kdrstat._numerics.threads import with_block_threads
+from kdrstat._numerics.parallel import long_work
 from kdrstat._results.fit import Fit
 
 
-@with_block_threads
+@long_work
 def kdr(
     formula: str,
     data: Any,

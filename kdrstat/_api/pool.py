@@ -4,7 +4,7 @@ from typing import Any
 
 from kdrstat._checks import usage, warn
 from kdrstat._design.dask_problem import refusal
-from kdrstat._numerics.threads import with_block_threads
+from kdrstat._numerics.parallel import long_work
 from kdrstat._report.pooled import disagreement
 from kdrstat._results.fit import Fit
 from kdrstat._results.pooled import Pooled
@@ -51,7 +51,7 @@ def _require_alike(fits: tuple[Fit, ...]) -> None:
 
 
 @usage(f"Write {_CALL}.")
-@with_block_threads
+@long_work
 def pool(fits: Iterable[Fit]) -> Pooled:
     """Join the fits to several imputations of one table by Rubin's rules.
 

@@ -4,11 +4,11 @@ from kdrstat._api.arguments import checked_estimator, suited
 from kdrstat._design.problem import read_problem
 from kdrstat._inference.criteria import MAX_ROWS, choose_dimension
 from kdrstat._inference.cross_fit import CrossFits
-from kdrstat._numerics.threads import with_block_threads
+from kdrstat._numerics.parallel import long_work
 from kdrstat._results.dimension import Dimension
 
 
-@with_block_threads
+@long_work
 def select_dimension(
     formula: str,
     data: Any,

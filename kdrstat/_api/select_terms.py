@@ -4,11 +4,11 @@ from kdrstat._api.arguments import checked_d, is_auto
 from kdrstat._checks import proportion
 from kdrstat._design.problem import read_problem
 from kdrstat._inference.selection import discover
-from kdrstat._numerics.threads import with_block_threads
+from kdrstat._numerics.parallel import long_work
 from kdrstat._results.selection import TermSelection, selection_of
 
 
-@with_block_threads
+@long_work
 def select_terms(
     formula: str,
     data: Any,

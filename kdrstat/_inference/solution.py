@@ -16,7 +16,7 @@ from kdrstat._methods.model import Model, TermEvidence
 from kdrstat._methods.registry import Estimator, term_evidence
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import standard_deviations
-from kdrstat._numerics.threads import with_block_threads
+from kdrstat._numerics.parallel import long_work
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.partitions import Census, Partitions
@@ -60,12 +60,12 @@ class Solution:
         return self.known_cross_fits or CrossFits(self.estimator, self.data)
 
     @cached_property
-    @with_block_threads
+    @long_work
     def forecast(self) -> Forecast:
         return self.stored_forecast or self.model.forecast(self.data)
 
     @cached_property
-    @with_block_threads
+    @long_work
     def calibrated_forecast(self) -> Forecast:
         """With the law of held-out errors, if its quantiles need one. Few rows lend their own."""
         forecast, data = self.forecast, self.data.validation_sample(QUICK_ROWS)

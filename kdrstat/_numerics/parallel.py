@@ -2,17 +2,32 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from functools import partial
+from functools import partial, wraps
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-from kdrstat._numerics.progress import advance, progress, reporting_to
+from kdrstat._numerics.progress import advance, call_bar, progress, reporting_to
 from kdrstat._numerics.threads import block_threads, one_thread
 from kdrstat.exceptions import KdrstatError
 
+Arguments = ParamSpec("Arguments")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 _nested = ContextVar("nested", default=False)
+
+
+def long_work(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """With threads for blocks of rows, and a progress bar.
+
+    contextlib's own decorator would put its frame where a formula looks for the caller's.
+    """
+
+    @wraps(function)
+    def held(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with block_threads(), call_bar():
+            return function(*args, **kwargs)
+
+    return held
 
 
 def _run(task: Task, work: Callable[[Task], Result], threads: Any = one_thread) -> Result:

@@ -1,4 +1,4 @@
-"""One progress bar at a time, for the outermost piece of work, once that proves long."""
+"""One progress bar for a call that proves long. It shows the outermost piece of work under way."""
 
 import sys
 import threading
@@ -10,6 +10,7 @@ from typing import Any
 _DELAY, _REDRAW = 1.0, 0.1  # seconds
 # A bar for each piece of work under way, outermost first; None for those that show none.
 _bars: ContextVar[tuple[Any, ...]] = ContextVar("bars", default=())
+_of_call: ContextVar[Any] = ContextVar("of_call", default=None)
 
 
 def _is_watched() -> bool:
@@ -45,16 +46,28 @@ def _ticking(bar: Any) -> Iterator[None]:
 
 
 @contextmanager
-def progress(description: str, total: int | None = None) -> Iterator[None]:
-    """Work within which `advance` counts the steps."""
-    if _bars.get() or not _is_watched():
-        with reporting_to(None):
-            yield
+def call_bar() -> Iterator[Any]:
+    """The pieces of a call share its clock, so that many short ones cannot add up unseen."""
+    if _of_call.get() is not None or _bars.get() or not _is_watched():
+        yield _of_call.get()
         return
     from tqdm import tqdm
 
-    bar = tqdm(desc=description, total=total, leave=False, delay=_DELAY, miniters=0)
-    with bar, _ticking(bar), reporting_to(bar):
+    bar = tqdm(desc="Working", leave=False, delay=_DELAY, miniters=0)
+    token = _of_call.set(bar)
+    try:
+        with bar, _ticking(bar):
+            yield bar
+    finally:
+        _of_call.reset(token)
+
+
+@contextmanager
+def progress(description: str, total: int | None = None) -> Iterator[None]:
+    """Work within which `advance` counts the steps."""
+    with call_bar() as shared, reporting_to(bar := None if _bars.get() else shared):
+        if bar is not None:
+            bar.desc, bar.total, bar.n, bar.last_print_n = description, total, 0, 0
         yield
 
 

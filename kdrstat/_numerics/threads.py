@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import cache, reduce, wraps
-from typing import Any, ParamSpec, TypeVar
+from functools import cache, reduce
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.linalg  # noqa: F401 (its BLAS has to be loaded before the controller looks for it)
 from threadpoolctl import ThreadpoolController
 
-Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Block = TypeVar("Block")
 _MOST_SPANS = 32
@@ -84,17 +83,6 @@ def block_threads() -> Iterator[None]:
         return
     with ThreadPoolExecutor(count, initializer=_limit) as pool, _sharing(pool):
         yield
-
-
-def with_block_threads(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """contextlib's own decorator would put its frame where a formula looks for the caller's."""
-
-    @wraps(function)
-    def held(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        with block_threads():
-            return function(*args, **kwargs)
-
-    return held
 
 
 def _over_spans(work: Callable[[Sequence[Block]], Result], blocks: Sequence[Block]) -> list[Result]:

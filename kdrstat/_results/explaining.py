@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from kdrstat._checks import usage
-from kdrstat._numerics.threads import with_block_threads
+from kdrstat._numerics.parallel import long_work
 from kdrstat._report.effects import Averages, contrast_table, effects_table
 from kdrstat._report.importance import importance_table
 from kdrstat._report.means import mean_intervals
@@ -14,7 +14,7 @@ from kdrstat._results.fitted import Fitted
 
 class Explaining(Fitted):
     @usage("Write fit.effects(), or fit.effects(['age', 'sex'], by='site').")
-    @with_block_threads
+    @long_work
     def effects(
         self, terms: Any = None, *, by: Any = None, time: float | None = None, level: float = 0.95
     ) -> pd.DataFrame:
@@ -57,7 +57,7 @@ class Explaining(Fitted):
         return effects_table(averages, terms, level)
 
     @usage("Write fit.contrast_means({'age': 60}, {'age': 40}).")
-    @with_block_threads
+    @long_work
     def contrast_means(
         self, a: Any, b: Any, *, by: Any = None, time: float | None = None, level: float = 0.95
     ) -> pd.DataFrame:
@@ -87,7 +87,7 @@ class Explaining(Fitted):
         return contrast_table(averages, a, b, level)
 
     @usage("Write fit.predict_mean(table, level=0.95).")
-    @with_block_threads
+    @long_work
     def predict_mean(
         self, new: Any = None, level: float = 0.95, *, unseen: str = "raise"
     ) -> pd.DataFrame:
@@ -122,7 +122,7 @@ class Explaining(Fitted):
         """
         return mean_intervals(self._problem, self._solution, new, level, unseen)
 
-    @with_block_threads
+    @long_work
     def importance(
         self, terms: Any = None, *, level: float = 0.95, rng: Any = None, n_jobs: int | None = None
     ) -> pd.DataFrame:

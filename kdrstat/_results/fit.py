@@ -10,7 +10,7 @@ from kdrstat._design.problem import Problem
 from kdrstat._inference.comparison import MethodResult, compare_methods, estimators_named
 from kdrstat._inference.solution import at_bandwidths
 from kdrstat._methods.registry import DEFAULT_METHODS
-from kdrstat._numerics.threads import with_block_threads
+from kdrstat._numerics.parallel import long_work
 from kdrstat._report import pictures
 from kdrstat._report.calibration import calibration_plot
 from kdrstat._report.comparison import solutions_of
@@ -64,7 +64,7 @@ class Fit(Predicting, Inferring, Explaining, Treating):
     ((6, 1), (200, 1), (200, 2))
     """
 
-    @with_block_threads
+    @long_work
     def compare(
         self,
         *,
@@ -105,7 +105,7 @@ class Fit(Predicting, Inferring, Explaining, Treating):
         results = compare_methods(self._problem.data, estimators, self.d, n_resamples, seed, n_jobs)
         return comparison_of(self._problem, results)
 
-    @with_block_threads
+    @long_work
     def plot(
         self,
         kind: str = "summary",

@@ -12,7 +12,7 @@ from kdrstat._inference.bootstrap import bootstrap
 from kdrstat._inference.criteria import MAX_ROWS, choose_dimension
 from kdrstat._inference.loadings import loading_tests
 from kdrstat._inference.sufficiency import sufficiency_test
-from kdrstat._numerics.threads import with_block_threads
+from kdrstat._numerics.parallel import long_work
 from kdrstat._report.hypothesis import sufficiency_document
 from kdrstat._report.loadings import interval_table, long_table, term_test_table
 from kdrstat._report.notes import WEAK_SIGNAL
@@ -26,7 +26,7 @@ from kdrstat.exceptions import KdrstatError
 
 
 class Inferring(Fitted):
-    @with_block_threads
+    @long_work
     def summary(
         self,
         *,
@@ -82,7 +82,7 @@ class Inferring(Fitted):
         report = summary_document(problem, solution, found, tables, self._chosen is not None)
         return Summary(report, tables)
 
-    @with_block_threads
+    @long_work
     def bootstrap(
         self, n_resamples: int = 200, *, rng: Any = None, n_jobs: int | None = None
     ) -> Stability:
@@ -115,7 +115,7 @@ class Inferring(Fitted):
         found = bootstrap(self._solution, n_resamples, self._seed(rng), n_jobs)
         return Stability(self._problem, self._solution, found)
 
-    @with_block_threads
+    @long_work
     def select_dimension(
         self,
         *,
@@ -161,7 +161,7 @@ class Inferring(Fitted):
         )
         return Dimension(choice, self._problem.formula)
 
-    @with_block_threads
+    @long_work
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         """The loadings with standard errors, tests and intervals.
 
@@ -218,7 +218,7 @@ class Inferring(Fitted):
         """
         return interval_table(self.tidy(level))
 
-    @with_block_threads
+    @long_work
     def drop1(
         self, terms: Sequence[str] | None = None, *, d: int | None = None, n_jobs: int | None = None
     ) -> pd.DataFrame:
@@ -260,7 +260,7 @@ class Inferring(Fitted):
         groups = [blueprint.terms_named(name) for name in names]
         return term_test_table(names, tests_of_groups(self._solution, groups, d, n_jobs))
 
-    @with_block_threads
+    @long_work
     def sufficiency_test(self) -> TestResult:
         """Test that the response is independent of the predictors, given the scores.
 

@@ -21,7 +21,7 @@ from kdrstat._inference.pooling import (
     common_solution,
 )
 from kdrstat._inference.solution import Solution
-from kdrstat._numerics.threads import with_block_threads
+from kdrstat._numerics.parallel import long_work
 from kdrstat._report import pooled
 from kdrstat._report.document import Document, Printable, with_rows
 from kdrstat._report.effects import Averages
@@ -97,7 +97,7 @@ class Pooled(Printable, Stored):
         index = pd.RangeIndex(len(self._fits), name="imputation")
         return pd.Series(angles_to(self._common, self._solutions), index, name="angle")
 
-    @with_block_threads
+    @long_work
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         """The pooled loadings, with standard errors, tests and intervals.
 
@@ -143,6 +143,7 @@ class Pooled(Printable, Stored):
         pairs = zip(tables, self._solutions, strict=True)
         return [table.assign(df=each.data.design.freedom) for table, each in pairs]
 
+    @long_work
     def effects(
         self, terms: Any = None, *, by: Any = None, time: float | None = None, level: float = 0.95
     ) -> pd.DataFrame:
@@ -169,6 +170,7 @@ class Pooled(Printable, Stored):
         tables = self._each(lambda fit: fit.effects(terms, by=by, time=time), time=time)
         return pooled.effect_table(tables, proportion("level", level))
 
+    @long_work
     def contrast_means(
         self, a: Any, b: Any, *, by: Any = None, time: float | None = None, level: float = 0.95
     ) -> pd.DataFrame:
@@ -195,6 +197,7 @@ class Pooled(Printable, Stored):
         tables = self._each(lambda fit: fit.contrast_means(a, b, by=by, time=time), time=time)
         return pooled.effect_table(tables, proportion("level", level))
 
+    @long_work
     def average_effect(self, level: float = 0.95) -> pd.DataFrame:
         """For fits with a treatment, each arm's average effect, pooled by Rubin's rules.
 
@@ -220,7 +223,7 @@ class Pooled(Printable, Stored):
         tables = self._with_freedom([fit.average_effect() for fit in self._fits])
         return pooled.effect_table(tables, proportion("level", level))
 
-    @with_block_threads
+    @long_work
     def drop1(
         self, terms: Sequence[str] | None = None, *, n_jobs: int | None = None
     ) -> pd.DataFrame:
@@ -252,6 +255,7 @@ class Pooled(Printable, Stored):
         increases = column_increases(self._loadings, self._solutions)
         return pooled.drop1_table(self._problem, tables, terms is not None, increases)
 
+    @long_work
     def predict(self, new: Any = None, *, unseen: str = "raise") -> pd.Series | pd.DataFrame:
         """The mean of the fits' predictions, or the class with the highest mean probability.
 
@@ -284,6 +288,7 @@ class Pooled(Printable, Stored):
         means = self._mean(lambda fit: fit.predict(new, unseen=unseen)[names], new)
         return means.assign(**{"class": labels.array})
 
+    @long_work
     def predict_proba(self, new: Any = None, *, unseen: str = "raise") -> pd.DataFrame:
         """The mean of the fits' probabilities of each class.
 
@@ -307,6 +312,7 @@ class Pooled(Printable, Stored):
         """
         return self._mean(lambda fit: fit.predict_proba(new, unseen=unseen), new)
 
+    @long_work
     def predict_survival(self, new: Any, times: Any, *, unseen: str = "raise") -> pd.DataFrame:
         """For a censored response, the mean of the fits' chances of outlasting each time.
 
@@ -331,6 +337,7 @@ class Pooled(Printable, Stored):
         """
         return self._mean(lambda fit: fit.predict_survival(new, times, unseen=unseen), new, times)
 
+    @long_work
     def predict_mean(
         self, new: Any = None, level: float = 0.95, *, unseen: str = "raise"
     ) -> pd.DataFrame:
@@ -361,7 +368,7 @@ class Pooled(Printable, Stored):
         scales = first.forecast.outcomes(first.data, None).scales
         return pooled.mean_table(tables, scales, proportion("level", level))
 
-    @with_block_threads
+    @long_work
     def summary(self) -> Summary:
         """The largest effects, the directions with their tests, and how far the imputations differ.
 

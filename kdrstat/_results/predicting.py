@@ -7,8 +7,7 @@ import pandas as pd
 from kdrstat._checks import usage
 from kdrstat._design.dask_problem import refusal
 from kdrstat._inference.cross_fit import HeldOut
-from kdrstat._numerics.parallel import checked_jobs
-from kdrstat._numerics.threads import with_block_threads
+from kdrstat._numerics.parallel import checked_jobs, long_work
 from kdrstat._report import predictions
 from kdrstat._report.means import survival_bands
 from kdrstat._results.cross_validation import CrossValidation
@@ -246,7 +245,7 @@ class Predicting(Fitted):
             self.d, checked_jobs(n_jobs)
         )
 
-    @with_block_threads
+    @long_work
     def cross_validate(self, *, rng: Any = None, n_jobs: int | None = None) -> CrossValidation:
         """Refit without each of five folds, and predict its rows.
 

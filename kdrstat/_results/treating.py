@@ -9,7 +9,7 @@ from kdrstat._checks import usage, warn
 from kdrstat._inference.criteria import choose_dimension
 from kdrstat._inference.sufficiency import sufficiency_test
 from kdrstat._methods.model import Model
-from kdrstat._numerics.threads import with_block_threads
+from kdrstat._numerics.parallel import long_work
 from kdrstat._report.means import mean_intervals
 from kdrstat._report.treatment import (
     average_table,
@@ -22,7 +22,7 @@ from kdrstat._results.hypothesis import TestResult
 
 
 class Treating(Fitted):
-    @with_block_threads
+    @long_work
     def average_effect(self, level: float = 0.95) -> pd.DataFrame:
         """The doubly robust average effect of each arm, against the first.
 
@@ -52,7 +52,7 @@ class Treating(Fitted):
         return table
 
     @usage("Write fit.predict_effect(table, level=0.95).")
-    @with_block_threads
+    @long_work
     def predict_effect(
         self, new: Any = None, level: float = 0.95, *, unseen: str = "raise"
     ) -> pd.DataFrame:
@@ -85,7 +85,7 @@ class Treating(Fitted):
         found = mean_intervals(self._problem, self._solution, new, level, unseen)
         return found.rename(columns={"outcome": "contrast"})
 
-    @with_block_threads
+    @long_work
     def heterogeneity_test(self, *, n_jobs: int | None = None) -> TestResult:
         """Test that the treatment's effect does not vary with the predictors.
 

@@ -181,8 +181,8 @@ def fit(
     selected = search.selected(d)
     if not settings.sparse and (selected is None or selected.scoring.matrix.shape[1] < d):
         return _dense(data, d, settings, previous.kernels if previous else None, rough)
-    faint = search.faint_terms(selected) if selected else []
-    terms = data.terms.with_margins(np.union1d(kept_terms(selected), faint).astype(np.intp))
+    faint = search.faint_terms(selected) if selected else np.arange(0)
+    terms = data.terms.with_margins(np.union1d(kept_terms(selected), faint))
     sparse = partial(_on_kept if len(faint) else partial(_significant, search), data, d, settings)
     if settings.sparse:
         return sparse(terms, rough)
