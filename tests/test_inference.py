@@ -204,6 +204,16 @@ def test_the_choice_of_d_takes_more_rows_for_a_faint_signal(link, rows):
     )
 
 
+@pytest.mark.parametrize("n", [1500, 60_000])
+def test_the_summary_of_a_table_of_counts_has_the_angles_of_its_total(n):
+    rows = np.sign(normal_table(0, n, 4))
+    rows["y"] = rows.x1 + rows.pop("e") + np.random.default_rng(1).choice([-1, 1], n)
+    fit = kdr("y ~ .", rows.value_counts().reset_index(), 1, weights="count")
+    angle = fit.summary(dimension=False, compare=False).stability["median_angle"].item()
+    # Least squares errs by sqrt(2 / n) in each of three inactive loadings.
+    assert 0.4 < angle / np.degrees(1.54 * (2 / n) ** 0.5) < 1.5
+
+
 def test_a_direction_too_faint_for_the_subsample_is_not_dismissed():
     fit = kdr("y ~ .", with_response(normal_table(0, 40_000, 2), "0.04 * x1 + e"), 1)
     notes = " ".join(fit.summary(bootstrap=10, compare=False).notes)

@@ -131,13 +131,17 @@ def _filled(bases: Floats, solution: Solution, seed: int) -> Floats:
     return np.where(bases.any(axis=1, keepdims=True), bases, draws)
 
 
-def _widening(solution: Solution, found: Bootstrap, seed: int, n_jobs: Any) -> list[float]:
-    """A fit to m of n rows differs from the whole fit with a variance that goes as 1/m - 1/n."""
+def _widening(solution: Solution, found: Bootstrap, n_rows: float, seed: int, n_jobs: Any) -> list[float]:
+    """A fit to m of n rows differs from the whole fit with a variance that goes as 1/m - 1/n.
+
+    That of the resamples goes as 1 / `n_rows`.
+    """
     cross_fit, geometry = solution.cross_fits.on(QUICK_ROWS, seed), solution.geometry
     bases = [each.basis for each in cross_fit.models(solution.d, n_jobs)]
     padded = np.array([np.pad(each, [(0, 0), (0, solution.d - each.shape[1])]) for each in bases])
-    filled, share = _filled(padded, solution, seed), len(cross_fit.data) / len(solution.data)
-    factor = (N_FOLDS / (N_FOLDS - 1) - share) ** -0.5 * solution.data.design.finite_correction**0.5
+    filled, whole = _filled(padded, solution, seed), solution.data.design
+    training = cross_fit.data.design.n_rows * (N_FOLDS - 1) / N_FOLDS
+    factor = (whole.finite_correction / n_rows / (1 / training - 1 / whole.n_rows)) ** 0.5
     return [
         factor
         * _tilt(geometry, filled[:, :, :k], solution.basis[:, :k])
@@ -184,7 +188,7 @@ def bootstrap(
             "out, so the stability is overstated. Look for rare levels or too few rows."
         )
     if warm:
-        found = replace(found, widening=_widening(solution, found, seed, n_jobs))
+        found = replace(found, widening=_widening(solution, found, design.n_rows, seed, n_jobs))
     if not design.is_subsample:
         return found
     is_stable = any(each.is_stable for each in found.movements)
