@@ -12,6 +12,7 @@ from statsmodels.stats.multitest import multipletests
 from support import normal_table, reloaded, with_response
 
 from kdrstat import KdrstatError, kdr, sdr, select_terms, subspace_distance
+from kdrstat._methods.kdr.sparse import TermSearch, kept_terms
 from kdrstat._numerics.lasso import cross_validated_lasso
 from kdrstat._numerics.stepwise import GroupedRegression, backward
 from kdrstat._numerics.truncation import truncated_interval, truncated_pvalues
@@ -74,6 +75,13 @@ def test_many_faint_terms_are_shrunk_and_not_dropped():
     assert subspace_distance(fit, 1.0 * (np.arange(300) < 12)) < 0.75
     assert "selection_level" not in fit.tuning
     assert_allclose(reloaded(fit).tidy()["std_error"], fit.tidy()["std_error"])
+
+
+def test_a_term_is_not_dropped_if_the_fit_without_it_plainly_lacks_it(monkeypatch):
+    # As if a rough link left every test without power.
+    monkeypatch.setattr(TermSearch, "insignificant", lambda _, model: kept_terms(model)[-1])
+    fit = kdr("y ~ .", with_response(normal_table(0, 200, 12), "x1 + x2 + e"), 1, sparse=True)
+    assert fit.selected == ["x1", "x2"] and "selection_level" not in fit.tuning
 
 
 def test_a_factor_enters_whole_and_an_interaction_brings_its_margins():

@@ -131,7 +131,9 @@ def _filled(bases: Floats, solution: Solution, seed: int) -> Floats:
     return np.where(bases.any(axis=1, keepdims=True), bases, draws)
 
 
-def _widening(solution: Solution, found: Bootstrap, n_rows: float, seed: int, n_jobs: Any) -> list[float]:
+def _widening(
+    solution: Solution, found: Bootstrap, n_rows: float, seed: int, n_jobs: Any
+) -> list[float]:
     """A fit to m of n rows differs from the whole fit with a variance that goes as 1/m - 1/n.
 
     That of the resamples goes as 1 / `n_rows`.

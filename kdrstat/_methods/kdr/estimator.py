@@ -151,13 +151,23 @@ def _on_kept(data: Observations, d: int, settings: Settings, terms: Ints, rough:
 def _significant(
     search: TermSearch, data: Observations, d: int, settings: Settings, terms: Ints, rough: bool
 ) -> Model:
-    """On those of the terms that stay significant."""
+    """On those of the terms that stay significant.
+
+    A rough link can leave a term's test few degrees of freedom. If the term then proves plainly
+    missing from the fit without it, the tests are not trusted further.
+    """
+    level = staying_level(data)
+    larger: Model | None = None
     while len(terms):
         model = _on_kept(data, d, settings, terms, rough)
         assert model.kernels is not None
+        if larger:
+            dropped = np.setdiff1d(kept_terms(larger.kernels), terms)
+            if search.tests(model.kernels, dropped).pvalue[0] < level**2:
+                return larger
         if (weakest := search.insignificant(model.kernels)) is None:
-            return replace(model, tuning={**model.tuning, "selection_level": staying_level(data)})
-        terms = terms[terms != weakest]
+            return replace(model, tuning={**model.tuning, "selection_level": level})
+        terms, larger = terms[terms != weakest], model
     return Model(np.empty((data.x.shape[1], 0)), kept=terms)
 
 
