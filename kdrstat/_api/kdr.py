@@ -69,7 +69,7 @@ def kdr(
         The weight of one ridge prior on all the standardised loadings; 0 is none. "auto" gives
         each term a prior variance of its own, by empirical Bayes. A fixed `bandwidth` has none.
     sparse : bool or "auto"
-        True keeps only the significant terms, and gives fewer than d directions, or none, if they
+        True keeps the terms that tests support, and gives fewer than d directions, or none, if they
         span fewer. "auto" does so if that predicts left-out rows clearly better. It is False with
         10 rows or more for each column, 10 columns or fewer, or a fixed kernel or shrinkage.
     standardize : bool

@@ -35,7 +35,7 @@ def select_dimension(
     """How many directions the response needs.
 
     By default a test at the 5% level decides whether d is 0. If it rejects, the choice is the
-    smallest d whose held-out loss is within a paired standard error, plus 2%, of the best.
+    smallest d whose held-out loss is within 5% of the best, or less where the signal is faint.
 
     Parameters
     ----------
@@ -52,7 +52,7 @@ def select_dimension(
     n_resamples : int
         For "bootstrap", "ladle" and "permutation".
     max_rows : int
-        A larger table is subsampled, except by "test".
+        A larger table is subsampled, except by "test". "cv" stops at 2,000 rows if they suffice.
     weights, subset, group, cluster, order_by, sampling_weights, strata, population, missing
         As in `kdr`.
     response_kernel, rng, n_jobs

@@ -66,7 +66,7 @@ def variance_function(counts: Floats, means: Floats, weights: Floats) -> Floats:
 class NegativeBinomial(Poisson):
     """With a variance proportional to mean + mean^2 / size.
 
-    Whatever a model leaves out makes large counts vary more than Poisson's. Under his weights
+    Whatever a model leaves out makes large counts vary more. Under Poisson weights
     those few would then make up most of a test's variance, and leave it no power.
     """
 

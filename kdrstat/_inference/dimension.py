@@ -21,7 +21,7 @@ _HELD_OUT_SHARE = 0.1
 # signal is faint, both a standard error and this share of what all the directions save.
 _WORTHWHILE, _SHARE_OF_SIGNAL = 0.05, 0.25
 _PLAUSIBLE = 2.0  # paired standard errors
-_MOST_LINEAR = 4
+_MOST_LINEAR = 4  # directions that are tried because a linear model has them
 
 
 class Choice(NamedTuple):
@@ -125,7 +125,10 @@ def held_out_dimension(
     at_least: int = 2,
 ) -> Choice:
     """A test decides between d = 0 and more. Beyond 0, the smallest d is taken whose held-out loss
-    is close to the best. Without `max_d`, one more is tried while the last one still gains."""
+    is close to the best. Without `max_d`, one more is tried while the last one still gains.
+
+    The cross-fit may have only some of the `table`'s rows.
+    """
     data, estimator = cross_fit.data, cross_fit.estimator
     most = min(estimator.most_directions(training(data, held))[0] for held in cross_fit.held)
     if (most := min(most, len(data) // 5, max_d or max(LAST_MAX_D, at_least))) < 1:

@@ -19,7 +19,7 @@ class Dimension(Printable, Stored):
     ----------
     d : int
     plausible : list of int
-        The values of d whose held-out loss is within two standard errors, plus 2%, of the best,
+        The values of d whose held-out loss is within two standard errors, or 5%, of the best,
         and 0 unless independence is rejected. Under other criteria, only `d`.
     criterion : str
     table : DataFrame
