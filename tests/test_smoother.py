@@ -221,13 +221,14 @@ def chosen(monkeypatch, means, spread=0.0, pvalue=0.0, response="e > 0", **optio
         # 5% of a squared error is 0.025 in log likelihood.
         ([2, 1.024, 1, 1], {}, (1, [1, 2], 2)),
         ([2, 1.026, 1, 1], {}, (2, [2, 3], 3)),
-        # Of classes it is 5% of the log loss; of a faint signal, a quarter of it and an error.
+        # Of classes it is 5% of the log loss; of a faint signal, a tenth of it and an error.
         ([2, 0.209, 0.2, 0.2], {}, (1, [1, 2], 2)),
         ([2, 0.211, 0.2, 0.2], {}, (2, [2, 3], 3)),
-        ([1.04, 1.009, 1, 1], {}, (1, [1, 2], 2)),
-        ([1.04, 1.011, 1, 1], {}, (2, [2, 3], 3)),
-        ([1.04, 1.019, 1, 1], {"spread": 0.02}, (1, [1, 2, 3], 3)),
-        ([1.04, 1.021, 1, 1], {"spread": 0.02}, (2, [1, 2, 3], 3)),
+        ([1.1, 1.009, 1, 1], {}, (1, [1, 2], 2)),
+        ([1.1, 1.011, 1, 1], {}, (2, [2, 3], 3)),
+        ([1.1, 1.019, 1, 1], {"spread": 0.02}, (1, [1, 2, 3], 3)),
+        ([1.1, 1.021, 1, 1], {"spread": 0.02}, (2, [1, 2, 3], 3)),
+        ([2, 1.03, 1, 1], {"spread": 0.1}, (2, [1, 2, 3], 3)),
         # Two standard errors are plausible.
         ([2, 1.195, 1, 1], {"spread": 0.1}, (2, [1, 2, 3], 3)),
         ([2, 1.205, 1, 1], {"spread": 0.1}, (2, [2, 3], 3)),

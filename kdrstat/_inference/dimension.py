@@ -19,7 +19,7 @@ LEVEL = 0.05
 _HELD_OUT_SHARE = 0.1
 # A direction matters if it saves this share of the squared error or the log loss; or, where the
 # signal is faint, both a standard error and this share of what all the directions save.
-_WORTHWHILE, _SHARE_OF_SIGNAL = 0.05, 0.25
+_WORTHWHILE, _SHARE_OF_SIGNAL = 0.05, 0.1
 _PLAUSIBLE = 2.0  # paired standard errors
 _MOST_LINEAR = 4  # directions that are tried because a linear model has them
 

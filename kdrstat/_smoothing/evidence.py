@@ -131,7 +131,7 @@ class MarginalLikelihood:
         return np.append(on_widths, [0.25 * (linear + 1), 0.25 * (curved + 1)])
 
     def maximum(self, held: Held, max_steps: int) -> tuple[Regression, Descent]:
-        """The best kernel's regression. The tolerance is for each number that is tuned."""
+        """The best kernel's regression. The tolerance grows with the widths, as noise does."""
         counts = [self.n_metric, self.members.shape[1], 1, 1]
         free = ~np.repeat([held.metric, False, held.linear, held.curved], counts)
         inverse, reach = np.diag(free / self.curvatures()), np.repeat([0.7, 0.7, 2, 2], counts)
