@@ -14,8 +14,8 @@ print(fit.effects()[["term", "contrast", "ratio", "ratio_lower", "ratio_upper"]]
 fit.plot()
 
 # %% [markdown]
-# The rate rises with the engine's size and falls with age. Two directions are chosen, but the first
-# carries nearly all the trend. The cells that stray from the curve have few holders.
+# The rate rises with the engine's size and falls with age. One direction is enough.
+# The cells that stray from the curve have few holders.
 #
 # The claims to expect from 1,000 holders in each of three cells, with 90% prediction intervals:
 

@@ -73,6 +73,6 @@ for train, test in RepeatedStratifiedKFold(n_repeats=4, random_state=0).split(x,
 print(pd.DataFrame(accuracy).mean().round(3).to_string())
 
 # %% [markdown]
-# KDR, CCA and SIR misclassify about one wine in a hundred, and PCA and PLS about three. These
+# KDR, CCA and SIR misclassify one or two wines in a hundred, and PCA and PLS about three. These
 # classes differ in their means, which is just what CCA and SIR assume; KDR matches them without
 # being told. SAVE and pHd look for differences in spread and curvature, and do badly.
