@@ -74,6 +74,10 @@ def test_many_faint_terms_are_shrunk_and_not_dropped():
     assert sum(f"x{j}" in fit.selected for j in range(1, 13)) >= 9
     assert subspace_distance(fit, 1.0 * (np.arange(300) < 12)) < 0.75
     assert "selection_level" not in fit.tuning
+    # A term that some folds drop is less sure than the linearised fit makes it.
+    solution = fit._solution
+    linearised = solution.sandwich.loading_errors(solution.basis, solution.geometry, np.asarray)
+    assert (fit.tidy()["std_error"] / linearised.errors[:, 0]).max() > 2
     assert_allclose(reloaded(fit).tidy()["std_error"], fit.tidy()["std_error"])
 
 

@@ -53,9 +53,11 @@ def loading_errors(
     found = LoadingErrors(basis, basis, np.full(basis.shape, solution.data.design.freedom))
     if solution.sandwich:
         found = solution.sandwich.loading_errors(solution.basis, solution.geometry, contrasts)
-        if solution.model.n_informative != 1:
+        # Only refits show how a selection of faint terms varies.
+        has_faint_terms = solution.model.kept is not None and not solution.keeps_significant_terms
+        if solution.model.n_informative != 1 or has_faint_terms:
             refits = _refit_errors(solution, seed, contrasts)
-            is_contradicted = refits > _CONTRADICTING * found.errors
+            is_contradicted = refits > (1 if has_faint_terms else _CONTRADICTING) * found.errors
             found = found._replace(errors=np.where(is_contradicted, refits, found.errors))
     elif solution.d:
         deviations = contrasts(bootstrap(solution, 200, seed, None).deviations)
