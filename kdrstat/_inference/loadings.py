@@ -45,6 +45,19 @@ def _refit_errors(solution: Solution, seed: int, contrasts: Contrasts) -> Floats
     return np.sqrt((N_FOLDS - 1) * (moves**2).mean(axis=0) * solution.data.design.finite_correction)
 
 
+def _selection_is_in_doubt(solution: Solution, seed: int) -> bool:
+    """Whether the fit keeps faint terms, or most folds keep a term that it dropped."""
+    if not solution.keeps_significant_terms:
+        return solution.model.kept is not None
+    try:
+        refits = solution.cross_fits.on(QUICK_ROWS, seed).models(solution.d)
+    except KdrstatError:
+        return False
+    # A fold of "auto" may be dense, which says nothing of the dropped terms.
+    sparse = (each for each in refits if each.kept is not None)
+    return sum(each.basis[~solution.kept_columns].any() for each in sparse) > N_FOLDS / 2
+
+
 def loading_errors(
     solution: Solution, seed: int, contrasts: Contrasts = np.asarray
 ) -> LoadingErrors:
@@ -53,11 +66,10 @@ def loading_errors(
     found = LoadingErrors(basis, basis, np.full(basis.shape, solution.data.design.freedom))
     if solution.sandwich:
         found = solution.sandwich.loading_errors(solution.basis, solution.geometry, contrasts)
-        # Only refits show how a selection of faint terms varies.
-        has_faint_terms = solution.model.kept is not None and not solution.keeps_significant_terms
-        if solution.model.n_informative != 1 or has_faint_terms:
+        in_doubt = _selection_is_in_doubt(solution, seed)
+        if solution.model.n_informative != 1 or in_doubt:
             refits = _refit_errors(solution, seed, contrasts)
-            is_contradicted = refits > (1 if has_faint_terms else _CONTRADICTING) * found.errors
+            is_contradicted = refits > (1 if in_doubt else _CONTRADICTING) * found.errors
             found = found._replace(errors=np.where(is_contradicted, refits, found.errors))
     elif solution.d:
         deviations = contrasts(bootstrap(solution, 200, seed, None).deviations)
