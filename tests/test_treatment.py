@@ -126,3 +126,13 @@ def test_what_cannot_be_taken_is_named(rows, formula, options, message):
 def test_a_plain_fit_has_no_average_effect(fit):
     with pytest.raises(KdrstatError, match="no treatment"):
         fit.average_effect()
+
+
+def test_no_result_depends_on_which_of_three_arms_is_first():
+    table = normal_table(3, 150, 2).assign(w=np.resize(["a", "b", "c"], 150))
+    table["y"] = table.x2 + (table.w == "b") * table.x1 + (table.w == "c") + table.pop("e")
+    by_a, by_b = (kdr("y ~ x1 + x2", table, 1, treatment=f"relevel(w, '{k}')") for k in "ab")
+    from_a, from_b = (fit.predict(table).to_numpy() for fit in (by_a, by_b))
+
+    assert by_a.heterogeneity_test().pvalue == pytest.approx(by_b.heterogeneity_test().pvalue, 1e-4)
+    assert_allclose(from_b, np.c_[-from_a[:, 0], from_a[:, 1] - from_a[:, 0]], atol=1e-5)

@@ -1,12 +1,14 @@
 """A treatment's effect, by least squares of the outcome's residual on the assignment's.
 
 With m the outcome's mean and e the chance of treatment, y - m = (w - e) effect + noise (Robinson
-1988; Nie and Wager 2021). Several arms each have an effect against the first.
+1988; Nie and Wager 2021). The arms enter by orthonormal contrasts, so that neither the prior nor a
+test depends on which is the first. Effects are reported against that one.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from kdrstat._families.family import Family, Forecast
 from kdrstat._families.outcomes import Outcomes, Scale
@@ -23,6 +25,16 @@ def treated(data: Observations) -> Treated:
     return data.response
 
 
+def _arm_codes(response: Treated) -> Floats:
+    """Each arm's orthonormal contrasts, less the first arm's; (arms - 1, arms - 1)."""
+    contrasts = -scipy.linalg.helmert(response.chances.shape[1]).T
+    return contrasts[1:] - contrasts[0]
+
+
+def _coded_assignments(response: Treated) -> Floats:
+    return response.assignments @ _arm_codes(response)
+
+
 @dataclass(frozen=True)
 class Robinson(Family):
     """y has the outcome's residual and the assignments', each in the units below."""
@@ -35,12 +47,15 @@ class Robinson(Family):
     @classmethod
     def of(cls, data: Observations) -> "Robinson":
         response, weights = treated(data), data.weights
-        size = np.sqrt(mean((response.assignments**2).sum(axis=1), weights))
+        size = np.sqrt(mean((_coded_assignments(response) ** 2).sum(axis=1), weights))
         return cls(float(standard_deviations(response.values, weights)[0]) + 1e-100, float(size))
 
     def rows(self, data: Observations, groups: Floats | None = None) -> Rows:
         response = treated(data)
-        parts = response.values / self.outcome_unit, response.assignments / self.assignment_unit
+        parts = (
+            response.values / self.outcome_unit,
+            _coded_assignments(response) / self.assignment_unit,
+        )
         return Rows.of(data, np.hstack(parts), groups)
 
     def _errors(self, y: Floats, eta: Floats) -> Floats:
@@ -75,10 +90,9 @@ class EffectForecast(Forecast):
     def fitted(cls, scored: Scored) -> "EffectForecast":
         data, family = scored.data, Robinson.of(scored.data)
         found = scored.smooth(family.rows(data, scored.groups), family)
-        surface = found.surface.scaled(
-            np.array([family.outcome_unit / family.assignment_unit]), np.zeros(1)
-        )
-        response, effects = treated(data), scored.link(surface)(data.predictors)
+        response, unit = treated(data), family.outcome_unit / family.assignment_unit
+        surface = found.surface.mixed(unit * _arm_codes(response).T)
+        effects = scored.link(surface)(data.predictors)
         shares = data.weights * response.overlap(data.weights)
         products = (response.contrasts.T * shares) @ response.assignments
         shift = np.linalg.lstsq(products, shares @ (response.robust_scores(effects) - effects))[0]

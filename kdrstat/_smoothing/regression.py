@@ -79,6 +79,11 @@ class Surface(NamedTuple):
         values = self.intercept + points @ self.slopes + k @ self.coefficients
         return values, slopes.reshape(*values.shape, d) + self.slopes[:d].T
 
+    def mixed(self, mixing: Floats) -> "Surface":
+        """Whose values are these times the matrix."""
+        parts = self.coefficients, self.slopes, self.intercept
+        return Surface(self.matrix, self.centres, *(each @ mixing for each in parts))
+
     def scaled(self, units: Floats, origin: Floats) -> "Surface":
         return self._replace(
             coefficients=self.coefficients * units,
