@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from support import normal_table, with_response
 
-from kdrstat import kdr
+from kdrstat import kdr, sdr
+from kdrstat._sample import arrangement
 from kdrstat._sample.independent import independent_design
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.responses import Numeric
@@ -117,3 +118,18 @@ def test_every_standard_error_and_test_counts_the_copies():
         ]
 
     assert_allclose(np.divide(errors(few), errors(many)), 10, rtol=0.35)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_ties_among_many_rows_are_settled_by_their_values(monkeypatch, seed):
+    monkeypatch.setattr(arrangement, "_REFERENCE_ROWS", 10)
+    table = with_response(normal_table(seed, 60, 3), "x1 + e")
+    table.loc[[5, 9, 30], "y"] = table.y[0]
+    table.loc[60] = table.loc[9]
+    shuffled = table.sample(frac=1, random_state=seed)
+    first = sdr("y ~ x1 + x2 + x3", table, 1, method="linear")._problem
+    second = sdr("y ~ x3 + x2 + x1", shuffled, 1, method="linear")._problem
+
+    assert_allclose(first.data.x, second.data.x[:, ::-1])
+    assert_allclose(first.data.x[first.positions], table[["x1", "x2", "x3"]])
+    assert first.data.weights[first.positions[9]] == 2 and len(first.data) == 60

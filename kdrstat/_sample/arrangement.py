@@ -8,12 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.arrays import Floats, Ints, evenly_spaced
 from kdrstat._sample.design import Draw
 from kdrstat._sample.independent import independent_design
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.ordering import inverse_permutation, merged_rows, rotation_free_keys, row_keys
 from kdrstat._sample.study import Sampling, study_design
+
+# Of the rows without a tie, so many show how the predictors are spread.
+_REFERENCE_ROWS = 10_000
 
 
 def _coding_free_keys(data: Observations, rows: Ints, weights: Floats) -> Floats:
@@ -22,19 +25,33 @@ def _coding_free_keys(data: Observations, rows: Ints, weights: Floats) -> Floats
     return rotation_free_keys(np.hstack(columns)).round(9)
 
 
-def _distinct(data: Observations) -> tuple[Ints, Ints]:
-    """One of each distinct row, and each row's place among those."""
-    keys = data.response.row_keys()
-    rows: Ints = np.argsort(keys)
-    if np.diff(keys[rows]).all():
-        return rows, inverse_permutation(rows)
+def _places(data: Observations, keys: Floats) -> Ints:
+    """Among the distinct rows, when the predictors settle the ties of the response's `keys`."""
     factors = [codes for codes in (data.response.codes, data.groups) if codes is not None]
     numbers = [data.x, data.given_values, data.response.values]
     numbers += [data.response.context] if data.response.context.size else []
     rows, positions = merged_rows(keys + row_keys(*numbers), numbers, factors, data.weights)
     weights = np.bincount(positions, data.weights).astype(float)
     order = np.lexsort([_coding_free_keys(data, rows, weights), keys[rows]])
-    return rows[order], inverse_permutation(order)[positions]
+    return inverse_permutation(order)[positions]
+
+
+def _distinct(data: Observations) -> tuple[Ints, Ints]:
+    """One of each distinct row, and each row's place among those."""
+    keys = data.response.row_keys()
+    order: Ints = np.argsort(keys)
+    is_new = np.diff(keys[order], prepend=-np.inf, append=np.inf) > 0
+    is_new, is_tied = is_new[:-1], ~(is_new[:-1] & is_new[1:])
+    if is_tied.any():
+        alone = np.flatnonzero(~is_tied)
+        is_tied[alone[evenly_spaced(len(alone), _REFERENCE_ROWS)]] = True
+        rows = order[is_tied]
+        places = _places(data.take(rows), keys[rows])
+        within = np.argsort(places, kind="stable")
+        order[is_tied], is_new[is_tied] = rows[within], np.diff(places[within], prepend=-1) > 0
+    positions = np.empty_like(order)
+    positions[order] = np.cumsum(is_new) - 1
+    return order[is_new], positions
 
 
 def _distinct_in_design(places: Ints, sampling: Sampling, counts: Floats) -> tuple[Ints, Ints]:
