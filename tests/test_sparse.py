@@ -1,6 +1,7 @@
 """Sparse fits, what is inferred after them, and the control of false discoveries."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from statsmodels.stats.multitest import multipletests
 from support import normal_table, reloaded, with_response
 
 from kdrstat import KdrstatError, kdr, sdr, select_terms, subspace_distance
+from kdrstat._inference.loadings import _selection_is_in_doubt
 from kdrstat._methods.kdr.sparse import TermSearch, kept_terms
 from kdrstat._numerics.lasso import cross_validated_lasso
 from kdrstat._numerics.stepwise import GroupedRegression, backward
@@ -79,6 +81,16 @@ def test_many_faint_terms_are_shrunk_and_not_dropped():
     linearised = solution.sandwich.loading_errors(solution.basis, solution.geometry, np.asarray)
     assert (fit.tidy()["std_error"] / linearised.errors[:, 0]).max() > 2
     assert_allclose(reloaded(fit).tidy()["std_error"], fit.tidy()["std_error"])
+
+
+@pytest.mark.parametrize(("n_keeping", "is_in_doubt"), [(2, False), (3, True)])
+def test_a_selection_is_in_doubt_if_most_folds_keep_a_dropped_term(
+    sparse_fit, n_keeping, is_in_doubt
+):
+    solution = sparse_fit._solution
+    wider = replace(solution.model, basis=solution.basis + 1)
+    refits = [wider] * n_keeping + [solution.model] * (4 - n_keeping) + [replace(wider, kept=None)]
+    assert _selection_is_in_doubt(solution, refits) == is_in_doubt
 
 
 def test_a_term_is_not_dropped_if_the_fit_without_it_plainly_lacks_it(monkeypatch):

@@ -1,5 +1,6 @@
 """Standard errors, tests and intervals of single loadings."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from kdrstat._inference.cross_fit import QUICK_ROWS
 from kdrstat._inference.selection import thresholds
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.standard_errors import Contrasts, LoadingErrors
+from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.truncation import truncated_interval, truncated_pvalues
 from kdrstat._sample.design import N_FOLDS
@@ -29,30 +31,30 @@ class LoadingTests(NamedTuple):
     upper: Floats
 
 
-def _refit_errors(solution: Solution, seed: int, contrasts: Contrasts) -> Floats:
-    """By the jackknife of the folds, or 0 if those are not of all the rows.
+def _refits(solution: Solution, seed: int) -> list[Model]:
+    """Of the folds; none if those are not of all the rows, or cannot be fitted."""
+    with suppress(KdrstatError):
+        cross_fit = solution.cross_fits.on(QUICK_ROWS, seed)
+        if not cross_fit.data.design.is_subsample:
+            return cross_fit.models(solution.d)
+    return []
+
+
+def _refit_errors(solution: Solution, refits: list[Model], contrasts: Contrasts) -> Floats:
+    """By the jackknife of the folds.
 
     Several directions, or a weak one, can have rival optima, which a linearisation does not see.
     """
-    try:
-        cross_fit, geometry = solution.cross_fits.on(QUICK_ROWS, seed), solution.geometry
-        bases = [each.basis for each in cross_fit.models(solution.d) if each.d == solution.d]
-    except KdrstatError:
-        bases = []
-    if not bases or cross_fit.data.design.is_subsample:
+    if not (bases := [each.basis for each in refits if each.d == solution.d]):
         return np.zeros(solution.basis.shape)
-    moves = contrasts(geometry.aligned(np.array(bases), solution.basis) - solution.basis)
+    moves = contrasts(solution.geometry.aligned(np.array(bases), solution.basis) - solution.basis)
     return np.sqrt((N_FOLDS - 1) * (moves**2).mean(axis=0) * solution.data.design.finite_correction)
 
 
-def _selection_is_in_doubt(solution: Solution, seed: int) -> bool:
+def _selection_is_in_doubt(solution: Solution, refits: list[Model]) -> bool:
     """Whether the fit keeps faint terms, or most folds keep a term that it dropped."""
     if not solution.keeps_significant_terms:
         return solution.model.kept is not None
-    try:
-        refits = solution.cross_fits.on(QUICK_ROWS, seed).models(solution.d)
-    except KdrstatError:
-        return False
     # A fold of "auto" may be dense, which says nothing of the dropped terms.
     sparse = (each for each in refits if each.kept is not None)
     return sum(each.basis[~solution.kept_columns].any() for each in sparse) > N_FOLDS / 2
@@ -66,11 +68,12 @@ def loading_errors(
     found = LoadingErrors(basis, basis, np.full(basis.shape, solution.data.design.freedom))
     if solution.sandwich:
         found = solution.sandwich.loading_errors(solution.basis, solution.geometry, contrasts)
-        in_doubt = _selection_is_in_doubt(solution, seed)
-        if solution.model.n_informative != 1 or in_doubt:
-            refits = _refit_errors(solution, seed, contrasts)
-            is_contradicted = refits > (1 if in_doubt else _CONTRADICTING) * found.errors
-            found = found._replace(errors=np.where(is_contradicted, refits, found.errors))
+        has_rivals = solution.model.n_informative != 1
+        refits = _refits(solution, seed) if has_rivals or solution.model.kept is not None else []
+        if (in_doubt := _selection_is_in_doubt(solution, refits)) or has_rivals:
+            errors = _refit_errors(solution, refits, contrasts)
+            is_contradicted = errors > (1 if in_doubt else _CONTRADICTING) * found.errors
+            found = found._replace(errors=np.where(is_contradicted, errors, found.errors))
     elif solution.d:
         deviations = contrasts(bootstrap(solution, 200, seed, None).deviations)
         found = found._replace(errors=np.sqrt((deviations**2).mean(axis=0)))

@@ -193,12 +193,17 @@ def fit(
         return _dense(data, d, settings, previous.kernels if previous else None, rough)
     faint = search.faint_terms(selected) if selected else np.arange(0)
     terms = data.terms.with_margins(np.union1d(kept_terms(selected), faint))
-    sparse = partial(_on_kept if len(faint) else partial(_significant, search), data, d, settings)
+
+    def sparse() -> Model:
+        if len(faint):
+            return _on_kept(data, d, settings, terms, rough)
+        return _significant(search, data, d, settings, terms, rough)
+
     if settings.sparse:
-        return sparse(terms, rough)
+        return sparse()
     rival = search.fitted(terms, d)[0] if len(faint) else selected
     assert selected is not None and rival is not None
-    if search.search.suffices(rival) and (model := sparse(terms, rough)).d == d:
+    if search.search.suffices(rival) and (model := sparse()).d == d:
         return model
     dense = search.search.with_every_term(selected, ROUGH if rough else FINE)
     return _finished(dense, data, settings, rough)
