@@ -54,6 +54,14 @@ def _in_row_order(folds: Ints, by_fold: Any) -> Floats:
     return np.concatenate(by_fold)[np.argsort(np.argsort(folds, kind="stable"))]
 
 
+def over_copies(data: Observations, values: Floats) -> Floats:
+    """From a cross-fit of every row: each row's mean over its copies, which the folds may part."""
+    if (draw := data.design.validation_sample(None)) is None:
+        return values
+    first = np.searchsorted(draw.rows, np.arange(len(data)))
+    return np.add.reduceat(values, first) / np.bincount(draw.rows)[:, None]
+
+
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     """For each row, from the fit without its fold."""
@@ -126,7 +134,7 @@ class CrossFits:
 
     def on(self, max_rows: int | None, seed: int) -> CrossFit:
         """None asks for every row."""
-        part = self.data.validation_sample(max_rows) if max_rows else self.data
+        part = self.data.validation_sample(max_rows)
         key = 0 if part is self.data else len(part), seed
         if key not in self._known:
             folds = part.design.folds(np.random.default_rng(seed))

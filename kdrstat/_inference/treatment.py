@@ -10,7 +10,7 @@ import numpy as np
 from kdrstat._families.family import Forecast
 from kdrstat._families.features import FeatureForecast
 from kdrstat._families.treatment import treated
-from kdrstat._inference.cross_fit import CrossFit, HeldOut, training
+from kdrstat._inference.cross_fit import CrossFits, HeldOut, over_copies, training
 from kdrstat._inference.effects import Estimates
 from kdrstat._methods.model import Model
 from kdrstat._methods.registry import Estimator
@@ -38,14 +38,12 @@ def _cross_fitted(
     data: Observations, by_arm: ByArm, loss: Callable[[Floats], float], seed: int, n_jobs: Any
 ) -> Floats:
     """Held-out predictions of KDR, with one more direction while that lowers their loss."""
-    estimator = Estimator("kdr", {"only_predicts": True})
-    cross_fit = CrossFit(estimator, data, data.design.folds(np.random.default_rng(seed)))
+    cross_fit = CrossFits(Estimator("kdr", {"only_predicts": True}), data).on(None, seed)
     order, found = np.argsort(np.argsort(cross_fit.folds, kind="stable")), []
     for d in range(min(_MOST_DIRECTIONS, data.terms.n_linear) + 1):
         tasks = list(zip(cross_fit.held, cross_fit.models(d, n_jobs), strict=True))
-        found.append(
-            np.vstack(run_tasks(partial(_fold, data, by_arm), tasks, n_jobs, "Adjusting"))[order]
-        )
+        by_fold = run_tasks(partial(_fold, cross_fit.data, by_arm), tasks, n_jobs, "Adjusting")
+        found.append(over_copies(data, np.vstack(by_fold)[order]))
         if d and loss(found[-1]) > loss(found[-2]) - _NEGLIGIBLE_LOSS:
             break
     return min(found, key=loss)

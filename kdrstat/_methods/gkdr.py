@@ -97,7 +97,9 @@ def fit(
         [regularization] if regularization else [1e-5, 1e-3],
     ]
     if any(len(values) > 1 for values in choices):
-        choices = [[best] for best in _best_settings(data.subsample(_TUNING_ROWS), d, choices)]
+        choices = [
+            [best] for best in _best_settings(data.validation_sample(_TUNING_ROWS), d, choices)
+        ]
     (width,), (response_width,), (ridge,) = choices
     matrix = candidate(data, _response_factor(data, response_width, 1e-15), width, ridge)
     return from_spectrum(

@@ -41,9 +41,12 @@ def ridge(data: Observations, d: int) -> Model:
     variances, axes = principal_axes(x, data.weights, np.ones(x.shape[1]))
     components = x @ axes
     moments, squares = components.T @ (shares[:, None] * y), components**2
+    # Of a cell in a table of counts, one copy is left out.
+    draw = data.design.validation_sample(None)
+    left_out = shares / (np.bincount(draw.rows) if draw else 1)
 
     def left_out_error(penalty: float) -> float:
-        leverages = shares * (1 + squares @ (1 / (variances + penalty)))
+        leverages = left_out * (1 + squares @ (1 / (variances + penalty)))
         residuals = y - components @ (moments / (variances + penalty)[:, None])
         return float(shares @ ((residuals**2).sum(axis=1) / (1 - leverages).clip(1e-8) ** 2))
 

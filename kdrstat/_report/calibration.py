@@ -38,10 +38,10 @@ def _draw(ax: Any, at: Floats, shares: Floats, sizes: Floats) -> None:
 
 def _of_classes(view: View, ax: Any) -> Any:
     assert view.held_out is not None and view.outcome.classes is not None
-    data, (title, _, names) = view.problem.data, view.outcome.classes
+    data, (title, _, names) = view.held_out.data, view.outcome.classes
     names, weights = names or [], data.weights
     observed, shares = one_hot(data.response.codes, len(names)), view.held_out.shares
-    shown = [1] if len(names) == 2 else np.sort(np.argsort(-observed.sum(axis=0))[:_MOST_CLASSES])
+    shown = [1] if len(names) == 2 else np.sort(np.argsort(-weights @ observed)[:_MOST_CLASSES])
     n_columns = len(shown) if len(shown) <= 3 else 2 if len(shown) == 4 else 3
     size = (3.8, 3.6) if len(shown) == 1 else (2.9, 2.7)
     axes = panels(ax, -(-len(shown) // n_columns), n_columns, size)
@@ -57,8 +57,8 @@ def _of_classes(view: View, ax: Any) -> Any:
 
 
 def _of_survival(view: View, time: float, ax: Any) -> Any:
-    data, solution = view.problem.data, view.solution
-    chances = held_out_survival(solution.cross_fits.on(None, view.problem.seed), solution.d, time)
+    cross_fit = view.solution.cross_fits.on(None, view.problem.seed)
+    data, chances = cross_fit.data, held_out_survival(cross_fit, view.solution.d, time)
     failed = (data.response.codes > 0) & (data.response.values[:, 1] <= time)
     if not failed.any():
         raise KdrstatError(f"There is no event by time {time:g}. Give a later time.")

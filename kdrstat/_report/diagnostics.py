@@ -84,7 +84,7 @@ def _residuals(view: View) -> tuple[Floats, Floats]:
     forecast = _forecast(view)
     if view.held_out:
         means, residuals = view.held_out.means, view.held_out.residuals
-        return view.shown(residuals), view.shown(means)
+        return view.shown_held_out(residuals), view.shown_held_out(means)
     return forecast.residuals(view.rows), forecast.means(view.rows.predictors)
 
 

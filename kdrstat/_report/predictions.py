@@ -15,7 +15,7 @@ from kdrstat._design.problem import Problem
 from kdrstat._design.response import ResponseNames
 from kdrstat._design.table import listed
 from kdrstat._families.family import Forecast
-from kdrstat._inference.cross_fit import HeldOut
+from kdrstat._inference.cross_fit import HeldOut, over_copies
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.whitening import Affine
@@ -115,18 +115,20 @@ def predictions(problem: Problem, solution: Solution, new: Any, unseen: str) -> 
 
 
 def held_out_scores(problem: Problem, solution: Solution, held_out: HeldOut) -> pd.DataFrame:
-    scores, names = held_out.scores(solution.basis, solution.geometry), direction_names(solution.d)
-    return for_fitted_rows(problem, partial(spread, scores, columns=names))
+    scores = over_copies(problem.data, held_out.scores(solution.basis, solution.geometry))
+    return for_fitted_rows(problem, partial(spread, scores, columns=direction_names(solution.d)))
 
 
 def held_out_predictions(problem: Problem, held_out: HeldOut) -> pd.Series | pd.DataFrame:
     _require_values(problem)
-    found = held_out.means, held_out.shares, problem.response, wording(problem).means()
+    means, shares = (over_copies(problem.data, each) for each in (held_out.means, held_out.shares))
+    found = means, shares, problem.response, wording(problem).means()
     return for_fitted_rows(problem, partial(_named, *found))
 
 
 def held_out_probabilities(problem: Problem, held_out: HeldOut) -> pd.DataFrame:
-    return for_fitted_rows(problem, partial(spread, held_out.shares, columns=_levels(problem)))
+    shares = over_copies(problem.data, held_out.shares)
+    return for_fitted_rows(problem, partial(spread, shares, columns=_levels(problem)))
 
 
 def residuals_of(problem: Problem, solution: Solution) -> pd.Series | pd.DataFrame:

@@ -8,8 +8,10 @@ import numpy as np
 
 from kdrstat._numerics.arrays import Floats
 from kdrstat._report.canvas import GREY, MARKERS, colour, drawn, ink, label, legend_beside, panels
+from kdrstat._sample.ordering import tied
 
 _LEAST_SMOOTHED, _LEAST_WINDOW, _MOST_CURVES, _CURVE_POINTS = 5, 18, 4, 100
+MANY_COPIES = 1.1  # for each distinct point, from which the areas show how many there are
 
 
 class Colouring(NamedTuple):
@@ -27,13 +29,25 @@ class Outcome:
     classes: Colouring | None
     colouring: Colouring | None
     axis: str = "Dir{}"
-    weights: Floats | None = None  # sampling weights, if they vary
+    weights: Floats | None = None  # sampling weights times copies, if they vary
 
     @property
     def in_plane(self) -> Colouring | None:
         """Where y has no axis of its own."""
         shade = Colouring(self.y_names[0], self.y[:, 0]) if self.y.size else None
         return self.colouring or shade
+
+
+def _merged(
+    x: Floats, y: Floats, by: Colouring | None, weights: Floats | None
+) -> tuple[Floats, Floats, Colouring | None, Floats | None]:
+    """If many points coincide, each place has one of each colour, with their total weight."""
+    places = np.column_stack([tied(x), tied(y), by.values if by else 0 * x])
+    _, first, position = np.unique(places, axis=0, return_index=True, return_inverse=True)
+    if len(x) <= MANY_COPIES * len(first):
+        return x, y, by, weights
+    totals = np.bincount(position, weights).astype(float)
+    return x[first], y[first], by and by._replace(values=by.values[first]), totals
 
 
 def points(
@@ -46,11 +60,12 @@ def points(
     **look: Any,
 ) -> list[Any]:
     """Each has an area in proportion to its weight."""
+    x, y, by, weights = _merged(x, y, by, weights)
     look = {"s": 20 if len(x) <= 1000 else 8, "alpha": 0.75, "linewidths": 0} | look
     area = look.pop("s")
     if weights is not None:
         corner = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
-        ax.text(0.99, 0.01, "Area: the row's weight", fontsize="x-small", color=GREY, **corner)
+        ax.text(0.99, 0.01, "Area: the rows' weight", fontsize="x-small", color=GREY, **corner)
 
     def draw(rows: Any, **style: Any) -> Any:
         areas = area if weights is None else area * weights[rows] / weights.mean()
@@ -60,9 +75,12 @@ def points(
         return [draw(slice(None), color=colour(ax, 0))]
     if by.names is None:
         return [draw(slice(None), c=by.values, cmap="viridis", plotnonfinite=True)]
+    members = by.values == np.arange(len(by.names))[:, None]
+    # A rarer level lies on top, or a common one would hide it.
+    heights = 1 + 0.5 / (1 + members @ (np.ones(len(x)) if weights is None else weights))
     return [
-        draw(rows, color=colour(ax, k), marker=MARKERS[k % len(MARKERS)])
-        for k, rows in enumerate(by.values == np.arange(len(by.names))[:, None])
+        draw(rows, color=colour(ax, k), marker=MARKERS[k % len(MARKERS)], zorder=heights[k])
+        for k, rows in enumerate(members)
     ]
 
 

@@ -12,11 +12,11 @@ from kdrstat._design.inputs import used_values
 from kdrstat._design.problem import Problem
 from kdrstat._design.table import settle
 from kdrstat._design.variables import factorize, level_name
-from kdrstat._inference.cross_fit import HeldOut
+from kdrstat._inference.cross_fit import HeldOut, over_copies
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import mid_ranks
-from kdrstat._report.scatter import Colouring, Outcome
+from kdrstat._report.scatter import MANY_COPIES, Colouring, Outcome
 from kdrstat._sample.dependent import Weighted
 from kdrstat._sample.observations import Observations, Predictors
 from kdrstat.exceptions import KdrstatError
@@ -73,6 +73,9 @@ class View:
     def shown(self, values: Any) -> Any:
         return values if self._draw is None else values[self._draw.rows]
 
+    def shown_held_out(self, values: Floats) -> Floats:
+        return self.shown(over_copies(self.problem.data, values))
+
     @cached_property
     def rows(self) -> Observations:
         return self.problem.data.drawn(self._draw)
@@ -81,7 +84,9 @@ class View:
     def scores(self) -> Floats:
         if self.held_out is None:
             return self.solution.scores(self.rows.x)
-        return self.shown(self.held_out.scores(self.solution.basis, self.solution.geometry))
+        return self.shown_held_out(
+            self.held_out.scores(self.solution.basis, self.solution.geometry)
+        )
 
     def require_response(self) -> None:
         if self.problem.response.arms:
@@ -106,8 +111,10 @@ class View:
             _of_levels(names.label, names.levels, rows.response.codes) if names.levels else None
         )
         outcome = Outcome(rows.response.numbers, names.numeric_names, classes, classes)
-        if isinstance(design := rows.design, Weighted) and np.ptp(design.scales):
-            outcome = replace(outcome, weights=design.weights / design.copies)
+        design = rows.design
+        has_many_copies = design.copies.sum() > MANY_COPIES * len(rows) and np.ptp(design.copies)
+        if has_many_copies or (isinstance(design, Weighted) and np.ptp(design.scales)):
+            outcome = replace(outcome, weights=design.weights)
         if blueprint.offset:
             # A rate from little exposure says little.
             sizes = rows.response.exposure * (1 if outcome.weights is None else outcome.weights)

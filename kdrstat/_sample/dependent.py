@@ -73,7 +73,7 @@ class Weighted(SamplingDesign):
     def subsample(self, n_rows: int, misfits: Floats | None = None) -> Draw | None:
         return (draw := self.rows.subsample(n_rows, misfits)) and self._over(draw)
 
-    def validation_sample(self, n_rows: int) -> Draw | None:
+    def validation_sample(self, n_rows: int | None) -> Draw | None:
         return (draw := self.rows.validation_sample(n_rows)) and self._over(draw)
 
     def tuning_sample(self, n_rows: int) -> Draw | None:

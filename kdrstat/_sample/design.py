@@ -59,8 +59,11 @@ class SamplingDesign(ABC):
         """
 
     @abstractmethod
-    def validation_sample(self, n_rows: int) -> Draw | None:
-        """A subsample from which any row can be held out without leaving a trace of itself."""
+    def validation_sample(self, n_rows: int | None) -> Draw | None:
+        """A subsample from which any row can be held out without leaving a trace of itself.
+
+        Without `n_rows`, it has every distinct row at least once.
+        """
 
     @abstractmethod
     def tuning_sample(self, n_rows: int) -> Draw | None:

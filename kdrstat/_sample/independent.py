@@ -24,6 +24,7 @@ _MISFIT_SHARE = 0.25
 _ORDINARY_LEVERAGE = 3.0
 # In a table of counts, at least this share of the rows repeat the predictors of another.
 _TABULATED_SHARE = 0.1
+_MOST_COPIES = 100_000  # into which such a table is expanded
 
 
 def _systematic(expected: Floats) -> Floats:
@@ -102,13 +103,15 @@ class Independent(SamplingDesign):
         rows = np.flatnonzero(_systematic(chances))
         return Draw(rows, self._thinned(rows, chances, share))
 
-    def validation_sample(self, n_rows: int) -> Draw | None:
+    def validation_sample(self, n_rows: int | None) -> Draw | None:
         """A row's copies stay together, unless they are the cell of a table of counts."""
         if not self.is_tabulated or (self.counts == 1).all():
-            return self.subsample(n_rows)
-        total = self.counts.sum()
-        share = 1.0 if total <= _WORTHWHILE_RATIO * n_rows else n_rows / total
-        chances = self._chances(share, self.rarity / self.counts, n_rows)
+            return self.subsample(n_rows) if n_rows else None
+        total, wanted = self.counts.sum(), n_rows or max(_MOST_COPIES, len(self.counts))
+        share = 1.0 if total <= _WORTHWHILE_RATIO * wanted else wanted / total
+        chances = self._chances(share, self.rarity / self.counts, wanted)
+        if not n_rows:
+            chances = np.maximum(chances, 1 / self.counts)
         expected = chances * self.counts
         copies = _systematic(expected).astype(np.intp)
         rows = np.repeat(np.arange(len(copies)), copies)

@@ -128,7 +128,7 @@ class Observations:
     def subsample(self, n_rows: int) -> "Observations":
         return self.drawn(self.design.subsample(n_rows))
 
-    def validation_sample(self, n_rows: int) -> "Observations":
+    def validation_sample(self, n_rows: int | None) -> "Observations":
         return self.drawn(self.design.validation_sample(n_rows))
 
     def tuning_sample(self, n_rows: int) -> "Observations":

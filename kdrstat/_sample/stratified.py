@@ -8,7 +8,7 @@ import numpy as np
 
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._sample.dependent import Clustered
-from kdrstat._sample.design import N_FOLDS, Residualizer
+from kdrstat._sample.design import N_FOLDS, Draw, Residualizer
 from kdrstat._sample.units import StratifiedUnits
 
 
@@ -23,6 +23,14 @@ class Stratified(Clustered):
 
     def take(self, rows: Ints) -> Self:
         return replace(super().take(rows), strata=self.strata[rows])
+
+    def _over(self, draw: Draw) -> Draw:
+        """Copies that a draw has separated are separate units."""
+        rows, design = super()._over(draw)
+        assert isinstance(design, Stratified)
+        return Draw(
+            rows, replace(design, clusters=np.arange(len(rows))) if self.draws_rows else design
+        )
 
     @property
     def replicates(self) -> Floats:

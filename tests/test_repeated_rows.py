@@ -1,0 +1,100 @@
+"""Discrete tables, whose identical rows become counts.
+
+If a cell's copies were held out together, the other response of the same predictors would be all
+that is left to predict it from.
+"""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+
+from kdrstat import kdr, sdr
+from kdrstat._sample import independent
+
+
+@pytest.fixture(scope="module")
+def people():
+    """a confounds the treatment w, whose effect is 0.1. c is inactive."""
+    rng, n = np.random.default_rng(1), 900
+    a, c = rng.choice(list("pqr"), n), rng.integers(0, 2, n)
+    w = rng.binomial(1, 0.25 + 0.5 * (a == "p"))
+    y = rng.binomial(1, 0.2 + 0.4 * (a == "p") + 0.1 * w)
+    return pd.DataFrame({"a": a, "c": c, "w": w, "y": y, "s": rng.integers(0, 2, n)})
+
+
+@pytest.fixture(scope="module")
+def cells(people):
+    return people.groupby(["a", "c", "y"]).size().reset_index(name="n")
+
+
+@pytest.fixture(scope="module")
+def counted(cells):
+    return kdr("factor(y) ~ a + c", cells, 1, weights="n")
+
+
+@pytest.mark.parametrize("most_copies", [100_000, 300])
+def test_held_out_chances_are_near_the_shares(people, cells, monkeypatch, most_copies):
+    monkeypatch.setattr(independent, "_MOST_COPIES", most_copies)
+    held_out = kdr("factor(y) ~ a + c", cells, 1, weights="n").cross_validate()
+    shares = people.groupby("a").y.transform("mean")
+    best = -np.log(np.where(people.y, shares, 1 - shares)).mean()
+
+    assert_allclose(held_out.probabilities[1], cells.a.map(people.groupby("a").y.mean()), atol=0.05)
+    assert held_out.table.loc["log loss", "estimate"] == pytest.approx(best, abs=0.015)
+
+
+def test_a_lone_row_is_predicted_in_a_table_too_large_to_expand(cells):
+    table = cells.assign(n=np.where(cells.index == 0, 1, cells.n * 10**6))
+    design = kdr("factor(y) ~ a + c", table, 1, weights="n")._problem.data.design
+    rows, sample = design.validation_sample(None)
+
+    shares = np.bincount(rows, sample.weights) / sample.size
+    assert_allclose(shares, design.weights / design.size, rtol=1e-3)
+
+
+def test_held_out_plots_follow_the_shares(counted):
+    predicted, observed = counted.plot("calibration").lines[1].get_xydata().T
+    assert_allclose(predicted, observed, atol=0.15)
+    assert (
+        sum(len(each.get_offsets()) for each in counted.plot(held_out=True).collections[:2]) == 12
+    )
+    plt.close("all")
+
+
+def test_a_points_area_is_in_proportion_to_its_count(cells, counted):
+    areas = np.concatenate([each.get_sizes() for each in counted.plot().collections[:2]])
+    assert_allclose(np.sort(areas) / areas.sum(), np.sort(cells.n) / cells.n.sum())
+    plt.close("all")
+
+
+def test_points_that_coincide_are_one_with_their_total_area(people):
+    """Clusters keep the rows apart."""
+    by_cell = people.groupby(["a", "c", "y"])
+    ax = kdr("factor(y) ~ a + c", people, 2, cluster=by_cell.cumcount()).plot()
+    areas = np.concatenate([each.get_sizes() for each in ax.collections])
+    assert_allclose(np.sort(areas) / areas.sum(), np.sort(by_cell.size()) / len(people))
+    plt.close("all")
+
+
+def test_strata_do_not_hide_the_signal(people):
+    fit = kdr("factor(y) ~ a + c", people, strata="s", sampling_weights=1 + people.s / 2)
+    assert fit.d == 1
+    assert fit.cross_validate().table.loc["AUC", "estimate"] > 0.65
+
+
+def test_the_average_effect_is_the_standardised_difference(people):
+    means = people.groupby(["a", "w"]).y.mean().unstack()
+    expected = people.a.map(means[1] - means[0]).mean()
+    found = kdr("y ~ a + c", people, 1, treatment="w").average_effect().iloc[0]
+    assert found.estimate == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("method", ["linear", "gkdr"])
+@pytest.mark.parametrize("terms", ["a + c", "a + w"])
+def test_other_methods_tune_by_single_copies(people, method, terms):
+    fitted = smf.ols(f"y ~ {terms}", people).fit().fittedvalues
+    scores = sdr(f"y ~ {terms}", people, 1, method=method).scores["Dir1"]
+    assert abs(np.corrcoef(scores, fitted)[0, 1]) > 0.99
