@@ -1,5 +1,7 @@
 """Effects, contrasts, means and importance, against least squares, formulas and known truths."""
 
+from dataclasses import replace
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from support import reloaded
 
 from kdrstat import KdrstatError, KdrstatWarning, kdr, sdr
 from kdrstat._inference import effects
+from kdrstat._inference.performance import performance
 from kdrstat._inference.survival_curves import survival_with_error
 
 ESTIMATES = ["estimate", "std_error", "pvalue", "lower", "upper"]
@@ -170,12 +173,57 @@ def test_separated_classes_have_useful_bands(notes_fit):
 
 
 def test_a_censored_times_effects_are_on_its_restricted_mean_or_its_curve(rows, censored):
-    horizon, risk = float(censored.predict().name.split()[-1]), np.exp(rows.z)
-    on_mean = horizon * np.exp(-risk * horizon) + np.expm1(-risk * horizon) / risk
-    for time, slopes in (None, on_mean), (0.5, -0.5 * risk * np.exp(-0.5 * risk)):
-        found = censored.effects("z", time=time).iloc[0]
+    default, risk = censored.predict().name, np.exp(rows.z)
+
+    def on_mean(horizon):
+        return horizon * np.exp(-risk * horizon) + np.expm1(-risk * horizon) / risk
+
+    for options, outcome, slopes in [
+        ({}, default, on_mean(float(default.split()[-1]))),
+        ({"horizon": 0.8}, "mean time up to 0.8", on_mean(0.8)),
+        ({"time": 0.5}, "survival at 0.5", -0.5 * risk * np.exp(-0.5 * risk)),
+    ]:
+        found = censored.effects("z", **options).iloc[0]
+        assert found["outcome"] == outcome
         assert abs(found["estimate"] - slopes.mean()) < 2.5 * found["std_error"]
         assert found["std_error"] < 0.15 * abs(slopes.mean())
+
+
+def test_a_horizon_that_cannot_work_is_named(rows, censored):
+    with pytest.raises(KdrstatError, match="Give an earlier horizon"):
+        censored.effects(horizon=rows.time.max() + 1)
+    with pytest.raises(KdrstatError, match="not both"):
+        censored.effects(horizon=1, time=1)
+    causes = rows.assign(cause=pd.Categorical(rows.event * (1 + rows.yes)))
+    with pytest.raises(KdrstatError, match="Give their time="):
+        kdr("Surv(time, cause) ~ z", causes, 1).effects(horizon=1)
+
+
+def test_equal_predictions_have_a_concordance_of_one_half(censored):
+    held_out = censored.cross_validate()._held_out
+    rounding = 1e-15 * (held_out.means > np.median(held_out.means))
+    level = replace(held_out, means=1 + held_out.folds[:, None] / 10 + rounding)
+    assert performance(level)[0].estimate == pytest.approx(0.5)
+
+
+def test_a_difference_of_probabilities_stays_within_its_range(rows):
+    found = kdr("same ~ yes + u", rows.assign(same=rows.yes == 1), 1).effects("yes").iloc[0]
+    assert 0.95 < found["lower"] < found["estimate"] <= found["upper"] == 1
+
+
+def test_a_difference_far_beyond_its_range_is_not_reported(rows, monkeypatch):
+    estimates = effects.Margins.estimates
+
+    def broken_down(*arguments):
+        found = estimates(*arguments)
+        return found._replace(values=found.values + np.array([[4], [4], [0]]))
+
+    fit = kdr("factor(yes) ~ z + f", rows, 1)
+    monkeypatch.setattr(effects.Margins, "estimates", broken_down)
+    with pytest.warns(KdrstatWarning, match="The effect of f is NaN"):
+        found = fit.effects()
+    # A slope has no limit.
+    assert found["estimate"].isna().tolist() == [False, True, False]
 
 
 def test_without_directions_the_band_has_greenwoods_error(rows):
@@ -248,6 +296,8 @@ def test_a_large_table_says_that_it_is_sampled(rows, monkeypatch):
         (lambda fit: fit.effects([]), "terms is empty"),
         (lambda fit: fit.effects(by="z"), "by makes 300 groups"),
         (lambda fit: fit.effects(time=2), "not a censored time"),
+        (lambda fit: fit.effects(horizon=2), "not a censored time"),
+        (lambda fit: fit.effects(horizon=-2), "horizon must be one positive number"),
         (lambda fit: fit.contrast_means({"f": "d"}, {}), "'f' has no level 'd'"),
         (lambda fit: fit.contrast_means({"z": "high"}, {}), "'z' is numeric"),
         (lambda fit: fit.contrast_means({"z": [1, 2]}, {}), "one value"),

@@ -260,3 +260,18 @@ def test_a_rare_baseline_level_does_not_crowd_out_the_predictors_that_matter():
     fit = kdr("y ~ .", table, 1, sparse=False)
     assert fit.standardized_directions["Dir1"].abs().idxmax() == "x1"
     assert "\n  x1 " in str(fit)
+
+
+def test_terms_are_ranked_by_their_spread_and_not_by_their_number_of_levels():
+    table = normal_table(0, 400, 1).assign(f=list("abcdefgh") * 50)
+    table = with_response(table, "x1 + 1.4 * (f > 'd') + 0.3 * e")
+    text = " ".join(str(kdr("y ~ f + x1", table, 1).summary(bootstrap=0, compare=False)).split())
+    assert "largest first: x1 and f" in text
+
+
+def test_a_fit_shows_the_order_of_its_classes_and_says_if_it_is_alphabetical(table):
+    graded = table.assign(y=pd.qcut(table.y, 3, labels=["low", "mid", "high"]).astype(str))
+    sorted_text = str(kdr("ordered(y) ~ x1", graded, 1))
+    given = str(kdr("ordered(y, c('low', 'mid', 'high')) ~ x1", graded, 1))
+    assert "(high < low < mid)" in sorted_text and "alphabetical" in sorted_text
+    assert "(low < mid < high)" in given and "alphabetical" not in given

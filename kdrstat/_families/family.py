@@ -52,6 +52,10 @@ class Forecast(ABC):
     def incidences(self, new: Predictors, times: Floats) -> Floats | None:
         return None
 
+    def up_to(self, horizon: float) -> "Forecast":
+        """With the mean time restricted to this."""
+        raise NotImplementedError
+
     def curves(self, times: Floats) -> Outcomes:
         """Those of `survival`."""
         raise NotImplementedError

@@ -1,6 +1,6 @@
 """Survival curves, mean times and quantiles from a fitted log hazard."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -35,6 +35,9 @@ class SurvivalForecast(Forecast):
     @property
     def horizon(self) -> float:
         return self.end
+
+    def up_to(self, horizon: float) -> Self:
+        return replace(self, end=horizon)
 
     def _log_risks(self, new: Predictors) -> Floats:
         """(rows, periods, causes)."""

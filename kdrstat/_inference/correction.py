@@ -89,12 +89,12 @@ class Correction:
 
     @cached_property
     def _linear(self) -> slice:
-        return slice(1, self.local.shared.shape[1] - len(self.tangent.centres))
+        return slice(1, self.local.linear.shape[1])
 
     def _amplitude(self, noise: float) -> float:
         """The kernel part's prior standard deviation, by marginal likelihood."""
-        shared, roots = self.local.shared, self._roots[:, None]
-        if not (kernel := shared[:, self._linear.stop :] * roots).size:
+        roots = self._roots[:, None]
+        if not (kernel := self.local.kernel @ self.local.root.T * roots).size:
             return 0.0
         products = kernel.T @ kernel - np.outer(*[roots.T @ kernel] * 2) / (roots**2).sum()
         sizes, axes = np.linalg.eigh(products)
@@ -111,7 +111,7 @@ class Correction:
         kept, weights = self.tangent.kept, self._roots**2
         noise = float(np.sqrt(self.design.size / weights.sum()))
         if self.is_least_squares:
-            return np.full(self.local.shared.shape[1], _FLAT * noise)
+            return np.full(self._linear.stop, _FLAT * noise)
         signal, count = standard_deviations(self._eta[:, None], weights)[0], max(kept.sum(), 1)
         parts: list[Floats] = [
             np.array([np.sqrt(_FLAT) * noise]),

@@ -107,10 +107,11 @@ class Margins:
         times: Floats | None = None,
         curves: bool = False,
         most_rows: int | None = None,
+        horizon: float | None = None,
     ) -> "Margins":
         draw = solution.data.design.subsample(most_rows or MOST_ROWS)
         data, rows = solution.data.drawn(draw), draw.rows if draw else np.arange(len(solution.data))
-        forecast = solution.forecast
+        forecast = solution.forecast.up_to(horizon) if horizon else solution.forecast
         outcomes = (
             forecast.curves(times)
             if curves and times is not None
@@ -156,6 +157,12 @@ class Margins:
         shares = over.shares / per[:, None]
         gradients = high.gradients(shares) - low.gradients(shares)
         return self._functional((high.means - low.means) / per[:, None], gradients, over)
+
+    @property
+    def ranges(self) -> Floats:
+        """Of each outcome's mean, which no difference can exceed."""
+        ends = np.array([-np.inf, np.inf])
+        return np.array([np.ptp(scale.unlinked(ends)) for scale in self.tangent.outcomes.scales])
 
     @property
     def has_ratios(self) -> bool:

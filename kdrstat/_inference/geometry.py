@@ -132,6 +132,12 @@ class Geometry:
         within = np.linalg.pinv(self.as_scores(directions)) @ self.as_scores(bases)
         return factor * bases + (1 - factor) * directions @ within
 
+    def term_spreads(self, basis: Floats) -> Floats:
+        """The standard deviation of each term's part of the scores, over theirs; (terms, d)."""
+        parts = (self.root[:, columns] @ basis[columns] for columns in self.data.terms.columns)
+        spreads = np.array([np.linalg.norm(each, axis=0) for each in parts])
+        return spreads / np.linalg.norm(self.as_scores(basis), axis=0)
+
     def contributions(self, basis: Floats) -> Floats:
         """How far each column moves its term's part of the scores, per standard deviation of both.
 

@@ -10,6 +10,7 @@ from kdrstat._inference.cross_fit import HeldOut
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import centred, mean, mid_ranks, standard_deviations
 from kdrstat._sample.design import SamplingDesign
+from kdrstat._sample.ordering import tied
 
 
 class Measure(NamedTuple):
@@ -44,6 +45,11 @@ def _of_numbers(y: Floats, means: Floats, design: SamplingDesign, column: int) -
     ]
 
 
+def _tied(risks: Floats) -> Floats:
+    """Rounding must not decide between two rows that have the same prediction."""
+    return np.column_stack([tied(each) for each in risks.T])
+
+
 def _auc_terms(is_case: np.ndarray, risks: Floats, folds: Ints, weights: Floats) -> Floats | None:
     """Each row's influence on the AUC (DeLong), plus the AUC itself. None if no fold has a pair.
 
@@ -65,7 +71,8 @@ def _auc_terms(is_case: np.ndarray, risks: Floats, folds: Ints, weights: Floats)
 def _of_classes(codes: Ints, shares: Floats, folds: Ints, design: SamplingDesign) -> list[Measure]:
     """With several classes, the AUC is the mean of those of each class against the rest."""
     given = shares[np.arange(len(codes)), codes].clip(LEAST_PROBABILITY)
-    terms = [_auc_terms(codes == k, shares[:, k], folds, design.weights) for k in np.unique(codes)]
+    risks = _tied(shares)
+    terms = [_auc_terms(codes == k, risks[:, k], folds, design.weights) for k in np.unique(codes)]
     return [
         _of_mean("accuracy", 1.0 * (shares.argmax(axis=1) == codes), design),
         _of_mean("log loss", -np.log(given), design),
@@ -81,9 +88,8 @@ def performance(held_out: HeldOut) -> list[Measure]:
     data, means, shares, folds = held_out.data, held_out.means, held_out.shares, held_out.folds
     response, design = data.response, data.design
     if response.is_censored:
-        return [
-            Measure("concordance", *concordance(data, shares if shares.size else -means, folds))
-        ]
+        risks = _tied(shares if shares.size else -means)
+        return [Measure("concordance", *concordance(data, risks, folds))]
     found = [_of_numbers(y, means[:, j], design, j) for j, y in enumerate(response.numbers.T)]
     found += [_of_classes(response.codes, shares, folds, design)] if response.n_classes else []
     found = found or [[_explained(response.values, held_out.residuals, design)]]

@@ -1,5 +1,6 @@
 """A method's directions for given rows, with what is derived from them on demand."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -44,12 +45,19 @@ class Solution:
     def standardized(self) -> Floats:
         return self.geometry.against_mean(self.basis) * self.geometry.standardizing(self.basis)
 
+    def _largest(self, sizes: Callable[[Floats], Floats]) -> Floats:
+        """Over the directions that the rows determine. The first counts most."""
+        leading = self.basis[:, : self.model.n_determined]
+        return (sizes(leading) / np.arange(1, leading.shape[1] + 1)).max(axis=1, initial=0)
+
     @property
     def influences(self) -> Floats:
-        """Of each column, on the directions that the rows determine. The first counts most."""
-        leading = self.basis[:, : self.model.n_determined]
-        sizes = self.geometry.contributions(leading) / np.arange(1, leading.shape[1] + 1)
-        return sizes.max(axis=1, initial=0)
+        """Of each column on the scores."""
+        return self._largest(self.geometry.contributions)
+
+    @property
+    def term_influences(self) -> Floats:
+        return self._largest(self.geometry.term_spreads)
 
     @property
     def scores(self) -> Affine:

@@ -27,19 +27,25 @@ class Local(NamedTuple):
     means: Floats  # (n, k)
     eta: Floats  # (n, k): their links, without any offset
     slopes: Floats  # (n, k): of the means in their links
-    shared: Floats  # (n, q): 1, the covariates, the predictors and the kernel functions
+    linear: Floats  # (n, q): 1, the covariates and the predictors
+    kernel: Floats  # (n, m): the kernel functions
+    root: Floats  # (m, m): as in the tangent
     steepness: Floats  # (n, k, d): of the links in the scores
     tilting: Floats  # (n, t): the predictors that have loadings
 
     def columns(self, outcome: int) -> Floats:
-        return np.hstack([self.shared, row_products(self.steepness[:, outcome], self.tilting)])
+        tilts = row_products(self.steepness[:, outcome], self.tilting)
+        return np.hstack([self.linear, self.kernel @ self.root.T, tilts])
 
     def gradients(self, shares: Floats) -> Floats:
         """Of `shares.T @ means` in the columns' coefficients; (g, k, columns)."""
         weights = shares[:, :, None] * self.slopes[:, None]
         tilts = np.tensordot(weights[..., None] * self.steepness[:, None], self.tilting, (0, 0))
-        shared = np.tensordot(weights, self.shared, (0, 0))
-        return np.concatenate([shared, tilts.reshape(*shared.shape[:2], -1)], axis=2)
+        linear, kernel = (
+            np.tensordot(weights, each, (0, 0)) for each in (self.linear, self.kernel)
+        )
+        parts = linear, kernel @ self.root.T, tilts.reshape(*linear.shape[:2], -1)
+        return np.concatenate(parts, axis=2)
 
 
 @dataclass(frozen=True)
@@ -80,7 +86,8 @@ class Tangent:
             moved = outcomes.means(new._replace(x=new.x + step))
             steepness[:, :, j] = (self.linked(moved) - eta) / _SECANT
         slopes = [scale.slope(own) for scale, own in zip(outcomes.scales, means.T, strict=True)]
-        kernel = gaussian_gram(link.scaled_points(new), self.centres) @ self.root.T
-        shared = np.column_stack([np.ones(len(x)), new.covariates(link.group_points), x, kernel])
+        kernel = gaussian_gram(link.scaled_points(new), self.centres)
+        linear = np.column_stack([np.ones(len(x)), new.covariates(link.group_points), x])
         eta = eta - np.log(np.reshape(new.exposure, (-1, 1)))
-        return Local(means, eta, np.column_stack(slopes), shared, steepness, x[:, self.kept])
+        shared = linear, kernel, self.root
+        return Local(means, eta, np.column_stack(slopes), *shared, steepness, x[:, self.kept])

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from kdrstat._inference.criteria import DimensionChoice
+from kdrstat._inference.solution import Solution
 from kdrstat._inference.sufficiency import SufficiencyResult
 from kdrstat._report.curves import dimension_plot
 from kdrstat._report.document import Document, Section, section
@@ -103,9 +104,9 @@ def dimension_document(formula: str, choice: DimensionChoice) -> Document:
 
 
 def dimension_notes(
-    dimension: DimensionChoice, d: int, test: SufficiencyResult | None, absence: str
+    dimension: DimensionChoice, solution: Solution, test: SufficiencyResult | None, absence: str
 ) -> list[str]:
-    chosen, notes = dimension.d, []
+    chosen, d, notes = dimension.d, solution.d, []
     rejected = test is not None and test.pvalue < 0.05
     if 0 == chosen < d and (rejected or dimension.subsample):
         notes.append("Any dependence is faint: no direction predicts clearly better than none.")
@@ -114,8 +115,10 @@ def dimension_notes(
     elif chosen < d:
         verb = "predicts" if chosen == 1 else "predict"
         notes.append(f"{counted(chosen)} {verb} held-out rows as well as {d}.")
-    elif chosen > d:
+    elif chosen > d > 0:
         notes.append(f"{counted(chosen)} predict held-out rows better than {d}.")
+    elif chosen > d:
+        notes.append(f"The test of d = 0 rejects, and cross-validation chooses {counted(chosen)}.")
     elif d:
         notes.append(f"Cross-validation chooses {counted(d)}.")
     if len(plausible := dimension.plausible) > 1:
@@ -126,5 +129,6 @@ def dimension_notes(
             f"The sufficiency test {verdict} left beyond {counted(d)} (p {equals(test.pvalue)})."
         )
     if rejected and d == 0:
-        notes.append("So there may be a faint direction: refit with d=1 to see it.")
+        dense = "" if solution.model.kept is None else " and sparse=False"
+        notes.append(f"So there may be a faint direction: refit with d=1{dense} to see it.")
     return notes

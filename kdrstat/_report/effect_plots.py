@@ -91,6 +91,14 @@ def _draw(ax: Any, axis: _Axis, curves: Floats) -> list[Any]:
     return handles
 
 
+def _limit_range(ax: Any, curves: Floats) -> None:
+    """A few very wide intervals are cut off, or they would flatten every curve on the axis."""
+    middle, lower, upper = (each[np.isfinite(curves).all(axis=0)] for each in curves)
+    if middle.size and (room := max(np.ptp(middle) / 2, 2 * np.median(upper - lower))):
+        low, high = ax.get_ylim()
+        ax.set_ylim(max(low, middle.min() - room), min(high, middle.max() + room))
+
+
 def effects_plot(averages: Averages, terms: Any, ax: Any) -> Any:
     """Each numeric response has a row of panels to itself. Classes share theirs."""
     averages.say_what_is_sampled()
@@ -113,6 +121,7 @@ def effects_plot(averages: Averages, terms: Any, ax: Any) -> Any:
             handles = _draw(each, axis, values[:, :, group])
             if not j % n_columns:
                 label(each, y=phrases[group[0]] if len(group) == 1 else words.several)
+        _limit_range(own[0], np.concatenate(curves, axis=1)[:, :, group])
         if len(group) > 1:
             legend_beside(own[min(n_columns, count) - 1], handles, [phrases[k] for k in group])
     for each in grid.flat[count * len(groups) :]:

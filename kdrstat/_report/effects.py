@@ -16,13 +16,15 @@ from kdrstat._design.table import settle
 from kdrstat._design.variables import factorize
 from kdrstat._inference.effects import Averaging, Estimates, Functional, Margins
 from kdrstat._inference.solution import Solution
+from kdrstat._inference.tangent import Local
 from kdrstat._numerics.arrays import Floats, one_hot
 from kdrstat._numerics.progress import advance, progress
-from kdrstat._report.outcomes import checked_time, estimate_columns
-from kdrstat._report.wording import wording
+from kdrstat._report.outcomes import checked_horizon, checked_time, estimate_columns
+from kdrstat._report.wording import in_words, wording
 from kdrstat.exceptions import KdrstatError
 
 _MOST_GROUPS, _MOST_LEVELS = 50, 15
+_FAR_BEYOND = 1.1
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,14 @@ class Averages:
     solution: Solution
     time: Any = None
     by: Any = None
+    horizon: Any = None
     most_rows: int | None = None
 
     @cached_property
     def margins(self) -> Margins:
         time = checked_time(self.problem, self.solution, self.time)
-        return Margins.of(self.solution, time, most_rows=self.most_rows)
+        horizon = checked_horizon(self.problem, self.solution, self.horizon, time)
+        return Margins.of(self.solution, time, most_rows=self.most_rows, horizon=horizon)
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -92,43 +96,66 @@ class Averages:
                 f"{self.problem.n_obs:,} rows, and has the standard errors of that sample."
             )
 
-    def _functionals(self, change: Change) -> list[Functional]:
+    def _functionals(self, change: Change, low: Local) -> list[Functional]:
         """The difference, and for a rate the log of its ratio."""
-        advance()
         margins, over = self.margins, self.averaging
-        high, low = map(margins.tangent.at, (change.high, change.low))
+        high = margins.tangent.at(change.high)
         found = [margins.change(high, low, change.per, over)]
         per = change.per if change.is_slope else None
         return found + ([margins.log_ratio(high, low, per, over)] if margins.has_ratios else [])
 
+    def _estimates(
+        self, changes: Iterable[tuple[str, Change]]
+    ) -> tuple[pd.DataFrame, list[Estimates]]:
+        """A row about each change in each group; and the differences, then any log ratios."""
+        margins, groups = self.margins, self._groups[0]
+        keys, functionals, baseline = [], [], None
+        for term, change in changes:
+            advance()
+            # The levels of a factor share their baseline.
+            if change.low is not baseline:
+                baseline, low = change.low, margins.tangent.at(change.low)
+            keys.append((term, change.label, change.is_slope, not change.gaps.any()))
+            functionals.append(self._functionals(change, low))
+            size = 4 * len(margins.data) * len(keys) * len(groups) * len(margins.ranges)
+            refuse_beyond_memory("These effects", size, "Name fewer variables in terms.")
+        about = pd.DataFrame(keys, columns=["term", "contrast", "is_slope", "is_aliased"])
+        about = about.loc[about.index.repeat(len(groups))].reset_index(drop=True)
+        return about, [margins.estimates(each) for each in zip(*functionals, strict=True)]
+
     def table(self, changes: Iterable[tuple[str, Change]], level: Any) -> pd.DataFrame:
         level, groups = proportion("level", level), self._groups[0]
-        names = wording(self.problem).outcomes(self.time)
-        keys, functionals, is_aliased = [], [], []
         with progress("Effects"):
-            for term, change in changes:
-                keys.append((term, change.label))
-                functionals.append(self._functionals(change))
-                is_aliased += [not change.gaps.any()] * len(groups)
-                size = 4 * len(self.margins.data) * len(is_aliased) * len(names)
-                refuse_beyond_memory("These effects", size, "Name fewer variables in terms.")
-            found, *ratios = (
-                self.margins.estimates(each) for each in zip(*functionals, strict=True)
-            )
+            about, (found, *ratios) = self._estimates(changes)
+        limits = np.where(about[["is_slope"]], np.inf, self.margins.ranges)
         # As in R, what the other terms determine has no effect of its own.
-        unknown = np.where(is_aliased, np.nan, 0)[:, None]
+        is_unknown = about["is_aliased"] | _are_impossible(about, found, limits)
+        unknown = np.where(is_unknown, np.nan, 0)[:, None]
         found = Estimates(found.values + unknown, found.errors + unknown, found.freedom)
-        labels = pd.DataFrame(keys, columns=["term", "contrast"])
+        ends = found.ends(level).clip(-limits, limits)
+        found = found._replace(values=found.values.clip(-limits, limits))
+        labels = about.loc[:: len(groups), ["term", "contrast"]].reset_index(drop=True)
         labels = labels.merge(groups, how="cross") if groups.size else labels
-        if len(names) > 1:
+        words = wording(self.problem, self.horizon)
+        if len(names := words.outcomes(self.time)) > 1 or words.names_its_outcome:
             labels = labels.merge(pd.DataFrame({"outcome": names}), how="cross")
-        table = labels.assign(
-            **estimate_columns(found, found.ends(level)), df=found.freedom.ravel()
-        )
+        table = labels.assign(**estimate_columns(found, ends), df=found.freedom.ravel())
         for logs in ratios:
             values = np.exp((np.array([logs.values, *logs.ends(level)]) + unknown).clip(max=700))
             table[["ratio", "ratio_lower", "ratio_upper"]] = values[:, :, 0].T
         return table
+
+
+def _are_impossible(about: pd.DataFrame, found: Estimates, limits: Floats) -> np.ndarray:
+    """Whether each difference lies far beyond its limit, where the correction has broken down."""
+    marks = (np.abs(found.values) - 2 * found.errors > _FAR_BEYOND * limits).any(axis=1)
+    if marks.any():
+        warn(
+            f"The effect of {in_words(list(about['term'][marks].unique()))} is NaN. The other "
+            "predictors all but determine it, so to change it alone goes far beyond the data. "
+            "Leave out a predictor that repeats it."
+        )
+    return np.asarray(marks)
 
 
 _OWN_COLUMNS = (
@@ -161,9 +188,7 @@ def leading_variables(averages: Averages, count: int) -> list[str]:
     Dropped terms are passed over, as is a factor with more levels than could be shown.
     """
     blueprint, recipes = averages.problem.blueprint, averages.inputs.recipes
-    sizes = np.bincount(
-        blueprint.terms.of_column, averages.solution.influences, len(blueprint.codings)
-    )
+    sizes = averages.solution.term_influences
     moves = {name: sizes[terms].sum() for name, terms in blueprint.terms_by_column.items()}
     shown = [
         name

@@ -15,23 +15,24 @@ from kdrstat._report.treatment import average_sentence
 from kdrstat._report.wording import in_words, wording
 
 _MOST_NAMED = 5
+_ALIKE = "neither clearly better nor worse"
 
 
-def _prediction(found: Analysis) -> str:
+def _prediction(solution: Solution, found: Analysis) -> str:
     if not found.performance:
         return ""
     last, linear = found.performance[-1], found.baselines.get("linear")
     if last.column:  # of several responses, which the table has
         return ""
-    beside = f", against {linear[-1].estimate:.3f} for a linear model" if linear else ""
+    rival = "a linear model without curves" if solution.data.terms.curves else "a linear model"
+    beside = f", against {linear[-1].estimate:.3f} for {rival}" if linear else ""
     return f"The held-out {measure_name(last.name)} is {last.estimate:.3f}{beside}."
 
 
 def _terms(problem: Problem, solution: Solution, found: Analysis) -> str:
     if found.term_pvalues is None or not np.isfinite(found.term_pvalues).any():
         return ""
-    terms, labels = solution.data.terms, problem.blueprint.term_labels
-    sizes = np.bincount(terms.of_column, solution.influences, len(labels))
+    labels, sizes = problem.blueprint.term_labels, solution.term_influences
     is_significant = holm(found.term_pvalues) < 0.05
     names = [labels[j] for j in np.argsort(-sizes, kind="stable") if is_significant[j]]
     if not names:
@@ -46,11 +47,11 @@ def _other_methods(found: Analysis) -> str:
     if not found.comparison:
         return ""
     own, *others = found.comparison
-    verdicts: dict[str, list[str]] = {"better": [], "about as well": [], "worse": []}
+    verdicts: dict[str, list[str]] = {"better": [], _ALIKE: [], "worse": []}
     for each in others:
         if each.estimator.name not in BASELINES and np.isfinite(gap := each.score - own.score):
             is_clear = abs(gap) > max(2 * each.se, 2 * own.se, 0.005)
-            verdict = "about as well" if not is_clear else "better" if gap > 0 else "worse"
+            verdict = _ALIKE if not is_clear else "better" if gap > 0 else "worse"
             verdicts[verdict].append(each.estimator.method.label)
     parts = [
         f"{in_words(names)} predict{'s' * (len(names) == 1)} {how}"
@@ -65,8 +66,8 @@ def findings(problem: Problem, solution: Solution, found: Analysis) -> list[str]
     sentences = [
         average_sentence(problem, solution),
         *absence_notes(problem, solution),
-        " ".join(dimension_notes(choice, solution.d, found.sufficiency, absence)) if choice else "",
-        _prediction(found),
+        " ".join(dimension_notes(choice, solution, found.sufficiency, absence)) if choice else "",
+        _prediction(solution, found),
         _terms(problem, solution, found),
         " ".join(stability_notes(found.bootstrap)) if found.bootstrap else "",
         _other_methods(found),

@@ -31,19 +31,21 @@ def largest_effects(averages: Averages) -> pd.DataFrame:
 
 
 def effects_section(averages: Averages, table: pd.DataFrame) -> Section:
-    subject = wording(averages.problem).subject()
+    subject = (words := wording(averages.problem)).subject()
     labels = table["term"].where(
         table["contrast"] == "slope", table["term"] + ": " + table["contrast"]
     )
-    if "outcome" in table:
+    if len(words.outcomes()) > 1:
         table = table.assign(outcome=table["outcome"].map(level_name))
+    else:
+        table = table.drop(columns="outcome", errors="ignore")
     caption = ""
     if averages.margins.data.design.is_subsample:
         caption = f"They come from a sample of {len(averages.margins.data):,} rows."
-    looks = {name: (name, "figures") for name in ("outcome", "estimate", "lower", "upper", "ratio")}
+    looks = {name: (name, "figures") for name in ("outcome", "estimate", "lower", "upper")}
     return section(
         f"Largest average effects on {subject}, with 95% intervals",
         caption,
         table.set_axis(labels.tolist()),
-        looks | {"pvalue": ("p", "p")},
+        looks | {"pvalue": ("p", "p"), "ratio": ("rate ratio", "figures")},
     )

@@ -42,6 +42,8 @@ def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str
         expression, levels = problem.blueprint.group
         lines.append(f"Conditioned on: {expression.label}, {len(levels or ())} groups")
     origin = "chosen by cross-validation" if d_was_chosen else "given"
+    if solution.model.kept is not None and not len(solution.model.kept):
+        origin = "no term is kept"
     lines.append(
         f"d = {solution.d} ({origin}) of {counted(problem.data.terms.n_linear, 'predictor')}"
     )

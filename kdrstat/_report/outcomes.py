@@ -26,20 +26,42 @@ def checked_numbers(name: str, values: Any, rule: str, holds: Callable[[Any], An
     return found
 
 
-def checked_times(problem: Problem, solution: Solution, times: Any) -> Floats:
+def _require_censoring(problem: Problem, solution: Solution) -> None:
     if solution.forecast.horizon is None:
         raise KdrstatError(
             f"{problem.response.label!r} is not a censored time. Fit 'Surv(time, event) ~ .'."
         )
+
+
+def checked_times(problem: Problem, solution: Solution, times: Any) -> Floats:
+    _require_censoring(problem, solution)
     at = checked_numbers("times", times, "of at least 0", lambda at: at >= 0)
     if (at > (last := problem.data.response.values[:, 1].max())).any():
         warn(f"No row was followed beyond {last:g}, so the curves stay level from there on.")
     return at
 
 
+def _require_positive(name: str, value: Any) -> None:
+    if np.ndim(value) or np.asarray(value).dtype.kind not in "fiu" or not value > 0:
+        raise KdrstatError(f"{name} must be one positive number, not {value!r}.")
+
+
 def checked_time(problem: Problem, solution: Solution, time: Any) -> Floats | None:
     if time is None:
         return None
-    if np.ndim(time) or np.asarray(time).dtype.kind not in "fiu" or not time > 0:
-        raise KdrstatError(f"time must be one positive number, not {time!r}.")
+    _require_positive("time", time)
     return checked_times(problem, solution, time)
+
+
+def checked_horizon(problem: Problem, solution: Solution, horizon: Any, time: Any) -> float | None:
+    if horizon is None:
+        return None
+    _require_positive("horizon", horizon)
+    _require_censoring(problem, solution)
+    if problem.response.causes:
+        raise KdrstatError("Effects on competing risks are on the incidences. Give their time=.")
+    if time is not None:
+        raise KdrstatError("Give horizon for the restricted mean or time for survival, not both.")
+    if horizon > (last := problem.data.response.values[:, 1].max()):
+        raise KdrstatError(f"No row was followed beyond {last:g}. Give an earlier horizon.")
+    return float(horizon)

@@ -8,7 +8,7 @@ import numpy as np
 from kdrstat._design.problem import Problem
 from kdrstat._design.variables import level_name
 from kdrstat._families.hazard import horizon_of
-from kdrstat._sample.responses import Counts
+from kdrstat._sample.responses import Counts, Ordered
 from kdrstat._sample.survival import Causes, Censored
 from kdrstat._sample.treated import Treated
 
@@ -21,8 +21,10 @@ def in_words(names: list[str]) -> str:
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
 
 
-def abridged(names: list[str]) -> str:
-    return ", ".join(names if len(names) <= 8 else [*names[:6], f"and {len(names) - 6:,} more"])
+def abridged(names: list[str], separator: str = ", ") -> str:
+    if len(names) <= 8:
+        return separator.join(names)
+    return f"{separator.join(names[:6])}, and {len(names) - 6:,} more"
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,11 @@ class Wording:
     """Of numbers and classes, and of a response that is known only through its kernel."""
 
     problem: Problem
+    given_horizon: float | None = None
 
     absence = "No dependence was found: a test of independence does not reject at the 5% level."
     residual = "Residual"
+    names_its_outcome = False  # in a table of effects, even if there is only one
     several = "Probability"  # on the axis that outcomes share
     instead_of_quantiles = "Use predict_proba() for classes, or fit each response apart"
 
@@ -76,6 +80,22 @@ class Wording:
         return phrases[0] if len(phrases := self.phrases()) == 1 else "each outcome"
 
 
+class OfOrdered(Wording):
+    @property
+    def _levels(self) -> list[Any]:
+        return self.problem.response.levels or []
+
+    def description(self) -> str:
+        order = abridged(list(map(level_name, self._levels)), " < ")
+        return f"{self.problem.response.label}, {len(self._levels)} ordered classes ({order})"
+
+    def notes(self) -> list[str]:
+        levels = self._levels
+        if all(isinstance(each, str) for each in levels) and levels == sorted(levels):
+            return ["The order is alphabetical. For another, write ordered(y, levels=c(...))."]
+        return []
+
+
 class OfCounts(Wording):
     def description(self) -> str:
         data, offset = self.problem.data, self.problem.blueprint.offset
@@ -86,10 +106,11 @@ class OfCounts(Wording):
 
 class OfTimes(Wording):
     residual = "Martingale residual"
+    names_its_outcome = True
 
     @property
     def horizon(self) -> float:
-        return horizon_of(self.problem.data)
+        return self.given_horizon or horizon_of(self.problem.data)
 
     def _parts(self) -> tuple[str, str, str]:
         data = self.problem.data
@@ -173,6 +194,7 @@ class OfTreatment(Wording):
 
 
 _KINDS: dict[type, type[Wording]] = {
+    Ordered: OfOrdered,
     Counts: OfCounts,
     Censored: OfTimes,
     Causes: OfCauses,
@@ -180,5 +202,5 @@ _KINDS: dict[type, type[Wording]] = {
 }
 
 
-def wording(problem: Problem) -> Wording:
-    return _KINDS.get(type(problem.data.response), Wording)(problem)
+def wording(problem: Problem, horizon: float | None = None) -> Wording:
+    return _KINDS.get(type(problem.data.response), Wording)(problem, horizon)

@@ -16,7 +16,13 @@ class Explaining(Fitted):
     @usage("Write fit.effects(), or fit.effects(['age', 'sex'], by='site').")
     @long_work
     def effects(
-        self, terms: Any = None, *, by: Any = None, time: float | None = None, level: float = 0.95
+        self,
+        terms: Any = None,
+        *,
+        by: Any = None,
+        time: float | None = None,
+        horizon: float | None = None,
+        level: float = 0.95,
     ) -> pd.DataFrame:
         """Each variable's average slope, or its average difference from its baseline level.
 
@@ -34,15 +40,19 @@ class Explaining(Fitted):
         time : float, optional
             For a censored response: the effect on the chance of outlasting this time. For
             competing risks it is on each cause's incidence then, by default at the horizon.
+        horizon : float, optional
+            For a censored response: the time up to which the mean is restricted. By default it
+            is the 90th percentile of the follow-up times.
         level : float
             The confidence level.
 
         Returns
         -------
         DataFrame
-            `term`, `contrast`, any groups, `outcome` if there are several, and then `estimate`,
-            `std_error`, `pvalue`, `lower`, `upper` and the degrees of freedom `df`. Counts
-            also have the rate `ratio`, with `ratio_lower` and `ratio_upper`.
+            `term`, `contrast`, any groups, `outcome` if there are several or it is a time, and
+            then `estimate`, `std_error`, `pvalue`, `lower`, `upper` and the degrees of freedom
+            `df`. Counts also have the rate `ratio`, with `ratio_lower` and `ratio_upper`; the
+            p-value is that of the difference.
 
         Examples
         --------
@@ -52,14 +62,21 @@ class Explaining(Fitted):
           term contrast  estimate
         0   Wt    slope       0.9
         """
-        averages = Averages(self._problem, self._solution, time, by)
+        averages = Averages(self._problem, self._solution, time, by, horizon)
         averages.say_what_is_sampled()
         return effects_table(averages, terms, level)
 
     @usage("Write fit.contrast_means({'age': 60}, {'age': 40}).")
     @long_work
     def contrast_means(
-        self, a: Any, b: Any, *, by: Any = None, time: float | None = None, level: float = 0.95
+        self,
+        a: Any,
+        b: Any,
+        *,
+        by: Any = None,
+        time: float | None = None,
+        horizon: float | None = None,
+        level: float = 0.95,
     ) -> pd.DataFrame:
         """The average prediction with every row set to `a`, less that with every row set to `b`.
 
@@ -67,7 +84,7 @@ class Explaining(Fitted):
         ----------
         a, b : dict
             A value for each of some variables. The others stay as they were observed.
-        by, time, level
+        by, time, horizon, level
             As in `effects`.
 
         Returns
@@ -82,7 +99,7 @@ class Explaining(Fitted):
         >>> fit.contrast_means({"Wt": 80}, {"Wt": 70})["estimate"].round().tolist()
         [9.0]
         """
-        averages = Averages(self._problem, self._solution, time, by)
+        averages = Averages(self._problem, self._solution, time, by, horizon)
         averages.say_what_is_sampled()
         return contrast_table(averages, a, b, level)
 

@@ -131,7 +131,7 @@ class Pooled(Printable, Stored):
         if time is None and len({each.forecast.horizon for each in self._solutions}) > 1:
             raise KdrstatError(
                 "The imputed times give the fits' mean times different horizons, so those cannot "
-                "be pooled. Use effects(time=...) or predict_survival()."
+                "be pooled. Give effects() a horizon or a time, or use predict_survival()."
             )
         return [ask(fit) for fit in self._fits]
 
@@ -145,13 +145,19 @@ class Pooled(Printable, Stored):
 
     @long_work
     def effects(
-        self, terms: Any = None, *, by: Any = None, time: float | None = None, level: float = 0.95
+        self,
+        terms: Any = None,
+        *,
+        by: Any = None,
+        time: float | None = None,
+        horizon: float | None = None,
+        level: float = 0.95,
     ) -> pd.DataFrame:
         """Each variable's average slope or difference, pooled by Rubin's rules.
 
         Parameters
         ----------
-        terms, by, time, level
+        terms, by, time, horizon, level
             As in `Fit.effects`.
 
         Returns
@@ -167,18 +173,27 @@ class Pooled(Printable, Stored):
         >>> pool(fits).effects("Wt")["estimate"].round(1).tolist()
         [0.7]
         """
-        tables = self._each(lambda fit: fit.effects(terms, by=by, time=time), time=time)
+        tables = self._each(
+            lambda fit: fit.effects(terms, by=by, time=time, horizon=horizon), time=time or horizon
+        )
         return pooled.effect_table(tables, proportion("level", level))
 
     @long_work
     def contrast_means(
-        self, a: Any, b: Any, *, by: Any = None, time: float | None = None, level: float = 0.95
+        self,
+        a: Any,
+        b: Any,
+        *,
+        by: Any = None,
+        time: float | None = None,
+        horizon: float | None = None,
+        level: float = 0.95,
     ) -> pd.DataFrame:
         """The average difference between two settings, pooled by Rubin's rules.
 
         Parameters
         ----------
-        a, b, by, time, level
+        a, b, by, time, horizon, level
             As in `Fit.contrast_means`.
 
         Returns
@@ -194,7 +209,10 @@ class Pooled(Printable, Stored):
         >>> pool(fits).contrast_means({"Wt": 80}, {"Wt": 70}).shape
         (1, 9)
         """
-        tables = self._each(lambda fit: fit.contrast_means(a, b, by=by, time=time), time=time)
+        tables = self._each(
+            lambda fit: fit.contrast_means(a, b, by=by, time=time, horizon=horizon),
+            time=time or horizon,
+        )
         return pooled.effect_table(tables, proportion("level", level))
 
     @long_work
