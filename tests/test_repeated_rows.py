@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy.special import expit
+from support import normal_table
 
 from kdrstat import kdr, sdr
 from kdrstat._sample import independent
@@ -98,3 +100,25 @@ def test_other_methods_tune_by_single_copies(people, method, terms):
     fitted = smf.ols(f"y ~ {terms}", people).fit().fittedvalues
     scores = sdr(f"y ~ {terms}", people, 1, method=method).scores["Dir1"]
     assert abs(np.corrcoef(scores, fitted)[0, 1]) > 0.99
+
+
+def test_lasso_sir_takes_a_table_of_few_cells(people):
+    fit = sdr("factor(y) ~ I(a == 'p') + c", people, 1, method="lasso_sir")
+    assert fit.directions["Dir1"].iloc[0] > 0.98
+
+
+@pytest.mark.parametrize("has_events", [True, False])
+def test_one_large_cell_among_single_rows_is_as_if_its_rows_differed(has_events):
+    rng, n = np.random.default_rng(0), 400
+    is_exposed = rng.random(n) < 0.3
+    table = pd.DataFrame(rng.exponential(size=(n, 2)) * is_exposed[:, None], columns=["u", "v"])
+    table["y"] = (rng.random(n) < expit(1.2 * table.u - 0.5)) & (is_exposed | has_events)
+    apart = table.assign(v=table.v + 1e-4 * rng.normal(size=n))
+    found, expected = (kdr("y ~ u + v", each, 1).cross_validate().table for each in (table, apart))
+    assert_allclose(found["estimate"], expected["estimate"], atol=0.05)
+
+
+def test_copies_of_a_rare_class_stay_in_one_fold():
+    table = normal_table(0, 300, 2).assign(y=np.arange(300) < 20)
+    fit = kdr("y ~ x1 + x2", table, 1, weights=1 + (table.index + 5) * table.y)
+    assert len(fit.cross_validate()._held_out.folds) == 300

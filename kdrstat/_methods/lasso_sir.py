@@ -38,7 +38,9 @@ def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
     strongest = np.argsort(-(sizes @ means**2))[: len(data)]
     scores = np.linalg.svd(means[:, strongest] * np.sqrt(sizes)[:, None], full_matrices=False)[0]
     responses = (scores[:, :d] / np.sqrt(sizes / sizes.sum())[:, None])[slices]
-    folds = data.design.folds(np.random.default_rng(0))
+    if draw := data.design.validation_sample(None):
+        x, responses, data = x[draw.rows], responses[draw.rows], data.drawn(draw)
+    folds, weights = data.design.folds(np.random.default_rng(0)), data.weights
     lassos = [
         cross_validated_lasso(GroupedRegression(x, y[:, None], weights, terms.of_column), folds)
         for y in responses.T

@@ -24,7 +24,8 @@ _MISFIT_SHARE = 0.25
 _ORDINARY_LEVERAGE = 3.0
 # In a table of counts, at least this share of the rows repeat the predictors of another.
 _TABULATED_SHARE = 0.1
-_MOST_COPIES = 100_000  # into which such a table is expanded
+_LARGE_ROWS = 5
+_MOST_COPIES = 100_000  # into which a table of counts is expanded
 
 
 def _systematic(expected: Floats) -> Floats:
@@ -37,7 +38,7 @@ class Independent(SamplingDesign):
     counts: Floats  # the copies of each row, every one an observation
     strata: Ints  # classes and groups, whose sizes folds and resamples keep
     rarity: Floats  # each row's leverage beyond the ordinary: 1 / k for one of k like it
-    is_tabulated: bool  # equal predictors come with different responses, as in a table of counts
+    is_tabulated: bool  # the copies are independent, as in a table of counts
     corrections: Floats  # the factors that undo unequal chances of entering a subsample
     observed: Floats  # the `replicates`: counts that neither tuning nor resampling changes
     share: float = 1.0  # of the table's size
@@ -213,12 +214,25 @@ def _rarity(x: Floats, response: Response, counts: Floats, strata: Ints) -> Floa
     return np.maximum.reduce([of_stratum, *of_values])
 
 
+def _is_tabulated(x: Floats, counts: Floats) -> bool:
+    """Whether copies come from discrete values, and are not duplicated records.
+
+    They do if many rows share their predictors with a different response. They also do if such
+    rows and a few large ones, as where every exposure is 0, hold many copies and the rest few.
+    """
+    _, cells, sizes = np.unique(row_keys(x), return_inverse=True, return_counts=True)
+    if len(sizes) < (1 - _TABULATED_SHARE) * len(x):
+        return True
+    pairs = counts * (counts - 1)
+    rest = (sizes[cells] == 1) & (counts <= np.sort(counts)[::-1][: _LARGE_ROWS + 1][-1])
+    has_few = pairs[rest].sum() < _TABULATED_SHARE * rest.sum()
+    return bool(has_few and pairs[~rest].sum() > counts.sum() / 2)
+
+
 def independent_design(
     x: Floats, response: Response, counts: Floats, groups: Ints | None
 ) -> Independent:
     strata = cells_of(response.codes, groups)
-    is_tabulated = (counts != 1).any() and (
-        len(np.unique(row_keys(x))) < (1 - _TABULATED_SHARE) * len(x)
-    )
+    is_tabulated = (counts != 1).any() and _is_tabulated(x, counts)
     rarity = _rarity(x, response, counts, strata)
     return Independent(counts, strata, rarity, bool(is_tabulated), np.ones(len(x)), counts)
