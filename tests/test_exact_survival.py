@@ -61,15 +61,19 @@ def test_martingale_residuals_with_no_direction_are_survivals(null_fit):
     assert_allclose(null_fit.residuals, R["martingale"]["value"], atol=1e-9)
 
 
-def test_the_curve_with_no_direction_is_breslows_and_steps_at_the_event(null_fit):
-    curve = R["null_curve"]["value"]
+def test_the_curve_with_no_direction_takes_tied_events_in_turn_and_steps_at_them(null_fit):
+    """R's stored curve is Breslow's, whose step for k events among n rows is k / n."""
+    counts = np.array([TABLE.query(f"stop == {t} and event == 1")["w"].sum() for t in TIMES])
+    steps = -np.diff(np.log(R["null_curve"]["value"]), prepend=0)
+    hazards = [sum(1 / (k / h - j) for j in range(k)) for k, h in zip(counts, steps, strict=True)]
+    curve = np.exp(-np.cumsum(hazards))
     assert_allclose(null_fit.predict_survival(TABLE[:1], TIMES).iloc[0], curve)
     assert_allclose(null_fit.predict_survival(TABLE[:1], TIMES - 1e-3).iloc[0], [1, *curve[:-1]])
 
 
 def test_a_quantile_is_the_first_event_at_which_the_curve_is_down_to_it(null_fit):
-    # The curve falls to 0.838 at 2, to 0.542 at 6, to 0.478 at 7, and ends at 0.391.
-    found = null_fit.predict_quantiles(TABLE[:1], [0.16, 0.17, 0.5, 0.6, 0.61])
+    # The curve falls to 0.829 at 2, to 0.526 at 6, to 0.464 at 7, and ends at 0.380.
+    found = null_fit.predict_quantiles(TABLE[:1], [0.17, 0.18, 0.5, 0.61, 0.63])
     assert found.iloc[0].tolist() == [2, 3, 7, 8, np.inf]
 
 
@@ -108,3 +112,35 @@ def test_the_test_of_two_arms_is_the_log_rank_test_with_a_robust_variance():
     assert found.statistic == pytest.approx(statistic, rel=0.03)
     # The rest of the level is spent on other kinds of dependence.
     assert 1 < found.pvalue / pvalue < 2.5
+
+
+@pytest.fixture(scope="module")
+def visits():
+    """In each of three periods, exactly 1/4 of one arm fail, and 3/4 of the other."""
+    counts = {0: [1600, 1200, 900, 2700], 1: [4800, 1200, 300, 100]}
+    cells = [(g, min(k + 1, 3), k < 3, n // 2) for g in counts for k, n in enumerate(counts[g])]
+    table = pd.DataFrame(cells, columns=["g", "time", "event", "n"])
+    return pd.concat(
+        [table.assign(cause=pd.Categorical(k * table.event, [0, 1, 2])) for k in (1, 2)]
+    )
+
+
+@pytest.mark.parametrize("method", ["cox", "kdr"])
+def test_heavily_tied_times_give_the_product_limit(visits, method):
+    fit = sdr("Surv(time, event) ~ g", visits, 1, method=method, weights="n")
+    arms, lasting = pd.DataFrame({"g": [0, 1]}), np.array([[0.75], [0.25]]) ** np.arange(4)
+    means = lasting[:, :3].sum(axis=1)
+
+    assert_allclose(fit.predict_survival(arms, range(4)), lasting, atol=0.003)
+    assert_allclose(fit.predict(arms), means, atol=0.005)
+    assert fit.predict_quantiles(arms, [0.4, 0.7]).to_numpy().tolist() == [[2, np.inf], [1, 1]]
+    # Nothing is censored before the horizon, so the means are those of two plain samples.
+    chances = np.c_[-np.diff(lasting[:, :3]), lasting[:, 2]]
+    error = np.sqrt((chances @ [1, 4, 9] - means**2).sum() / 6400)
+    found = fit.effects().iloc[0]
+    assert_allclose(found[["estimate", "std_error"]].tolist(), [means[1] - means[0], error], 0.03)
+
+
+def test_heavily_tied_causes_share_the_product_limit(visits):
+    fit = kdr("Surv(time, cause) ~ g", visits, 1, weights="n")
+    assert_allclose(fit.effects(time=2)["estimate"], (0.75**2 - 0.25**2) / 2, atol=0.003)

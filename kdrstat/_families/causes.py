@@ -14,14 +14,13 @@ from kdrstat._sample.survival import aalen_johansen
 _BLOCK_ENTRIES = 2**19
 
 
-def _leaving(hazards: Floats) -> Floats:
-    """The chance of each cause in each interval, from cumulative hazards (n, edges, causes)."""
-    steps = np.diff(hazards, axis=1)
-    total = steps.sum(axis=2, keepdims=True)
-    return steps * (-np.expm1(-total) / (total + 1e-300))
-
-
 class CauseForecast(SurvivalForecast):
+    def _leaving(self, risks: Floats, edges: Floats) -> Floats:
+        """The chance of each cause in each interval, for a row that has lasted until then."""
+        steps = np.diff(self._by_cause(risks, edges), axis=1)
+        chances = -np.expm1(-np.diff(self._total(risks, edges)))
+        return steps * (chances / (steps.sum(axis=2) + 1e-300))[:, :, None]
+
     def incidences(self, new: Predictors, times: Floats) -> Floats:
         """Aalen and Johansen's product over the event times; (rows, times, causes)."""
         hazard, risks = self.hazard, np.exp(self._log_risks(new))
@@ -39,8 +38,7 @@ class CauseForecast(SurvivalForecast):
     def _on_grid(self, time: float, new: Predictors) -> Floats:
         """The incidences at one time, from a few steps: it is quicker, and nearly the same."""
         edges = time_grid(self.hazard.times, np.array([time]))
-        hazards = self._by_cause(np.exp(self._log_risks(new)), edges)
-        return aalen_johansen(_leaving(hazards))[:, -1]
+        return aalen_johansen(self._leaving(np.exp(self._log_risks(new)), edges))[:, -1]
 
     def shares(self, new: Predictors) -> Floats:
         """The incidences at the horizon."""
@@ -48,8 +46,8 @@ class CauseForecast(SurvivalForecast):
 
     def _incidence_residuals(self, time: float, data: Observations) -> Floats:
         """An event adds 1 to its own cause, and takes away the chances that were still to come."""
-        _, hazards, steps = self._martingales(data, np.array([time]))
-        leaving = _leaving(hazards)
+        edges, risks, steps = self._martingales(data, np.array([time]))
+        leaving = self._leaving(risks, edges)
         remaining, residuals = np.zeros((2, len(data), self.hazard.n_causes))
         for j in reversed(range(steps.shape[1])):
             residuals += steps[:, j] - remaining * steps[:, j].sum(axis=1, keepdims=True)

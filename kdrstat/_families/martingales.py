@@ -15,18 +15,19 @@ def time_grid(event_times: Floats, times: Floats) -> Floats:
 
 
 def weighted_martingales(
-    data: Observations, edges: Floats, hazards: Floats, ends: Floats
+    data: Observations, edges: Floats, hazards: Floats, ends: Floats, totals: Floats
 ) -> Floats:
     """Each row's steps (n, intervals, causes), over the chance of being followed at that time.
 
     The cumulative `hazards` (n, edges, causes) are at the edges, and `ends` (2, n, causes) at each
-    row's own start and stop. The chance is taken to be the same for all who have had no event.
+    row's own start and stop. `totals` (n, edges) are minus the log of survival. The chance is
+    taken to be the same for all who have had no event.
     """
     codes, stop = data.response.codes, data.response.values[:, 1]
     expected = np.diff(hazards.clip(ends[0][:, None], ends[1][:, None]), axis=1)
     observed = np.diff(stop[:, None] <= edges, axis=1)[:, :, None] * (
         codes[:, None, None] == 1 + np.arange(hazards.shape[2])
     )
-    unhindered = -np.diff(np.exp(-hazards.sum(axis=2)), axis=1)
+    unhindered = -np.diff(np.exp(-totals), axis=1)
     followed = data.weights @ expected.sum(axis=2) / (data.weights @ unhindered + 1e-300)
     return (observed - expected) / np.where(followed > 0, followed, np.inf)[:, None]

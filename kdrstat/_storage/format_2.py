@@ -80,6 +80,7 @@ def _forecast(old: State, distribution: State | None, data: Observations, basis:
             "link": _link(old, "means"),
             "hazard": hazard,
             "end": baseline["horizon"],
+            "ties": np.empty((0, 2)),
         }
     numbers = old["means"] and _numbers(old, distribution, data, basis)
     classes = old["classes"] and {

@@ -54,8 +54,8 @@ RECORDS: dict[str, tuple[type, str]] = {
     "ordered forecast": (OrderedForecast, "link cuts"),
     "mixed forecast": (MixedForecast, "numbers classes"),
     "feature forecast": (FeatureForecast, "link noise"),
-    "survival forecast": (SurvivalForecast, "link hazard end"),
-    "cause forecast": (CauseForecast, "link hazard end"),
+    "survival forecast": (SurvivalForecast, "link hazard end ties"),
+    "cause forecast": (CauseForecast, "link hazard end ties"),
     "count forecast": (CountForecast, "link variance"),
 }
 _NAMES = {kind: name for name, (kind, _) in RECORDS.items()}
