@@ -357,3 +357,23 @@ def test_a_nearly_discrete_score_does_not_leak_the_response():
     table["x"] = rng.normal(size=1500) - 3 * table.s
     table["y"] = rng.binomial(1, 0.03 + 0.05 * table.s)
     assert kdr("y ~ s + x", table, 1).predict_proba()[1].between(0.01, 0.15).all()
+
+
+def test_terms_that_nearly_cancel_have_the_effects_of_least_squares(rows):
+    noise = np.random.default_rng(0).normal(size=len(rows))
+    table = rows.assign(
+        year=np.resize(np.arange(1990, 2021), len(rows)), near=rows.z + rows.u / 100
+    )
+    table = table.assign(
+        bent=((table.year - 2005) / 9) ** 2 + table.z + noise, y=rows.u / 2 + noise
+    )
+    late, middle = {"year": 2020}, {"year": 2005}
+    found = kdr("bent ~ year + I(year^2) + z", table, 1).contrast_means(late, middle).iloc[0]
+    line = smf.ols("bent ~ year + I((year - 2005) ** 2) + z", table).fit()
+    expected = (line.predict(table.assign(**late)) - line.predict(table.assign(**middle))).mean()
+    assert found["estimate"] == pytest.approx(expected, abs=0.2)
+
+    found = kdr("y ~ z + near", table).effects("near").iloc[0]
+    line = smf.ols("y ~ z + near", table).fit()
+    assert found["estimate"] == pytest.approx(line.params["near"], rel=0.1)
+    assert found["std_error"] == pytest.approx(line.bse["near"], rel=0.2)

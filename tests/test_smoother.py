@@ -262,3 +262,18 @@ def test_under_normal_errors_the_loss_of_each_d_is_its_share_of_the_squared_erro
     losses = kdr("y ~ .", table, 1).select_dimension().table
     assert_allclose(losses["contrast"], losses["squared_error"], rtol=0.1)
     assert losses.loc[0, "excess_se"] < 0.3
+
+
+def test_the_evidence_for_a_prior_is_the_normal_density_of_the_responses():
+    rng = np.random.default_rng(0)
+    x, weights, y = rng.normal(size=(12, 3)), rng.random((12, 2)) + 0.5, rng.normal(size=(12, 2))
+    variances, dispersions = np.array([0.2, 1, 7]), np.array([0.5, 2])
+
+    def density(prior):
+        laws = (x * prior @ x.T + np.diag(noise) for noise in (dispersions / weights).T)
+        return sum(
+            stats.multivariate_normal(cov=c).logpdf(each) for c, each in zip(laws, y.T, strict=True)
+        )
+
+    found = OnColumns(x, weights, weights * y).evidence(variances, dispersions)
+    assert found == pytest.approx(density(variances) - density(0))

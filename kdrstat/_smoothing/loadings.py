@@ -15,6 +15,10 @@ from kdrstat._smoothing.linearization import Linearization
 
 # The degrees of freedom of the law of the variances. Loadings then follow Student's law.
 POOLING = 1.5
+# A prior variance that shrinks nothing; and the squared loading beyond which terms nearly cancel.
+_FLAT, _CANCELLING = 1e10, 10.0
+# The log Bayes factor that counts as evidence, as for an axis to be informative.
+LEAST_GAIN = 3.0
 
 
 class Posterior(NamedTuple):
@@ -46,6 +50,12 @@ class OnColumns:
         means = _solved(roots, self.cross)
         left = np.array([np.einsum("ij,ij->j", root, root) for root in roots]) / variances
         return Posterior(means / dispersions, (1 - left.T).clip(0), roots)
+
+    def evidence(self, variances: Floats, dispersions: Floats) -> float:
+        """The log marginal likelihood, less that of loadings of 0."""
+        found = self.posterior(variances, dispersions)
+        spreads = sum(np.log(root.diagonal() / np.sqrt(variances)).sum() for root in found.roots)
+        return float(np.vdot(found.means, self.cross / dispersions) / 2 + spreads)
 
     def score_variances(self, found: Posterior, dispersions: Floats) -> Floats:
         """Of each row's scores, over the dispersion; (n, d)."""
@@ -104,6 +114,23 @@ def pooled_variances(
     return updated.reshape(variances.shape) / (total / least_total if total < least_total else 1)
 
 
+def _opened(
+    system: OnColumns, variances: Floats, dispersions: Floats, terms: Ints, sizes: Ints
+) -> Floats:
+    """Variances as large as the least-squares loadings ask for, if the evidence is for them.
+
+    Terms that nearly cancel, such as a year and its square, need huge loadings. The updates cannot
+    climb there from a narrow prior, since the evidence first falls.
+    """
+    free = system.posterior(np.full(len(terms), _FLAT), dispersions).means
+    wanted = np.bincount(terms, (free**2).mean(axis=1), len(sizes)) / sizes.clip(1)
+    wider = np.where(wanted > _CANCELLING, np.maximum(wanted, variances.ravel()), variances.ravel())
+    if (wider == variances.ravel()).all():
+        return variances
+    new, old = (system.evidence(each.take(terms), dispersions) for each in (wider, variances))
+    return wider.reshape(variances.shape) if new - old > LEAST_GAIN else variances
+
+
 class Step(NamedTuple):
     change: Floats  # of the loadings (p, d)
     moves: Floats  # of each row's scores, less what a new intercept and covariates would absorb
@@ -147,6 +174,8 @@ def gauss_newton_step(
         variation = size + information.sum() / dispersions[0]
         if shrinkage is not None:
             variances = np.full(variances.shape, 1 / (max(shrinkage, 1e-14) * variation))
+        elif not found and n_updates and isinstance(system, OnColumns):
+            variances = _opened(system, variances, dispersions, terms, sizes)
         elif found and updates <= n_updates:
             variances = pooled_variances(variances, found, terms, sizes)
         found = system.posterior(variances.take(terms), dispersions)

@@ -21,6 +21,7 @@ from kdrstat._sample.observations import Observations
 from kdrstat._sample.ordering import row_keys
 from kdrstat._smoothing.evidence import first_kernel
 from kdrstat._smoothing.likelihood import Rows, group_points
+from kdrstat._smoothing.loadings import LEAST_GAIN
 from kdrstat._smoothing.regression import Features, Kernel, Regression
 from kdrstat._smoothing.smooth import Smooth, newton, smooth
 from kdrstat.exceptions import KdrstatError
@@ -28,8 +29,6 @@ from kdrstat.exceptions import KdrstatError
 WIDE, NARROW = 2.0, 0.8
 # In more directions than this, too few rows lie within a narrow kernel for it to see a ripple.
 _MOST_NARROW = 2
-# The log Bayes factor from which an axis is informative.
-LEAST_GAIN = 3.0
 # The total variance that cosines start with, beside 1 for the linear parts; and a start's trial.
 _FAINT, _TRIAL_ROUNDS = 0.01, 2
 
