@@ -253,3 +253,12 @@ def test_bad_designs_are_named(formula, options, message):
 def test_other_methods_refuse_covariates_by_name():
     with pytest.raises(KdrstatError, match="SAVE cannot adjust for covariates"):
         sdr("y ~ x1 + x2 | age", confounded(0), 1, method="save")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_predictor_of_the_clusters_does_not_hide_one_within_them(seed):
+    table, clusters = normal_table(seed, 600, 2), np.arange(600) // 20
+    between = np.random.default_rng(seed + 9).normal(size=(2, 30))[:, clusters]
+    table = table.assign(x2=between[0], y=0.5 * table.x1 + between[1] + table.pop("e") / 2)
+    assert kdr("y ~ x1 + x2", table, cluster=clusters).d > 0
+    assert independence_test("y ~ x1 + x2", table, cluster=clusters).pvalue < 0.01

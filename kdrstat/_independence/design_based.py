@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from kdrstat._independence.design_effects import without_design_effects
 from kdrstat._independence.marginal import (
     HsicTest,
     Resampling,
@@ -33,12 +34,18 @@ from kdrstat.exceptions import KdrstatError
 _MOST_ENTRIES, _LEAST_PRODUCTS, _MOST_PRODUCTS, _MOST_DRAWN_UNITS = 2**24, 16, 1024, 1000
 
 
-def _component(pair: tuple[Floats, Floats], share: float, weights: Floats) -> Component:
+def _component(pair: tuple[Floats, Floats], share: float, design: SamplingDesign) -> Component:
     """The leading principal components of both kernels."""
+    weights = design.weights
     count = np.clip(_MOST_ENTRIES // len(weights), _LEAST_PRODUCTS, _MOST_PRODUCTS)
     narrow, wide = sorted((centred(f, weights) for f in pair), key=lambda f: f.shape[1])
     narrow = leading_components(narrow, weights, int(count**0.5))
-    return Component(narrow, leading_components(wide, weights, count // narrow.shape[1]), share)
+    wide = leading_components(wide, weights, count // narrow.shape[1])
+    sides = (narrow, wide), (wide, narrow)
+    evened = (
+        without_design_effects(a, leading_components(b, weights, 1), design) for a, b in sides
+    )
+    return Component(next(evened), next(evened), share)
 
 
 def _signed(sums: list[Floats], rng: Any, count: int) -> Floats:
@@ -69,7 +76,7 @@ def design_based_test(
             f"The {null} null assumes independent rows of equal weight. Leave null at 'auto'."
         )
     weights, (x, y) = design.weights, pairs[0]
-    components = [_component(*each, weights) for each in zip(pairs, shares, strict=True)]
+    components = [_component(*each, design) for each in zip(pairs, shares, strict=True)]
     span = Span(weights, np.zeros(len(weights), dtype=np.intp))
     if null == "permutation" or design.n_units <= _MOST_DRAWN_UNITS:
         null, pvalue = "permutation", _drawn_pvalue(components, design, span, resampling)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdrstat._families.registry import kind_of
+from kdrstat._independence.design_effects import without_design_effects
 from kdrstat._independence.products import N_RESAMPLES, Component, matched_permutation_test
 from kdrstat._inference.rare_events import has_rare_events
 from kdrstat._methods.model import Model
@@ -117,7 +118,9 @@ class Sufficiency:
         emphasis = 0.75 ** (np.arange(targets.shape[1]) - bool(d)).clip(0)
         spreads = standard_deviations(residuals, self.weights) + 1e-100
         self.residuals = residuals * emphasis / spreads
-        self.rest = self.regression.residualize(_rest_of_x(data, model)[rows.subjects])
+        rest = self.regression.residualize(_rest_of_x(data, model)[rows.subjects])
+        leading = self.residuals[:, :1] * (self.weights / self.design.weights)[:, None]
+        self.rest = without_design_effects(rest, leading, self.design)
 
     def _probes(self, rest: Floats) -> Floats:
         """Functions that show a linear effect, one that varies with the scores, or a curved one."""
