@@ -48,7 +48,7 @@ def test_a_few_large_exposures_do_not_hide_a_plain_effect():
     assert min(found) > 0
 
 
-def test_the_tests_weights_are_those_of_the_negative_binomial_law():
+def test_the_weights_are_those_of_the_negative_binomial_law():
     y, eta, size = np.array([[0.0, 2.0], [7.0, 0.5], [40.0, 9.0]]), np.array([[0.3], [1], [2]]), 3.0
     family, means = NegativeBinomial(size), y[:, 1:] * np.exp(eta)
     law = sm.families.NegativeBinomial(alpha=1 / size)
@@ -153,3 +153,27 @@ def test_what_cannot_take_counts_refuses(rows):
         kdr("y ~ .", dd.from_pandas(rows, npartitions=2), 1, family="poisson")
     with pytest.raises(KdrstatError, match="The GLM is for counts"):
         sdr("y ~ .", rows, 1, method="glm")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_few_huge_overdispersed_counts_do_not_pass_for_precise(seed):
+    rng, table = np.random.default_rng(seed), normal_table(seed, 500, 3)
+    table["t"] = np.exp(2 * table.pop("e"))
+    table["y"] = rng.poisson(table.t * np.exp(0.6 * table.x1) * rng.exponential(size=500))
+    fit = kdr(RATE, table, 1, family="poisson")
+    law = sm.families.NegativeBinomial(alpha=1)
+    peer = smf.glm("y ~ x1 + x2 + x3", table, exposure=table.t, family=law).fit()
+
+    assert subspace_distance(fit, peer.params.to_numpy()[1:]) < 0.1
+    assert fit.drop1()["pvalue"][1:].min() > 0.01
+
+
+def test_the_largest_counts_do_not_choose_d():
+    chosen = []
+    for seed in range(5):
+        rng, table = np.random.default_rng(seed), normal_table(seed, 150, 3)
+        table["t"] = np.exp(2 + 2 * table.pop("e"))
+        table["y"] = rng.poisson(table.t * np.exp(0.7 * table.x1) * rng.gamma(2, 1 / 2, 150))
+        fit = kdr(RATE, table, family="poisson")
+        chosen.append((fit.d, fit._solution.model.n_informative))
+    assert chosen.count((1, 1)) >= 4

@@ -133,3 +133,14 @@ def test_a_few_ties_among_many_rows_are_settled_by_their_values(monkeypatch, see
     assert_allclose(first.data.x, second.data.x[:, ::-1])
     assert_allclose(first.data.x[first.positions], table[["x1", "x2", "x3"]])
     assert first.data.weights[first.positions[9]] == 2 and len(first.data) == 60
+
+
+def test_a_subsample_keeps_the_heavy_rows_and_the_events():
+    table, rng = normal_table(0, 6000, 2), np.random.default_rng(0)
+    table = table.assign(w=np.where(table.index < 40, 500, 1), t=np.exp(2 * table.pop("e")))
+    table["y"] = rng.poisson(table.t / 1000)
+    heavy = sdr("x2 ~ x1", table, 1, method="linear", sampling_weights="w")._problem.data
+    rare = kdr("y ~ x1 + offset(log(t))", table, 1, family="poisson")._problem.data
+
+    assert (heavy.design.scales[heavy.design.subsample(600).rows] > 0.01).sum() == 40
+    assert rare.subsample(600).response.numbers.sum() > 0.9 * table.y.sum()

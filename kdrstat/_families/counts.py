@@ -1,5 +1,6 @@
-"""Counts, by Poisson's quasi-likelihood with a log link: the variance is a multiple of the mean."""
+"""Counts, by a quasi-likelihood with a log link: Poisson's, or the negative binomial's."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import scipy
 from kdrstat._families.family import Family, Forecast
 from kdrstat._families.outcomes import Log, Outcomes
 from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.moments import mean
 from kdrstat._sample.observations import Observations, Predictors
 from kdrstat._smoothing.likelihood import Rows, Working
 from kdrstat._smoothing.link import Link, Scored
@@ -66,22 +68,27 @@ def variance_function(counts: Floats, means: Floats, weights: Floats) -> Floats:
 class NegativeBinomial(Poisson):
     """With a variance proportional to mean + mean^2 / size.
 
-    Whatever a model leaves out makes large counts vary more. Under Poisson weights
-    those few would then make up most of a test's variance, and leave it no power.
+    Whatever a model leaves out makes large counts vary more. Under Poisson weights those few
+    would pass for precise: a link would bend to meet them, and they would decide every test.
     """
 
     size: float = _LARGEST_SIZE
+    # The geometric mean of 1 + count / size. Times it, deviances under two sizes can be compared,
+    # as in the extended quasi-likelihood (Nelder and Pregibon 1987).
+    scale: float = 1.0
+    name = "negative binomial"
 
     def refitted(self, rows: Rows, eta: Floats) -> "NegativeBinomial":
         a, b = variance_function(rows.y[:, 0], _means(rows.y[:, 1:], eta)[:, 0], rows.weights)
-        return NegativeBinomial(max(a, 1) / max(b, 1 / _LARGEST_SIZE))
+        size = float(max(a, 1) / max(b, 1 / _LARGEST_SIZE))
+        return NegativeBinomial(size, math.exp(mean(np.log1p(rows.y[:, 0] / size), rows.weights)))
 
     def loss(self, y: Floats, eta: Floats) -> Floats:
         shifted = y[:, :1] + self.size, _means(y[:, 1:], eta) + self.size
-        return super().loss(y, eta) - scipy.special.kl_div(*shifted)[:, 0]
+        return self.scale * (super().loss(y, eta) - scipy.special.kl_div(*shifted)[:, 0])
 
     def working(self, y: Floats, eta: Floats) -> Working:
-        discount = 1 + _means(y[:, 1:], eta) / self.size
+        discount = (1 + _means(y[:, 1:], eta) / self.size) / self.scale
         return Working(*(each / discount for each in super().working(y, eta)))
 
 
@@ -95,10 +102,13 @@ class CountForecast(Forecast):
     @classmethod
     def fitted(cls, scored: Scored) -> "CountForecast":
         rows = Poisson().rows(scored.data, scored.groups)
-        found = scored.smooth(rows, Poisson())
+        found = scored.smooth(rows, Poisson() if scored.is_straight else NegativeBinomial())
         # One Newton step says little of a row that is far from the others.
         means = _means(rows.y[:, 1:], found.left_out.clip(found.eta - 1, found.eta + 1))[:, 0]
-        return cls(scored.link(found.surface), variance_function(rows.y[:, 0], means, rows.weights))
+        # As in a Poisson regression, the fitted counts have the observed total.
+        totals = rows.weights @ np.hstack([rows.y[:, :1], _means(rows.y[:, 1:], found.eta)]) + 1e-9
+        surface = found.surface.scaled(np.ones(1), np.log(totals[:1] / totals[1]))
+        return cls(scored.link(surface), variance_function(rows.y[:, 0], means, rows.weights))
 
     def means(self, new: Predictors) -> Floats:
         return _means(np.reshape(new.exposure, (-1, 1)), self.link(new))

@@ -43,7 +43,9 @@ _KINDS: dict[type, Kind] = {
         Hazard.of, CauseForecast.fitted, Hazard.of, Hazard.of, partial(Hazard.of, most_periods=1)
     ),
     Treated: Kind(Robinson.of, EffectForecast.fitted, Robinson.of, Robinson.of, Robinson.of),
-    Counts: Kind(Poisson.of, CountForecast.fitted, Poisson.of, NegativeBinomial.of, Poisson.of),
+    Counts: Kind(
+        NegativeBinomial.of, CountForecast.fitted, Poisson.of, NegativeBinomial.of, Poisson.of
+    ),
 }
 
 

@@ -36,10 +36,11 @@ def held_out_losses(held_out: list[HeldOut]) -> Floats:
     """Minus the log score of each row under each d; (rows, d).
 
     It is robust to outliers, which matter to the mean. So for a numeric response it is averaged
-    with a normal log score, whose mean is half the log of the mean squared error.
+    with a normal log score, whose mean is half the log of the mean squared error. Not so for
+    counts, whose squared error is that of the few largest.
     """
     data, losses = held_out[0].data, np.column_stack([each.losses for each in held_out])
-    if not (count := data.response.numbers.shape[1]):
+    if not (count := data.response.numbers.shape[1]) or data.response.is_count:
         return losses
     squares = np.stack([each.residuals[:, :count] ** 2 for each in held_out], axis=1)
     means = np.tensordot(data.weights, squares, 1) / data.size + 1e-300

@@ -10,6 +10,7 @@ _FAMILIES = {
     "multinomial": "logistic likelihood",
     "cumulative logit": "cumulative logit",
     "poisson": "quasi-Poisson likelihood",
+    "negative binomial": "negative binomial quasi-likelihood",
     "treatment": "treatment contrast",
     "hazard": "partial likelihood",
 }

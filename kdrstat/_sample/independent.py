@@ -79,6 +79,12 @@ class Independent(SamplingDesign):
         rows = np.flatnonzero(counts)
         return Draw(rows, replace(self.take(rows), counts=counts[rows]))
 
+    def favouring(self, scales: Floats) -> Self:
+        """With the rows of large sampling weight as rare ones, which subsamples keep."""
+        shares = self.counts * scales**2 / (self.counts @ scales**2)
+        excess = shares - _ORDINARY_LEVERAGE * self.counts / self.counts.sum()
+        return replace(self, rarity=np.maximum(self.rarity, excess))
+
     def _chances(self, share: float, rarity: Floats, n_rows: int) -> Floats:
         # The rarities sum to the number of rare kinds, so the top-up at most doubles the rows.
         kept = min(_RARE_ROWS, n_rows / max(self.rarity.sum(), 1))
@@ -210,7 +216,9 @@ def _rarity(x: Floats, response: Response, counts: Floats, strata: Ints) -> Floa
     if max(len(x), counts.sum()) <= _SMALLEST_SUBSAMPLE:
         return np.zeros(len(x))
     of_stratum = counts / np.bincount(strata, counts)[strata]
-    of_values = (_excess_leverages(columns, counts) for columns in (x, response.values))
+    # Beside the rates of counts, their events.
+    blocks = [x, response.values] + [response.numbers] * response.is_count
+    of_values = (_excess_leverages(columns, counts) for columns in blocks)
     return np.maximum.reduce([of_stratum, *of_values])
 
 

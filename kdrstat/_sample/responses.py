@@ -35,6 +35,7 @@ class Response(ABC):
     is_censored: ClassVar[bool] = False
     # Whether it can be predicted with certainty, at a loss of 0.
     is_discrete: ClassVar[bool] = False
+    is_count: ClassVar[bool] = False
     # What it is, if only a method that uses its likelihood can take it.
     needs_likelihood: ClassVar[str] = ""
 
@@ -151,6 +152,8 @@ class Numeric(Response):
 
 class Counts(Numeric):
     """The values are rates, which is what a method without a likelihood sees."""
+
+    is_count = True
 
     @classmethod
     def of(cls, values: Floats, exposure: Floats | float = 1.0) -> Self:

@@ -100,6 +100,7 @@ def study_design(rows: Independent, sampling: Sampling, x: Floats, y: Floats) ->
     clusters, times, scales, strata, _, outside = sampling
     scales = np.ones(len(x)) if scales is None else scales / scales.max()
     scales = scales * (rows.counts @ scales) / (rows.counts @ scales**2)
+    rows = rows.favouring(scales)
     n_outside = 0.0 if outside is None else float(outside[0])
     if clusters is None and times is None and strata is None:
         return Weighted(rows, scales, 1.0, n_outside=n_outside)

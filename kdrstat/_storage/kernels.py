@@ -4,7 +4,7 @@ from typing import Any
 
 from kdrstat._families.causes import CauseForecast
 from kdrstat._families.classes import ClassForecast, Multinomial
-from kdrstat._families.counts import CountForecast, Poisson
+from kdrstat._families.counts import CountForecast, NegativeBinomial, Poisson
 from kdrstat._families.errors import Errors
 from kdrstat._families.features import FeatureForecast, Features
 from kdrstat._families.hazard import Hazard
@@ -48,6 +48,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "robinson": (Robinson, "outcome_unit assignment_unit"),
     "effect forecast": (EffectForecast, "link noise"),
     "poisson": (Poisson, ""),
+    "negative binomial": (NegativeBinomial, "size scale"),
     "errors": (Errors, "values points weights pooled_share width tails"),
     "number forecast": (NumberForecast, "mean location log_scale mean_bounds bounds drift errors"),
     "class forecast": (ClassForecast, "link least_share"),
