@@ -18,6 +18,8 @@ from kdrstat import (
     select_dimension,
     select_terms,
 )
+from kdrstat._inference.sufficiency import sufficiency_test
+from kdrstat._methods.model import Model
 
 FORMULA = "y ~ x1 + x2 + x3"
 
@@ -260,5 +262,6 @@ def test_a_predictor_of_the_clusters_does_not_hide_one_within_them(seed):
     table, clusters = normal_table(seed, 600, 2), np.arange(600) // 20
     between = np.random.default_rng(seed + 9).normal(size=(2, 30))[:, clusters]
     table = table.assign(x2=between[0], y=0.5 * table.x1 + between[1] + table.pop("e") / 2)
-    assert kdr("y ~ x1 + x2", table, cluster=clusters).d > 0
+    data = sdr("y ~ x1 + x2", table, 1, method="linear", cluster=clusters)._problem.data
+    assert sufficiency_test(data, Model(np.empty((2, 0)))).pvalue < 0.001
     assert independence_test("y ~ x1 + x2", table, cluster=clusters).pvalue < 0.01

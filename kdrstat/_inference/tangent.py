@@ -53,7 +53,6 @@ class Tangent:
     outcomes: Outcomes
     standardization: Standardization
     kept: np.ndarray  # the predictors that have loadings
-    cancelling: Floats  # for each, the variance of its part of a score, beyond that score's own
     steps: Floats  # (d, p): each moves one score, and no other
     centres: Floats  # of the kernel functions
     root: Floats  # makes their coefficients independent under the kernel's prior
@@ -69,8 +68,7 @@ class Tangent:
         steps = np.linalg.pinv(link.matrix * units[:, None]) * units
         steps = steps[:0] if is_straight else _SECANT * steps
         kept, root = np.abs(link.matrix).sum(axis=1) > 0, inverse_root(landmark_gram(centres))
-        cancelling = (((link.matrix * units[:, None]) ** 2).max(axis=1, initial=0) - 1).clip(0)
-        return cls(outcomes, standardization, kept, cancelling, steps, centres, root)
+        return cls(outcomes, standardization, kept, steps, centres, root)
 
     @property
     def d(self) -> int:
