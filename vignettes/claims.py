@@ -9,13 +9,14 @@
 from kdrstat import datasets, kdr
 
 cells = datasets.load("insurance")
-fit = kdr("Claims ~ District + Group + Age + offset(log(Holders))", cells, family="poisson")
+fit = kdr("Claims ~ District + Group + Age + offset(log(Holders))", cells, d=1, family="poisson")
+print("Plausible d:", fit.select_dimension().plausible)
 print(fit.effects()[["term", "contrast", "ratio", "ratio_lower", "ratio_upper"]].round(2))
 fit.plot()
 
 # %% [markdown]
-# The rate rises with the engine's size and falls with age. One direction is enough.
-# The cells that stray from the curve have few holders.
+# The rate rises with the engine's size and falls with age. So few cells cannot tell one direction
+# from two, and the simpler fit is shown. The cells that stray from the curve have few holders.
 #
 # The claims to expect from 1,000 holders in each of three cells, with 90% prediction intervals:
 
