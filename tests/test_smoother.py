@@ -13,6 +13,7 @@ from kdrstat import kdr
 from kdrstat._design.problem import read_problem
 from kdrstat._families.student import Squares
 from kdrstat._inference import dimension
+from kdrstat._sample.curves import Curve
 from kdrstat._sample.dependent import Clustered
 from kdrstat._sample.independent import Independent
 from kdrstat._smoothing import evidence
@@ -104,8 +105,10 @@ def test_the_marginal_likelihood_is_the_gaussian_density(rng, n_weights, size):
 
 
 @WORKING_REGRESSIONS
-def test_the_marginal_likelihoods_gradient_matches_finite_differences(rng, n_weights, size):
+@pytest.mark.parametrize("warps", [(), (Curve(np.array([-1, 0, 3.0]), np.array([-2, 1, 2.0]), 0),)])
+def test_the_marginal_likelihoods_gradient_matches_finite_differences(rng, n_weights, size, warps):
     objective = marginal_likelihood(rng, n_weights, size)
+    objective.start = objective.start._replace(warps=warps)
     objective.landmarks = objective.points[:15]
     move = rng.uniform(-0.3, 0.3, objective.n_moves)
     expected = differences(lambda at: objective(at)[0], move)

@@ -48,11 +48,14 @@ class Curve:
     def _placed(self, values: Floats) -> Floats:
         return ((values - self.knots[0]) / np.ptp(self.knots)).clip(0, 1)
 
+    def rank(self, values: Floats) -> Floats:
+        return self._rank(self._placed(values))
+
     def cosines(self, values: Floats) -> Floats:
         """(n, n_cosines)."""
         if not self.n_cosines:
             return np.empty((len(values), 0))
-        angles, orders = np.pi * self._rank(self._placed(values)), np.arange(self.n_cosines) + 1
+        angles, orders = np.pi * self.rank(values), np.arange(self.n_cosines) + 1
         return np.sqrt(2) * np.cos(np.outer(angles, orders)) / orders**_DECAY
 
 

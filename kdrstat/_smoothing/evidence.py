@@ -9,6 +9,7 @@ from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.descent import Descent, descend
 from kdrstat._smoothing.likelihood import Rows
 from kdrstat._smoothing.regression import Features, Kernel, Regression
+from kdrstat._smoothing.warps import covariate_warps
 
 # The medians of wide log-normal priors, and the standard deviations of their logarithms. The
 # scores have variance 1.
@@ -29,7 +30,7 @@ class Held(NamedTuple):
 
 def first_kernel(rows: Rows, d: int, width: float = 2.0) -> Kernel:
     scales = np.where(rows.members.any(axis=1), 1 / 2, 1.0)
-    return Kernel(np.eye(d) / width, scales, VARIANCE, VARIANCE)
+    return Kernel(np.eye(d) / width, scales, VARIANCE, VARIANCE, covariate_warps(rows))
 
 
 class MarginalLikelihood:
@@ -61,7 +62,9 @@ class MarginalLikelihood:
 
     def _place_landmarks(self, kernel: Kernel, move: Floats) -> None:
         """For a slightly narrower kernel, so they can stay put and keep the objective smooth."""
-        sharper = Kernel(_ROOM * kernel.metric, _ROOM * kernel.scales, 1, 4 * kernel.curved)
+        sharper = kernel._replace(
+            metric=_ROOM * kernel.metric, scales=_ROOM * kernel.scales, curved=4 * kernel.curved
+        )
         self.landmarks, self.placed_at = sharper.landmarks(self.points), move
 
     def _mixing(self, move: Floats) -> Floats:
@@ -72,10 +75,13 @@ class MarginalLikelihood:
 
     def kernel(self, move: Floats) -> Kernel:
         variances = np.exp(move[-2:]) * (self.start.linear, self.start.curved)
+        linear, curved = np.minimum(variances, _GREATEST_VARIANCE)
         return Kernel(
             self.axes @ self._mixing(move) * self.sharpness,
             self.start.scales * np.exp(self.members @ move[self.n_metric : -2]),
-            *np.minimum(variances, _GREATEST_VARIANCE),
+            linear,
+            curved,
+            self.start.warps,
         )
 
     def _regression(self, move: Floats) -> Regression:

@@ -33,8 +33,7 @@ class Link(NamedTuple):
 
     def scaled_points(self, new: Predictors) -> Floats:
         """In widths of the kernel."""
-        points = self.points(new)
-        return points @ self.surface.matrix[: points.shape[1], : points.shape[1]]
+        return self.surface.placed(self.points(new))
 
     def __call__(self, new: Predictors) -> Floats:
         return self.surface(self.points(new))
@@ -82,7 +81,7 @@ class Scored(NamedTuple):
         if self.kernel is not None:
             is_alike = len(self.kernel.scales) == len(start.scales)
             scales = self.kernel.scales if is_alike else start.scales
-            start = self.kernel._replace(scales=scales)
+            start = self.kernel._replace(scales=scales, warps=start.warps)
         found = smooth(rows.points(self.scores), rows, likelihood, start)
         fitted = rows.points(self.scoring(self.data.x))
         # Leaving a row out cannot make it easier to predict. Where the scores are nearly discrete

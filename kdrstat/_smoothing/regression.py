@@ -12,6 +12,7 @@ from kdrstat._numerics.arrays import Floats, Ints, with_ones
 from kdrstat._numerics.gaussian import gaussian_gram
 from kdrstat._numerics.landmarks import choose_landmarks
 from kdrstat._numerics.ridge import expansion_slopes, inverse_root, kernel_expansion, landmark_gram
+from kdrstat._smoothing.warps import Warps, after, warped
 
 # The largest kernel residual that the landmarks may leave, and the same times the kernel's
 # variance: what they leave out must be small beside the noise.
@@ -26,6 +27,7 @@ class Kernel(NamedTuple):
     scales: Floats  # the same for each covariate
     linear: float  # the variance of each slope
     curved: float  # the variance of the kernel part; 0 for a straight link
+    warps: Warps = ()  # of the covariates
 
     @property
     def matrix(self) -> Floats:
@@ -36,11 +38,14 @@ class Kernel(NamedTuple):
         matrix[:d, :d] = self.metric
         return matrix
 
+    def warped(self, points: Floats) -> Floats:
+        return warped(points, after(len(self.metric), self.warps))
+
     def scaled(self, points: Floats) -> Floats:
-        """`points @ matrix`, which would be slow with many groups."""
+        """The warped points times `matrix`, which would be slow with many groups."""
         if not len(self.scales):
             return points @ self.metric
-        d = len(self.metric)
+        d, points = len(self.metric), self.warped(points)
         return np.hstack([points[:, :d] @ self.metric, points[:, d:] * self.scales])
 
     @property
@@ -58,21 +63,26 @@ class Kernel(NamedTuple):
 
 
 class Surface(NamedTuple):
-    """A linear function of the points, plus Gaussian kernel functions of `points @ matrix`."""
+    """A linear function of the points, plus Gaussian kernel functions of their `placed` values."""
 
     matrix: Floats
     centres: Floats
     coefficients: Floats
     slopes: Floats
     intercept: Floats
+    warps: Warps = ()
+
+    def placed(self, points: Floats) -> Floats:
+        """In widths of the kernel. The last columns may be left out."""
+        return warped(points, self.warps) @ self.matrix[: points.shape[1], : points.shape[1]]
 
     def __call__(self, points: Floats) -> Floats:
-        curved = kernel_expansion(points @ self.matrix, self.centres, self.coefficients)
+        curved = kernel_expansion(self.placed(points), self.centres, self.coefficients)
         return self.intercept + points @ self.slopes + curved
 
     def with_slopes(self, points: Floats, d: int) -> tuple[Floats, Floats]:
         """The values (n, r), and their derivatives (n, r, d) in the first d coordinates."""
-        scaled = points @ self.matrix
+        scaled = self.placed(points)
         k, used = gaussian_gram(scaled, self.centres), self.matrix[:d].any(axis=0)
         curved = expansion_slopes(k, scaled[:, used], self.centres[:, used], self.coefficients)
         slopes = curved.reshape(len(k) * len(self.intercept), -1) @ self.matrix[:d, used].T
@@ -81,8 +91,11 @@ class Surface(NamedTuple):
 
     def mixed(self, mixing: Floats) -> "Surface":
         """Whose values are these times the matrix."""
-        parts = self.coefficients, self.slopes, self.intercept
-        return Surface(self.matrix, self.centres, *(each @ mixing for each in parts))
+        return self._replace(
+            coefficients=self.coefficients @ mixing,
+            slopes=self.slopes @ mixing,
+            intercept=self.intercept @ mixing,
+        )
 
     def scaled(self, units: Floats, origin: Floats) -> "Surface":
         return self._replace(
@@ -113,7 +126,8 @@ class Features:
 
     def surface(self, coefficients: Floats) -> Surface:
         parts = coefficients[self.curved], coefficients[self.linear], coefficients[0]
-        return Surface(self.kernel.matrix, self.centres, *parts)
+        warps = after(len(self.kernel.metric), self.kernel.warps)
+        return Surface(self.kernel.matrix, self.centres, *parts, warps)
 
     def products(self, weights: Floats) -> Floats:
         """Of the columns with each other, under each column of weights; (c, m, m)."""
@@ -196,7 +210,8 @@ class Regression:
         logarithms of its two variances.
         """
         features, curved = self.features, self.features.curved
-        alpha, landmarks = coefficients[curved], features.landmarks[:, tuned]
+        alpha, both = coefficients[curved], (features.points, features.landmarks)
+        points, landmarks = (features.kernel.warped(each)[:, tuned] for each in both)
         on_rows = (self.weights * residuals) @ (-scale * alpha.T)
         for weights, covariance in zip(self.weights.T, self._covariances, strict=True):
             on_rows += features.values @ covariance[:, curved] * weights[:, None]
@@ -204,7 +219,7 @@ class Regression:
         moments = scale * alpha @ alpha.T + self._covariances[:, curved, curved].sum(axis=0)
         inverse = len(self.roots) * self._gram_root.T @ self._gram_root
         on_gram = (moments / features.kernel.curved - inverse) * features.gram / 2
-        scatter = _scatter(on_rows, features.points[:, tuned], landmarks)
+        scatter = _scatter(on_rows, points, landmarks)
         scatter += _scatter(on_gram, landmarks, landmarks)
         penalties = (coefficients * (features.precision @ coefficients)).sum(axis=1)
         excess = (self.degrees_of_freedom - scale * penalties) / 2

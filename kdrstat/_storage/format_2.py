@@ -47,7 +47,8 @@ def _model(old: State, data: Observations, options: State) -> State:
 
 def _link(old: State, surface: str) -> State:
     placing = {key: old[key] for key in ("centre", "matrix", "low", "high", "group_points")}
-    return {"record": "link", **placing, "surface": {"record": "surface", **old[surface]}}
+    unwarped = {"record": "surface", **old[surface], "warps": ()}
+    return {"record": "link", **placing, "surface": unwarped}
 
 
 def _numbers(old: State, distribution: State | None, data: Observations, basis: Any) -> State:

@@ -15,6 +15,7 @@ from kdrstat._families.survival import SurvivalForecast
 from kdrstat._families.treatment import EffectForecast, Robinson
 from kdrstat._methods.kernels import KernelModel
 from kdrstat._numerics.whitening import Affine
+from kdrstat._sample.curves import Curve
 from kdrstat._sample.features import (
     FeatureMap,
     GaussianFunctions,
@@ -28,8 +29,9 @@ from kdrstat._smoothing.regression import Kernel, Surface
 # For each kind of record: its type, and the keys of its fields.
 RECORDS: dict[str, tuple[type, str]] = {
     "affine": (Affine, "centre matrix"),
-    "kernel": (Kernel, "metric scales linear curved"),
-    "surface": (Surface, "matrix centres coefficients slopes intercept"),
+    "curve": (Curve, "knots ranks n_cosines"),
+    "kernel": (Kernel, "metric scales linear curved warps"),
+    "surface": (Surface, "matrix centres coefficients slopes intercept warps"),
     "link": (Link, "centre matrix low high group_points surface"),
     "kernel model": (
         KernelModel,
@@ -64,6 +66,8 @@ _NAMES = {kind: name for name, (kind, _) in RECORDS.items()}
 
 def write_record(value: Any) -> Any:
     """Plain values and arrays stay as they are."""
+    if type(value) is tuple:
+        return tuple(map(write_record, value))
     if (name := _NAMES.get(type(value))) is None:
         return value
     return {"record": name} | {
@@ -72,6 +76,8 @@ def write_record(value: Any) -> Any:
 
 
 def read_record(state: Any) -> Any:
+    if type(state) is tuple:
+        return tuple(map(read_record, state))
     if not isinstance(state, dict):
         return state
     kind, keys = RECORDS[state["record"]]

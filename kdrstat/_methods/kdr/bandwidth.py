@@ -22,6 +22,7 @@ from kdrstat._sample.observations import Observations
 from kdrstat._smoothing.evidence import Held
 from kdrstat._smoothing.regression import Features
 from kdrstat._smoothing.smooth import bounded_working, newton, smooth
+from kdrstat._smoothing.warps import warped
 
 # The published kernel has no linear part, and its loadings have no prior.
 _NO_SLOPES, _NO_PRIOR = 1e-12, 1e6
@@ -43,7 +44,7 @@ def _contrast(
         score, information = bounded_working(local.likelihood, rows.y, local.eta)
         targets, weights = local.eta + score / information, rows.weights * information[:, 0]
     x = (centred(data.x, data.weights) / units)[rows.subjects]
-    covariates = rows.covariates * model.kernel.scales
+    covariates = warped(rows.covariates, model.kernel.warps) * model.kernel.scales
     penalty = eps * data.size
     return Contrast(x, covariates, centred(targets, weights), weights, penalty, settings.solver)
 

@@ -19,7 +19,7 @@ from kdrstat._numerics.subspace import largest_angle
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.ordering import row_keys
-from kdrstat._smoothing.evidence import first_kernel
+from kdrstat._smoothing.evidence import VARIANCE, first_kernel
 from kdrstat._smoothing.likelihood import Rows, group_points
 from kdrstat._smoothing.loadings import LEAST_GAIN
 from kdrstat._smoothing.regression import Features, Kernel, Regression
@@ -104,7 +104,7 @@ class Search:
 
     def _misfit(self, scores: Floats) -> float:
         targets, weights = self.starts.targets
-        kernel = first_kernel(self.rows, scores.shape[1], WIDE)._replace(scales=np.empty(0))
+        kernel = Kernel(np.eye(scores.shape[1]) / WIDE, np.empty(0), VARIANCE, VARIANCE)
         features = Features(scores @ sphering(scores, self.data.weights), kernel)
         residuals = Regression(features, weights[:, None]).residualize(targets)
         return float(weights @ (residuals * targets).sum(axis=1))

@@ -18,6 +18,7 @@ from kdrstat._smoothing.influence import Influence, Tests
 from kdrstat._smoothing.likelihood import group_points
 from kdrstat._smoothing.residuals import working_residuals
 from kdrstat._smoothing.smooth import Smooth
+from kdrstat._smoothing.warps import after
 
 # How many inactive terms pass, on average, the tests to enter and to stay.
 ENTERING, STAYING = 1.0, 0.02
@@ -62,6 +63,7 @@ class TermSearch:
         d, link = len(slopes), null.surface
         link = link._replace(
             matrix=scipy.linalg.block_diag(np.eye(d), link.matrix),
+            warps=after(d, link.warps),
             centres=np.pad(link.centres, [(0, 0), (d, 0)]),
             slopes=np.vstack([slopes, link.slopes]),
         )

@@ -1,0 +1,54 @@
+"""The scale on which the kernel sees a skewed covariate: halfway to its normal scores.
+
+On its own scale no one width suits both the crowd and the tail, and what the link then misses of
+it is credited to the predictors that follow it. The link's linear part keeps that scale.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy
+
+from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.moments import covariance, mid_ranks
+from kdrstat._sample.curves import Curve
+from kdrstat._smoothing.likelihood import Rows
+
+# For the leading columns of some points: ranks on the scale of normal scores, or None.
+Warps = tuple[Curve | None, ...]
+
+# A column that correlates so well with its normal scores would hardly change.
+_NEARLY_NORMAL = 0.95
+
+
+def _warp(values: Floats, weights: Floats) -> Curve | None:
+    scores = scipy.special.ndtri(mid_ranks(values, weights))
+    spread = covariance(np.column_stack([values, scores]), weights)
+    if not np.ptp(values) or spread[0, 1] ** 2 >= _NEARLY_NORMAL**2 * spread.diagonal().prod():
+        return None
+    curve = Curve.of(values, weights)
+    distinct, first = np.unique(values, return_index=True)
+    return replace(curve, ranks=scores[first][np.searchsorted(distinct, curve.knots)])
+
+
+def covariate_warps(rows: Rows) -> Warps:
+    """For the covariates that are terms of one column."""
+    is_alone = rows.members @ rows.members.sum(axis=0) == 1
+    pairs = zip(rows.covariates.T, is_alone, strict=True)
+    warps = tuple(_warp(values, rows.weights) if alone else None for values, alone in pairs)
+    return warps if any(warps) else ()
+
+
+def after(d: int, warps: Warps) -> Warps:
+    """For points with d more columns in front."""
+    return (None,) * d + warps if warps else ()
+
+
+def warped(points: Floats, warps: Warps) -> Floats:
+    if not warps:
+        return points
+    points = points.copy()
+    for column, curve in zip(points.T, warps, strict=False):
+        if curve:
+            column[:] = (column + curve.rank(column)) / 2
+    return points
