@@ -7,6 +7,7 @@ import statsmodels.formula.api as smf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from support import normal_table, reloaded, with_response
 
 from kdrstat import (
@@ -265,3 +266,39 @@ def test_a_predictor_of_the_clusters_does_not_hide_one_within_them(seed):
     data = sdr("y ~ x1 + x2", table, 1, method="linear", cluster=clusters)._problem.data
     assert sufficiency_test(data, Model(np.empty((2, 0)))).pvalue < 0.001
     assert independence_test("y ~ x1 + x2", table, cluster=clusters).pvalue < 0.01
+
+
+@pytest.fixture(scope="module")
+def crossover():
+    """Each subject has both treatments, and subjects differ by far more than the effect."""
+    table, rng = normal_table(2, 200, 3), np.random.default_rng(0)
+    table = table.assign(subject=np.arange(200) // 2, b=np.arange(200) % 2)
+    return with_response(table.assign(e=table.e + rng.normal(0, 10, 100)[table.subject]), "b + e")
+
+
+def test_a_difference_within_pairs_is_found(crossover):
+    assert kdr(f"{FORMULA} + b", crossover, cluster="subject").d >= 1
+
+
+@pytest.mark.parametrize("slope", [0, 30])
+def test_a_difference_within_pairs_is_as_precise_as_in_a_paired_analysis(crossover, slope):
+    table = crossover.assign(x1=crossover.groupby("subject").x1.transform("first"))
+    table["y"] += slope * table.x1
+    fit = kdr("y ~ x1 + b", table, 1, cluster="subject")
+    paired = stats.ttest_rel(table.y[1::2], table.y[::2])
+    error = np.ptp(paired.confidence_interval()) / 2 / stats.t.ppf(0.975, 99)
+
+    assert_allclose(fit.effects("b")["std_error"], error, rtol=0.15)
+    assert fit.drop1().loc["b", "pvalue"] < 1e-4
+
+
+@pytest.mark.parametrize("shape", ["log(z)", "z / 3"])
+def test_a_skewed_covariate_leaves_nothing_to_a_predictor_that_follows_it(shape):
+    table = normal_table(1, 400, 3)
+    table["z"] = np.exp(1.5 * table.x3)
+    table["x1"] = with_response(table, f"{shape} + x1 / 2").y
+    table = with_response(table.assign(w=with_response(table, shape).y), "2 * w + x2 + e")
+    fit, oracle = kdr("y ~ x1 + x2 | z", table, 1), smf.ols("y ~ x1 + x2 + w", table).fit()
+
+    assert abs(fit.effects("x1")["estimate"].item() - oracle.params["x1"]) < oracle.bse["x1"]
+    assert_array_equal(reloaded(fit).predict(table), fit.predict(table))

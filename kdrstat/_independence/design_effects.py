@@ -1,10 +1,13 @@
-"""Columns rescaled so that those which the design makes noisy do not swamp a sum of squares."""
+"""Columns rescaled so that those which the design makes noisy do not swamp the precise ones."""
 
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.ridge import inverse_root
 from kdrstat._sample.design import SamplingDesign
+
+# Products that cancel in every unit must not have their rounding error blown up.
+_LEAST_EFFECT = 1e-6
 
 
 def without_design_effects(columns: Floats, residuals: Floats, design: SamplingDesign) -> Floats:
@@ -19,7 +22,8 @@ def without_design_effects(columns: Floats, residuals: Floats, design: SamplingD
     own, plain = ((terms.T * counts) @ terms for terms, counts in sums)
     root = inverse_root(plain + (1e-9 * plain.trace() + 1e-100) * np.eye(len(plain)))
     effects, axes = np.linalg.eigh(root @ own @ root.T)
-    # The largest design effect that chance gives (Marchenko and Pastur).
-    chance = (1 + np.sqrt(len(plain) / design.n_units)) ** 2
-    factors = np.maximum(effects / chance, 1) ** -0.5
+    # The range of design effects that chance gives (Marchenko and Pastur).
+    reach = np.sqrt(len(plain) / design.n_units)
+    effects = effects.clip(_LEAST_EFFECT)
+    factors = np.sqrt(effects.clip(max(1 - reach, 0) ** 2, (1 + reach) ** 2) / effects)
     return columns @ (root.T @ (axes * factors) @ np.linalg.solve(root, axes).T)

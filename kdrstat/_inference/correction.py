@@ -137,13 +137,16 @@ class Correction:
         return left_out_residuals(self._hat_root, values, *units)
 
     @cached_property
+    def _residuals(self) -> Floats:
+        return self._response - self._hat_root @ (self._hat_root.T @ self._response)
+
+    @cached_property
     def _noise(self) -> tuple[Floats, Floats]:
         """Each row's left-out residual, and its size under the model; per unit of its weight.
 
         The fit is part of the response, so a unit that alone decides an effect moves all of it.
         """
-        hat, weights = self._hat_root, self.design.weights
-        residuals = self._response - hat @ (hat.T @ self._response)
+        hat, weights, residuals = self._hat_root, self.design.weights, self._residuals
         if self.is_least_squares and not self.design.is_exchangeable:
             return residuals / weights, 0 * weights
         left_out = self._left_out(residuals[:, None])[:, 0]
@@ -151,6 +154,13 @@ class Correction:
         squares = (residuals * self.slopes / self._roots) ** 2 / room.clip(1e-3)
         sizes = np.sqrt(self._dispersion(squares) / self.slopes / self.precisions) * self._roots
         return left_out / weights, sizes / weights * (not self.is_least_squares)
+
+    def _influences(self, gains: Floats) -> tuple[Floats, Floats]:
+        """The rows' own, and the plain ones."""
+        (left_out, sizes), weights = self._noise, self.design.weights
+        errors = self._residuals / np.sqrt(weights)
+        plain = self.design.plain_influences(gains * sizes[:, None], errors)
+        return gains * left_out[:, None], plain
 
     def step(self, gradients: Floats) -> Step:
         """For functionals with these gradients (f, columns), whose linear part is not shrunk."""
@@ -172,17 +182,14 @@ class Correction:
             # Least squares cannot judge what one unit decides, or what no row does.
             is_decided = np.abs(self._left_out(gains)).max(axis=0) > 1e6 * np.abs(gains).max(axis=0)
             squares = np.where(is_decided | (squares > 1e-12 * (scaled**2).sum(axis=1)), np.nan, 0)
-        left_out, plain = self._noise
-        return Step(
-            self._errors @ gains, gains * left_out[:, None], gains * plain[:, None], squares
-        )
+        return Step(self._errors @ gains, *self._influences(gains), squares)
 
     def _band(self) -> Band:
         left, sizes, right = self._decomposition
-        gains, (left_out, plain) = left * (sizes / (1 + sizes**2)), self._noise
-        gains = gains * np.sqrt(self.design.finite_correction)
-        jackknife = _covariance_root(self.design, gains * left_out[:, None]) @ right
-        model_based = _covariance_root(self.design.rowwise, gains * plain[:, None]) @ right
+        gains = left * (sizes / (1 + sizes**2)) * np.sqrt(self.design.finite_correction)
+        own, plain = self._influences(gains)
+        jackknife = _covariance_root(self.design, own) @ right
+        model_based = _covariance_root(self.design.rowwise, plain) @ right
         # The bias is the prior times the square of the share that the rows leave undetermined.
         determined = np.sqrt(1 - (1 + sizes**2) ** -2.0)[:, None] * right
         return Band(

@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.span import stratum_means
 from kdrstat._sample.design import N_FOLDS, Draw, Residualizer, SamplingDesign
 from kdrstat._sample.independent import Independent
 from kdrstat.exceptions import KdrstatError
@@ -193,6 +194,19 @@ class Clustered(Weighted):
     def design_effects(self, influences: Floats) -> Floats:
         independent = self.rowwise.process_variances(influences)
         return self.process_variances(influences) / (independent + 1e-300)
+
+    def _within(self, values: Floats) -> Floats:
+        return values - stratum_means(values, self._codes, self.copies)
+
+    def plain_influences(self, influences: Floats, errors: Floats) -> Floats:
+        """A difference within a cluster, as of a pair, is spared the noise that its rows share."""
+        if (freedom := self.copies.sum() - self.n_clusters) <= 2:
+            return influences
+        # The mean of the variance's posterior, which is large where few rows share a cluster.
+        within = self.copies @ self._within(errors[:, None])[:, 0] ** 2 / (freedom - 2)
+        share = min(within / (np.average(errors**2, weights=self.copies) + 1e-300), 1)
+        factors = (self.weights / self.copies)[:, None]
+        return influences - (1 - share**0.5) * self._within(influences * factors) / factors
 
 
 @dataclass(frozen=True)

@@ -120,6 +120,13 @@ class SamplingDesign(ABC):
         """The variance of each column's sum, over what it would be if the rows were independent."""
         return np.ones(influences.shape[1])
 
+    def plain_influences(self, influences: Floats, errors: Floats) -> Floats:
+        """For the model-based variance, which sums over the rows as if they were independent.
+
+        The influences (n, k) are those of errors of one size, and `errors` (n,) is their pattern.
+        """
+        return influences
+
     def training(self, held: np.ndarray) -> np.ndarray:
         """The rows to fit when a fold is held out."""
         return ~held

@@ -75,6 +75,8 @@ class Influence:
         sizes, axes = np.linalg.eigh(local.information)
         rank = min(local.eta.shape[1], sizes.shape[1])
         sizes, axes = sizes[:, -rank:].clip(0), axes[:, :, -rank:]
+        # With these signs, rows whose responses err alike have like residuals.
+        axes = axes * np.where(local.slopes[:, :1] @ axes < 0, -1, 1)
         sizes += 1e-14 * sizes.mean() + 1e-200
         room = np.sqrt(1 - local.rows.design.row_leverages(local.smoother.leverages[:, 0]))
         gradients = (local.gradients[:, None] @ axes)[:, 0] / room.clip(0.2)[:, None]
@@ -145,6 +147,17 @@ class Influence:
             return float(noise)
         return float(noise / max(1 - (sizes**2 / (1 + sizes**2)).sum() / design.size, 0.05))
 
+    def _plain(self, gains: Floats) -> Floats:
+        """From gains (rows, q), roots of the model-based variance."""
+        design, shape = self.local.rows.design, self._whitened[1].shape
+        roots = np.sqrt(design.weights)[:, None]
+        errors, by_axis = self._residuals.reshape(shape) / roots, gains.reshape(*shape, -1)
+        plain = [
+            design.plain_influences(by_axis[:, k] / roots, errors[:, k]) * roots
+            for k in range(shape[1])
+        ]
+        return np.stack(plain, axis=1).reshape(gains.shape) * np.sqrt(self._noise)
+
     def estimates(self, sets: Ints, mixing: Floats) -> Estimates:
         """For each row of columns (m, s): their loadings times the mixing (d, k)."""
         (left, sizes, right, response), (m, s) = self._decomposition, sets.shape
@@ -172,9 +185,12 @@ class Influence:
         prior_variances = np.tile(spreads.reshape(m, s) ** 2, mixing.shape[1])
         prior = prior_variances[:, None] * np.eye(plain.shape[1])
         bias = symmetric_root(inverse - plain - prior)
-        moves = self._moves(gains.swapaxes(0, 1).reshape(len(response), -1))
-        moves = moves.reshape(len(moves), m, -1).swapaxes(0, 1)
-        return Estimates(response @ gains, moves, gains * np.sqrt(self._noise), bias @ bias.mT)
+        by_row = gains.swapaxes(0, 1).reshape(len(response), -1)
+        moves, roots = (
+            each.reshape(len(each), m, -1).swapaxes(0, 1)
+            for each in (self._moves(by_row), self._plain(by_row))
+        )
+        return Estimates(response @ gains, moves, roots, bias @ bias.mT)
 
     def of_sums(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
         """For sums of all the loadings with these weights (k, p), on each axis: what widening the
@@ -186,10 +202,9 @@ class Influence:
         index = response - self._whitened[1].ravel()
         scale = index @ self._residuals / (index @ index + 1e-300)
         change = response @ gains - (1 - scale) * (weights @ self.basis).ravel()
-        moves = self._moves(gains)
-        gains = gains * np.sqrt(self._noise)
         shape = -1, len(weights), d
-        return change.reshape(shape), moves.reshape(shape), gains.reshape(shape)
+        moves, roots = self._moves(gains), self._plain(gains)
+        return change.reshape(shape), moves.reshape(shape), roots.reshape(shape)
 
     def by_size(self, sets: list[Ints], mixing: Floats) -> Iterator[tuple[Ints, Estimates]]:
         """Some of the sets that have columns, and their estimates, until all are done."""

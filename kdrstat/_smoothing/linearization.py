@@ -34,11 +34,16 @@ class Linearization:
     def eta(self) -> Floats:
         return self._link[0]
 
+    @property
+    def slopes(self) -> Floats:
+        """Of eta in the scores; (n, r, d)."""
+        return self._link[1]
+
     @cached_property
     def gradients(self) -> Floats:
         """Of each row's log likelihood in its scores; (n, d)."""
         score = self.likelihood.working(self.rows.y, self.eta).score
-        return np.einsum("nrd,nr->nd", self._link[1], score)
+        return np.einsum("nrd,nr->nd", self.slopes, score)
 
     @cached_property
     def information(self) -> Floats:
