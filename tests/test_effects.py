@@ -377,3 +377,38 @@ def test_terms_that_nearly_cancel_have_the_effects_of_least_squares(rows):
     line = smf.ols("y ~ z + near", table).fit()
     assert found["estimate"] == pytest.approx(line.params["near"], rel=0.1)
     assert found["std_error"] == pytest.approx(line.bse["near"], rel=0.2)
+
+
+@pytest.fixture(scope="module")
+def sites():
+    """Twelve sites in three regions. Each region has a mean of 0."""
+    rng, site = np.random.default_rng(0), np.arange(240) % 12
+    means = np.array([-3, 0, 0, 3, 3, 0, 0, -3, 0, -3, 3, 0])
+    columns = {"region": np.array(list("pqr"))[site // 4], "altitude": np.sin(site)}
+    columns |= {"site": np.array(list("abcdefghijkl"))[site], "x": rng.normal(size=240)}
+    return pd.DataFrame(columns).assign(y=lambda t: means[site] + t.x + rng.normal(size=240))
+
+
+@pytest.mark.parametrize("outer", ["region", "altitude"])
+def test_what_the_sites_determine_is_left_out_wherever_it_stands(sites, outer):
+    with pytest.warns(KdrstatWarning, match=f"determined by later terms.*{outer}"):
+        fit = kdr(f"y ~ {outer} + site + x", sites, 1)
+
+    assert fit.effects(outer)["estimate"].isna().all()
+    assert np.isnan(fit.drop1().loc[outer, "pvalue"])
+    expected = kdr("y ~ site + x", sites, 1).effects("site")[ESTIMATES]
+    assert_allclose(fit.effects("site")[ESTIMATES], expected, atol=1e-6)
+
+
+def test_a_contrast_that_needs_an_empty_cell_is_nan(sites):
+    table = sites.assign(b=np.where(sites.region == "r", "u", np.resize(list("uvvuv"), 240)))
+    with pytest.warns(KdrstatWarning, match="Left out"):
+        fit = sdr("y ~ region * b + x", table, 1, method="linear")
+        weighted = kdr("y ~ region * b + x", table, 1)
+    with pytest.warns(KdrstatWarning, match="combinations of levels that no row has"):
+        found, overall = fit.effects("b", by="region"), weighted.effects("region")
+
+    cells = smf.ols("y ~ cell + x - 1", table.assign(cell=table.region + table.b)).fit().params
+    expected = [cells[f"cell[{k}v]"] - cells[f"cell[{k}u]"] for k in "pq"]
+    assert_allclose(found["estimate"], [*expected, np.nan], rtol=1e-5)
+    assert overall["estimate"].isna().tolist() == [False, True]

@@ -212,17 +212,17 @@ def _read_side(
     _refuse_many_levels(side)
     x = model_matrix(side.codings, side.variables)
     names = column_names(side.codings, side.variables)
-    used = usable_columns(x, frame.weights, names, group, given)
-    blueprint = Blueprint(
+    whole = Blueprint(
         recipes=[(variable.expression, variable.levels) for variable in side.variables],
         codings=side.codings,
         names=names,
-        used=used,
+        used=np.ones(len(names), dtype=bool),
         term_labels=side.term_labels,
         term_of_column=np.repeat(range(len(side.codings)), widths(side.codings, side.variables)),
         group=(group.expression, group.levels) if group else None,
     )
-    x = x if used.all() else x[:, used]
+    used = usable_columns(x, frame.weights, names, whole.terms, group, given)
+    blueprint, x = replace(whole, used=used), x if used.all() else x[:, used]
     warn_of_wild_values(x, blueprint.used_names, frame.row_name, frame.stands_for)
     return blueprint, x
 

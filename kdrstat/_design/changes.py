@@ -27,6 +27,7 @@ class Change(NamedTuple):
     low: Predictors
     per: Floats  # what divides each row's difference
     is_slope: bool = False
+    undetermined: np.ndarray | bool = False  # for each row, whether no data bear on its difference
 
     @property
     def gaps(self) -> Floats:
@@ -106,9 +107,10 @@ def changes_of(inputs: Inputs, name: str, units: Any = None) -> Iterator[Change]
     baseline, *others = settings
     low = inputs.at({name: settings[baseline]})
     for level in others or [baseline]:
-        yield Change(
-            f"{level} - {baseline}", inputs.at({name: settings[level]}), low, np.ones(len(low.x))
-        )
+        high = {name: settings[level]}
+        undetermined = inputs.undetermined(high, {name: settings[baseline]})
+        ones = np.ones(len(low.x))
+        yield Change(f"{level} - {baseline}", inputs.at(high), low, ones, False, undetermined)
 
 
 def checked_setting(inputs: Inputs, argument: str, setting: Any) -> dict[str, Any]:
@@ -135,4 +137,5 @@ def between(inputs: Inputs, high: Mapping[str, Any], low: Mapping[str, Any]) -> 
         return ", ".join(f"{k} = {value_name(v)}" for k, v in setting.items()) or "as observed"
 
     label = f"({described(high)}) - ({described(low)})"
-    return Change(label, inputs.at(high), inputs.at(low), np.ones(len(inputs.rows)))
+    ones, undetermined = np.ones(len(inputs.rows)), inputs.undetermined(high, low)
+    return Change(label, inputs.at(high), inputs.at(low), ones, False, undetermined)

@@ -11,7 +11,7 @@ import pandas as pd
 from kdrstat._design.blueprint import Blueprint, Recipe
 from kdrstat._design.problem import Problem
 from kdrstat._design.table import Table, listed
-from kdrstat._numerics.arrays import Ints
+from kdrstat._numerics.arrays import Floats, Ints, with_ones
 from kdrstat._sample.observations import Predictors
 from kdrstat.exceptions import KdrstatError
 
@@ -106,6 +106,36 @@ class Inputs:
         names = dict.fromkeys(name for each, _ in recipes for name in each.columns)
         columns = {name: values[name] if name in values else self.column(name) for name in names}
         return pd.DataFrame(columns, pd.RangeIndex(len(self.rows)))
+
+    @cached_property
+    def _lost(self) -> Blueprint | None:
+        """For the columns that were left out of terms which keep others."""
+        blueprint = self.problem.blueprint
+        terms = blueprint.term_of_column
+        lost = ~blueprint.used & np.isin(terms, terms[blueprint.used])
+        if not lost.any():
+            return None
+        return _of_terms(replace(blueprint, used=lost, curves={}), np.unique(terms[lost]).tolist())
+
+    def _lost_columns(self, values: Mapping[str, Any]) -> Floats:
+        assert self._lost is not None
+        return self._lost.replay(self._table(self._lost.recipes, values)).x
+
+    @cached_property
+    def _aliases(self) -> Floats:
+        """Of the lost columns on the predictors: the slopes, and then the intercepts."""
+        x = with_ones(self.predictors.x)
+        scales = np.abs(x).max(axis=0) + 1e-300
+        return np.linalg.lstsq(x / scales, self._lost_columns({}))[0] / scales[:, None]
+
+    def undetermined(self, high: Mapping[str, Any], low: Mapping[str, Any]) -> np.ndarray:
+        """For each row, whether its difference between these settings rests on a lost column, as
+        in a cell that no row has. It would then depend on which column that was."""
+        if self._lost is None:
+            return np.zeros(len(self.rows), dtype=bool)
+        lost = self._lost_columns(high), self._lost_columns(low)
+        gaps = lost[0] - lost[1] - (self.at(high).x - self.at(low).x) @ self._aliases[:-1]
+        return np.asarray((np.abs(gaps) > 1e-6 * (1 + np.abs(lost).max(axis=(0, 1)))).any(axis=1))
 
     def at(self, values: Mapping[str, Any]) -> Predictors:
         """With these columns replaced, each by one value or by one for each row."""

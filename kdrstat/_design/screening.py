@@ -10,6 +10,7 @@ from kdrstat._design.table import listed
 from kdrstat._design.variables import Variable
 from kdrstat._numerics.arrays import row_blocks
 from kdrstat._numerics.moments import covariance
+from kdrstat._sample.terms import Terms
 from kdrstat.exceptions import KdrstatError
 
 _COLLINEAR = 1e-11
@@ -45,6 +46,30 @@ def _repeats_earlier(x: np.ndarray, weights: np.ndarray, varying: np.ndarray) ->
     return repeats
 
 
+def _nesting_term(
+    x: np.ndarray, weights: np.ndarray, terms: Terms, kept: np.ndarray, repeats: np.ndarray
+) -> np.ndarray:
+    """The columns of the smallest term that others determine, at the cost of part of their own.
+
+    So regions are determined by their sites. If they stayed, and a site of each were left out,
+    they would stand for those sites.
+    """
+    of_column = terms.of_column
+    lost = repeats & np.isin(of_column, of_column[kept])
+    if lost.any():
+        matrix = covariance(x[:, kept | lost], weights)
+        matrix /= np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
+        own, slopes = kept[kept | lost], np.zeros((len(kept), lost.sum()))
+        slopes[kept] = np.linalg.solve(matrix[own][:, own], matrix[own][:, ~own])
+        for term in np.argsort(terms.sizes, kind="stable"):
+            columns = kept & (of_column == term)
+            block = slopes[columns][:, of_column[lost] != term]
+            is_margin = any(term in each for each in terms.margins)
+            if block.size and not is_margin and np.linalg.matrix_rank(block, 1e-6) == len(block):
+                return np.asarray(columns)
+    return np.zeros_like(kept)
+
+
 def warn_left_out(names: list[str], chosen: np.ndarray, reason: str) -> None:
     if chosen.any():
         left_out = [names[j] for j in np.flatnonzero(chosen)]
@@ -68,10 +93,11 @@ def usable_columns(
     x: np.ndarray,
     weights: np.ndarray,
     names: list[str],
+    terms: Terms,
     group: Variable | None = None,
     given: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Those that vary, within the groups if there are any, and do not repeat earlier ones."""
+    """Those that vary, within the groups if there are any, and do not repeat others."""
     constant = is_constant(x)
     within = f"constant within each level of {group.label!r}" if group else "constant"
     flat = constant | _is_constant_within(x, group.values) if group else constant
@@ -79,8 +105,13 @@ def usable_columns(
         fault = "constant" if constant.all() else within
         raise KdrstatError(f"Every predictor is {fault}: {names[0]!r} too. Add one that varies.")
     repeats = _repeats_earlier(x, weights, ~flat)
+    nesting = np.zeros_like(repeats)
+    while (found := _nesting_term(x, weights, terms, ~(flat | repeats | nesting), repeats)).any():
+        nesting |= found
+        repeats = _repeats_earlier(x, weights, ~(flat | nesting))
+    used = ~(flat | repeats | nesting)
     if given is not None and given.shape[1] + x.shape[1] < len(x):
-        varying = np.append(np.ones(given.shape[1], dtype=bool), ~flat & ~repeats)
+        varying = np.append(np.ones(given.shape[1], dtype=bool), used)
         fixed = _repeats_earlier(np.hstack([given, x]), weights, varying)[given.shape[1] :]
         if fixed.any():
             raise KdrstatError(
@@ -90,7 +121,8 @@ def usable_columns(
     warn_left_out(names, constant, "constant")
     warn_left_out(names, flat & ~constant, within)
     warn_left_out(names, repeats, "collinear with earlier columns")
-    return ~flat & ~repeats
+    warn_left_out(names, nesting, "determined by later terms, as a region is by its sites")
+    return used
 
 
 def usable_cosines(x: np.ndarray, cosines: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -25,6 +25,7 @@ from kdrstat.exceptions import KdrstatError
 
 _MOST_GROUPS, _MOST_LEVELS = 50, 15
 _FAR_BEYOND = 1.1
+_MOST_UNDETERMINED = 0.1  # of the rows in an average, the share on which no data may bear
 
 
 @dataclass(frozen=True)
@@ -90,10 +91,10 @@ class Averages:
         return Averaging(shares / shares.sum(axis=0), positions)
 
     def say_what_is_sampled(self) -> None:
-        if self.margins.data.design.is_subsample:
+        if (design := self.margins.data.design).is_subsample:
             warn(
-                f"This uses a sample of {len(self.margins.data):,} of the table's "
-                f"{self.problem.n_obs:,} rows, and has the standard errors of that sample."
+                f"This uses a sample of {design.copies.sum():,.0f} of the table's "
+                f"{self.problem.n_rows:,.0f} rows, and has the standard errors of that sample."
             )
 
     def _functionals(self, change: Change, low: Local) -> list[Functional]:
@@ -109,18 +110,20 @@ class Averages:
     ) -> tuple[pd.DataFrame, list[Estimates]]:
         """A row about each change in each group; and the differences, then any log ratios."""
         margins, groups = self.margins, self._groups[0]
-        keys, functionals, baseline = [], [], None
+        keys, functionals, undetermined, baseline = [], [], [], None
         for term, change in changes:
             advance()
             # The levels of a factor share their baseline.
             if change.low is not baseline:
                 baseline, low = change.low, margins.tangent.at(change.low)
             keys.append((term, change.label, change.is_slope, not change.gaps.any()))
+            undetermined.append((self.averaging.shares.T * change.undetermined).sum(axis=1))
             functionals.append(self._functionals(change, low))
             size = 4 * len(margins.data) * len(keys) * len(groups) * len(margins.ranges)
             refuse_beyond_memory("These effects", size, "Name fewer variables in terms.")
         about = pd.DataFrame(keys, columns=["term", "contrast", "is_slope", "is_aliased"])
         about = about.loc[about.index.repeat(len(groups))].reset_index(drop=True)
+        about["is_aliased"] |= _are_undetermined(about, np.concatenate(undetermined))
         return about, [margins.estimates(each) for each in zip(*functionals, strict=True)]
 
     def table(self, changes: Iterable[tuple[str, Change]], level: Any) -> pd.DataFrame:
@@ -144,6 +147,15 @@ class Averages:
             values = np.exp((np.array([logs.values, *logs.ends(level)]) + unknown).clip(max=700))
             table[["ratio", "ratio_lower", "ratio_upper"]] = values[:, :, 0].T
         return table
+
+
+def _are_undetermined(about: pd.DataFrame, shares: Floats) -> np.ndarray:
+    if (marks := shares > _MOST_UNDETERMINED).any():
+        warn(
+            f"Some effects of {in_words(list(about['term'][marks].unique()))} are NaN, since they "
+            "need combinations of levels that no row has. Use by= for those that occur."
+        )
+    return marks
 
 
 def _are_impossible(about: pd.DataFrame, found: Estimates, limits: Floats) -> np.ndarray:
