@@ -424,3 +424,10 @@ def test_partitions_may_be_empty_and_have_categories_of_their_own(small_samples,
     table = table.map_partitions(lambda part: part if len(part) else meta, meta=meta)
     ours, theirs = map(sir("y ~ x1 + relevel(f, 'd')"), (table, table.compute()))
     pd.testing.assert_frame_equal(ours.directions, theirs.directions, rtol=1e-6)
+
+
+def test_the_sample_keeps_the_events_of_a_rare_class():
+    table = with_response(normal_table(0, N_ROWS, 2), "x1 / 4 + e > 2.7")
+    fit = kdr("y ~ .", dd.from_pandas(table, npartitions=3), 1)
+    assert fit._problem.census
+    assert fit._problem.data.response.codes.sum() == table.y.sum() > 400

@@ -4,17 +4,22 @@ If a cell's copies were held out together, the other response of the same predic
 that is left to predict it from.
 """
 
+from itertools import product
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy.special import expit
 from support import normal_table
 
-from kdrstat import kdr, sdr
+from kdrstat import kdr, sdr, subspace_distance
+from kdrstat._methods.kdr.passes import descend_on_table
 from kdrstat._sample import independent
+from kdrstat._sample.partitions import InMemory
 
 
 @pytest.fixture(scope="module")
@@ -122,3 +127,37 @@ def test_copies_of_a_rare_class_stay_in_one_fold():
     table = normal_table(0, 300, 2).assign(y=np.arange(300) < 20)
     fit = kdr("y ~ x1 + x2", table, 1, weights=1 + (table.index + 5) * table.y)
     assert len(fit.cross_validate()._held_out.folds) == 300
+
+
+def test_a_large_table_of_rare_events_is_fitted_on_all_its_counts():
+    x = np.array(list(product([0.0, 1.0], repeat=8)))
+    rng, chances = np.random.default_rng(0), np.array([0.5, 0.3, 0.2, 0.5, 0.1, 0.5, 0.4, 0.01])
+    sizes = rng.multinomial(10**7, np.where(x, chances, 1 - chances).prod(axis=1))
+    events = rng.binomial(sizes, 1 / (1 + np.exp(7 - x @ [1, -1, 0.5, 0, 0, 0, 0, 1])))
+    table = pd.DataFrame(np.vstack([x, x]), columns=list("abcdefgh"))
+    table = table.assign(y=np.repeat([1, 0], 256), n=np.append(events, sizes - events))
+    slopes = sm.GLM(np.c_[events, sizes - events], sm.add_constant(x), sm.families.Binomial())
+
+    fit = kdr("y ~ .", table, 1, weights="n")
+    assert subspace_distance(fit, slopes.fit().params[1:, None]) < 0.03
+
+
+def test_the_summary_does_not_contradict_its_test_of_no_dependence():
+    table = pd.concat([normal_table(0, 50, 4)] * 3)
+    fit = kdr("e ~ .", table)
+    assert fit.d == 0
+    assert "finds dependence" not in " ".join(fit.summary().notes)
+
+
+def test_the_passes_never_end_worse_than_they_began(cells):
+    """With so many copies the link is steep between nearly equal scores, and steps overshoot."""
+    fit = kdr("factor(y) ~ a + c", cells.assign(n=cells.n * 10**6), 1, weights="n")
+    data, start = fit._problem.data, fit._solution.model.kernels
+    sample = data.tuning_sample(16_000).as_whole_table()
+    end = descend_on_table(start, sample, InMemory(data), None, None).model
+
+    def loss(model):
+        local = model.linearization(data)
+        return data.weights @ model.family.loss(local.rows.y, local.eta)
+
+    assert loss(end) < loss(start) + 10

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from support import normal_table, with_response
 
 from kdrstat import kdr, sdr
+from kdrstat._design.problem import read_problem
 from kdrstat._sample import arrangement
 from kdrstat._sample.independent import independent_design
 from kdrstat._sample.observations import Observations
@@ -144,3 +145,9 @@ def test_a_subsample_keeps_the_heavy_rows_and_the_events():
 
     assert (heavy.design.scales[heavy.design.subsample(600).rows] > 0.01).sum() == 40
     assert rare.subsample(600).response.numbers.sum() > 0.9 * table.y.sum()
+
+
+def test_a_large_subsample_keeps_a_thousand_rare_events():
+    table = with_response(normal_table(0, 200_000, 2), "e > 2.6")
+    part = read_problem("y ~ .", table, 0).data.subsample(20_000)
+    assert part.response.codes.sum() == table.y.sum() > 800

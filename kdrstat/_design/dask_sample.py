@@ -14,6 +14,7 @@ from kdrstat._design.precision import as_floats
 from kdrstat._design.syntax import Node
 from kdrstat._design.variables import FEW_LEVELS
 from kdrstat._design.vectors import plain_level
+from kdrstat._sample.independent import RARE_SHARE
 
 SAMPLE_ROWS = 20_000
 # No more cells than this are taken whole, and so get the same fit as in pandas.
@@ -120,12 +121,18 @@ def fits_in_memory(table: Any, n_rows: int) -> bool:
     return n_rows * len(table.columns) <= WHOLE_CELLS or n_rows <= SAMPLE_ROWS
 
 
+def _wanted_rows(bound: Binding, kind: Kind, n_levels: int) -> float:
+    if isinstance(kind, _Levels) and kind.variables in [(each.tree,) for each in bound.responses]:
+        return max(_RARE_ROWS, SAMPLE_ROWS * min(RARE_SHARE, 1 / n_levels))
+    return _RARE_ROWS
+
+
 def _chances(bound: Binding, counts: Counts, share: float, partition: Partition) -> np.ndarray:
     used = partition.weights > 0
     chances = share * used
     for kind, keys in _kinds(bound, partition):
         if (sizes := counts.get(kind)) is not None:
-            wanted = np.append(_RARE_ROWS / sizes.to_numpy(), 0)
+            wanted = np.append(_wanted_rows(bound, kind, len(sizes)) / sizes.to_numpy(), 0)
             chances[used] = np.maximum(chances[used], wanted[sizes.index.get_indexer(keys)])
     # The whole column decides what its text means, so rows that are dropped show theirs too.
     for reading in partition.readings.values():

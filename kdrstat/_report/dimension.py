@@ -107,6 +107,8 @@ def dimension_notes(
     dimension: DimensionChoice, solution: Solution, test: SufficiencyResult | None, absence: str
 ) -> list[str]:
     chosen, d, notes = dimension.d, solution.d, []
+    # The choice has made this very test, and has the last word on it.
+    test = None if chosen == d == 0 and dimension.pvalue is not None else test
     rejected = test is not None and test.pvalue < 0.05
     if 0 == chosen < d and (rejected or dimension.subsample):
         notes.append("Any dependence is faint: no direction predicts clearly better than none.")

@@ -16,8 +16,9 @@ from kdrstat.exceptions import KdrstatError
 _LEAST_FOLDED_ROWS = 10
 # A subsample is taken only if it saves a third of the rows, and none is smaller than this.
 _WORTHWHILE_RATIO, _SMALLEST_SUBSAMPLE = 1.5, 400
-# Of a rare level or class, a subsample keeps this many rows if it has the room.
-_RARE_ROWS = 100
+# Of a rare level or class, a subsample keeps this many rows if it has the room; a large one keeps
+# this share of its size, since rare events hold nearly all that such a table knows.
+_RARE_ROWS, RARE_SHARE = 100, 0.05
 # So much of a subsample may be added for rows that a fit finds hard, as beside a rare class.
 _MISFIT_SHARE = 0.25
 # The usual mark of a high leverage, as a multiple of the mean one.
@@ -87,7 +88,7 @@ class Independent(SamplingDesign):
 
     def _chances(self, share: float, rarity: Floats, n_rows: int) -> Floats:
         # The rarities sum to the number of rare kinds, so the top-up at most doubles the rows.
-        kept = min(_RARE_ROWS, n_rows / max(self.rarity.sum(), 1))
+        kept = min(max(_RARE_ROWS, RARE_SHARE * n_rows), n_rows / max(self.rarity.sum(), 1))
         return np.clip(kept * rarity, share, 1)
 
     def _thinned(self, rows: Ints, chances: Floats, share: float) -> Self:

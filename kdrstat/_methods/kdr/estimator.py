@@ -119,10 +119,14 @@ def _finished(found: Found, data: Observations, settings: Settings, rough: bool)
         model = KdrModel(**found.fields(ROUGH if rough else FINE, settings, len(data)))
     if width := settings.response_bandwidth:
         model = replace(model, tuning={**model.tuning, "response_bandwidth": width})
-    if settings.bandwidth or len(found.search.data) >= len(data):
+    # A table of counts is sampled by its copies, of which there can be many to few rows.
+    if settings.bandwidth or len(found.search.data) >= len(data.validation_sample(None)):
         return model
     sample = replace(found.search.data, design=found.search.data.design.as_whole_table())
     carried = _carried(model, sample, InMemory(data), settings)
+    # On a few cells the link can fit any direction, and the sample, which has them all, decides.
+    if not carried.converged and len(found.search.data) >= len(data):
+        return model
     assert carried.kernels is not None
     # The passes' variance takes each row of the regression as a unit.
     if data.design.is_exchangeable and len(found.search.rows) == len(sample):

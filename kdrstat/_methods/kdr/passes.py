@@ -21,14 +21,15 @@ from kdrstat._smoothing.linearization import Linearization
 from kdrstat._smoothing.regression import Features, Regression
 from kdrstat._smoothing.smooth import bounded_working
 
-MOST_PASSES = 5
+MOST_PASSES = 8
 # Noise alone is worth 1/2 for each loading, so this is a step of a fifth of a standard error.
 _SETTLED_PER_LOADING = 0.02
-_LONGEST_STEP = 0.3
+_LONGEST_STEP, _RETREAT = 0.3, 0.1
 
 
 class _Sums(NamedTuple):
     size: float
+    loss: float
     products: Floats  # of the features, under the sampling weights and then the working ones
     cross: Floats  # of the features with the working response
     target_cross: Floats  # with the contrast's targets
@@ -64,6 +65,7 @@ class _Pass:
             both_weights = weights * np.pad(information, [(0, 0), (1, 0)], constant_values=1)
         return _Sums(
             size=data.size,
+            loss=float(rows.weights @ family.loss(rows.y, local.eta)),
             products=features.products(both_weights),
             cross=features.values.T @ (weights * (information * local.eta + score)),
             target_cross=features.values.T @ (weights * targets),
@@ -127,6 +129,28 @@ def _first_pass(
     return _Pass(model, landmarks, standardization.loadings(outside), predicted), precision, pull
 
 
+class _Stop(NamedTuple):
+    """A pass that did not raise the loss. The gradients are along `outside`."""
+
+    work: _Pass
+    sums: _Sums
+    dispersion: float
+    pull: Floats  # the prior's gradient
+
+    @property
+    def gradient(self) -> Floats:
+        return self.pull - self.sums.score / self.dispersion
+
+
+def _stop(work: _Pass, sums: _Sums, pull: Floats, eps: float | None) -> _Stop:
+    model, dispersion = work.model, 1.0
+    if eps:
+        model = replace(model, kernel=model.kernel._replace(curved=1 / (eps * sums.size)))
+    if model.family.has_dispersion:
+        dispersion = sums.score_products.trace() / (sums.information.trace() + 1e-100) + 1e-14
+    return _Stop(replace(work, model=model), sums, dispersion, pull)
+
+
 def descend_on_table(
     model: KernelModel,
     sample: Observations,
@@ -140,31 +164,30 @@ def descend_on_table(
     """
     work, precision, pull = _first_pass(model, sample, units)
     axes = model.linearization(sample).axes[:, : max(model.n_informative, 1)]
-    moving, last = np.kron(axes, np.eye(work.outside.shape[1])), None
-    for _ in range(MOST_PASSES):
-        sums = _Sums(*table.summed(work))
-        if eps:
-            kernel = model.kernel._replace(curved=1 / (eps * sums.size))
-            work = replace(work, model=replace(work.model, kernel=kernel))
-        dispersion = 1.0
-        if model.family.has_dispersion:
-            dispersion = sums.score_products.trace() / (sums.information.trace() + 1e-100) + 1e-14
-        gradient = moving.T @ (pull - sums.score / dispersion)
-        if last is None:
-            hessian = moving.T @ (sums.information / dispersion + precision) @ moving
-            inverse = floored_inverse(hessian)
-        else:
-            inverse = updated_inverse(inverse, last[0], gradient - last[1], last[1])
+    moving = np.kron(axes, np.eye(work.outside.shape[1]))
+    stop = _stop(work, _Sums(*table.summed(work)), pull, eps)
+    hessian = stop.sums.information / stop.dispersion + precision
+    inverse, last_gain, reach = floored_inverse(moving.T @ hessian @ moving), 0.0, _LONGEST_STEP
+    for n_passes in range(1, MOST_PASSES + 1):
+        gradient = moving.T @ stop.gradient
         step = -inverse @ gradient
-        gain = -(step @ gradient) / 2
+        gain = -float(step @ gradient) / 2
         # What this step leaves is smaller again by the same factor.
-        left = gain if last is None else gain * min(1, 2 * gain / abs(last[0] @ last[1]))
+        left = gain * min(1, gain / last_gain) if last_gain else gain
         converged = left <= _SETTLED_PER_LOADING * len(step)
-        step /= max(1.0, float(np.linalg.norm(step)) / _LONGEST_STEP)
-        contrast, pull = work.contrast(sums), pull + precision @ moving @ step
-        work, last = work.relinked(sums).moved(moving @ step), (step, gradient)
-        if converged:
+        step /= max(1.0, float(np.linalg.norm(step)) / reach)
+        work = stop.work.relinked(stop.sums).moved(moving @ step)
+        if converged or n_passes == MOST_PASSES:
             break
+        sums = _Sums(*table.summed(work))
+        if sums.loss < stop.sums.loss + stop.dispersion * len(step):
+            stop = _stop(work, sums, stop.pull + precision @ moving @ step, eps)
+            inverse = updated_inverse(inverse, step, moving.T @ stop.gradient - gradient, gradient)
+            last_gain, reach = abs(float(step @ gradient)) / 2, _LONGEST_STEP
+        else:
+            reach = _RETREAT * float(np.linalg.norm(step))
+    sums = stop.sums
     bread = np.kron(np.eye(len(axes)), work.outside) @ floored_inverse(sums.information)
-    found = replace(work.model, covariance=bread @ sums.score_products @ bread.T)
-    return TableFit(found, contrast, bool(converged))
+    found = (work if converged else stop.work).model
+    found = replace(found, covariance=bread @ sums.score_products @ bread.T)
+    return TableFit(found, stop.work.contrast(sums), bool(converged))
