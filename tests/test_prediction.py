@@ -173,3 +173,12 @@ def test_twins_matter_together_though_neither_does_alone(method):
 def test_a_group_must_hold_the_formulas_terms(fit):
     with pytest.raises(KdrstatError, match="x9"):
         fit.drop1(["x1 + x9"])
+
+
+@pytest.mark.filterwarnings("ignore:.* new rows")
+def test_the_mean_does_not_chase_the_noise_where_that_is_large():
+    """A constant has a squared error of 1."""
+    tables = (normal_table(seed, 200, 4) for seed in range(4))
+    fits = (kdr("y ~ .", with_response(t, "x1 + 0.5 * exp(1.2 * x2) * e"), 2) for t in tables)
+    new = normal_table(9, 2000, 4)
+    assert np.mean([(fit.predict(new) - new.x1) ** 2 for fit in fits]) < 0.25

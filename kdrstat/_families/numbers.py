@@ -13,6 +13,7 @@ from kdrstat._families.outcomes import Outcomes, Scale
 from kdrstat._families.student import (
     FREEDOM,
     Squares,
+    WeightedSquares,
     student_loss,
     student_variance,
     student_weights,
@@ -22,6 +23,7 @@ from kdrstat._numerics.moments import mean, standard_deviations
 from kdrstat._sample.observations import Observations, Predictors
 from kdrstat._smoothing.likelihood import Likelihood, Rows, Working
 from kdrstat._smoothing.link import Link, Scored
+from kdrstat._smoothing.regression import Surface
 
 # Of the overall scale, what is added to each residual's size: ties would shrink a scale to 0.
 _LEAST_SIZE = 0.1
@@ -58,6 +60,30 @@ def bounds_of(data: Observations) -> Floats:
     return np.where(is_bound.reshape(2, -1), ends, np.where(signs * ends <= 0, 0, signs * np.inf))
 
 
+def _spreads(rows: Rows) -> Floats:
+    return standard_deviations(rows.y, rows.weights) + 1e-100
+
+
+def _means(scored: Scored, rows: Rows, precisions: Floats) -> Surface:
+    centre, spreads = mean(rows.y, rows.weights), _spreads(rows)
+    y = np.hstack([(rows.y - centre) / spreads, precisions / mean(precisions, rows.weights)])
+    return scored.smooth(replace(rows, y=y), WeightedSquares()).surface.scaled(spreads, centre)
+
+
+def _location_and_scale(scored: Scored, rows: Rows) -> tuple[Surface, Surface]:
+    """The second is of the log of the scale."""
+    data, y = scored.data, rows.y
+    middle = np.median(y, axis=0)
+    units = _scales(y - middle, data)
+    location = scored.smooth(replace(rows, y=(y - middle) / units), Squares(variance=1.0))
+    errors = y - (middle + units * location.left_out)
+    scales = _scales(errors, data)
+    sizes = replace(rows, y=np.hypot(errors / scales, _LEAST_SIZE))
+    afresh = scored if scored.is_straight else scored._replace(kernel=None)
+    log_scale = afresh.smooth(sizes, LogScale()).surface.scaled(scales / scales, np.log(scales))
+    return location.surface.scaled(units, middle), log_scale
+
+
 @dataclass(frozen=True)
 class NumberForecast(Forecast):
     mean: Link
@@ -73,22 +99,22 @@ class NumberForecast(Forecast):
         data, y = scored.data, scored.data.response.numbers
         rows = Rows.of(data, y, scored.groups)
 
-        def fitted(likelihood: Squares, centre: Floats, units: Floats) -> tuple[Link, Floats]:
-            found = scored.smooth(replace(rows, y=(y - centre) / units), likelihood)
-            return scored.link(found.surface.scaled(units, centre)), centre + units * found.left_out
-
-        spread = standard_deviations(y, data.weights) + 1e-100
-        means = fitted(Squares(), mean(y, data.weights), spread)[0]
-        if scored.means_only:
-            constant = scored.link(means.surface.scaled(0 * spread, np.log(spread)))
-            return cls(means, means, constant, bounds_of(data), bounds_of(data))
-        middle = np.median(y, axis=0)
-        location, left_out = fitted(Squares(variance=1.0), middle, _scales(y - middle, data))
-        scales = _scales(y - left_out, data)
-        sizes = replace(rows, y=np.hypot((y - left_out) / scales, _LEAST_SIZE))
-        afresh = scored if scored.is_straight else scored._replace(kernel=None)
-        log_scale = afresh.smooth(sizes, LogScale()).surface.scaled(scales / scales, np.log(scales))
-        return cls(means, location, scored.link(log_scale), bounds_of(data), bounds_of(data))
+        bounds, precisions = bounds_of(data), np.ones_like(y)
+        is_plain = scored.is_straight or not rows.points(scored.scores).size
+        if is_plain and scored.means_only:
+            means = scored.link(_means(scored, rows, precisions))
+            constant = means._replace(
+                surface=means.surface.scaled(0 * y[0], np.log(_spreads(rows)))
+            )
+            return cls(means, means, constant, bounds, bounds)
+        location, log_scale = _location_and_scale(scored, rows)
+        if not is_plain:
+            # Unweighted, the link would chase the noise where that is large. But the link also
+            # errs, however little noise there is, so every row has the mean variance as well.
+            variances = np.exp(2 * log_scale(rows.points(scored.scores)))
+            precisions = 1 / (1 + variances / mean(variances, data.weights))
+        means = scored.link(_means(scored, rows, precisions))
+        return cls(means, scored.link(location), scored.link(log_scale), bounds, bounds)
 
     def means(self, new: Predictors) -> Floats:
         return self.mean(new).clip(*self.mean_bounds)

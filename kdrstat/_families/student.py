@@ -29,6 +29,27 @@ def student_variance(squares: Floats, weights: Floats) -> Floats:
     return variance
 
 
+class WeightedSquares(Likelihood):
+    """y has the targets, and then the precision of each."""
+
+    has_dispersion = True
+
+    @property
+    def is_quadratic(self) -> bool:
+        return True
+
+    def start(self, y: Floats) -> Floats:
+        return np.zeros((len(y), y.shape[1] // 2))
+
+    def loss(self, y: Floats, eta: Floats) -> Floats:
+        targets, precisions = np.hsplit(y, 2)
+        return (precisions * (targets - eta) ** 2).sum(axis=1) / 2
+
+    def working(self, y: Floats, eta: Floats) -> Working:
+        targets, precisions = np.hsplit(y, 2)
+        return Working(precisions * (targets - eta), precisions)
+
+
 @dataclass(frozen=True)
 class Squares(Likelihood):
     """Of the distance from eta to the targets."""
