@@ -7,7 +7,7 @@ import pytest
 import scipy
 from numpy.testing import assert_allclose
 from sklearn.cross_decomposition import PLSRegression
-from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from support import input_table, normal_table, reference, with_response
 
 from kdrstat import KdrstatWarning, compare, kdr, sdr, select_dimension, simulate, subspace_distance
@@ -353,3 +353,17 @@ def test_the_linear_method_predicts_by_its_ridge_regression():
     x = (x - x.mean()) / x.std(ddof=0)
     peer = Ridge(150 * fit.tuning["regularization"]).fit(x, table["y"])
     assert_allclose(fit.predict(table), peer.predict(x), atol=0.01)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_linear_method_for_classes_is_ridge_logistic_regression(n_classes):
+    table = normal_table(0, 300, 3).assign(x1=lambda t: np.exp(2 * t.x1))
+    table = with_response(table, f"digitize(x1 + x2 + 2 * e, [1, 3][:{n_classes - 1}])")
+    fit = sdr("factor(y) ~ .", table, n_classes - 1, method="linear")
+    x = table.drop(columns="y")
+    model = LogisticRegression(C=1 / (300 * fit.tuning["regularization"]), tol=1e-9, max_iter=999)
+    x = (x - x.mean()) / x.std(ddof=0)
+    logits = model.fit(x, table.y).decision_function(x)
+
+    assert np.std(Ridge(1e-9).fit(fit.scores, logits).predict(fit.scores) - logits) < 0.1
+    assert 0.5 < abs(fit.directions.iloc[0, 0] / fit.directions.iloc[1, 0]) < 2

@@ -126,13 +126,15 @@ def analyse(
         with suppress(KdrstatError):
             found.sufficiency = sufficiency_test(data, solution.model, QUICK_ROWS)
     if solution.d and compare:
-        with suppress(KdrstatError):
-            cross_fit = solution.cross_fits.on(QUICK_ROWS, seed)
-            found.performance = performance(cross_fit.held_out(solution.d, n_jobs, means_only=True))
-            found.baselines = baselines(cross_fit)
         with found.attempting("comparison"):
             estimators = estimators_named(DEFAULT_METHODS, data, solution.estimator)
             found.comparison = compare_methods(
                 data, estimators, solution.d, 0, seed, n_jobs, solution
             )
+        with suppress(KdrstatError):
+            cross_fit = solution.cross_fits.on(QUICK_ROWS, seed)
+            found.performance = performance(cross_fit.held_out(solution.d, n_jobs, means_only=True))
+            solved = (each.solution for each in found.comparison or () if each.solution)
+            known = (each.cross_fits.on(QUICK_ROWS, seed) for each in solved)
+            found.baselines = baselines(cross_fit, known)
     return found

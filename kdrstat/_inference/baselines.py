@@ -1,5 +1,6 @@
 """What a fit's held-out performance is set beside: the overall mean, and a linear model."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from kdrstat._inference.bootstrap import DEGENERATE
@@ -9,8 +10,11 @@ from kdrstat._inference.performance import Measure, performance
 from kdrstat._methods.registry import Estimator
 
 
-def baselines(cross_fit: CrossFit) -> dict[str, list[Measure]]:
-    """In the same folds. The linear model takes the covariates and groups as predictors."""
+def baselines(cross_fit: CrossFit, known: Iterable[CrossFit] = ()) -> dict[str, list[Measure]]:
+    """In the same folds. The linear model takes the covariates and groups as predictors.
+
+    `known` are other methods' cross-fits of these rows and folds, which may have done its work.
+    """
     data = cross_fit.data.unconditioned(curves=False)
     found = {
         "overall_mean": performance(
@@ -20,7 +24,8 @@ def baselines(cross_fit: CrossFit) -> dict[str, list[Measure]]:
     with suppress(*DEGENERATE):
         linear = Estimator(judging_for(data.response).linear_method)
         d = linear.most_directions(data)[0]
-        found["linear"] = performance(
-            CrossFit(linear, data, cross_fit.folds).held_out(d, means_only=True)
-        )
+        is_plain = data.x.shape == cross_fit.data.x.shape and not cross_fit.data.terms.curves
+        alike = (each for each in known if is_plain and each.estimator.name == linear.name)
+        own = next(alike, CrossFit(linear, data, cross_fit.folds))
+        found["linear"] = performance(own.held_out(d, means_only=True))
     return found

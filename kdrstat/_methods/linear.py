@@ -1,16 +1,23 @@
 """The linear baselines, on standardised predictors: ridge regression and partial least squares."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from kdrstat._families.classes import Multinomial
 from kdrstat._methods.candidate import check_cost, response_width
 from kdrstat._methods.model import Model, StraightModel
 from kdrstat._numerics.arrays import Floats, one_hot
 from kdrstat._numerics.moments import centred
 from kdrstat._numerics.whitening import column_scales, principal_axes
 from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.loadings import LEAST_GAIN
+from kdrstat._smoothing.regression import Features, Kernel
+from kdrstat._smoothing.smooth import Smooth, newton
 from kdrstat.exceptions import KdrstatError
 
 _PENALTIES = 10.0 ** np.arange(-9, 3.1, 0.25)
+_LOGISTIC_PENALTIES = 10.0 ** np.arange(1, -7, -0.75)
 _EXHAUSTED = 1e-10
 
 
@@ -26,6 +33,7 @@ def _standardized(data: Observations) -> tuple[Floats, Floats, Floats]:
 def check_request(data: Observations, d: int) -> None:
     (n, p), r = data.x.shape, response_width(data)
     work = 4 * n * p * (min(n, p) + r * (d + len(_PENALTIES)))
+    work += len(_LOGISTIC_PENALTIES) * n * min(n, p) ** 2 * data.response.n_classes
     check_cost("a linear method", data, 4 * n * r + 3 * min(n, p) ** 2, work)
 
 
@@ -34,12 +42,11 @@ def most_directions(data: Observations) -> tuple[int, str]:
     return count, f"ridge regression has {count} direction{'s' if count > 1 else ''} here"
 
 
-def ridge(data: Observations, d: int) -> Model:
-    """The penalty has the least leave-one-out error. The directions span the fitted values."""
-    x, scales, y = _standardized(data)
+def _least_squares(
+    data: Observations, components: Floats, variances: Floats, y: Floats
+) -> tuple[Floats, float]:
+    """The slopes, and the penalty that has the least leave-one-out error."""
     shares = data.weights / data.size
-    variances, axes = principal_axes(x, data.weights, np.ones(x.shape[1]))
-    components = x @ axes
     moments, squares = components.T @ (shares[:, None] * y), components**2
     # Of a cell in a table of counts, one copy is left out.
     draw = data.design.validation_sample(None)
@@ -51,7 +58,35 @@ def ridge(data: Observations, d: int) -> Model:
         return float(shares @ ((residuals**2).sum(axis=1) / (1 - leverages).clip(1e-8) ** 2))
 
     penalty = float(min(_PENALTIES, key=left_out_error))
-    slopes = moments / (variances + penalty)[:, None]
+    return moments / (variances + penalty)[:, None], penalty
+
+
+def _logistic(data: Observations, components: Floats) -> tuple[Floats, float]:
+    """The slopes, and the penalty that has the greatest marginal likelihood."""
+    family, k = Multinomial.of(data), components.shape[1]
+    rows = family.rows(replace(data, groups=None))
+
+    def fitted(penalty: float, eta: Floats | None) -> Smooth:
+        kernel = Kernel(np.eye(k), np.empty(0), 1 / (penalty * data.size), 0.0)
+        return newton(Features(components, kernel), rows, family, eta)
+
+    best = found = fitted(_LOGISTIC_PENALTIES[0], None)
+    for penalty in _LOGISTIC_PENALTIES[1:]:
+        found = fitted(penalty, found.eta)
+        if (gain := found.gain_over(best)) < -LEAST_GAIN:
+            break
+        best = found if gain > 0 else best
+    return best.surface.slopes, float(1 / (best.kernel.linear * data.size))
+
+
+def ridge(data: Observations, d: int) -> Model:
+    """Logistic for classes. The directions span the linear predictors."""
+    x, scales, y = _standardized(data)
+    variances, axes = principal_axes(x, data.weights, np.ones(x.shape[1]))
+    if data.response.values.size or not len(variances):
+        slopes, penalty = _least_squares(data, x @ axes, variances, y)
+    else:
+        slopes, penalty = _logistic(data, x @ axes)
     _, sizes, turn = np.linalg.svd(slopes * np.sqrt(variances)[:, None], full_matrices=False)
     if len(sizes) < d or not sizes[d - 1] > _EXHAUSTED:
         raise KdrstatError(f"The fitted values span fewer than {d} directions. Lower d.")
