@@ -8,6 +8,7 @@ from sklearn.kernel_ridge import KernelRidge
 from support import centred, gaussian, input_table, normal_table, reference, with_response
 
 from kdrstat import dependence, independence_test, operators
+from kdrstat._numerics import gram
 from kdrstat.operators import Delta, Gaussian, Laplace, Linear, Polynomial, Product
 
 DHSIC_CALLS = {
@@ -235,3 +236,16 @@ def test_measures_on_many_rows_are_sums_over_blocks():
 def test_a_kernel_that_can_miss_dependence_is_flagged(table):
     assert "not characteristic" in str(independence_test("y ~ x1", table, kernel="linear"))
     assert "not characteristic" not in str(independence_test("y ~ x1", table))
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "m ~ g"])
+def test_outliers_and_many_levels_do_not_use_up_a_factor(formula, monkeypatch):
+    rng, n = np.random.default_rng(0), 900
+    x, g = rng.standard_cauchy(n), rng.integers(60, size=n)
+    columns = {"x": x, "y": x + rng.standard_cauchy(n), "m": np.sin(g) + rng.normal(size=n)}
+    table = pd.DataFrame(columns).assign(g=pd.Categorical(g))
+    exact = dependence(formula, table)
+    monkeypatch.setattr(gram, "_WHOLE_FACTOR_ROWS", 800)
+    monkeypatch.setattr(gram, "_RANK_ON_MANY_ROWS", 24)
+
+    assert_allclose(dependence(formula, table), exact, rtol=0.15)

@@ -62,7 +62,10 @@ class Block:
         """The kernel on the numbers, times the delta kernel on the factors."""
         if self.own_gram is not None:
             return self.own_gram
-        grams = [] if self.classes is None else [gram_of(self.classes, Delta())]
+        grams = []
+        if self.classes is not None:
+            count = len(np.unique(self.classes))
+            grams.append(replace(gram_of(self.classes, Delta()), n_levels=count))
         if self.numbers.size:
             grams.insert(0, gram_of(self.numbers, Gaussian() if self.is_default else self.kernel))
         return product_of(grams)

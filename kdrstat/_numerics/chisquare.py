@@ -87,7 +87,7 @@ def mean_zero_test(vectors: Floats, weights: Floats, leverages: Floats) -> tuple
 
 def least_pvalue_tail(least: float, shares: Floats) -> float:
     """P(min of p / share <= least) for independent p-values: Sidak's rule with unequal shares."""
-    return float(-np.expm1(np.log1p(-np.minimum(least * shares, 1 - 1e-16)).sum()))
+    return abs(float(np.expm1(np.log1p(-np.minimum(least * shares, 1 - 1e-16)).sum())))
 
 
 def monte_carlo_pvalue(statistic: float, draws: Floats) -> float:

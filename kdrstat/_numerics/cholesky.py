@@ -9,13 +9,21 @@ from kdrstat.exceptions import KdrstatError
 
 INDEFINITE = "The kernel is not positive semi-definite. Check that it measures similarity."
 
+_GOLDEN = (5**0.5 - 1) / 2
+
 
 def incomplete_cholesky(
-    column: Callable[[int], Floats], diagonal: Floats, tolerance: float, max_rank: int
+    column: Callable[[int], Floats],
+    diagonal: Floats,
+    tolerance: float,
+    max_rank: int,
+    by_mass: bool = False,
 ) -> tuple[Floats, Ints]:
     """A factor F (n, rank) with FF' near K, and its pivots.
 
-    Columns are added until the mean diagonal of K - FF' is `tolerance` times that of K.
+    Columns are added until the mean diagonal of K - FF' is `tolerance` times that of K. Each
+    pivot is the row served worst, so outliers can take them all. With `by_mass`, every other one
+    is the row at which the shortfall's running total reaches a share that is spread evenly.
     """
     residual = np.array(diagonal, dtype=float)
     enough = tolerance * residual.sum()
@@ -23,6 +31,9 @@ def incomplete_cholesky(
     pivots: list[int] = []
     while (rank := len(pivots)) < len(factor) and residual.sum() > enough:
         pivot = int(residual.argmax())
+        if by_mass and rank % 2:
+            totals = residual.cumsum()
+            pivot = int(np.searchsorted(totals, (rank * _GOLDEN % 1) * totals[-1]))
         factor[rank] = column(pivot) - factor[:rank, pivot] @ factor[:rank]
         factor[rank] /= np.sqrt(residual[pivot])
         residual -= factor[rank] ** 2

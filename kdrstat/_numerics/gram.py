@@ -23,6 +23,7 @@ class Gram:
     diagonal: Floats
     description: str
     characteristic: bool | None  # None when it is not known
+    n_levels: int = 0  # of a delta kernel in it, each of which needs a column of a factor
 
     def __len__(self) -> int:
         return len(self.diagonal)
@@ -36,6 +37,7 @@ class Gram:
             self.diagonal[rows],
             self.description,
             self.characteristic,
+            self.n_levels,
         )
 
     def dense(self) -> Floats:
@@ -44,33 +46,32 @@ class Gram:
         )
         return np.array([self.column(i) for i in range(len(self))])
 
-    def factor(self) -> Floats:
+    def factor(self, least_rank: int = 0) -> Floats:
         """F with FF' = K: to rounding error on few rows, and of bounded rank on many."""
         n = len(self)
-        bound = _RANK if n <= _WHOLE_FACTOR_ROWS else _RANK_ON_MANY_ROWS
+        bound = max(_RANK if n <= _WHOLE_FACTOR_ROWS else _RANK_ON_MANY_ROWS, least_rank)
         tolerance, rank = (1e-14, n) if n <= EXACT_ROWS else (_TOLERANCE, bound)
         refuse_beyond_memory(f"A kernel factor on {n:,} rows", 4 * n * rank, "Use fewer rows.")
-        return incomplete_cholesky(self.column, self.diagonal, tolerance, rank)[0]
+        return incomplete_cholesky(self.column, self.diagonal, tolerance, rank, rank < n)[0]
 
-    def _extension(self, candidates: Ints) -> Callable[[slice], Floats]:
+    def _extension(self, candidates: Ints, rank: int) -> Callable[[slice], Floats]:
         """Nystrom's extension of the candidates' factor to any rows."""
         part = self.take(candidates)
-        factor, pivots = incomplete_cholesky(
-            part.column, part.diagonal, _TOLERANCE, _RANK_ON_MANY_ROWS
-        )
+        factor, pivots = incomplete_cholesky(part.column, part.diagonal, _TOLERANCE, rank, True)
         root = scipy.linalg.solve_triangular(factor[pivots], np.eye(len(pivots)), lower=True)
         return lambda rows: (root @ [self.entries(i, rows) for i in candidates[pivots]]).T
 
     def factor_of_rows(self) -> Callable[[slice], Floats]:
         """The rows of a factor on request, so that many rows need little memory."""
+        rank = max(min(self.n_levels, EXACT_ROWS), _RANK_ON_MANY_ROWS)
         if len(self) <= _WHOLE_FACTOR_ROWS:
-            return self.factor().__getitem__
+            return self.factor(rank).__getitem__
         some = evenly_spaced(len(self), _WHOLE_FACTOR_ROWS)
-        first = self._extension(some)
+        first = self._extension(some, rank)
         kept = [(first(rows) ** 2).sum(axis=1) for rows in row_blocks(len(self), 8192)]
         # Rare levels and outlying rows may be missing from the first candidates.
         worst = np.argsort(np.concatenate(kept) - self.diagonal, kind="stable")[:_ILL_SERVED_ROWS]
-        return self._extension(np.union1d(some, worst))
+        return self._extension(np.union1d(some, worst), rank)
 
 
 def product_of(grams: Sequence[Gram]) -> Gram:
@@ -82,6 +83,7 @@ def product_of(grams: Sequence[Gram]) -> Gram:
         np.prod([gram.diagonal for gram in grams], axis=0),
         " x ".join(gram.description for gram in grams),
         flags.pop() if len(flags) == 1 else None,
+        max(gram.n_levels for gram in grams),
     )
 
 
