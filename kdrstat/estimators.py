@@ -29,6 +29,12 @@ _MOST_CLASSES = 10
 
 def _response_columns(y: Any, validated: np.ndarray) -> list[pd.Series]:
     """With their own names and types, which validation loses."""
+    if not isinstance(validated, np.ndarray):
+        raise KdrstatError("y is a sparse matrix. Pass y.toarray().")
+    if validated.dtype.names:
+        raise KdrstatError(
+            "y is a structured array. For censored times, use kdr('Surv(time, event) ~ .', table)."
+        )
     if isinstance(y, pd.Series | pd.DataFrame | pd.Index | pd.api.extensions.ExtensionArray):
         return [column for _, column in pd.DataFrame(y).items()]
     if hasattr(y, "columns"):
@@ -93,9 +99,10 @@ class _Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator)
         for j, column in enumerate(y):
             is_named = isinstance(column.name, str) and column.name.isidentifier()
             name = _free_name(column.name if is_named else f"y{j}", table)
-            table[name] = np.asarray(column)
-            kind = "factor" if self._is_classes(column, weights) else "as.numeric"
-            responses.append(f"{kind}(`{name}`)")
+            is_classes = self._is_classes(column, weights)
+            has_order = is_classes and getattr(column.dtype, "ordered", False)
+            table[name] = column.array if has_order else np.asarray(column)
+            responses.append(f"{'factor' if is_classes else 'as.numeric'}(`{name}`)")
         if len(terms) > 3 and not hasattr(self, "feature_names_in_"):
             terms[1:-1] = ["..."]
         return f"{' + '.join(responses)} ~ {' + '.join(terms)}", table

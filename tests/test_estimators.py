@@ -5,6 +5,7 @@ import pandas as pd
 import polars
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
@@ -142,3 +143,20 @@ def test_a_released_transformer_opens_clones_and_refits(xy, kind):
     assert_allclose(transformer.transform(pd.DataFrame(x)), scores, atol=1e-12)
     assert clone(transformer).get_params() == kind(**options).get_params()
     assert_allclose(transformer.fit_transform(*xy), kind(**options).fit_transform(*xy))
+
+
+def test_an_ordered_y_keeps_its_order():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(150, 3)), columns=list("abc"))
+    y = pd.qcut(table.a + rng.normal(size=150), 3, ["low", "middle", "high"]).rename("y")
+    expected = kdr("y ~ .", table.assign(y=y), 1).predict_proba(table)
+    pd.testing.assert_frame_equal(KDR(1).fit(table, y).result_.predict_proba(table), expected)
+
+
+@pytest.mark.parametrize(
+    ("y", "remedy"),
+    [(sparse.csr_array(np.eye(20, 2)), "toarray"), (np.zeros(20, "?, f8"), "Surv")],
+)
+def test_a_y_that_cannot_be_used_is_refused_with_a_remedy(y, remedy):
+    with pytest.raises(KdrstatError, match=remedy):
+        KDR(1).fit(np.random.default_rng(0).normal(size=(20, 3)), y)
