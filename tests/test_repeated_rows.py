@@ -151,7 +151,8 @@ def test_the_summary_does_not_contradict_its_test_of_no_dependence():
 
 def test_the_passes_never_end_worse_than_they_began(cells):
     """With so many copies the link is steep between nearly equal scores, and steps overshoot."""
-    fit = kdr("factor(y) ~ a + c", cells.assign(n=cells.n * 10**6), 1, weights="n")
+    table = cells.assign(n=np.where(cells.index == 0, 1, cells.n * 10**6))
+    fit = kdr("factor(y) ~ a + c", table, 1, weights="n")
     data, start = fit._problem.data, fit._solution.model.kernels
     sample = data.tuning_sample(16_000).as_whole_table()
     end = descend_on_table(start, sample, InMemory(data), None, None).model
