@@ -182,3 +182,10 @@ def test_the_mean_does_not_chase_the_noise_where_that_is_large():
     fits = (kdr("y ~ .", with_response(t, "x1 + 0.5 * exp(1.2 * x2) * e"), 2) for t in tables)
     new = normal_table(9, 2000, 4)
     assert np.mean([(fit.predict(new) - new.x1) ** 2 for fit in fits]) < 0.25
+
+
+def test_the_means_of_costs_add_up_to_the_costs():
+    rng, table = np.random.default_rng(1), normal_table(1, 400, 3)
+    table = with_response(table, "exp(x1)")
+    table["y"] *= rng.exponential(size=400)
+    assert kdr("y ~ .", table, 1).predict().mean() == pytest.approx(table.y.mean(), rel=0.05)

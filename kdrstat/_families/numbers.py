@@ -19,11 +19,12 @@ from kdrstat._families.student import (
     student_weights,
 )
 from kdrstat._numerics.arrays import Floats
-from kdrstat._numerics.moments import mean, standard_deviations
+from kdrstat._numerics.moments import centred, mean, standard_deviations
 from kdrstat._sample.observations import Observations, Predictors
 from kdrstat._smoothing.likelihood import Likelihood, Rows, Working
 from kdrstat._smoothing.link import Link, Scored
 from kdrstat._smoothing.regression import Surface
+from kdrstat._smoothing.smooth import newton
 
 # Of the overall scale, what is added to each residual's size: ties would shrink a scale to 0.
 _LEAST_SIZE = 0.1
@@ -64,10 +65,18 @@ def _spreads(rows: Rows) -> Floats:
     return standard_deviations(rows.y, rows.weights) + 1e-100
 
 
-def _means(scored: Scored, rows: Rows, precisions: Floats) -> Surface:
+def _means(scored: Scored, rows: Rows, precisions: Floats | None = None) -> Surface:
+    """Precisions give the shape. They would bias the mean of a skewed y, so its level and its
+    size are those of the unweighted fit."""
     centre, spreads = mean(rows.y, rows.weights), _spreads(rows)
-    y = np.hstack([(rows.y - centre) / spreads, precisions / mean(precisions, rows.weights)])
-    return scored.smooth(replace(rows, y=y), WeightedSquares()).surface.scaled(spreads, centre)
+    rows, weights = replace(rows, y=(rows.y - centre) / spreads), rows.weights
+    if precisions is None:
+        return scored.smooth(rows, Squares()).surface.scaled(spreads, centre)
+    y = np.hstack([rows.y, precisions / mean(precisions, weights)])
+    found = scored.smooth(replace(rows, y=y), WeightedSquares())
+    plain, shape = newton(found.regression.features, rows, Squares()), centred(found.eta, weights)
+    sizes = spreads * (weights @ (shape * plain.eta)) / (weights @ shape**2 + 1e-100)
+    return found.surface.scaled(sizes, centre - sizes * mean(found.eta, weights))
 
 
 def _location_and_scale(scored: Scored, rows: Rows) -> tuple[Surface, Surface]:
@@ -99,10 +108,10 @@ class NumberForecast(Forecast):
         data, y = scored.data, scored.data.response.numbers
         rows = Rows.of(data, y, scored.groups)
 
-        bounds, precisions = bounds_of(data), np.ones_like(y)
+        bounds, precisions = bounds_of(data), None
         is_plain = scored.is_straight or not rows.points(scored.scores).size
         if is_plain and scored.means_only:
-            means = scored.link(_means(scored, rows, precisions))
+            means = scored.link(_means(scored, rows))
             constant = means._replace(
                 surface=means.surface.scaled(0 * y[0], np.log(_spreads(rows)))
             )
