@@ -405,10 +405,48 @@ def test_a_contrast_that_needs_an_empty_cell_is_nan(sites):
     with pytest.warns(KdrstatWarning, match="Left out"):
         fit = sdr("y ~ region * b + x", table, 1, method="linear")
         weighted = kdr("y ~ region * b + x", table, 1)
-    with pytest.warns(KdrstatWarning, match="combinations of levels that no row has"):
+    with pytest.warns(KdrstatWarning, match="combinations of values that no row has"):
         found, overall = fit.effects("b", by="region"), weighted.effects("region")
 
     cells = smf.ols("y ~ cell + x - 1", table.assign(cell=table.region + table.b)).fit().params
     expected = [cells[f"cell[{k}v]"] - cells[f"cell[{k}u]"] for k in "pq"]
     assert_allclose(found["estimate"], [*expected, np.nan], rtol=1e-5)
     assert overall["estimate"].isna().tolist() == [False, True]
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_an_empty_cell_among_the_covariates_is_seen_too(sites):
+    table = sites.assign(b=np.where(sites.region == "r", "u", np.resize(list("uvvuv"), 240)))
+    with pytest.warns(KdrstatWarning, match="no row has"):
+        found = kdr("y ~ x | region * b", table, 1).effects("b", by="region")
+
+    assert found["estimate"].isna().tolist() == [False, False, True]
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_a_dose_has_no_slope_in_the_arm_that_takes_none(rows):
+    table = rows.assign(dose=np.where(rows.f == "a", 0, rows.x * 1e-6))
+    fit = sdr("y ~ f * dose + z", table, 1, method="linear")
+    with pytest.warns(KdrstatWarning, match="no row has"):
+        found = fit.effects({"dose": 1e-6, "z": 1}, by="f")
+
+    slopes = (
+        smf.ols("y ~ f + b + c + z", table.assign(**{k: rows.x * (rows.f == k) for k in "bc"}))
+        .fit()
+        .params
+    )
+    expected = [np.nan, slopes["b"], slopes["c"], *[slopes["z"]] * 3]
+    assert_allclose(found["estimate"], expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("formula", ["y ~ z + u | w", "y ~ z + u + s(w)"])
+def test_a_crowded_variable_that_is_seen_by_its_ranks_is_compared_at_its_quartiles(rows, formula):
+    rng = np.random.default_rng(0)
+    w = rng.gamma(0.4, size=len(rows))
+    table = rows.assign(w=w, y=rows.z + w + rng.normal(size=len(rows)) / 2)
+    found = kdr(formula, table, 1).effects("w").iloc[0]
+
+    low, high = np.quantile(w, [0.25, 0.75], method="inverted_cdf")
+    assert found["contrast"] == f"{high:.6g} - {low:.6g}"
+    assert found["lower"] < high - low < found["upper"] < found["lower"] + 0.5
+    assert kdr("y ~ z + w", table, 1).effects("w")["contrast"].tolist() == ["slope"]

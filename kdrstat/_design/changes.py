@@ -14,11 +14,14 @@ from kdrstat._design.table import Table, caller_scope, listed, settle
 from kdrstat._design.variables import factorize, level_codes, level_name
 from kdrstat._design.vectors import plain_level
 from kdrstat._numerics.arrays import Floats
+from kdrstat._sample.curves import Curve
 from kdrstat._sample.observations import Predictors
 from kdrstat.exceptions import KdrstatError
 
 # Of a derivative, relative to the smaller of a value and the standard deviation.
 _STEP = 1e-5
+# Of the ranks, per standard deviation: ten times that of a normal variable.
+_STEEPEST = 2.0
 
 
 class Change(NamedTuple):
@@ -61,7 +64,14 @@ def _slope(inputs: Inputs, name: str, values: Floats, step: float) -> Change:
     sizes = step * np.where(values == 0, spread, np.abs(values).clip(1e-4 * spread, spread))
     high, low = values + sizes, values - sizes
     per = np.nan_to_num(high - low, nan=1.0)
-    return Change("slope", inputs.at({name: high}), inputs.at({name: low}), per, True)
+    return _difference(inputs, "slope", {name: high}, {name: low})._replace(per=per, is_slope=True)
+
+
+def _is_crowded(values: Floats) -> bool:
+    """Whether its ranks rise so steeply that a sliver of its range would decide a mean slope."""
+    values = values[np.isfinite(values)]
+    ranks, step = Curve.of(values, np.ones(len(values))).rank, _STEP * values.std()
+    return bool(np.mean(ranks(values + step) - ranks(values - step)) > _STEEPEST * 2 * _STEP)
 
 
 def _derivative(inputs: Inputs, name: str, values: Floats) -> Change | None:
@@ -94,15 +104,17 @@ def changes_of(inputs: Inputs, name: str, units: Any = None) -> Iterator[Change]
         return
     if (settings := settings_of(inputs, name)) is None:
         values = settle(inputs.column(name))
-        if slope := _derivative(inputs, name, values):
+        is_steep = inputs.is_ranked(name) and _is_crowded(values)
+        if not is_steep and (slope := _derivative(inputs, name, values)):
             yield slope
             return
         for ends in (0.25, 0.75), (0, 1):
             low, high = np.nanquantile(values, ends, method="inverted_cdf")
-            change = between(inputs, {name: high}, {name: low})
+            label = f"{value_name(high)} - {value_name(low)}"
+            change = _difference(inputs, label, {name: high}, {name: low})
             if change.gaps.any():
                 break
-        yield change._replace(label=f"{value_name(high)} - {value_name(low)}")
+        yield change
         return
     baseline, *others = settings
     low = inputs.at({name: settings[baseline]})
@@ -132,10 +144,15 @@ def checked_setting(inputs: Inputs, argument: str, setting: Any) -> dict[str, An
     return dict(setting)
 
 
+def _difference(
+    inputs: Inputs, label: str, high: Mapping[str, Any], low: Mapping[str, Any]
+) -> Change:
+    ones, undetermined = np.ones(len(inputs.rows)), inputs.undetermined(high, low)
+    return Change(label, inputs.at(high), inputs.at(low), ones, False, undetermined)
+
+
 def between(inputs: Inputs, high: Mapping[str, Any], low: Mapping[str, Any]) -> Change:
     def described(setting: Mapping[str, Any]) -> str:
         return ", ".join(f"{k} = {value_name(v)}" for k, v in setting.items()) or "as observed"
 
-    label = f"({described(high)}) - ({described(low)})"
-    ones, undetermined = np.ones(len(inputs.rows)), inputs.undetermined(high, low)
-    return Change(label, inputs.at(high), inputs.at(low), ones, False, undetermined)
+    return _difference(inputs, f"({described(high)}) - ({described(low)})", high, low)

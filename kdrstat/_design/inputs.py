@@ -46,6 +46,15 @@ def _of_terms(blueprint: Blueprint, terms: list[int]) -> Blueprint:
     )
 
 
+def _lost_part(blueprint: Blueprint) -> Blueprint | None:
+    """For the columns that were left out of terms which keep others."""
+    terms = blueprint.term_of_column
+    lost = ~blueprint.used & np.isin(terms, terms[blueprint.used])
+    if not lost.any():
+        return None
+    return _of_terms(replace(blueprint, used=lost, curves={}), np.unique(terms[lost]).tolist())
+
+
 @dataclass(frozen=True)
 class Inputs:
     problem: Problem
@@ -108,34 +117,43 @@ class Inputs:
         return pd.DataFrame(columns, pd.RangeIndex(len(self.rows)))
 
     @cached_property
-    def _lost(self) -> Blueprint | None:
-        """For the columns that were left out of terms which keep others."""
+    def _lost(self) -> list[Blueprint]:
         blueprint = self.problem.blueprint
-        terms = blueprint.term_of_column
-        lost = ~blueprint.used & np.isin(terms, terms[blueprint.used])
-        if not lost.any():
-            return None
-        return _of_terms(replace(blueprint, used=lost, curves={}), np.unique(terms[lost]).tolist())
+        sides = [blueprint, *([blueprint.given.blueprint] if blueprint.given else [])]
+        return [lost for side in sides if (lost := _lost_part(side))]
 
     def _lost_columns(self, values: Mapping[str, Any]) -> Floats:
-        assert self._lost is not None
-        return self._lost.replay(self._table(self._lost.recipes, values)).x
+        return np.hstack([each.replay(self._table(each.recipes, values)).x for each in self._lost])
+
+    def _kept_columns(self, new: Predictors) -> Floats:
+        group = self.problem.blueprint.group
+        indicators = np.eye(len(group[1] or ()) if group else 1)
+        return with_ones(np.hstack([new.x, new.covariates(indicators)]))
 
     @cached_property
     def _aliases(self) -> Floats:
-        """Of the lost columns on the predictors: the slopes, and then the intercepts."""
-        x = with_ones(self.predictors.x)
-        scales = np.abs(x).max(axis=0) + 1e-300
-        return np.linalg.lstsq(x / scales, self._lost_columns({}))[0] / scales[:, None]
+        """The coefficients of the lost columns on the kept ones."""
+        kept = self._kept_columns(self.predictors)
+        scales = np.abs(kept).max(axis=0) + 1e-300
+        return np.linalg.lstsq(kept / scales, self._lost_columns({}))[0] / scales[:, None]
 
     def undetermined(self, high: Mapping[str, Any], low: Mapping[str, Any]) -> np.ndarray:
         """For each row, whether its difference between these settings rests on a lost column, as
         in a cell that no row has. It would then depend on which column that was."""
-        if self._lost is None:
+        if not self._lost:
             return np.zeros(len(self.rows), dtype=bool)
-        lost = self._lost_columns(high), self._lost_columns(low)
-        gaps = lost[0] - lost[1] - (self.at(high).x - self.at(low).x) @ self._aliases[:-1]
-        return np.asarray((np.abs(gaps) > 1e-6 * (1 + np.abs(lost).max(axis=(0, 1)))).any(axis=1))
+        lost = np.array([self._lost_columns(each) for each in (high, low, {})])
+        kept = self._kept_columns(self.at(high)) - self._kept_columns(self.at(low))
+        gaps = np.abs(lost[0] - lost[1] - kept @ self._aliases)
+        return np.asarray((gaps > 1e-8 * np.abs(lost).max(axis=(0, 1))).any(axis=1))
+
+    def is_ranked(self, name: str) -> bool:
+        """Whether the fit may follow this column on the scale of its ranks."""
+        blueprint = self.problem.blueprint
+        is_covariate = blueprint.given and name in blueprint.given.blueprint.terms_by_column
+        return bool(is_covariate) or any(
+            j in blueprint.term_curves for j in self._terms.get(name, ())
+        )
 
     def at(self, values: Mapping[str, Any]) -> Predictors:
         """With these columns replaced, each by one value or by one for each row."""

@@ -153,7 +153,7 @@ def _are_undetermined(about: pd.DataFrame, shares: Floats) -> np.ndarray:
     if (marks := shares > _MOST_UNDETERMINED).any():
         warn(
             f"Some effects of {in_words(list(about['term'][marks].unique()))} are NaN, since they "
-            "need combinations of levels that no row has. Use by= for those that occur."
+            "need combinations of values that no row has. Use by= for those that occur."
         )
     return marks
 
