@@ -450,3 +450,14 @@ def test_a_crowded_variable_that_is_seen_by_its_ranks_is_compared_at_its_quartil
     assert found["contrast"] == f"{high:.6g} - {low:.6g}"
     assert found["lower"] < high - low < found["upper"] < found["lower"] + 0.5
     assert kdr("y ~ z + w", table, 1).effects("w")["contrast"].tolist() == ["slope"]
+
+
+def test_the_parts_of_a_mixture_are_as_uncertain_as_least_squares_finds():
+    rng = np.random.default_rng(0)
+    parts = 100 * rng.dirichlet([3] * 4, 200) + rng.normal(size=(200, 4)) / 10
+    table = pd.DataFrame(parts, columns=list("abcd"))
+    table["y"] = parts @ [0.2, 0.12, 0.16, 0] + rng.normal(size=200)
+    fit, linear = kdr("y ~ .", table, 1), smf.ols("y ~ a + b + c + d", table).fit()
+
+    assert_allclose(fit.effects()["std_error"], linear.bse[1:], rtol=0.2)
+    assert_allclose(fit.drop1()["pvalue"], linear.pvalues[1:], atol=0.2)

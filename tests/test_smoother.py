@@ -162,7 +162,8 @@ def test_the_left_out_shifts_are_refits_of_the_linearised_regression(rng, p):
 def least_squares_influence(x, y, design=None):
     """For a straight link, with the loadings on the scale of the slopes."""
     basis = np.linalg.lstsq(x, y)[0][:, None]
-    influence = Influence(linearized(x, y, basis, STRAIGHT, design), x, basis, np.full(3, 1e8))
+    local = linearized(x, y, basis, STRAIGHT, design)
+    influence = Influence(local, x, basis, np.full(3, 1e8), np.ones(3))
     return influence.estimates(np.arange(3)[None], np.eye(1)), influence.local
 
 

@@ -107,7 +107,8 @@ class Correction:
     @cached_property
     def _spreads(self) -> Floats:
         """The prior's standard deviations. The predictors together may miss as much as one row's
-        noise, and those that have loadings also as much as they explain."""
+        noise, and those that have loadings also as much as they explain, or more if they
+        are collinear and can cancel."""
         kept, weights = self.tangent.kept, self._roots**2
         noise = float(np.sqrt(self.design.size / weights.sum()))
         if self.is_least_squares:
@@ -116,7 +117,7 @@ class Correction:
         parts: list[Floats] = [
             np.array([np.sqrt(_FLAT) * noise]),
             np.full(self._linear.stop - 1 - len(kept), np.hypot(noise, signal)),
-            np.sqrt(noise**2 / len(kept) + signal**2 * kept / count),
+            np.sqrt(noise**2 / len(kept) + signal**2 * self.tangent.inflation / count),
             np.full(len(self.tangent.centres), self._amplitude(noise)),
             np.full(len(self.tangent.steps) * kept.sum(), count**-0.5),
         ]

@@ -53,6 +53,7 @@ class Tangent:
     outcomes: Outcomes
     standardization: Standardization
     kept: np.ndarray  # the predictors that have loadings
+    inflation: Floats  # of their variances by each other; 0 for the rest
     steps: Floats  # (d, p): each moves one score, and no other
     centres: Floats  # of the kernel functions
     root: Floats  # makes their coefficients independent under the kernel's prior
@@ -68,7 +69,8 @@ class Tangent:
         steps = np.linalg.pinv(link.matrix * units[:, None]) * units
         steps = steps[:0] if is_straight else _SECANT * steps
         kept, root = np.abs(link.matrix).sum(axis=1) > 0, inverse_root(landmark_gram(centres))
-        return cls(outcomes, standardization, kept, steps, centres, root)
+        inflation = data.terms.inflation(standardization(data.x), data.weights, kept)
+        return cls(outcomes, standardization, kept, inflation, steps, centres, root)
 
     @property
     def d(self) -> int:

@@ -48,7 +48,9 @@ class KernelModel:
             kernel = self.kernel._replace(curved=VARIANCE)
             link = newton(Features(local.points, kernel), rows, family).surface
             local = Linearization(local.scores, rows, family, kernel, link)
-        return Influence(local, standardization(data.x), basis, variances)
+        x = standardization(data.x)
+        inflation = data.terms.inflation(x, data.weights, variances != 0)
+        return Influence(local, x, basis, variances, inflation)
 
     def with_terms(self, data: Observations, terms: np.ndarray) -> "KernelModel":
         """For `data.with_terms(terms)`."""

@@ -67,6 +67,7 @@ class Influence:
     x: Floats  # (n, p) standardised
     basis: Floats  # (p, d)
     variances: Floats  # of each column's loadings; 0 for one that is not in the fit
+    inflation: Floats  # of each column's variance by the others
 
     @cached_property
     def _whitened(self) -> tuple[Floats, Floats]:
@@ -98,9 +99,13 @@ class Influence:
 
     @cached_property
     def _spreads(self) -> Floats:
-        """Prior standard deviations, widened so that an overshrunk term does not bias others."""
+        """Prior standard deviations, widened so that an overshrunk term does not bias others.
+
+        A term that others nearly determine may have a larger loading, which theirs cancel.
+        """
         kept = self.variances[self._kept].clip(max=_FLAT_VARIANCE)
-        return np.sqrt(kept + kept.sum() / max(len(kept), 1))
+        added = self.inflation[self._kept] * kept.sum() / max(len(kept), 1)
+        return np.sqrt(kept + added.clip(max=_FLAT_VARIANCE))
 
     @cached_property
     def _decomposition(self) -> tuple[Floats, ...]:
