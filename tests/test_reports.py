@@ -275,3 +275,11 @@ def test_a_fit_shows_the_order_of_its_classes_and_says_if_it_is_alphabetical(tab
     given = str(kdr("ordered(y, c('low', 'mid', 'high')) ~ x1", graded, 1))
     assert "(high < low < mid)" in sorted_text and "alphabetical" in sorted_text
     assert "(low < mid < high)" in given and "alphabetical" not in given
+
+
+def test_the_summary_shows_a_predictors_effect_before_those_of_covariates():
+    table = with_response(normal_table(0, 150, 3), "x1 + 3 * x2 + 2 * x3 + e / 2")
+    summary = kdr("y ~ x1 | x2 + x3", table, 1).summary(bootstrap=0, dimension=False)
+
+    assert summary.effects["term"].tolist() == ["x1", "x2", "x3"]
+    assert "SAVE, pHd and Linear have no score. They cannot" in " ".join(str(summary).split())

@@ -15,6 +15,7 @@ from kdrstat._numerics.subspace import projector_distance
 from kdrstat._report.document import Document, Section, section
 from kdrstat._report.performance import measure_name
 from kdrstat._report.pictures import plot_several
+from kdrstat._report.wording import in_words
 from kdrstat.exceptions import KdrstatError
 
 
@@ -55,11 +56,14 @@ def comparison_table(results: list[MethodResult]) -> pd.DataFrame:
 
 def comparison_notes(results: list[MethodResult]) -> list[str]:
     """Methods that fail for the same reason share a note."""
+    labels = [each.estimator.method.label for each in results]
+    pairs = zip(results, labels, strict=True)
+    reasons = [each.failure.replace(f"{label} cannot", "They cannot") for each, label in pairs]
     notes = []
-    for each in results:
-        alike = [r.estimator.method.label for r in results if r.failure == each.failure != ""]
-        shared = f"{', '.join(alike[:-1])} and {''.join(alike[-1:])} have no score. {each.failure}"
-        notes.append(shared if len(alike) > 1 else _note(each))
+    for each, reason in zip(results, reasons, strict=True):
+        alike = [label for label, its in zip(labels, reasons, strict=True) if its == reason != ""]
+        shared = f"{in_words(alike)} have no score. {reason}" if len(alike) > 1 else ""
+        notes.append(shared or _note(each))
     return [note for note in dict.fromkeys(notes) if note]
 
 

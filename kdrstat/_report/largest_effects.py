@@ -18,14 +18,18 @@ def quick_averages(problem: Problem, solution: Solution) -> Averages:
 
 
 def largest_effects(averages: Averages) -> pd.DataFrame:
-    """By the nearer end of the interval, per standard deviation: noise cannot put one first."""
+    """By the nearer end of the interval, per standard deviation: noise cannot put one first.
+
+    Covariates come last, since they are only adjusted for.
+    """
     table = effects_table(averages, leading_variables(averages, _COMPUTED), 0.95)
     spreads = [
         averages.inputs.column(term).std() if contrast == "slope" else 0.5
         for term, contrast in zip(table["term"], table["contrast"], strict=True)
     ]
     sizes = (spreads * np.maximum(table["lower"], -table["upper"])).to_numpy()
-    order = np.lexsort([table["pvalue"], -sizes.clip(0)])
+    is_covariate = ~table["term"].isin(averages.problem.blueprint.terms_by_column)
+    order = np.lexsort([table["pvalue"], -sizes.clip(0), is_covariate])
     table = table.iloc[order].dropna(subset="estimate").drop_duplicates(["term", "contrast"])
     return table.head(_PRINTED).reset_index(drop=True)
 

@@ -59,7 +59,9 @@ def stability_notes(found: Bootstrap) -> list[str]:
         verdict = "stable" if angle < UNSTABLE_ANGLE * 2 / 3 else "roughly determined"
         if angles[:steady].max() >= UNSTABLE_ANGLE:
             verdict += ", though the order within it is not"
-        notes.append(f"{name} is {verdict}: 95% of resamples are within {angle:.2g} degrees.")
+        notes.append(
+            f"{name} is {verdict}: 95% of resamples are within {max(angle, 0.1):.2g} degrees."
+        )
     if steady == len(angles):
         return notes
     verb, it, its = ("is", "it", "its") if steady + 1 == len(angles) else ("are", "them", "their")

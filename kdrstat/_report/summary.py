@@ -119,7 +119,9 @@ def summary_document(
         notes += support_notes(solution.sandwich, solution.d)
     if found.comparison:
         sections.append(brief_comparison(found.comparison, tables["comparison"]))
-        notes += comparison_notes(found.comparison)
+        # The fit's own notes say whether it converged.
+        own, *others = found.comparison
+        notes += comparison_notes(found.comparison if own.failure else others)
     notes += [f"No {_PART_NAMES.get(part, part)}. {why}" for part, why in found.failures.items()]
     return Document(
         fit_title(problem, solution),
