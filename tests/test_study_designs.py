@@ -19,8 +19,11 @@ from kdrstat import (
     select_dimension,
     select_terms,
 )
+from kdrstat._independence.design_effects import without_design_effects
 from kdrstat._inference.sufficiency import sufficiency_test
 from kdrstat._methods.model import Model
+from kdrstat._sample.dependent import Clustered
+from kdrstat._sample.independent import Independent
 
 FORMULA = "y ~ x1 + x2 + x3"
 
@@ -302,3 +305,14 @@ def test_a_skewed_covariate_leaves_nothing_to_a_predictor_that_follows_it(shape)
 
     assert abs(fit.effects("x1")["estimate"].item() - oracle.params["x1"]) < oracle.bse["x1"]
     assert_array_equal(reloaded(fit).predict(table), fit.predict(table))
+
+
+def test_products_that_cancel_in_one_cluster_are_not_taken_for_precise():
+    rng, n = np.random.default_rng(0), 200
+    design = Clustered(Independent.of(np.ones(n)), np.ones(n), 1.0, np.arange(n) // 4)
+    columns, residuals = (
+        np.column_stack([rng.normal(size=n), np.eye(n, 2)]),
+        rng.normal(size=(n, 1)),
+    )
+
+    assert_allclose(without_design_effects(columns, residuals, design), columns, atol=0.2)

@@ -10,6 +10,14 @@ from kdrstat._sample.design import SamplingDesign
 _LEAST_EFFECT = 1e-6
 
 
+def _effective_units(products: Floats, design: SamplingDesign) -> Floats:
+    """Over how many units each column's sum of squares is spread, by Kish's formula."""
+    labels, repeats = design.sampled_units(np.arange(len(products)))
+    squares = np.zeros((len(repeats), products.shape[1]))
+    np.add.at(squares, labels, design.weights[:, None] * products**2)
+    return (squares.sum(axis=0) ** 2 / (1 / repeats @ squares**2 + 1e-300)).clip(1)
+
+
 def without_design_effects(columns: Floats, residuals: Floats, design: SamplingDesign) -> Floats:
     """For a test of their products with the residuals (n, 1), as of a predictor that is constant
     within clusters beside one that is not.
@@ -22,8 +30,11 @@ def without_design_effects(columns: Floats, residuals: Floats, design: SamplingD
     own, plain = ((terms.T * counts) @ terms for terms, counts in sums)
     root = inverse_root(plain + (1e-9 * plain.trace() + 1e-100) * np.eye(len(plain)))
     effects, axes = np.linalg.eigh(root @ own @ root.T)
-    # The range of design effects that chance gives (Marchenko and Pastur).
-    reach = np.sqrt(len(plain) / design.n_units)
+    # The range of design effects that chance gives (Marchenko and Pastur). Within the few units
+    # that hold an outlier or a rare level, products can cancel exactly.
+    highest = (1 + np.sqrt(len(plain) / design.n_units)) ** 2
+    counts = _effective_units(columns * residuals @ (root.T @ axes), design)
+    lowest = (1 - np.sqrt(len(plain) / counts)).clip(0) ** 2
     effects = effects.clip(_LEAST_EFFECT)
-    factors = np.sqrt(effects.clip(max(1 - reach, 0) ** 2, (1 + reach) ** 2) / effects)
+    factors = np.sqrt(effects.clip(lowest, highest) / effects)
     return columns @ (root.T @ (axes * factors) @ np.linalg.solve(root, axes).T)
