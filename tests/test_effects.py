@@ -461,3 +461,11 @@ def test_the_parts_of_a_mixture_are_as_uncertain_as_least_squares_finds():
 
     assert_allclose(fit.effects()["std_error"], linear.bse[1:], rtol=0.2)
     assert_allclose(fit.drop1()["pvalue"], linear.pvalues[1:], atol=0.2)
+
+
+def test_the_quartiles_count_every_copy_of_a_row(rows):
+    table = rows.assign(x=rows.x - rows.x.min(), count=np.where(rows.x > 1, 4, 1))
+    found = sdr("y ~ sqrt(x)", table, 1, method="linear", weights="count").effects()
+
+    low, high = np.quantile(table.x.repeat(table["count"]), [0.25, 0.75], method="inverted_cdf")
+    assert found["contrast"].tolist() == [f"{high:.6g} - {low:.6g}"]

@@ -229,3 +229,12 @@ def test_anything_but_several_fits_is_refused():
     for given in ([], [sir()], sir(), TABLES):
         with pytest.raises(KdrstatError, match="at least two fits"):
             pool(given)
+
+
+def test_imputations_are_compared_at_the_quartiles_of_the_first():
+    tables = [table.assign(x1=table.x1.clip(-1) + 1) for table in TABLES]
+    found = pool(sdr("y ~ sqrt(x1) + x2", table, 1, method="linear") for table in tables)
+
+    ends = np.quantile(tables[0].x1, [0.25, 0.75], method="inverted_cdf")
+    slopes = [smf.ols("y ~ np.sqrt(x1) + x2", table).fit().params.iloc[1] for table in tables]
+    assert_allclose(found.effects("x1")["estimate"], np.mean(slopes) * np.ptp(ends**0.5))

@@ -14,6 +14,7 @@ from kdrstat._design.table import Table, caller_scope, listed, settle
 from kdrstat._design.variables import factorize, level_codes, level_name
 from kdrstat._design.vectors import plain_level
 from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.moments import mean, standard_deviations
 from kdrstat._sample.curves import Curve
 from kdrstat._sample.observations import Predictors
 from kdrstat.exceptions import KdrstatError
@@ -67,24 +68,36 @@ def _slope(inputs: Inputs, name: str, values: Floats, step: float) -> Change:
     return _difference(inputs, "slope", {name: high}, {name: low})._replace(per=per, is_slope=True)
 
 
-def _is_crowded(values: Floats) -> bool:
+def _is_crowded(values: Floats, weights: Floats) -> bool:
     """Whether its ranks rise so steeply that a sliver of its range would decide a mean slope."""
-    values = values[np.isfinite(values)]
-    ranks, step = Curve.of(values, np.ones(len(values))).rank, _STEP * values.std()
-    return bool(np.mean(ranks(values + step) - ranks(values - step)) > _STEEPEST * 2 * _STEP)
+    ranks = Curve.of(values, weights).rank
+    step = _STEP * standard_deviations(values[:, None], weights)
+    return bool(mean(ranks(values + step) - ranks(values - step), weights) > _STEEPEST * 2 * _STEP)
 
 
-def _derivative(inputs: Inputs, name: str, values: Floats) -> Change | None:
-    """None if the formula jumps, is flat, or is infinitely steep somewhere along the variable."""
+def _is_smooth(inputs: Inputs, name: str, values: Floats) -> bool:
+    """False if the formula jumps, is flat, or is infinitely steep somewhere along the variable."""
     recipes = inputs.recipes[name]
     if all(expression.tree[0] == "name" for expression, _ in recipes):
-        return _slope(inputs, name, values, _STEP)
+        return True
     if not any(levels for _, levels in recipes):
         with suppress(KdrstatError):
-            fine, coarse = (_slope(inputs, name, values, step) for step in (_STEP, 100 * _STEP))
-            sizes = [np.mean(each.gaps / each.per) for each in (fine, coarse)]
-            return fine if abs(sizes[0] - sizes[1]) < 0.1 * sizes[0] else None
-    return None
+            slopes = (_slope(inputs, name, values, step) for step in (_STEP, 100 * _STEP))
+            fine, coarse = (np.mean(each.gaps / each.per) for each in slopes)
+            return bool(abs(fine - coarse) < 0.1 * fine)
+    return False
+
+
+def _compared_values(inputs: Inputs, name: str) -> Floats | None:
+    """The quartiles, or else the extremes; None for a number that has a slope."""
+    values = settle(inputs.column(name))
+    known, weights = values[~np.isnan(values)], inputs.weights[~np.isnan(values)]
+    is_steep = inputs.is_ranked(name) and _is_crowded(known, weights)
+    if not is_steep and _is_smooth(inputs, name, values):
+        return None
+    low, high = ends = np.quantile(known, [0.25, 0.75], method="inverted_cdf", weights=weights)
+    differ = _difference(inputs, "", {name: high}, {name: low}).gaps.any()
+    return ends if differ else np.array([known.min(), known.max()])
 
 
 def _per_units(inputs: Inputs, name: str, units: Any) -> Change:
@@ -92,29 +105,24 @@ def _per_units(inputs: Inputs, name: str, units: Any) -> Change:
         raise KdrstatError(f"terms must give {name!r} a positive number of units, not {units!r}.")
     values = settle(inputs.column(name))
     is_factor = values.dtype != float or any(levels for _, levels in inputs.recipes[name])
-    if is_factor or (slope := _derivative(inputs, name, values)) is None:
+    if is_factor or not _is_smooth(inputs, name, values):
         kind = "is a factor" if is_factor else "does not enter the formula smoothly"
         raise KdrstatError(f"{name!r} {kind}, so it has no slope. Use effects([{name!r}]).")
+    slope = _slope(inputs, name, values, _STEP)
     return slope._replace(label=f"slope per {float(units):g}", per=slope.per / float(units))
 
 
-def changes_of(inputs: Inputs, name: str, units: Any = None) -> Iterator[Change]:
+def changes_of(inputs: Inputs, name: str, units: Any, like: Inputs) -> Iterator[Change]:
+    """`like` decides which values of a number are compared, as one imputation does for all."""
     if units is not None:
         yield _per_units(inputs, name, units)
         return
     if (settings := settings_of(inputs, name)) is None:
-        values = settle(inputs.column(name))
-        is_steep = inputs.is_ranked(name) and _is_crowded(values)
-        if not is_steep and (slope := _derivative(inputs, name, values)):
-            yield slope
-            return
-        for ends in (0.25, 0.75), (0, 1):
-            low, high = np.nanquantile(values, ends, method="inverted_cdf")
-            label = f"{value_name(high)} - {value_name(low)}"
-            change = _difference(inputs, label, {name: high}, {name: low})
-            if change.gaps.any():
-                break
-        yield change
+        if (ends := _compared_values(like, name)) is None:
+            yield _slope(inputs, name, settle(inputs.column(name)), _STEP)
+        else:
+            label = " - ".join(map(value_name, ends[::-1]))
+            yield _difference(inputs, label, {name: ends[1]}, {name: ends[0]})
         return
     baseline, *others = settings
     low = inputs.at({name: settings[baseline]})

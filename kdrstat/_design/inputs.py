@@ -59,6 +59,7 @@ def _lost_part(blueprint: Blueprint) -> Blueprint | None:
 class Inputs:
     problem: Problem
     rows: Ints  # among the table's used ones
+    weights: Floats  # of each
 
     @cached_property
     def predictors(self) -> Predictors:

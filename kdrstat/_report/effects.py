@@ -1,6 +1,6 @@
 """Effects and contrasts as tables, and the largest as a section of the summary."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -47,9 +47,12 @@ class Averages:
 
     @cached_property
     def inputs(self) -> Inputs:
-        return Inputs(
-            self.problem, np.flatnonzero(np.isin(self.problem.positions, self.margins.rows))
-        )
+        problem, margins = self.problem, self.margins
+        rows = np.flatnonzero(np.isin(problem.positions, margins.rows))
+        positions = np.searchsorted(margins.rows, problem.positions[rows])
+        counts = np.ones(len(rows)) if problem.counts is None else problem.counts[rows]
+        weights = counts * (margins.data.weights / np.bincount(positions, counts))[positions]
+        return Inputs(problem, rows, weights)
 
     def _column(self, given: Any) -> pd.Series:
         if isinstance(given, str) and given in self.inputs.recipes:
@@ -83,11 +86,8 @@ class Averages:
 
     @cached_property
     def averaging(self) -> Averaging:
-        problem, rows = self.problem, self.inputs.rows
-        positions = np.searchsorted(self.margins.rows, problem.positions[rows])
-        counts = np.ones(len(rows)) if problem.counts is None else problem.counts[rows]
-        weights = counts * (self.margins.data.weights / np.bincount(positions, counts))[positions]
-        shares = one_hot(self._groups[1]) * weights[:, None]
+        positions = np.searchsorted(self.margins.rows, self.problem.positions[self.inputs.rows])
+        shares = one_hot(self._groups[1]) * self.inputs.weights[:, None]
         return Averaging(shares / shares.sum(axis=0), positions)
 
     def say_what_is_sampled(self) -> None:
@@ -212,13 +212,16 @@ def leading_variables(averages: Averages, count: int) -> list[str]:
     return [name for name in recipes if name in leading]
 
 
-def _changes(inputs: Inputs, terms: Any) -> Iterator[tuple[str, Change]]:
-    for name, units in named_variables(inputs, terms).items():
-        yield from ((name, change) for change in changes_of(inputs, name, units))
-
-
-def effects_table(averages: Averages, terms: Any, level: Any) -> pd.DataFrame:
-    return averages.table(_changes(averages.inputs, terms), level)
+def effects_table(
+    averages: Averages, terms: Any, level: Any, like: Inputs | None = None
+) -> pd.DataFrame:
+    inputs = averages.inputs
+    changes = (
+        (name, change)
+        for name, units in named_variables(inputs, terms).items()
+        for change in changes_of(inputs, name, units, like or inputs)
+    )
+    return averages.table(changes, level)
 
 
 def _warn_beyond_the_data(inputs: Inputs, setting: Mapping[str, Any]) -> None:

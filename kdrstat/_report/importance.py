@@ -29,7 +29,7 @@ def importance_table(
     problem: Problem, solution: Solution, terms: Any, level: Any, seed: int, n_jobs: Any
 ) -> pd.DataFrame:
     blueprint, level = problem.blueprint, proportion("level", level)
-    names = list(named_variables(Inputs(problem, np.arange(0)), terms))
+    names = list(named_variables(Inputs(problem, np.arange(0), np.ones(0)), terms))
     given = blueprint.given.blueprint if blueprint.given else None
     groups = [bool(blueprint.group and name in blueprint.group[0].columns) for name in names]
     removals = list(map(Removal, _marked(blueprint, names), _marked(given, names), groups))

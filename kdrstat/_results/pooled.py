@@ -24,7 +24,7 @@ from kdrstat._inference.solution import Solution
 from kdrstat._numerics.parallel import long_work
 from kdrstat._report import pooled
 from kdrstat._report.document import Document, Printable, with_rows
-from kdrstat._report.effects import Averages
+from kdrstat._report.effects import Averages, effects_table
 from kdrstat._report.largest_effects import effects_section, largest_effects
 from kdrstat._report.loadings import by_predictor
 from kdrstat._results.fit import Fit
@@ -173,9 +173,12 @@ class Pooled(Printable, Stored):
         >>> pool(fits).effects("Wt")["estimate"].round(1).tolist()
         [0.7]
         """
-        tables = self._each(
-            lambda fit: fit.effects(terms, by=by, time=time, horizon=horizon), time=time or horizon
+        averages = self._each(
+            lambda fit: Averages(fit._problem, fit._solution, time, by, horizon),
+            time=time or horizon,
         )
+        averages[0].say_what_is_sampled()
+        tables = [effects_table(each, terms, 0.95, averages[0].inputs) for each in averages]
         return pooled.effect_table(tables, proportion("level", level))
 
     @long_work
