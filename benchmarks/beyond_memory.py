@@ -71,7 +71,7 @@ def agreement():
             name: {f"n = {n:,}": _gap(name, n, 0) for n in (200_000, 1_000_000, 2_000_000)}
             for name in ("product", "B a=0.5")
         }
-    show(rows, "Gap in standard errors", 2)
+    show(rows, "Model", 2)
 
 
 if __name__ == "__main__":
