@@ -30,6 +30,13 @@ RESPONSES = {
     "mixed": "y + event",
     "censored": "Surv(time, died)",
     "delayed entry": "Surv(entry, time, died)",
+    "competing risks": "Surv(time, cause)",
+}
+MODELS = {
+    "poisson": ("count", " + offset(log(v))", {"family": "poisson"}),
+    "fitted chances": ("gain", "", {"treatment": "arm"}),
+    "known chances": ("event", "", {"treatment": "arm", "propensity": 0.5}),
+    "three arms": ("gain", "", {"treatment": "f"}),
 }
 DESIGNS = {
     "counts": {"weights": "w"},
@@ -38,6 +45,9 @@ DESIGNS = {
     "serial rows": {"order_by": "day"},
     "groups": {"group": "f"},
     "a weighted panel": {"cluster": "id", "order_by": "day", "sampling_weights": "v"},
+    "strata": {"strata": "half", "sampling_weights": "v"},
+    "a finite population": {"strata": "half", "cluster": "id", "population": "size"},
+    "a domain": {"cluster": "id", "sampling_weights": "v", "subset": "day > 9"},
 }
 
 
@@ -62,14 +72,20 @@ def example_table(seed, n):
         v=rng.uniform(1, 3, n),
         id=np.arange(n) // 2,
         day=np.arange(n),
+        cause=pd.Categorical.from_codes((life <= end) * rng.integers(1, 3, n), ["no", "a", "b"]),
+        count=rng.poisson(np.exp(1 + table["x1"] / 2)),
+        arm=(arm := rng.permutation(n) % 2),
+        gain=table["x2"] + 2 * arm * table["x1"] + 0.3 * rng.normal(size=n),
+        half=np.arange(n) * 2 // n,
+        size=40,
     )
 
 
-def _without_dependence(response, table):
+def _without_dependence(response, table, offset="", **model):
     """The first shuffle of the predictors in which none is found."""
     for seed in range(20):
         shuffled = table[X.split(" + ")].sample(frac=1, random_state=seed).set_axis(table.index)
-        if not (fit := kdr(f"{response} ~ {X}", table.assign(**shuffled))).d:
+        if not (fit := kdr(f"{response} ~ {X}{offset}", table.assign(**shuffled), **model)).d:
             return fit
     raise AssertionError(f"No shuffle of {response} gives d = 0.")
 
@@ -109,6 +125,8 @@ def fits_of_every_kind(table):
         "remembered values": sdr(f"y ~ {remembered}", table, 1, method="sir"),
         "dropped rows and columns": kdr(f"y ~ {X} + same", incomplete, 1, subset="day > 2"),
         "dated": sdr(f"label ~ {X}", dated, 2, method="sir"),
+        "curves": kdr("y ~ s(x1) + s(x2) + x3 + f", table, 2),
+        "curves of sir": sdr("y ~ s(x1) + x2", table, 1, method="sir"),
         "chosen d": kdr(f"y ~ {X}", table),
         "dask": _through_the_passes("y", "kdr"),
         "dask classes": _through_the_passes("label", "kdr"),
@@ -122,6 +140,10 @@ def fits_of_every_kind(table):
         d = 2 if name == "numeric" else 1
         fits[f"{name}, sparse"] = kdr(f"{response} ~ {X} + z", table, d, sparse=True)
         fits[f"{name}, covariates"] = kdr(f"{response} ~ {X} | z + f", table, 1)
+    for name, (response, offset, model) in MODELS.items():
+        fits[name] = kdr(f"{response} ~ {X}{offset}", table, 1, **model)
+        fits[f"{name}, d = 0"] = _without_dependence(response, table, offset, **model)
+        fits[f"{name}, glm"] = fits[name].compare(methods=["glm"], n_resamples=0).fits["glm"]
     for name, design in DESIGNS.items():
         fits[name] = kdr(f"y ~ {X}", table, 1, **design)
     for method in (name for name in METHODS if name not in ("kdr", "glm")):
@@ -148,6 +170,7 @@ def answers(fit, new):
         "predict_quantiles": partial(fit.predict_quantiles, new, [0.1, 0.5, 0.75]),
         "predict_interval": partial(fit.predict_interval, new),
         "predict_survival": partial(fit.predict_survival, new, [0.1, 0.5, 2]),
+        "predict_incidence": lambda: fit.predict_incidence(new, [0.1, 0.5, 2], "a"),
     }
     found = dict.fromkeys(questions)
     for name, question in questions.items():
@@ -156,6 +179,61 @@ def answers(fit, new):
             warnings.catch_warnings(action="ignore", category=kdrstat.KdrstatWarning),
         ):
             found[name] = plain(question())
+    return found
+
+
+def results_of_every_kind(table):
+    """All that can be pickled, other than a fit."""
+    fit, sir = kdr(f"y ~ {X}", table, 2), sdr(f"y ~ {X}", table, 2, method="sir")
+    fits = {
+        "numeric": fit,
+        "classes": kdr(f"label ~ {X}", table, 1),
+        "censored": kdr(f"{RESPONSES['censored']} ~ {X}", table, 1, cluster="id"),
+        "poisson": kdr(f"count ~ {X} + offset(log(v))", table, 1, family="poisson"),
+        "treatment": kdr(f"gain ~ {X}", table, 1, treatment="arm"),
+        "curves": kdr("y ~ s(x1) + x2 + x3 | z", table, 1),
+    }
+    imputed = [table.assign(x3=table["x3"].shift(k, fill_value=0)) for k in (1, 2)]
+    results = {
+        "sparse bootstrap": kdr(f"y ~ {X} + z", table, 1, sparse=True).bootstrap(3),
+        "sufficiency test": fit.sufficiency_test(),
+        "heterogeneity test": fits["treatment"].heterogeneity_test(),
+        "independence test": kdrstat.independence_test("y ~ x1", table),
+        "conditional test": kdrstat.independence_test("y ~ x1 | x2", table),
+        "selection": kdrstat.select_terms(f"y ~ {X}", table, 1),
+        "pooled": kdrstat.pool(kdr(f"y ~ {X}", each, 1) for each in imputed),
+        "pooled classes": kdrstat.pool(kdr(f"event ~ {X}", each, 1) for each in imputed),
+        "cross-covariance": operators.cross_covariance(table[["x1", "x2"]], table["y"]),
+        "conditional covariance": operators.conditional_covariance(table["y"], table["x1"]),
+        "sample": simulate.model_a(10),
+        "bootstrap of sir": sir.bootstrap(3),
+        "every method": kdrstat.compare(
+            f"y ~ {X}", table, 1, methods=[m for m in METHODS if m != "glm"], n_resamples=0
+        ),
+    }
+    results["pooled summary"] = results["pooled"].summary()
+    for criterion in ("bootstrap", "ladle", "permutation", "test"):
+        results[criterion] = sir.select_dimension(criterion=criterion, n_resamples=20)
+    for name, each in fits.items():
+        results[f"{name}: summary"] = each.summary()
+        results[f"{name}: bootstrap"] = each.bootstrap(3)
+        results[f"{name}: dimension"] = each.select_dimension(max_d=2)
+        results[f"{name}: comparison"] = each.compare(n_resamples=2)
+        results[f"{name}: cross-validation"] = each.cross_validate()
+    return results
+
+
+def tables(result):
+    """Each public attribute that is a table, an array or a plain value."""
+    found = {}
+    for name in (name for name in dir(result) if not name.startswith("_")):
+        with suppress(kdrstat.KdrstatError):
+            member = getattr(result, name)
+            if isinstance(member, pd.DataFrame | pd.Series | np.ndarray):
+                frame = pd.DataFrame(member).reset_index(names="row")
+                found[name] = plain(frame.astype(object).where(frame.notna(), np.nan))
+            elif isinstance(member, int | float | str | list):
+                found[name] = plain(np.atleast_1d(member))
     return found
 
 
@@ -190,6 +268,9 @@ def interface():
     x, sliced = table[X.split(" + ")], partial(sdr, f"y ~ {X}", table, 1)
     classical = {name: sliced(method=name) for name in ("sir", "save", "phd", "phdy")}
     classical["ire"] = sliced(method="ire", n_slices=3)
+    pooled = kdrstat.pool([fit, kdr(f"y ~ {X}", table.assign(x4=table["z"]), 2)])
+    counts = kdr(f"count ~ {X}", table, 1, family="poisson")
+    treated = kdr(f"gain ~ {X}", table, 1, treatment="arm", propensity=0.5)
     results = {
         "fit": fit,
         "summary": fit.summary(bootstrap=5),
@@ -203,10 +284,19 @@ def interface():
         "KDR": estimators.KDR(1).fit(x, table["y"]),
         "SDR": estimators.SDR(1).fit(x, table["y"]),
         "sample": simulate.model_a(10),
+        "pooled": pooled,
         "cross_covariance": operators.cross_covariance(table["x1"], table["y"]),
         "conditional_covariance": operators.conditional_covariance(table["y"], table["x1"]),
     }
-    tables = {
+    returned = {
+        "effects": fit.effects(),
+        "effects on counts": counts.effects(),
+        "contrast_means": fit.contrast_means({"x1": 1}, {"x1": 0}),
+        "predict_mean": fit.predict_mean(),
+        "importance": fit.importance("x1"),
+        "average_effect": treated.average_effect(),
+        "predict_effect": treated.predict_effect(),
+        **{f"pooled {name}": getattr(pooled, name)() for name in ("tidy", "effects", "drop1")},
         "tidy": fit.tidy(),
         "conf_int": fit.conf_int(),
         "drop1": fit.drop1(),
@@ -223,7 +313,7 @@ def interface():
             for criterion in ("bootstrap", "ladle", "permutation", "test")
         },
     }
-    found["tables"] = {name: list(each.columns) for name, each in tables.items()}
+    found["tables"] = {name: list(each.columns) for name, each in returned.items()}
     return found | {name: _members(result) for name, result in results.items()}
 
 
@@ -247,6 +337,9 @@ def main():
         "fits": {
             name: (fit, {key: each for key, each in answers(fit, new).items() if each is not None})
             for name, fit in fits.items()
+        },
+        "results": {
+            name: (result, tables(result)) for name, result in results_of_every_kind(table).items()
         },
         "transformers": pickle.dumps(
             [(each, x[:5], each.transform(x[:5])) for each in transformers]

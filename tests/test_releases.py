@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from record_release import answers, interface
+from record_release import answers, interface, tables
 from support import REFERENCE, reloaded
 
 STORED = {
@@ -18,6 +18,11 @@ FITS = [
     pytest.param(fit, expected, pd.DataFrame(stored["new"]), id=f"{version}: {name}")
     for version, stored in STORED.items()
     for name, (fit, expected) in stored["fits"].items()
+]
+RESULTS = [
+    pytest.param(result, expected, id=f"{version}: {name}")
+    for version, stored in STORED.items()
+    for name, (result, expected) in stored.get("results", {}).items()
 ]
 # A summary's number of resamples follows the size of the problem.
 BETTER_DEFAULTS = {("bootstrap", "200"): "'auto'"}
@@ -48,6 +53,14 @@ def test_a_released_fit_can_be_analysed(fit, expected, new):
         errors = summary.directions.query("Dir1 != 0")["Dir1_se"]
         # d loadings span the same subspace in every sample.
         assert (errors > 0).all() or len(fit.selected) == len(errors) == fit.d
+
+
+@pytest.mark.parametrize(("result", "expected"), RESULTS)
+def test_a_released_result_has_the_same_tables(result, expected):
+    assert expected
+    for each in result, reloaded(result):
+        assert_same_answers(tables(each), expected)
+        assert str(each)
 
 
 @pytest.mark.parametrize("stored", STORED.values(), ids=STORED)

@@ -75,8 +75,8 @@ def test_format_1_still_opens():
 
 def test_a_format_from_the_future_is_refused(fit):
     restore, (state,) = fit.__reduce__()
-    with pytest.raises(KdrstatError, match=r"stored in format 4 by a newer kdrstat.* Upgrade"):
-        restore(state | {"format": 4})
+    with pytest.raises(KdrstatError, match=r"stored in format 5 by a newer kdrstat.* Upgrade"):
+        restore(state | {"format": 5})
 
 
 def keys_of(state, prefix=""):
@@ -110,7 +110,7 @@ def test_the_keys_of_the_stored_form_are_pinned(table):
         for key in fields.split()
     }
 
-    assert keys == set((REFERENCE / "keys_format_3.txt").read_text().split())
+    assert keys == set((REFERENCE / "keys_format_4.txt").read_text().split())
 
 
 def test_a_tuned_constant_cannot_change_what_a_stored_fit_means(monkeypatch):

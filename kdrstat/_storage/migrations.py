@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
-from kdrstat._storage import format_1, format_2
+from kdrstat._storage import format_1, format_2, format_3
 from kdrstat._storage.schema import FORMAT, State
 from kdrstat.exceptions import KdrstatError
 
 _MIGRATIONS: dict[int, Callable[[State], State]] = {
     1: format_1.to_format_2,
     2: format_2.to_format_3,
+    3: format_3.to_format_4,
 }
 
 

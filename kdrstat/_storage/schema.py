@@ -36,7 +36,7 @@ from kdrstat._storage.index import read_index, write_index
 from kdrstat._storage.kernels import read_record, write_record
 from kdrstat._storage.tables import read_frame, write_frame
 
-FORMAT = 3
+FORMAT = 4
 State = dict[str, Any]
 _CENSUS = "n_used", "size", "centre", "covariance"
 _NAMES = "causes", "treatment", "arms"
