@@ -15,7 +15,7 @@ from kdrstat import KdrstatError, KdrstatWarning, datasets, kdr, sdr, select_ter
 from kdrstat._design.dask_table import _nearest_class
 from kdrstat._numerics.landmarks import choose_landmarks
 from kdrstat._numerics.progress import progress
-from kdrstat._sample.ordering import tied
+from kdrstat._numerics.rounding import tied
 
 Y, SV = "y ~ a + b + c + d + e", "Surv(time, event) ~ a + b + c + d + e"
 GBSG = "Surv(rfstime, status) ~ age + size + nodes + pgr + hormon"

@@ -7,10 +7,10 @@ import numpy as np
 
 from kdrstat._design.counts import read_counts
 from kdrstat._design.frame import ModelFrame
-from kdrstat._design.screening import is_constant, warn_of_wild_values
+from kdrstat._design.screening import warn_of_wild_values
 from kdrstat._design.survival import read_times
 from kdrstat._design.variables import Variable, factorize, level_name
-from kdrstat._sample.ordering import tied
+from kdrstat._numerics.rounding import is_constant, tied
 from kdrstat._sample.responses import Response, observed_response
 from kdrstat._sample.survival import Causes, Censored
 from kdrstat.exceptions import KdrstatError

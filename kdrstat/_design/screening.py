@@ -10,23 +10,17 @@ from kdrstat._design.table import listed
 from kdrstat._design.variables import Variable
 from kdrstat._numerics.arrays import row_blocks
 from kdrstat._numerics.moments import covariance
+from kdrstat._numerics.rounding import is_constant
 from kdrstat._sample.terms import Terms
 from kdrstat.exceptions import KdrstatError
 
 _COLLINEAR = 1e-11
-_ROUNDING = 1e-15  # relative, of a value that was computed in a step or two
 _WILD_SHARE = 0.8  # of a column's variance
 _WILD_ROWS = 12  # in a shorter column, an ordinary value can have that share
 # A code such as 999 is in few rows, has few forms, and lies this many times as far from the
 # median as any real value.
 _CODED_SHARE, _MOST_CODES, _CODE_GAP = 0.1, 3, 5
 _LONE_CODE_GAP = 25  # if none repeats, since a long tail has gaps too
-
-
-def is_constant(columns: np.ndarray) -> np.ndarray:
-    """Equal up to rounding: 0.1 + 0.2 is not 0.3, but tells nothing apart."""
-    low, high = columns.min(axis=0), columns.max(axis=0)
-    return high - low <= _ROUNDING * np.maximum(np.abs(low), np.abs(high)) + 1e-100
 
 
 def _repeats_earlier(x: np.ndarray, weights: np.ndarray, varying: np.ndarray) -> np.ndarray:

@@ -8,12 +8,13 @@ import numpy as np
 
 from kdrstat._design.frame import ModelFrame, Side
 from kdrstat._design.matrix import column_names, model_matrix
-from kdrstat._design.screening import is_constant, warn_left_out, warn_of_wild_values
+from kdrstat._design.screening import warn_left_out, warn_of_wild_values
 from kdrstat._design.survival import read_times
 from kdrstat._numerics.anova import pairwise_interactions, with_main_effects
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.gram import Gram, product_of
 from kdrstat._numerics.kernels import Delta, Gaussian, Kernel, gram_of, is_automatic
+from kdrstat._numerics.rounding import is_constant
 from kdrstat._sample.ordering import cells_of
 from kdrstat._sample.responses import KernelFactor, Response, observed_response
 from kdrstat._sample.survival import Censored

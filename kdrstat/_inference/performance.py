@@ -9,8 +9,8 @@ from kdrstat._inference.concordance import concordance
 from kdrstat._inference.cross_fit import HeldOut
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import centred, mean, mid_ranks, standard_deviations
+from kdrstat._numerics.rounding import tied
 from kdrstat._sample.design import SamplingDesign
-from kdrstat._sample.ordering import tied
 
 
 class Measure(NamedTuple):

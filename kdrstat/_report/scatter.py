@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.rounding import tied
 from kdrstat._report.canvas import GREY, MARKERS, colour, drawn, ink, label, legend_beside, panels
-from kdrstat._sample.ordering import tied
 
 _LEAST_SMOOTHED, _LEAST_WINDOW, _MOST_CURVES, _CURVE_POINTS = 5, 18, 4, 100
 MANY_COPIES = 1.1  # for each distinct point, from which the areas show how many there are

@@ -4,23 +4,6 @@ import numpy as np
 
 from kdrstat._numerics.arrays import Floats, Ints, row_blocks
 
-# Values are tied if they are this close, as a share of the spread, and the next ones are so many
-# times as far. A response that spans many powers of ten thus keeps the order of its small values.
-_TIED, _APART = np.finfo(float).eps ** 0.5, 1000
-
-
-def tied(values: Floats) -> Floats:
-    """Values that differ only by rounding become the middle one of them."""
-    distinct, places = np.unique(values, return_inverse=True)
-    gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
-    breaks = np.flatnonzero(gaps > _TIED * np.ptp(np.quantile(distinct, [0.1, 0.9])))
-    first, after = breaks[:-1], breaks[1:]
-    widths = distinct[after - 1] - distinct[first]
-    is_tie = _APART * widths < np.minimum(gaps[first], gaps[after])
-    run = np.repeat(np.arange(len(first)), after - first)
-    merged = np.where(is_tie[run], distinct[(first + after - 1) // 2][run], distinct)
-    return merged[places]
-
 
 def row_keys(*matrices: Floats, used: int = 0) -> Floats:
     """A number for each row: equal for equal rows, and the same in any units and origin."""

@@ -12,9 +12,10 @@ from kdrstat._checks import refuse_beyond_memory, warn
 from kdrstat._numerics.arrays import Floats, Ints, one_hot
 from kdrstat._numerics.moments import centred, n_events, standard_deviations
 from kdrstat._numerics.quantiles import slice_values
+from kdrstat._numerics.rounding import tied
 from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.features import FeatureMap, Indicators, Values
-from kdrstat._sample.ordering import row_keys, tied
+from kdrstat._sample.ordering import row_keys
 from kdrstat._sample.rank_features import N_FEATURES, rank_features
 from kdrstat.exceptions import KdrstatError
 
