@@ -54,8 +54,10 @@ def kdr(
         A Dask table need not fit in memory.
     d : int or "auto"
         The number of directions. "auto" chooses it by cross-validation, and may choose 0.
-    family : "poisson", optional
-        For counts, with a log link and any dispersion. The formula may add ``offset(log(t))``.
+    family : {"poisson", "binomial"}, optional
+        "poisson" is for counts, with a log link; the formula may add ``offset(log(t))``.
+        "binomial" is for ``cbind(successes, failures)``, or for a share with its trials as
+        `weights`, with a logit link. Both allow for overdispersion.
     treatment : column name, expression or vector, optional
         Two arms or more, of which the first is the baseline. The directions are then those along
         which the treatment's effect on a numeric or binary outcome varies.
@@ -127,6 +129,6 @@ def kdr(
     rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
     rows |= {"strata": strata, "population": population}
     rows |= {"treatment": treatment, "propensity": propensity}
-    rows["family"] = family if family is None else one_of("family", family, ("poisson",))
+    rows["family"] = family if family is None else one_of("family", family, ("poisson", "binomial"))
     problem = problem_for(estimator, formula, data, rng, response_kernel, standardize, **rows)
     return fit_problem(problem, estimator, d, n_jobs)

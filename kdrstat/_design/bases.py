@@ -12,6 +12,7 @@ from scipy.interpolate import BSpline
 
 from kdrstat._checks import refuse_beyond_memory
 from kdrstat._design.vectors import State, labels, numbers, spread
+from kdrstat._numerics.rounding import is_constant, tied, tied_to
 
 MAX_COLUMNS = 1000
 _MAX_SPLINE_DEGREE = 20
@@ -30,7 +31,7 @@ def scale(x: Any, center: Any = True, scale: Any = True, *, _state: State) -> An
         centre = _chosen(center, known.mean(axis=0), 0.0)
         squares = ((known - centre) ** 2).sum(axis=0) / np.maximum(known.count(axis=0) - 1, 1)
         # A constant stays constant, to be left out by name like any other.
-        width = np.where(np.ma.ptp(known, axis=0) > 0, np.sqrt(squares), 1)
+        width = np.where(is_constant(known), 1, np.sqrt(squares))
         _state.update(center=centre, scale=_chosen(scale, width, 1.0))
     return (x - _state["center"]) / _state["scale"]
 
@@ -84,7 +85,7 @@ def poly(x: Any, *more: Any, degree: Any = 1, raw: Any = False, _state: State) -
         degree, raw, more = more[0], more[1] if len(more) == 2 else raw, ()
     columns = list(np.column_stack([numbers(labels(each)) for each in (x, *more)]).T)
     known = [column[np.isfinite(column)] for column in columns]
-    most = math.inf if _state or raw else min(len(np.unique(each)) for each in known)
+    most = math.inf if _state or raw else min(len(np.unique(tied(each))) for each in known)
     if not 0 < degree < most or degree != int(degree):
         raise ValueError(
             f"the degree must be a whole number below the count of distinct values, not {degree}"
@@ -130,7 +131,7 @@ def _place_knots(x: np.ndarray, boundary: np.ndarray, knots: Any, df: Any, least
     """The given knots, or one at a quantile for each degree of freedom beyond the `least`."""
     if knots is None:
         count = 0 if df is None else _whole("df", df, max(least, 1), MAX_COLUMNS) - least
-        inside = x[(boundary[0] <= x) & (x <= boundary[1])]
+        inside = tied_to(tied(x[(boundary[0] <= x) & (x <= boundary[1])]), boundary)
         knots = _off_the_boundary(np.quantile(inside, np.linspace(0, 1, count + 2)[1:-1]), boundary)
     knots = np.sort(numbers([knots]))
     _refuse_too_wide(len(x), len(knots) + least)
@@ -201,7 +202,7 @@ def cr(
         lost = (0 if constraints is None else len(np.atleast_2d(constraints))) + bool(cyclic)
         if df is not None:
             _whole("df", df, max(3 - lost, 1), MAX_COLUMNS)
-        placed = _place_knots(np.unique(x), boundary, knots, df, 2 - lost)
+        placed = _place_knots(np.unique(tied(x)), boundary, knots, df, 2 - lost)
         if isinstance(constraints, str):
             centred_on = x.clip(*boundary) if extrapolation == "clip" else x
             constraints = spline_basis("cr", centred_on, **placed, cyclic=cyclic).mean(axis=0)

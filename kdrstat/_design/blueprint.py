@@ -16,6 +16,7 @@ from kdrstat._design.syntax import Node, label, parse
 from kdrstat._design.table import Table, caller_scope, listed
 from kdrstat._design.terms import Form, expand_terms, margins
 from kdrstat._design.variables import Variable, exposure_of, level_codes, replay_variable
+from kdrstat._numerics.rounding import tied, tied_columns
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.curves import Curve, Curves
 from kdrstat._sample.observations import Given, Predictors
@@ -39,6 +40,12 @@ class NewRows(NamedTuple):
     @property
     def predictors(self) -> Predictors:
         return Predictors(self.x, self.groups, self.given, self.exposure)
+
+    def keeping(self, marked: np.ndarray) -> "NewRows":
+        """With only the marked ones of the complete rows still counted as complete."""
+        complete = self.complete.copy()
+        complete[complete] = marked
+        return NewRows(self.labels, complete, *self.predictors.take(marked))
 
 
 class Covariates(NamedTuple):
@@ -69,6 +76,10 @@ class Blueprint:
     @property
     def used_names(self) -> list[str]:
         return [name for name, used in zip(self.names, self.used, strict=True) if used]
+
+    @property
+    def has_unused_columns(self) -> bool:
+        return not self.used.all() or bool(self.given and self.given.blueprint.has_unused_columns)
 
     @property
     def term_columns(self) -> list[np.ndarray]:
@@ -132,6 +143,19 @@ class Blueprint:
                 f"{':'.join(term)!r} is not among the fit's terms: {listed(self.term_labels)}."
             )
         return [own.index(set(term)) for term in asked]
+
+    def of_terms(self, terms: list[int]) -> "Blueprint":
+        """One that builds only the columns of these terms, from only their variables."""
+        variables = sorted({i for j in terms for i, _ in self.codings[j]})
+        place = {i: k for k, i in enumerate(variables)}
+        columns = np.flatnonzero(np.isin(self.term_of_column, terms))
+        return replace(
+            self,
+            recipes=[self.recipes[i] for i in variables],
+            codings=[[(place[i], omitted) for i, omitted in self.codings[j]] for j in terms],
+            names=[self.names[j] for j in columns],
+            used=self.used[columns],
+        )
 
     def _matrix(self, variables: list[Variable]) -> np.ndarray:
         x = model_matrix(self.codings, variables)
@@ -210,7 +234,7 @@ def _read_side(
 ) -> tuple[Blueprint, np.ndarray]:
     """The blueprint, and the columns that vary and do not repeat earlier ones."""
     _refuse_many_levels(side)
-    x = model_matrix(side.codings, side.variables)
+    x = tied_columns(model_matrix(side.codings, side.variables))
     names = column_names(side.codings, side.variables)
     whole = Blueprint(
         recipes=[(variable.expression, variable.levels) for variable in side.variables],
@@ -239,7 +263,7 @@ def _curved_terms(frame: ModelFrame) -> list[int]:
             raise KdrstatError(
                 f"s({variable.label}) needs one column of numbers. Write {variable.label} alone."
             )
-        if is_number and (form is Form.CURVE or len(np.unique(variable.values)) > 2):
+        if is_number and (form is Form.CURVE or len(np.unique(tied(variable.values))) > 2):
             found.append(term)
     return found
 

@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from kdrstat._design.blueprint import read_again
-from kdrstat._design.inputs import Inputs
-from kdrstat._design.table import Table, caller_scope, listed, settle
-from kdrstat._design.variables import factorize, level_codes, level_name
-from kdrstat._design.vectors import plain_level
+from kdrstat._design.inputs import Inputs, Setting
+from kdrstat._design.table import Table, caller_scope, listed
+from kdrstat._design.variables import factorize, factorize_column, level_codes, level_name
+from kdrstat._design.vectors import among_levels, plain_level
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import mean, standard_deviations
 from kdrstat._sample.curves import Curve
-from kdrstat._sample.observations import Predictors
 from kdrstat.exceptions import KdrstatError
 
 # Of a derivative, relative to the smaller of a value and the standard deviation.
@@ -27,17 +26,22 @@ _STEEPEST = 2.0
 
 class Change(NamedTuple):
     label: str
-    high: Predictors
-    low: Predictors
-    per: Floats  # what divides each row's difference
-    is_slope: bool = False
-    undetermined: np.ndarray | bool = False  # for each row, whether no data bear on its difference
+    high: Setting
+    low: Setting
+    per: Floats | None = None  # for a slope, each row's step; NaN where the row lacks the variable
+
+    @property
+    def steps(self) -> Floats:
+        """What divides each row's difference."""
+        ones = np.ones(len(self.low.is_unseen))
+        return ones if self.per is None else np.where(np.isnan(self.per), ones, self.per)
 
     @property
     def gaps(self) -> Floats:
         """For each row, how far it moves the predictors."""
-        high, low = (np.column_stack([each.x, each.given]) for each in (self.high, self.low))
-        return np.abs(high - low).sum(axis=1) + (self.high.groups != self.low.groups)
+        high, low = self.high.predictors, self.low.predictors
+        moves = np.hstack([high.x - low.x, high.given - low.given])
+        return np.abs(moves).sum(axis=1) + (high.groups != low.groups)
 
 
 def value_name(value: Any) -> str:
@@ -48,24 +52,28 @@ def value_name(value: Any) -> str:
 def settings_of(inputs: Inputs, name: str) -> dict[str, Any] | None:
     """A value for each level, with the baseline first; None for a number with over two values."""
     column, (recipe, *others) = inputs.column(name), inputs.recipes[name]
-    values, (expression, levels) = settle(column), recipe
+    values, (expression, levels) = inputs.values(name), recipe
     if levels and not others and expression.columns == [name]:
         reading = read_again(expression, Table(column.to_frame(name), caller_scope()))
         codes = level_codes(reading, levels, ~reading.missing)
         found, first = np.unique(codes, return_index=True)
         values = np.asarray(values, dtype=object)[~reading.missing][first]
         return {level_name(levels[k]): value for k, value in zip(found, values, strict=True)}
-    if values.dtype == float and column.nunique() > 2:
+    codes, levels = factorize_column(column)
+    if values.dtype == float and len(levels) > 2:
         return None
-    return {value_name(value): value for value in factorize(values)[1]}
+    # Each level is set by one of its own values, which a threshold then treats as it did the rows.
+    found, first = np.unique(codes, return_index=True)
+    own = np.asarray(values, dtype=object)[first[found >= 0]]
+    return dict(zip(map(value_name, levels), own, strict=True))
 
 
 def _slope(inputs: Inputs, name: str, values: Floats, step: float) -> Change:
+    """By central differences. Near 0 they are shorter, so that log(x) stays defined."""
     spread = np.nanstd(values)
     sizes = step * np.where(values == 0, spread, np.abs(values).clip(1e-4 * spread, spread))
     high, low = values + sizes, values - sizes
-    per = np.nan_to_num(high - low, nan=1.0)
-    return _difference(inputs, "slope", {name: high}, {name: low})._replace(per=per, is_slope=True)
+    return Change("slope", inputs.at({name: high}), inputs.at({name: low}), high - low)
 
 
 def _is_crowded(values: Floats, weights: Floats) -> bool:
@@ -83,14 +91,14 @@ def _is_smooth(inputs: Inputs, name: str, values: Floats) -> bool:
     if not any(levels for _, levels in recipes):
         with suppress(KdrstatError):
             slopes = (_slope(inputs, name, values, step) for step in (_STEP, 100 * _STEP))
-            fine, coarse = (np.mean(each.gaps / each.per) for each in slopes)
+            fine, coarse = (np.mean(each.gaps / each.steps) for each in slopes)
             return bool(abs(fine - coarse) < 0.1 * fine)
     return False
 
 
 def _compared_values(inputs: Inputs, name: str) -> Floats | None:
     """The quartiles, or else the extremes; None for a number that has a slope."""
-    values = settle(inputs.column(name))
+    values = inputs.values(name)
     known, weights = values[~np.isnan(values)], inputs.weights[~np.isnan(values)]
     is_steep = inputs.is_ranked(name) and _is_crowded(known, weights)
     if not is_steep and _is_smooth(inputs, name, values):
@@ -103,12 +111,13 @@ def _compared_values(inputs: Inputs, name: str) -> Floats | None:
 def _per_units(inputs: Inputs, name: str, units: Any) -> Change:
     if isinstance(units, bool) or not isinstance(units, Real) or not 0 < float(units) < np.inf:
         raise KdrstatError(f"terms must give {name!r} a positive number of units, not {units!r}.")
-    values = settle(inputs.column(name))
+    values = inputs.values(name)
     is_factor = values.dtype != float or any(levels for _, levels in inputs.recipes[name])
     if is_factor or not _is_smooth(inputs, name, values):
         kind = "is a factor" if is_factor else "does not enter the formula smoothly"
         raise KdrstatError(f"{name!r} {kind}, so it has no slope. Use effects([{name!r}]).")
     slope = _slope(inputs, name, values, _STEP)
+    assert slope.per is not None
     return slope._replace(label=f"slope per {float(units):g}", per=slope.per / float(units))
 
 
@@ -119,7 +128,7 @@ def changes_of(inputs: Inputs, name: str, units: Any, like: Inputs) -> Iterator[
         return
     if (settings := settings_of(inputs, name)) is None:
         if (ends := _compared_values(like, name)) is None:
-            yield _slope(inputs, name, settle(inputs.column(name)), _STEP)
+            yield _slope(inputs, name, inputs.values(name), _STEP)
         else:
             label = " - ".join(map(value_name, ends[::-1]))
             yield _difference(inputs, label, {name: ends[1]}, {name: ends[0]})
@@ -127,10 +136,13 @@ def changes_of(inputs: Inputs, name: str, units: Any, like: Inputs) -> Iterator[
     baseline, *others = settings
     low = inputs.at({name: settings[baseline]})
     for level in others or [baseline]:
-        high = {name: settings[level]}
-        undetermined = inputs.undetermined(high, {name: settings[baseline]})
-        ones = np.ones(len(low.x))
-        yield Change(f"{level} - {baseline}", inputs.at(high), low, ones, False, undetermined)
+        yield Change(f"{level} - {baseline}", inputs.at({name: settings[level]}), low)
+
+
+def _is_level(value: Any, levels: list[Any]) -> bool:
+    if isinstance(value, float):
+        value = among_levels(np.array([value]), levels)[0]
+    return plain_level(value) in levels
 
 
 def checked_setting(inputs: Inputs, argument: str, setting: Any) -> dict[str, Any]:
@@ -139,7 +151,7 @@ def checked_setting(inputs: Inputs, argument: str, setting: Any) -> dict[str, An
     if not isinstance(setting, Mapping):
         raise KdrstatError(f"{argument} must be a dict such as {{'age': 60}}, not {setting!r}.")
     for name, value in setting.items():
-        values = settle(inputs.column(inputs.checked(name)))
+        values = inputs.values(inputs.checked(name))
         if np.ndim(value) or pd.isna(value):
             raise KdrstatError(f"{argument} must give {name!r} one value, not {value!r}.")
         is_number = values.dtype == float and not any(
@@ -147,7 +159,7 @@ def checked_setting(inputs: Inputs, argument: str, setting: Any) -> dict[str, An
         )
         if is_number and not (isinstance(value, Real) and np.isfinite(float(value))):
             raise KdrstatError(f"{name!r} is numeric, and {argument} gives it {value!r}.")
-        if not is_number and plain_level(value) not in (levels := factorize(values)[1]):
+        if not is_number and not _is_level(value, levels := factorize(values)[1]):
             raise KdrstatError(f"{name!r} has no level {value!r}. Its levels are {listed(levels)}.")
     return dict(setting)
 
@@ -155,8 +167,7 @@ def checked_setting(inputs: Inputs, argument: str, setting: Any) -> dict[str, An
 def _difference(
     inputs: Inputs, label: str, high: Mapping[str, Any], low: Mapping[str, Any]
 ) -> Change:
-    ones, undetermined = np.ones(len(inputs.rows)), inputs.undetermined(high, low)
-    return Change(label, inputs.at(high), inputs.at(low), ones, False, undetermined)
+    return Change(label, inputs.at(high), inputs.at(low))
 
 
 def between(inputs: Inputs, high: Mapping[str, Any], low: Mapping[str, Any]) -> Change:

@@ -124,12 +124,11 @@ class Expression:
         )
 
     def column_values(self, table: Table, name: str, rows: np.ndarray) -> Any:
-        return table.values(name, rows)
+        return as_typed(table.values(name, rows), table.precision(name))
 
     def _column(self, table: Table, name: str, rows: np.ndarray) -> Value:
-        precision = table.precision(name)
-        values = as_typed(self.column_values(table, name, rows), precision)
-        return Value(values, table.missing(name)[rows], precision)
+        values = self.column_values(table, name, rows)
+        return Value(values, table.missing(name)[rows], table.precision(name))
 
     def _function(self, name: str, table: Table) -> Callable[..., Any]:
         return self._object(name, table.scope)

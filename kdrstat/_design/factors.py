@@ -18,7 +18,7 @@ def _as_factor(x: Any) -> pd.Categorical:
     values = vector(x)
     if isinstance(values, pd.Categorical):
         return values
-    codes, levels = pd.factorize(values, sort=True)
+    codes, levels = vectors.factorized(values)
     return pd.Categorical.from_codes(codes, pd.Index(list(levels), dtype=object))
 
 

@@ -24,6 +24,7 @@ from kdrstat._design.survival import event_levels
 from kdrstat._design.syntax import Node, label, names_in, parse
 from kdrstat._design.table import Table, caller_scope
 from kdrstat._design.terms import Terms
+from kdrstat._design.trials import copies_and_trials
 from kdrstat._design.variables import Variable, read_variable
 from kdrstat._design.vectors import is_logical, truth
 from kdrstat._sample.study import Sampling
@@ -52,6 +53,7 @@ class ModelFrame:
     given: Side | None
     group: Variable | None
     weights: np.ndarray
+    trials: np.ndarray | None  # of grouped binary data
     positions: np.ndarray  # of the rows in the user's table
     index: pd.Index
     n_table_rows: int
@@ -186,7 +188,10 @@ def model_frame(
     beside = {name: Reading(each, table, learn=True) for name, each in bound.beside.items()}
     everything = [*readings.values(), *filter(None, (by_weight, by_group)), *beside.values()]
     complete = complete_rows(everything, chosen, missing)
-    counts = frequencies(by_weight, complete)
+    counts, trials = frequencies(by_weight, complete), None
+    if family == "binomial" and not bound.surv:
+        responses = [readings[each.tree] for each in bound.responses]
+        counts, trials, by_weight = copies_and_trials(responses, counts, by_weight)
     kept, sampling = _read_sampling(bound.declared, table, counts > 0, by_weight)
     if not kept.any():
         raise KdrstatError("There are no rows to use. Check the data, subset and weights.")
@@ -206,6 +211,7 @@ def model_frame(
         given=read(bound.given, bound.given_terms, "predictor", opaque[2]) if bound.given else None,
         group=read_variable(by_group, kept, "group") if by_group else None,
         weights=counts[kept],
+        trials=None if trials is None else trials[kept],
         positions=np.flatnonzero(kept),
         index=table.index if kept.all() else table.index[kept],
         n_table_rows=len(table),

@@ -16,6 +16,7 @@ import pandas as pd
 from kdrstat._design import bases, factors, vectors
 from kdrstat._design.precision import holds_long_integers
 from kdrstat._design.vectors import State, numbers
+from kdrstat._numerics.rounding import tied
 
 _LONGEST_SEQUENCE = 1_000_000
 _FUZZ = 1e-10  # a sequence reaches an end that rounding puts just beyond it
@@ -63,8 +64,11 @@ def _round(x: Any, digits: Any = 0) -> Any:
 
 def _rank(x: Any, *, ties_method: str = "average") -> Any:
     values = vectors.vector(x)
-    ranked = values.as_ordered() if isinstance(values, pd.Categorical) else values
-    return pd.Series(ranked).rank(method=ties_method).to_numpy(dtype=float, na_value=np.nan)
+    if isinstance(values, pd.Categorical):
+        values = values.as_ordered()
+    elif values.dtype == float:
+        values = tied(values)
+    return pd.Series(values).rank(method=ties_method).to_numpy(dtype=float, na_value=np.nan)
 
 
 def _elementwise(function: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -1,17 +1,19 @@
 """The table's columns behind a fit's predictors, and the predictors when some are set anew."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from kdrstat._design.blueprint import Blueprint, Recipe
+from kdrstat._design.aliases import Aliases
+from kdrstat._design.blueprint import Recipe, read_again
+from kdrstat._design.precision import as_typed, precision_of
 from kdrstat._design.problem import Problem
-from kdrstat._design.table import Table, listed
-from kdrstat._numerics.arrays import Floats, Ints, with_ones
+from kdrstat._design.table import Table, caller_scope, listed, settle
+from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._sample.observations import Predictors
 from kdrstat.exceptions import KdrstatError
 
@@ -35,24 +37,17 @@ def used_values(problem: Problem, argument: str, given: Any) -> pd.Series:
     raise KdrstatError(f"{argument} must name a column of the table, or have a value for each row.")
 
 
-def _of_terms(blueprint: Blueprint, terms: list[int]) -> Blueprint:
-    variables = sorted({i for j in terms for i, _ in blueprint.codings[j]})
-    place = {i: k for k, i in enumerate(variables)}
-    return replace(
-        blueprint,
-        recipes=[blueprint.recipes[i] for i in variables],
-        codings=[[(place[i], omitted) for i, omitted in blueprint.codings[j]] for j in terms],
-        used=blueprint.used[np.isin(blueprint.term_of_column, terms)],
-    )
+class Setting(NamedTuple):
+    """The rows with some of their variables set anew."""
 
+    predictors: Predictors
+    is_unseen: np.ndarray  # the rows that would have a new level, and so stay as they were
+    departures: Floats  # as in `Aliases`
 
-def _lost_part(blueprint: Blueprint) -> Blueprint | None:
-    """For the columns that were left out of terms which keep others."""
-    terms = blueprint.term_of_column
-    lost = ~blueprint.used & np.isin(terms, terms[blueprint.used])
-    if not lost.any():
-        return None
-    return _of_terms(replace(blueprint, used=lost, curves={}), np.unique(terms[lost]).tolist())
+    def differs_blindly(self, other: "Setting") -> np.ndarray:
+        """For each row, whether no data bear on its difference between the two settings."""
+        is_aliased = (np.abs(self.departures - other.departures) > 1).any(axis=1)
+        return np.asarray(self.is_unseen | other.is_unseen | is_aliased)
 
 
 @dataclass(frozen=True)
@@ -112,41 +107,26 @@ class Inputs:
     def _terms(self) -> dict[str, list[int]]:
         return self.problem.blueprint.terms_by_column
 
+    def values(self, name: str) -> Any:
+        """Of a column, as a formula reads them."""
+        column = self.column(name)
+        return as_typed(settle(column), precision_of(column.dtype))
+
     def _table(self, recipes: list[Recipe], values: Mapping[str, Any]) -> pd.DataFrame:
+        def column(name: str) -> Any:
+            if name not in values:
+                return self.column(name)
+            # A float32 column is compared with a threshold in float32, and so is its new value.
+            is_number = isinstance(value := values[name], float)
+            return precision_of(self.column(name).dtype).type(value) if is_number else value
+
         names = dict.fromkeys(name for each, _ in recipes for name in each.columns)
-        columns = {name: values[name] if name in values else self.column(name) for name in names}
-        return pd.DataFrame(columns, pd.RangeIndex(len(self.rows)))
+        return pd.DataFrame({name: column(name) for name in names}, pd.RangeIndex(len(self.rows)))
 
     @cached_property
-    def _lost(self) -> list[Blueprint]:
+    def aliases(self) -> Aliases | None:
         blueprint = self.problem.blueprint
-        sides = [blueprint, *([blueprint.given.blueprint] if blueprint.given else [])]
-        return [lost for side in sides if (lost := _lost_part(side))]
-
-    def _lost_columns(self, values: Mapping[str, Any]) -> Floats:
-        return np.hstack([each.replay(self._table(each.recipes, values)).x for each in self._lost])
-
-    def _kept_columns(self, new: Predictors) -> Floats:
-        group = self.problem.blueprint.group
-        indicators = np.eye(len(group[1] or ()) if group else 1)
-        return with_ones(np.hstack([new.x, new.covariates(indicators)]))
-
-    @cached_property
-    def _aliases(self) -> Floats:
-        """The coefficients of the lost columns on the kept ones."""
-        kept = self._kept_columns(self.predictors)
-        scales = np.abs(kept).max(axis=0) + 1e-300
-        return np.linalg.lstsq(kept / scales, self._lost_columns({}))[0] / scales[:, None]
-
-    def undetermined(self, high: Mapping[str, Any], low: Mapping[str, Any]) -> np.ndarray:
-        """For each row, whether its difference between these settings rests on a lost column, as
-        in a cell that no row has. It would then depend on which column that was."""
-        if not self._lost:
-            return np.zeros(len(self.rows), dtype=bool)
-        lost = np.array([self._lost_columns(each) for each in (high, low, {})])
-        kept = self._kept_columns(self.at(high)) - self._kept_columns(self.at(low))
-        gaps = np.abs(lost[0] - lost[1] - kept @ self._aliases)
-        return np.asarray((gaps > 1e-8 * np.abs(lost).max(axis=(0, 1))).any(axis=1))
+        return Aliases.of(blueprint, self.predictors, lambda side: self._table(side.recipes, {}))
 
     def is_ranked(self, name: str) -> bool:
         """Whether the fit may follow this column on the scale of its ranks."""
@@ -156,18 +136,40 @@ class Inputs:
             j in blueprint.term_curves for j in self._terms.get(name, ())
         )
 
-    def at(self, values: Mapping[str, Any]) -> Predictors:
+    def _departures(self, rows: Predictors, values: Mapping[str, Any]) -> Floats:
+        if self.aliases is None:
+            return rows.x[:, :0]
+        sides = self.aliases.sides
+        lost = [side.replay(self._table(side.recipes, values), skip_unseen=True) for side in sides]
+        columns = [_filled(0.0, each.complete, each.x) for each in lost]
+        return self.aliases.departures(rows, np.hstack(columns))
+
+    def at(self, values: Mapping[str, Any]) -> Setting:
         """With these columns replaced, each by one value or by one for each row."""
         blueprint, found = self.problem.blueprint, self.predictors
-        terms = sorted({j for name in values for j in self._terms.get(name, ())})
+        terms = sorted({j for name in values for j in self._terms.get(name, ())}) or [0]
         beside = blueprint.all_recipes[len(blueprint.recipes) :]
         is_beside = any(name in values for each, _ in beside for name in each.columns)
-        part = _of_terms(blueprint, terms if terms else [0])
-        new = part.replay(
-            self._table(part.all_recipes if is_beside else part.recipes, values), is_beside
-        )
-        if not new.complete.all():
+        part = blueprint.of_terms(terms)
+        recipes = part.all_recipes if is_beside else part.recipes
+        table = self._table(recipes, values)
+        new = part.replay(table, is_beside, skip_unseen=True)
+        readings = (read_again(each, Table(table, caller_scope())) for each, _ in recipes)
+        if not new.complete.all() and any(each.missing.any() for each in readings):
             raise KdrstatError(f"Setting {listed(list(values))} leaves some rows without a value.")
         x = found.x.copy()
-        x[:, blueprint.terms.columns_of(terms if terms else [0])] = new.x
-        return new.predictors._replace(x=x) if is_beside else found._replace(x=x)
+        x[np.ix_(new.complete, blueprint.terms.columns_of(terms))] = new.x
+        found = found._replace(x=x)
+        if is_beside:
+            others = zip(found[1:], new.predictors[1:], strict=True)
+            found = Predictors(x, *(_filled(old, new.complete, each) for old, each in others))
+        return Setting(found, ~new.complete, self._departures(found, values))
+
+
+def _filled(old: Any, rows: np.ndarray, new: Any) -> Any:
+    """The new values in the marked rows, and the old ones elsewhere."""
+    if rows.all() or not np.ndim(new):
+        return new if rows.all() else old
+    filled = np.array(np.broadcast_to(old, (len(rows), *new.shape[1:])))
+    filled[rows] = new
+    return filled

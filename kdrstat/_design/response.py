@@ -7,6 +7,7 @@ import numpy as np
 
 from kdrstat._design.counts import read_counts
 from kdrstat._design.frame import ModelFrame
+from kdrstat._design.proportions import proportion_label, read_proportions, refuse_grouped_binary
 from kdrstat._design.screening import warn_of_wild_values
 from kdrstat._design.survival import read_times
 from kdrstat._design.variables import Variable, factorize, level_name
@@ -58,7 +59,10 @@ def _with_ties(variable: Variable) -> Variable:
 
 
 def read_response(frame: ModelFrame) -> tuple[ResponseNames, Response]:
-    if frame.modelling.family is not None:
+    if frame.modelling.family == "binomial" and (proportions := read_proportions(frame)):
+        label = proportion_label(frame)
+        return ResponseNames(label, [label], None), proportions
+    if frame.modelling.family == "poisson":
         counts, label = read_counts(frame), frame.response.variables[0].label
         return ResponseNames(label, [label], None), counts
     if frame.surv_label:
@@ -79,6 +83,7 @@ def read_response(frame: ModelFrame) -> tuple[ResponseNames, Response]:
                 f"The response {variable.label!r} is constant, so nothing can depend on it. "
                 "It needs at least two different values."
             )
+    refuse_grouped_binary(frame)
     variables = [_with_ties(variable) for variable in variables]
     first = variables[0]
     if len(variables) == 1 and first.levels is None and first.values.shape[1] == 1:

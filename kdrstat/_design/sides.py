@@ -14,7 +14,7 @@ from kdrstat._numerics.anova import pairwise_interactions, with_main_effects
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.gram import Gram, product_of
 from kdrstat._numerics.kernels import Delta, Gaussian, Kernel, gram_of, is_automatic
-from kdrstat._numerics.rounding import is_constant
+from kdrstat._numerics.rounding import is_constant, tied_columns
 from kdrstat._sample.ordering import cells_of
 from kdrstat._sample.responses import KernelFactor, Response, observed_response
 from kdrstat._sample.survival import Censored
@@ -121,7 +121,7 @@ def read_block(side: Side, frame: ModelFrame, kernel: Any, standardize: bool) ->
     if side is not frame.response and frame.binding.terms.curved:
         raise KdrstatError("A kernel already sees curved dependence. Write the terms without s().")
     label, variables = " + ".join(side.term_labels), side.variables
-    numbers = np.empty((len(frame.weights), 0))
+    numbers: Floats = np.empty((len(frame.weights), 0))
     if reads_objects(kernel):
         gram = _own_gram(side, frame, kernel)
         if is_constant(np.append(gram.column(0), gram.diagonal)):
@@ -134,7 +134,8 @@ def read_block(side: Side, frame: ModelFrame, kernel: Any, standardize: bool) ->
         variables[c[0][0]] for c, alone in zip(side.codings, is_factor, strict=True) if alone
     ]
     codings = [c for c, alone in zip(side.codings, is_factor, strict=True) if not alone]
-    numbers, names = model_matrix(codings, variables), column_names(codings, variables)
+    numbers = tied_columns(model_matrix(codings, variables))
+    names = column_names(codings, variables)
     flat, single = (
         is_constant(numbers),
         np.array([f.values.max() == 0 for f in factors], dtype=bool),

@@ -30,6 +30,15 @@ _MAX_HEIGHT = 200  # of the tree, which a chain of operators also raises
 _LONGEST_QUOTE = 200
 
 
+def random_effect(written: str, unit: str) -> KdrstatError:
+    largest = re.split("[/:]", unit)[0]
+    return KdrstatError(
+        f"{written} is a random effect, which KDR does not have. Leave it out and pass "
+        f"cluster={largest!r}, which allows for any dependence within each. For a logical 'or', "
+        "write I(a | b)."
+    )
+
+
 class _Parser:
     def __init__(self, source: str) -> None:
         self.source, self.position, self.depth = source.strip(), 0, 0
@@ -53,6 +62,8 @@ class _Parser:
 
     def unexpected(self) -> KdrstatError:
         kind, text = self.tokens[self.position]
+        if self.mark(-1) == self.mark() == "|":
+            return random_effect("A term with '||'", self.tokens[self.position + 1][1])
         return self.error("it ends too early" if kind == "end" else f"unexpected {text!r}")
 
     def mark(self, ahead: int = 0) -> str:

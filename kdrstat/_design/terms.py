@@ -6,7 +6,7 @@ from enum import IntEnum
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from kdrstat._design.syntax import Node, deparse, names_in, parse, walk
+from kdrstat._design.syntax import Node, deparse, names_in, parse, random_effect, walk
 from kdrstat.exceptions import KdrstatError
 
 Term = tuple[Node, ...]
@@ -189,6 +189,8 @@ class _Algebra:
                 if not self.dot:
                     raise KdrstatError("'.' stands for no column here: the table has no others.")
                 return self.main_effects(self.dot, Form.DOT)
+            case ("group", ("binary", "|", _, unit)):
+                raise random_effect(deparse(node), deparse(unit))
             case ("group", inner) if inner[0] != "name" and inner[1] in _VARIABLE_IN_BRACKETS:
                 return self.main_effects([inner])
             case ("group", inner):

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from kdrstat._design.expressions import Expression
-from kdrstat._design.precision import as_floats, as_typed, holds_long_integers
+from kdrstat._design.precision import DOUBLE, as_floats, as_typed, holds_long_integers, precision_of
 from kdrstat._design.reading import Reading
 from kdrstat._design.syntax import deparse
-from kdrstat._design.table import listed
+from kdrstat._design.table import listed, settle
 from kdrstat._design.text import are_mostly_numbers, is_partly_labelled, stray_in
-from kdrstat._design.vectors import is_text, plain_level
+from kdrstat._design.vectors import among_levels, factorized, is_text, plain_level
+from kdrstat._numerics.rounding import tied_columns
 from kdrstat.exceptions import KdrstatError
 
 _LARGEST, _LARGEST_OFFSET = 1e100, 50
@@ -46,10 +47,15 @@ def level_name(level: Any) -> str:
     return str(level).upper() if isinstance(level, bool) else str(level)
 
 
-def factorize(values: Any) -> tuple[np.ndarray, list[Any]]:
+def factorize(values: Any, precision: Any = float) -> tuple[np.ndarray, list[Any]]:
     """Codes and the levels that occur, in a category's own order and otherwise sorted."""
-    codes, levels = pd.factorize(values, sort=True)
+    codes, levels = factorized(values, precision)
     return codes, [plain_level(level) for level in levels]
+
+
+def factorize_column(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    precision = precision_of(column.dtype)
+    return factorize(as_typed(settle(column), precision), precision)
 
 
 def _stray(reading: Reading, values: Any, rows: np.ndarray) -> tuple[Any, str]:
@@ -176,18 +182,20 @@ def read_variable(reading: Reading, kept: np.ndarray, role: str) -> Variable:
     if role == "opaque":
         return Variable(reading.expression, np.asarray(reading.values(kept)))
     values = reading.defined_values(kept)
-    if role in ("group", "surv"):  # where it matters which values are equal
-        values = as_typed(values, reading.precision)
     if role == "group":
         if values.ndim == 2:
             raise several_variables("group", reading.label)
     elif values.ndim == 2 or _is_numeric(reading, values, role):
-        return Variable(reading.expression, _finite_numbers(reading, values, kept))
+        numbers = _finite_numbers(reading, values, kept)
+        # Only here is it known that a column's rounding errors are those of a narrow float.
+        if reading.precision != DOUBLE:
+            numbers = tied_columns(numbers, reading.precision)
+        return Variable(reading.expression, numbers)
     elif isinstance(values, pd.Categorical):
         _check_categories(reading, values)
     elif values.dtype == object and not holds_long_integers(values):
         _check_text(reading, values, kept, role)
-    codes, levels = factorize(values)
+    codes, levels = factorize(values, reading.precision)
     if len(levels) > max(len(codes) / 2, FEW_LEVELS) or len(levels) == len(codes) > 4:
         raise _too_many_levels(reading, levels, len(codes), role)
     is_ordered = isinstance(values, pd.Categorical) and bool(values.ordered)
@@ -196,7 +204,8 @@ def read_variable(reading: Reading, kept: np.ndarray, role: str) -> Variable:
 
 def level_codes(reading: Reading, levels: list[Any], rows: np.ndarray) -> np.ndarray:
     """-1 for a value that is not among the levels."""
-    codes, found = pd.factorize(reading.defined_values(rows))
+    values = among_levels(reading.defined_values(rows), levels, reading.precision)
+    codes, found = pd.factorize(values)
 
     def key(level: Any) -> Any:
         """A number is found at the precision of the new column."""

@@ -16,6 +16,7 @@ import pandas as pd
 
 from kdrstat._design.precision import as_floats, holds_long_integers, is_long, without_loss
 from kdrstat._design.table import listed, settle
+from kdrstat._numerics.rounding import tied, tied_to
 
 State = dict[str, Any]  # what a call learns from the fitted rows, and uses again on new ones
 
@@ -170,6 +171,20 @@ def common_type(a: Any, b: Any) -> tuple[np.ndarray, np.ndarray]:
     return (as_text(a), as_text(b)) if is_text(a) or is_text(b) else exact_numbers(a, b)
 
 
+def factorized(values: Any, precision: Any = float) -> tuple[np.ndarray, Any]:
+    """Codes, and the sorted values that occur. Those that differ only by rounding are one."""
+    is_float = isinstance(values, np.ndarray) and values.dtype == float
+    return pd.factorize(tied(values, precision) if is_float else values, sort=True)
+
+
+def among_levels(values: Any, levels: list[Any], precision: Any = float) -> Any:
+    """With each number that differs from a level only by rounding made that level."""
+    if not isinstance(values, np.ndarray) or values.dtype != float:
+        return values
+    known = [level for level in levels if isinstance(level, Real)]
+    return tied_to(values, np.array(known, dtype=float), precision)
+
+
 def match(x: Any, table: Any) -> np.ndarray:
     """The first position of each value in the table, or -1."""
     sought, among = common_type(x, table)
@@ -181,7 +196,7 @@ def match(x: Any, table: Any) -> np.ndarray:
 
 def level_numbers(x: Any, levels: list[Any]) -> np.ndarray:
     """Where each value stands among the levels, from 1, and NaN if it is not available."""
-    values = labels(x)
+    values = among_levels(labels(x), levels)
     found, absent = match(values, levels), np.asarray(pd.isna(values))
     if (unlisted := (found < 0) & ~absent).any():
         value = plain_level(np.asarray(values)[unlisted][0])

@@ -1,7 +1,7 @@
 """Counts, by a quasi-likelihood with a log link: Poisson's, or the negative binomial's."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -105,10 +105,11 @@ class CountForecast(Forecast):
         found = scored.smooth(rows, Poisson() if scored.is_straight else NegativeBinomial())
         # One Newton step says little of a row that is far from the others.
         means = _means(rows.y[:, 1:], found.left_out.clip(found.eta - 1, found.eta + 1))[:, 0]
-        # As in a Poisson regression, the fitted counts have the observed total.
-        totals = rows.weights @ np.hstack([rows.y[:, :1], _means(rows.y[:, 1:], found.eta)]) + 1e-9
-        surface = found.surface.scaled(np.ones(1), np.log(totals[:1] / totals[1]))
-        return cls(scored.link(surface), variance_function(rows.y[:, 0], means, rows.weights))
+        return cls(scored.link(found.surface), variance_function(rows.y[:, 0], means, rows.weights))
+
+    def with_observed_total(self, data: Observations) -> "CountForecast":
+        totals = data.weights @ np.hstack([data.response.numbers, self.means(data.predictors)])
+        return replace(self, link=self.link.shifted(-np.diff(np.log(totals + 1e-9))))
 
     def means(self, new: Predictors) -> Floats:
         return _means(np.reshape(new.exposure, (-1, 1)), self.link(new))

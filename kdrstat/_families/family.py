@@ -38,6 +38,10 @@ class Forecast(ABC):
     def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
         """What effects are on. `times` ask a censored response for its curves there."""
 
+    def with_observed_total(self, data: Observations) -> "Forecast":
+        """Where a GLM would predict these rows' total number of events, shifted to do so too."""
+        return self
+
     def standardized(self, data: Observations) -> Floats:
         """Errors whose held-out law gives the quantiles; no columns if none is needed."""
         return data.x[:, :0]

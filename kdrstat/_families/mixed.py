@@ -45,6 +45,7 @@ class MixedForecast(Forecast):
             first.link,
             second.n_shares,
             np.hstack([first.bounds, second.bounds]),
+            origins=np.append(first.origins, np.zeros(len(second.scales))),
         )
 
     def losses(self, data: Observations, held: np.ndarray) -> Floats:

@@ -136,9 +136,9 @@ class NumberForecast(Forecast):
 
     def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
         scales = [Scale()] * self.mean_bounds.shape[1]
-        return Outcomes(
-            self.mean.__call__, self._unbounded_residuals, scales, self.mean, 0, self.mean_bounds
-        )
+        origins = mean(data.response.numbers, data.weights)
+        link, residuals = self.mean.shifted(-origins), self._unbounded_residuals
+        return Outcomes(link.__call__, residuals, scales, link, 0, self.mean_bounds, None, origins)
 
     def _errors(self, data: Observations) -> Floats:
         new = data.predictors

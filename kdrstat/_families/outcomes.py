@@ -85,6 +85,8 @@ class Outcomes(NamedTuple):
     n_shares: int = 0  # how many of the last outcomes sum to 1
     bounds: Floats | None = None  # (2, outcomes), to which predictions are held
     precisions: Callable[[Observations], Floats] | None = None  # of the residuals, if they differ
+    # What `means` leaves out of each outcome. A small difference of large means would lose digits.
+    origins: Floats | float = 0.0
 
     def from_nothing(self) -> "Outcomes":
         """With means of 0 and no link, so that a linear correction is least squares itself."""

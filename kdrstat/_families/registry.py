@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from kdrstat._families.binomial import Binomial, ProportionForecast
 from kdrstat._families.causes import CauseForecast
 from kdrstat._families.classes import ClassForecast, Multinomial
 from kdrstat._families.counts import CountForecast, NegativeBinomial, Poisson
@@ -16,7 +17,15 @@ from kdrstat._families.ordered import OrderedForecast, Ordinal, cumulative_indic
 from kdrstat._families.survival import SurvivalForecast
 from kdrstat._families.treatment import EffectForecast, Robinson
 from kdrstat._sample.observations import Observations
-from kdrstat._sample.responses import Classes, Counts, KernelFactor, Mixed, Numeric, Ordered
+from kdrstat._sample.responses import (
+    Classes,
+    Counts,
+    KernelFactor,
+    Mixed,
+    Numeric,
+    Ordered,
+    Proportions,
+)
 from kdrstat._sample.survival import Causes, Censored
 from kdrstat._sample.treated import Treated
 from kdrstat._smoothing.link import Scored
@@ -45,6 +54,9 @@ _KINDS: dict[type, Kind] = {
     Treated: Kind(Robinson.of, EffectForecast.fitted, Robinson.of, Robinson.of, Robinson.of),
     Counts: Kind(
         NegativeBinomial.of, CountForecast.fitted, Poisson.of, NegativeBinomial.of, Poisson.of
+    ),
+    Proportions: Kind(
+        Binomial.of, ProportionForecast.fitted, Binomial.of, Binomial.of, Binomial.plain
     ),
 }
 

@@ -30,6 +30,9 @@ def _fit(
     train = training(data, held)
     if not train.response.varies:
         return Model(np.empty((data.x.shape[1], 0)))
+    # Without a rare level or class, the rows may have fewer directions than the table.
+    if d and (most := min(train.rank, estimator.most_directions(train)[0])) < d:
+        return previous or _fit(estimator, data, most, task)
     try:
         return estimator.fit_fold(train, d, previous)
     except (KdrstatError, np.linalg.LinAlgError) as error:

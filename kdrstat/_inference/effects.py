@@ -73,7 +73,7 @@ class Bands(NamedTuple):
     def __call__(self, new: Predictors, level: float) -> tuple[Estimates, Floats]:
         """The means (n, k), and the ends of intervals that are symmetric in their links."""
         bounds, scales = self.predicted.bounds, self.tangent.outcomes.scales
-        means = self.predicted.means(new)
+        means = self.predicted.origins + self.predicted.means(new)
         means = means if bounds is None else means.clip(*bounds)
         errors = np.empty_like(means)
         for rows in row_blocks(len(means), 4096):
@@ -182,7 +182,8 @@ class Margins:
         return level.times(1 / slopes)._replace(values=self.tangent.linked(level.values))
 
     def unlinked(self, eta: Floats) -> Floats:
-        means, bounds = _unlinked(eta, self.tangent.outcomes.scales), self.predicted.bounds
+        means = self.predicted.origins + _unlinked(eta, self.tangent.outcomes.scales)
+        bounds = self.predicted.bounds
         return means if bounds is None else means.clip(*bounds)
 
     def _summing_to_zero(self, steps: Step) -> Step:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kdrstat._independence.conditional import ConditionalTest, conditional_test
 from kdrstat._independence.log_rank import hazard_test
 from kdrstat._methods.registry import DEFAULT_METHODS
-from kdrstat._sample.responses import Counts, Response
+from kdrstat._sample.responses import Response
 
 
 class Judging(NamedTuple):
@@ -18,7 +18,7 @@ class Judging(NamedTuple):
 def judging_for(response: Response) -> Judging:
     if response.needs_likelihood:
         return Judging(("kdr", "glm"), "glm", None)
-    if isinstance(response, Counts):
+    if response.is_count:
         return Judging((*DEFAULT_METHODS, "glm"), "glm", None)
     if response.is_censored:
         return Judging(("kdr", "cox", "sir"), "cox", hazard_test)

@@ -10,7 +10,9 @@ from kdrstat._inference.cross_fit import HeldOut
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import centred, mean, mid_ranks, standard_deviations
 from kdrstat._numerics.rounding import tied
+from kdrstat._sample.dependent import weighted
 from kdrstat._sample.design import SamplingDesign
+from kdrstat._sample.observations import Observations
 
 
 class Measure(NamedTuple):
@@ -84,9 +86,15 @@ def _of_classes(codes: Ints, shares: Floats, folds: Ints, design: SamplingDesign
     ]
 
 
+def _by_trials(data: Observations) -> SamplingDesign:
+    """A share of many trials counts for more than one of a few."""
+    trials = data.response.trials
+    return data.design if isinstance(trials, float) else weighted(data.design, trials)
+
+
 def performance(held_out: HeldOut) -> list[Measure]:
     data, means, shares, folds = held_out.data, held_out.means, held_out.shares, held_out.folds
-    response, design = data.response, data.design
+    response, design = data.response, _by_trials(data)
     if response.is_censored:
         risks = _tied(shares if shares.size else -means)
         return [Measure("concordance", *concordance(data, risks, folds))]
@@ -98,7 +106,7 @@ def performance(held_out: HeldOut) -> list[Measure]:
 
 def main_measure(held_out: HeldOut) -> Measure:
     """The R^2 of the standardised numbers; or else the AUC or the concordance."""
-    y, design = held_out.data.response.numbers, held_out.data.design
+    y, design = held_out.data.response.numbers, _by_trials(held_out.data)
     if not y.size:
         return performance(held_out)[-1]
     spreads = standard_deviations(y, design.weights)

@@ -23,7 +23,7 @@ _FLAT = 1e4
 def _family(data: Observations) -> Family:
     if (linear := kind_of(data).linear) is None:
         raise KdrstatError(
-            "The GLM is for counts, competing risks and treatment effects. Use 'linear' or 'cox'."
+            "The GLM is for counts, shares, competing risks and treatments. Use 'linear' or 'cox'."
         )
     return linear(data)
 

@@ -97,7 +97,7 @@ class Model:
         part, scoring = data.subsample(_FORECAST_ROWS), self.scoring(data)
         scores = scoring(part.x) + self.left_out_shifts(part)
         scored = Scored(part, scoring, scores, self.link_kernel(data), table or data, means_only)
-        return kind_of(data).forecast(scored)
+        return kind_of(data).forecast(scored).with_observed_total(data)
 
     def misfits(self, data: Observations) -> Floats | None:
         """The size of each row's residual, where a few hard rows can decide the fit."""

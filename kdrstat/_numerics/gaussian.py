@@ -6,7 +6,7 @@ import scipy
 from kdrstat._numerics.arrays import Floats, evenly_spaced
 
 # Products of smaller kernel values are subnormal numbers, on which BLAS is very slow.
-_LOWEST_EXPONENT = -100.0
+LOWEST_EXPONENT = -100.0
 
 
 def gaussian_gram(a: Floats, b: Floats) -> Floats:
@@ -16,8 +16,8 @@ def gaussian_gram(a: Floats, b: Floats) -> Floats:
     left[:d], left[d], left[d + 1] = a.T, np.einsum("ij,ij->i", a, a), -1.0
     right[:d], right[d], right[d + 1] = 2 * b.T, -1.0, np.einsum("ij,ij->i", b, b)
     exponent = left.T @ right
-    if left[d].max(initial=0) + right[d + 1].max(initial=0) > -_LOWEST_EXPONENT / 2:
-        exponent.clip(_LOWEST_EXPONENT, 0, out=exponent)
+    if left[d].max(initial=0) + right[d + 1].max(initial=0) > -LOWEST_EXPONENT / 2:
+        exponent.clip(LOWEST_EXPONENT, 0, out=exponent)
     return np.exp(exponent, out=exponent)
 
 

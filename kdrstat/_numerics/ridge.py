@@ -8,10 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import scipy
 from scipy.linalg import lapack
 
 from kdrstat._numerics.arrays import Floats, Ints, row_blocks, row_products, with_ones
-from kdrstat._numerics.gaussian import gaussian_gram
+from kdrstat._numerics.gaussian import LOWEST_EXPONENT, gaussian_gram
 from kdrstat._numerics.threads import block_map, block_sums
 
 # Keeps the landmarks' Gram matrix invertible when two of them meet as the projection turns.
@@ -51,7 +52,9 @@ def expansion_slopes(k: Floats, z: Floats, centres: Floats, coefficients: Floats
 
 
 def landmark_gram(centres: Floats) -> Floats:
-    gram = gaussian_gram(centres, centres)
+    """From differences, since far from 0 `gaussian_gram` loses the digits that keep it positive."""
+    squares = scipy.spatial.distance.cdist(centres, centres, "sqeuclidean")
+    gram = np.exp(np.maximum(-squares, LOWEST_EXPONENT))
     gram.flat[:: len(gram) + 1] += _JITTER
     return gram
 

@@ -93,21 +93,25 @@ def tied(values: Floats, precision: Any = float) -> Floats:
     return found
 
 
+def _are_whole(values: Floats) -> bool:
+    return bool((values == np.rint(values)).all())
+
+
 def tied_columns(columns: Floats, precision: Any = float) -> Floats:
-    """Each column of a matrix, tied on its own.
+    """Each column of a matrix, tied on its own. It is the same array if none needs it.
 
-    Sorting a long column takes as long as fitting it. So one is passed over if rounding cannot
-    matter: if it holds whole numbers, or if a sample of it shows no two values that are alike.
+    Sorting every long column would take as long as the fit, so a sample of rows shows which do.
     """
-
-    def may_have_ties(column: Floats) -> bool:
-        if len(column) <= _PROBED_ROWS:
-            return True
-        sample = tied(column[evenly_spaced(len(column), _PROBED_ROWS)], precision)
-        return len(np.unique(sample)) < len(sample) and bool((column != np.rint(column)).any())
-
-    found = [tied(each, precision) if may_have_ties(each) else each for each in columns.T]
-    return found[0][:, None] if len(found) == 1 else np.column_stack(found)
+    sample = np.sort(columns[evenly_spaced(len(columns), _PROBED_ROWS)], axis=0)
+    gaps, sizes = np.diff(sample, axis=0), np.abs(sample).max(axis=0)
+    is_near = gaps <= _TOLERANCE * np.ptp(sample, axis=0) + rounding_error(sizes, precision)
+    # Where the sample has equal values, the other rows may have nearly equal ones.
+    is_near &= (gaps > 0) | (len(sample) < len(columns))
+    doubtful = [j for j in np.flatnonzero(is_near.any(axis=0)) if not _are_whole(columns[:, j])]
+    found = columns.copy(order="K") if doubtful else columns
+    for j in doubtful:
+        found[:, j] = tied(columns[:, j], precision)
+    return found
 
 
 def tied_to(values: Floats, known: Floats, precision: Any = float) -> Floats:

@@ -1,6 +1,7 @@
 """Tables with a row out for every row in: of the fitted rows, of new ones, or lazily in Dask."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -9,8 +10,10 @@ import pandas as pd
 from narwhals.dependencies import is_dask_dataframe
 
 from kdrstat._checks import one_of
+from kdrstat._design.aliases import Aliases
 from kdrstat._design.blueprint import Blueprint, NewRows
 from kdrstat._design.dask_table import lazily, with_columns_of
+from kdrstat._design.inputs import Inputs
 from kdrstat._design.problem import Problem
 from kdrstat._numerics.arrays import Floats
 from kdrstat.exceptions import KdrstatError
@@ -39,8 +42,36 @@ def for_fitted_rows(problem: Problem, tabulate: Tabulator) -> Any:
     return distinct.take(problem.positions).set_axis(problem.index)
 
 
-def _replayed(blueprint: Blueprint, tabulate: Tabulator, options: Any, table: Any) -> Any:
-    return tabulate(blueprint.replay(table, *options))
+def _determined(rows: NewRows, table: Any, aliases: Aliases, skips: bool) -> NewRows:
+    """Without the rows that lie in a cell where the fit has none, or else an error."""
+    lost = [side.replay(table, skip_unseen=True) for side in aliases.sides]
+    columns = np.hstack([each.x[rows.complete[each.complete]] for each in lost])
+    is_blind = np.abs(aliases.departures(rows.predictors, columns)) > 1
+    if is_blind.any() and not skips:
+        row, column = np.argwhere(is_blind)[0]
+        raise KdrstatError(
+            f"Row {rows.labels[rows.complete][row]} has a combination of values that the fit has "
+            f"not seen, and for which it left out {aliases.names[column]!r}. In a prediction, "
+            "unseen='nan' gives NaN for such rows."
+        )
+    return rows.keeping(~np.any(is_blind, axis=1))
+
+
+def _replayed(
+    blueprint: Blueprint, aliases: Aliases | None, tabulate: Tabulator, options: Any, table: Any
+) -> Any:
+    rows = blueprint.replay(table, *options)
+    return tabulate(_determined(rows, table, aliases, options[1]) if aliases else rows)
+
+
+def _aliases(problem: Problem, conditioned: bool) -> Aliases | None:
+    """None if they cannot be told: they may involve covariates that were not asked for, or
+    columns that a fit of an earlier release does not hold."""
+    blueprint, rows = problem.blueprint, np.unique(problem.positions, return_index=True)[1]
+    if conditioned or not (blueprint.given or blueprint.group):
+        with suppress(KdrstatError):
+            return Inputs(problem, rows, problem.data.weights).aliases
+    return None
 
 
 def by_row(
@@ -52,7 +83,8 @@ def by_row(
         return for_fitted_rows(problem, tabulate)
     is_new = new is not None
     new = problem.table.used if new is None and problem.table else new
-    work = partial(_replayed, problem.blueprint, tabulate, options)
+    aliases = _aliases(problem, conditioned) if problem.blueprint.has_unused_columns else None
+    work = partial(_replayed, problem.blueprint, aliases, tabulate, options)
     if not is_dask_dataframe(new):
         return work(new)
     needed = with_columns_of(new, (each for each, _ in problem.blueprint.all_recipes))

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdrstat._design.changes import settings_of
-from kdrstat._design.table import settle
 from kdrstat._inference.effects import Margins
 from kdrstat._numerics.arrays import Floats, evenly_spaced
 from kdrstat._numerics.progress import advance, progress
+from kdrstat._numerics.rounding import tied
 from kdrstat._report.canvas import MARKERS, colour, drawn, ink, label, legend_beside, panels, rug
 from kdrstat._report.document import shortened
 from kdrstat._report.effects import Averages, leading_variables, named_variables
@@ -38,7 +38,8 @@ class _Axis(NamedTuple):
 def _axis(averages: Averages, name: str) -> _Axis:
     if (settings := settings_of(averages.inputs, name)) is not None:
         return _Axis(name, list(settings.values()), list(settings))
-    values = np.sort(settle(averages.inputs.column(name).dropna()))
+    values = np.sort(tied(averages.inputs.values(name)))
+    values = values[~np.isnan(values)]
     axis = _Axis(name, [], None, values)
     even = values[np.searchsorted(values, np.linspace(values[0], values[-1], _GRID))]
     after = values[np.searchsorted(values, axis.gaps, "right")]
@@ -48,15 +49,20 @@ def _axis(averages: Averages, name: str) -> _Axis:
 
 def _curves(averages: Averages, axes: list[_Axis]) -> list[Floats]:
     """For each axis, the averages and the ends of their intervals; (3, settings, outcomes)."""
-    margins, levels = averages.margins, []
+    margins, levels, unknown = averages.margins, [], []
+    observed = averages.inputs.at({})
     with progress("Effects", sum(len(each.settings) for each in axes)):
         for axis in axes:
             for value in axis.settings:
-                at = margins.tangent.at(averages.inputs.at({axis.name: value}))
-                levels.append(margins.linked(margins.level(at, averages.averaging)))
+                setting = averages.inputs.at({axis.name: value})
+                over, is_unknown = averages.over(setting.differs_blindly(observed))
+                at = margins.tangent.at(setting.predictors)
+                levels.append(margins.linked(margins.level(at, over)))
+                unknown.append(is_unknown[0])
                 advance()
         found = margins.estimates(levels, in_links=True)
     values = margins.unlinked(np.array([found.values, *found.ends(0.95)]))
+    values[:, unknown] = np.nan
     return np.split(values, np.cumsum([len(each.settings) for each in axes])[:-1], axis=1)
 
 

@@ -1,8 +1,9 @@
 """Effects and contrasts as tables, and the largest as a section of the summary."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,7 @@ from kdrstat._checks import proportion, refuse_beyond_memory, warn
 from kdrstat._design.changes import Change, between, changes_of, checked_setting
 from kdrstat._design.inputs import Inputs, used_values
 from kdrstat._design.problem import Problem
-from kdrstat._design.table import settle
-from kdrstat._design.variables import factorize
+from kdrstat._design.variables import factorize_column
 from kdrstat._inference.effects import Averaging, Estimates, Functional, Margins
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.tangent import Local
@@ -23,6 +23,8 @@ from kdrstat._report.outcomes import checked_horizon, checked_time, estimate_col
 from kdrstat._report.wording import in_words, wording
 from kdrstat.exceptions import KdrstatError
 
+_OWN_COLUMNS = {"term", "contrast", "outcome", "estimate", "std_error", "pvalue", "lower", "upper"}
+_OWN_COLUMNS |= {"df", "fmi", "ratio", "ratio_lower", "ratio_upper"}
 _MOST_GROUPS, _MOST_LEVELS = 50, 15
 _FAR_BEYOND = 1.1
 _MOST_UNDETERMINED = 0.1  # of the rows in an average, the share on which no data may bear
@@ -51,7 +53,8 @@ class Averages:
         rows = np.flatnonzero(np.isin(problem.positions, margins.rows))
         positions = np.searchsorted(margins.rows, problem.positions[rows])
         counts = np.ones(len(rows)) if problem.counts is None else problem.counts[rows]
-        weights = counts * (margins.data.weights / np.bincount(positions, counts))[positions]
+        sizes = margins.data.weights * margins.data.response.trials
+        weights = counts * (sizes / np.bincount(positions, counts))[positions]
         return Inputs(problem, rows, weights)
 
     def _column(self, given: Any) -> pd.Series:
@@ -67,7 +70,7 @@ class Averages:
             return pd.DataFrame(index=[0]), np.zeros(len(self.inputs.rows), dtype=np.intp)
         is_list = isinstance(self.by, list | tuple) and 0 < len(self.by) < len(self.problem.index)
         columns = [self._column(each) for each in (self.by if is_list else [self.by])]
-        codes, levels = zip(*(factorize(settle(column)) for column in columns), strict=True)
+        codes, levels = zip(*map(factorize_column, columns), strict=True)
         cells, groups = np.unique(
             np.array(codes) % [[len(each) + 1] for each in levels], axis=1, return_inverse=True
         )
@@ -76,12 +79,9 @@ class Averages:
                 f"by makes {cells.shape[1]:,} groups, and the limit is {_MOST_GROUPS}. Cut a "
                 "measurement into a few, as in by=pandas.qcut(table['age'], 3)."
             )
-        labels = {
-            f"by_{column.name}" if column.name in _OWN_COLUMNS else column.name: [
-                [*own, None][k] for k in cell
-            ]
-            for column, own, cell in zip(columns, levels, cells, strict=True)
-        }
+        labels: dict[Any, list[Any]] = {}
+        for column, own, cell in zip(columns, levels, cells, strict=True):
+            labels[_free_name(column.name, labels)] = [[*own, None][k] for k in cell]
         return pd.DataFrame(labels), groups.ravel()
 
     @cached_property
@@ -90,6 +90,16 @@ class Averages:
         shares = one_hot(self._groups[1]) * self.inputs.weights[:, None]
         return Averaging(shares / shares.sum(axis=0), positions)
 
+    def over(self, is_blind: np.ndarray, is_lacking: Any = False) -> tuple[Averaging, np.ndarray]:
+        """The averaging over the rows that have the variable and on which the data bear; and for
+        each group, whether too few are left for an average."""
+        shares, positions = self.averaging
+        kept = shares * ~(is_blind | is_lacking)[:, None]
+        totals = kept.sum(axis=0)
+        is_unknown = (is_blind @ shares > _MOST_UNDETERMINED) | (totals == 0)
+        shares = np.where(totals > 0, kept / (totals + 1e-300), shares)
+        return Averaging(shares, positions), is_unknown
+
     def say_what_is_sampled(self) -> None:
         if (design := self.margins.data.design).is_subsample:
             warn(
@@ -97,12 +107,11 @@ class Averages:
                 f"{self.problem.n_rows:,.0f} rows, and has the standard errors of that sample."
             )
 
-    def _functionals(self, change: Change, low: Local) -> list[Functional]:
+    def _functionals(self, change: Change, low: Local, over: Averaging) -> list[Functional]:
         """The difference, and for a rate the log of its ratio."""
-        margins, over = self.margins, self.averaging
-        high = margins.tangent.at(change.high)
-        found = [margins.change(high, low, change.per, over)]
-        per = change.per if change.is_slope else None
+        margins, per = self.margins, None if change.per is None else change.steps
+        high = margins.tangent.at(change.high.predictors)
+        found = [margins.change(high, low, change.steps, over)]
         return found + ([margins.log_ratio(high, low, per, over)] if margins.has_ratios else [])
 
     def _estimates(
@@ -115,10 +124,12 @@ class Averages:
             advance()
             # The levels of a factor share their baseline.
             if change.low is not baseline:
-                baseline, low = change.low, margins.tangent.at(change.low)
-            keys.append((term, change.label, change.is_slope, not change.gaps.any()))
-            undetermined.append((self.averaging.shares.T * change.undetermined).sum(axis=1))
-            functionals.append(self._functionals(change, low))
+                baseline, low = change.low, margins.tangent.at(change.low.predictors)
+            is_blind, is_slope = change.high.differs_blindly(change.low), change.per is not None
+            over, is_unknown = self.over(is_blind, change.per is not None and np.isnan(change.per))
+            keys.append((term, change.label, is_slope, not change.gaps.any()))
+            undetermined.append(is_unknown)
+            functionals.append(self._functionals(change, low, over))
             size = 4 * len(margins.data) * len(keys) * len(groups) * len(margins.ranges)
             refuse_beyond_memory("These effects", size, "Name fewer variables in terms.")
         about = pd.DataFrame(keys, columns=["term", "contrast", "is_slope", "is_aliased"])
@@ -149,8 +160,8 @@ class Averages:
         return table
 
 
-def _are_undetermined(about: pd.DataFrame, shares: Floats) -> np.ndarray:
-    if (marks := shares > _MOST_UNDETERMINED).any():
+def _are_undetermined(about: pd.DataFrame, marks: np.ndarray) -> np.ndarray:
+    if marks.any():
         warn(
             f"Some effects of {in_words(list(about['term'][marks].unique()))} are NaN, since they "
             "need combinations of values that no row has. Use by= for those that occur."
@@ -170,17 +181,11 @@ def _are_impossible(about: pd.DataFrame, found: Estimates, limits: Floats) -> np
     return np.asarray(marks)
 
 
-_OWN_COLUMNS = (
-    "term",
-    "contrast",
-    "outcome",
-    "estimate",
-    "std_error",
-    "pvalue",
-    "lower",
-    "upper",
-    "df",
-)
+def _free_name(name: Any, taken: Collection[Any]) -> Any:
+    """For a column of groups' labels: one that no other column of the table has."""
+    name = f"by_{name}" if name in _OWN_COLUMNS else name
+    candidates = chain([name], (f"{name}_{k}" for k in count(2)))
+    return next(each for each in candidates if each not in taken)
 
 
 def named_variables(inputs: Inputs, terms: Any) -> dict[str, Any]:
@@ -194,7 +199,7 @@ def named_variables(inputs: Inputs, terms: Any) -> dict[str, Any]:
     return {inputs.checked(name): units for name, units in terms.items()}
 
 
-def leading_variables(averages: Averages, count: int) -> list[str]:
+def leading_variables(averages: Averages, most: int) -> list[str]:
     """In the formula's order, those that move the scores most, and then the covariates.
 
     Dropped terms are passed over, as is a factor with more levels than could be shown.
@@ -208,7 +213,7 @@ def leading_variables(averages: Averages, count: int) -> list[str]:
         if max(len(levels or ()) for _, levels in recipes[name]) <= _MOST_LEVELS
     ]
     shown = [name for name in shown if moves.get(name, 1) > 0]
-    leading = sorted(shown or recipes, key=lambda name: -moves.get(name, 1e-300))[:count]
+    leading = sorted(shown or recipes, key=lambda name: -moves.get(name, 1e-300))[:most]
     return [name for name in recipes if name in leading]
 
 
@@ -226,7 +231,7 @@ def effects_table(
 
 def _warn_beyond_the_data(inputs: Inputs, setting: Mapping[str, Any]) -> None:
     for name, value in setting.items():
-        values: Floats = settle(inputs.column(name))
+        values: Floats = inputs.values(name)
         if values.dtype == float and not np.nanmin(values) <= value <= np.nanmax(values):
             warn(
                 f"{name} = {value:g} is beyond the data, which run from {np.nanmin(values):g} to "

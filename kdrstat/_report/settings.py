@@ -11,6 +11,7 @@ _FAMILIES = {
     "cumulative logit": "cumulative logit",
     "poisson": "quasi-Poisson likelihood",
     "negative binomial": "negative binomial quasi-likelihood",
+    "binomial": "binomial quasi-likelihood",
     "treatment": "treatment contrast",
     "hazard": "partial likelihood",
 }

@@ -11,7 +11,7 @@ from kdrstat._design.blueprint import Covariates
 from kdrstat._design.inputs import used_values
 from kdrstat._design.problem import Problem
 from kdrstat._design.table import settle
-from kdrstat._design.variables import factorize, level_name
+from kdrstat._design.variables import factorize_column, level_name
 from kdrstat._inference.cross_fit import HeldOut, over_copies
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats, Ints
@@ -47,9 +47,9 @@ def _first_covariate(given: Covariates, rows: Observations) -> tuple[str, list[A
 def _colouring(column: pd.Series) -> Colouring:
     """Beyond ten levels, the rarer ones share a colour."""
     title, values = "" if column.name is None else str(column.name), settle(column)
-    if values.dtype == float and column.nunique() > _FEW_NUMBERS:
+    codes, levels = factorize_column(column)
+    if values.dtype == float and len(levels) > _FEW_NUMBERS:
         return Colouring(title, values)
-    codes, levels = factorize(values)
     if (codes < 0).any():
         codes, levels = np.where(codes < 0, len(levels), codes), [*levels, "missing"]
     if len(levels) > _MOST_COLOURS:
@@ -120,6 +120,9 @@ class View:
             sizes = rows.response.exposure * (1 if outcome.weights is None else outcome.weights)
             rates, label = rows.response.values, f"Rate of {names.label}"
             outcome = replace(outcome, y=rates, y_names=[label], weights=np.asarray(sizes))
+        if np.ptp(trials := rows.response.trials):
+            sizes = trials * (1 if outcome.weights is None else outcome.weights)
+            outcome = replace(outcome, weights=np.asarray(sizes))
         if self.held_out:
             outcome = replace(outcome, axis="Dir{}, held out")
         if self.color is not None:

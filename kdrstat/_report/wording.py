@@ -8,7 +8,7 @@ import numpy as np
 from kdrstat._design.problem import Problem
 from kdrstat._design.variables import level_name
 from kdrstat._families.hazard import horizon_of
-from kdrstat._sample.responses import Counts, Ordered
+from kdrstat._sample.responses import Counts, Ordered, Proportions
 from kdrstat._sample.survival import Causes, Censored
 from kdrstat._sample.treated import Treated
 
@@ -104,6 +104,17 @@ class OfCounts(Wording):
         return f"{self.problem.response.label}, counts that total {total:,.0f}{beside}"
 
 
+class OfProportions(Wording):
+    instead_of_quantiles = "For the probability's interval, use predict_mean()"
+
+    def description(self) -> str:
+        data = self.problem.data
+        trials = data.design.copies * data.response.trials
+        successes = trials @ data.response.numbers[:, 0]
+        totals = f"{successes:,.0f} successes in {trials.sum():,.0f} trials"
+        return f"{self.problem.response.label}, {totals}"
+
+
 class OfTimes(Wording):
     residual = "Martingale residual"
     names_its_outcome = True
@@ -196,6 +207,7 @@ class OfTreatment(Wording):
 _KINDS: dict[type, type[Wording]] = {
     Ordered: OfOrdered,
     Counts: OfCounts,
+    Proportions: OfProportions,
     Censored: OfTimes,
     Causes: OfCauses,
     Treated: OfTreatment,

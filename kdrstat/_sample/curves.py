@@ -8,6 +8,8 @@ import numpy as np
 import scipy
 
 from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.moments import centred
+from kdrstat._numerics.rounding import tied
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.terms import Terms
 
@@ -18,6 +20,24 @@ _DECAY = 1.5
 _STRETCH = 2.0
 
 
+def _cosines(ranks: Floats, count: int) -> Floats:
+    """sqrt(2) cos(pi k rank) / k^1.5 for k = 1, ..., count; (n, count)."""
+    orders = np.arange(count) + 1
+    return np.sqrt(2) * np.cos(np.pi * np.outer(ranks, orders)) / orders**_DECAY
+
+
+def _bends(values: Floats, ranks: Floats, masses: Floats) -> Floats:
+    """The principal components of what a line leaves of the cosines, at m values; (m, <= m - 2).
+
+    On a few values the cosines nearly repeat the line, and could bend only by cancelling it.
+    """
+    cosines = centred(_cosines(ranks, min(N_COSINES, len(values) - 1)), masses)
+    line = centred(values, masses)
+    left = cosines - np.outer(line, (masses * line) @ cosines / (masses @ line**2))
+    axes = np.linalg.svd(left * np.sqrt(masses)[:, None], full_matrices=False)[2]
+    return left @ axes[: len(values) - 2].T
+
+
 @dataclass(frozen=True)
 class Curve:
     """The rank is a smooth function of the value. Beyond the knots it is constant, and the cosines
@@ -26,20 +46,26 @@ class Curve:
     knots: Floats
     ranks: Floats  # of the knots, from 0 to 1
     n_cosines: int
+    # For a variable with few values, which are then the knots: the columns there, in place of the
+    # cosines. Straight lines join them, so that a curve cannot swing where there are no rows.
+    bends: Floats | None = None
 
     @classmethod
     def of(cls, values: Floats, weights: Floats) -> "Curve":
-        distinct, places = np.unique(values, return_inverse=True)
+        distinct, places = np.unique(tied(values), return_inverse=True)
         if len(distinct) < 3:
             return cls(distinct, np.linspace(0, 1, len(distinct)), 0)
-        masses = np.bincount(places, weights)
+        masses = np.bincount(places, weights).astype(float)
         scores = scipy.special.ndtri((np.cumsum(masses) - masses / 2) / masses.sum())
         ranks = scipy.special.ndtr(scores / _STRETCH)
         ranks = (ranks - ranks[0]) / np.ptp(ranks)
+        if len(distinct) <= _N_KNOTS:
+            bends = _bends(distinct, ranks, masses)
+            return cls(distinct, ranks, bends.shape[1], bends)
         # Each wanted rank takes the nearest value, and both in a tie: the sign must not matter.
         wanted, edges = np.linspace(0, 1, _N_KNOTS), (ranks[1:] + ranks[:-1]) / 2
         chosen = np.unique(np.searchsorted(edges, [wanted - 1e-9, wanted + 1e-9]))
-        return cls(distinct[chosen], ranks[chosen], min(N_COSINES, len(distinct) - 2))
+        return cls(distinct[chosen], ranks[chosen], N_COSINES)
 
     @cached_property
     def _rank(self) -> scipy.interpolate.PchipInterpolator:
@@ -55,8 +81,10 @@ class Curve:
         """(n, n_cosines)."""
         if not self.n_cosines:
             return np.empty((len(values), 0))
-        angles, orders = np.pi * self.rank(values), np.arange(self.n_cosines) + 1
-        return np.sqrt(2) * np.cos(np.outer(angles, orders)) / orders**_DECAY
+        if self.bends is None:
+            return _cosines(self.rank(values), self.n_cosines)
+        columns = self.bends[:, : self.n_cosines]
+        return scipy.interpolate.make_interp_spline(self.knots, columns, 1)(values)
 
 
 @dataclass(frozen=True)

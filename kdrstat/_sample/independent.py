@@ -226,9 +226,12 @@ def _rarity(x: Floats, response: Response, counts: Floats, strata: Ints) -> Floa
 def _is_tabulated(x: Floats, counts: Floats) -> bool:
     """Whether copies come from discrete values, and are not duplicated records.
 
-    They do if many rows share their predictors with a different response. They also do if such
-    rows and a few large ones, as where every exposure is 0, hold many copies and the rest few.
+    They do if there are only a few patterns, or if many rows share their predictors with a
+    different response. They also do if such rows and a few large ones, as where every exposure is
+    0, hold many copies and the rest few.
     """
+    if len(x) < _LEAST_FOLDED_ROWS:
+        return True
     _, cells, sizes = np.unique(row_keys(x), return_inverse=True, return_counts=True)
     if len(sizes) < (1 - _TABULATED_SHARE) * len(x):
         return True

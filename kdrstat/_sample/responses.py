@@ -58,6 +58,11 @@ class Response(ABC):
         return 1.0
 
     @property
+    def trials(self) -> Floats | float:
+        """How many individuals each row's value is the mean of."""
+        return 1.0
+
+    @property
     def n_classes(self) -> int:
         """Of the codes, or 0 for a kind that has none."""
         return 0
@@ -174,6 +179,28 @@ class Counts(Numeric):
 
     def checked_bandwidth(self, width: float) -> None:
         raise KdrstatError("family='poisson' has no response kernel. Leave its width out.")
+
+
+class Proportions(Numeric):
+    """Grouped binary data. The values are the shares of successes, and the context the trials."""
+
+    is_count = True
+
+    @classmethod
+    def of(cls, values: Floats, trials: Floats | float = 1.0) -> Self:
+        context = np.broadcast_to(trials, len(values))[:, None].copy()
+        return cls(values[:, None], np.zeros(len(values), dtype=np.int8), context)
+
+    @property
+    def trials(self) -> Floats:
+        return self.context[:, 0]
+
+    def row_keys(self) -> Floats:
+        """The same if successes and failures change places."""
+        return row_keys(np.abs(self.values - 0.5).round(12), self.context, used=1000)
+
+    def checked_bandwidth(self, width: float) -> None:
+        raise KdrstatError("family='binomial' has no response kernel. Leave its width out.")
 
 
 class Mixed(Response):

@@ -38,6 +38,10 @@ class Link(NamedTuple):
     def __call__(self, new: Predictors) -> Floats:
         return self.surface(self.points(new))
 
+    def shifted(self, amounts: Floats) -> "Link":
+        """With these added to its values."""
+        return self._replace(surface=self.surface.scaled(np.ones(len(amounts)), amounts))
+
     def trend(self, new: Predictors) -> Floats:
         """What going on along the tangent would add, where the scores are beyond their bounds."""
         scores = Affine(self.centre, self.matrix)(new.x)

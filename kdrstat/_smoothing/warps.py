@@ -11,6 +11,7 @@ import scipy
 
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import covariance, mid_ranks
+from kdrstat._numerics.rounding import tied
 from kdrstat._sample.curves import Curve
 from kdrstat._smoothing.likelihood import Rows
 
@@ -22,6 +23,7 @@ _NEARLY_NORMAL = 0.95
 
 
 def _warp(values: Floats, weights: Floats) -> Curve | None:
+    values = tied(values)
     scores = scipy.special.ndtri(mid_ranks(values, weights))
     spread = covariance(np.column_stack([values, scores]), weights)
     if not np.ptp(values) or spread[0, 1] ** 2 >= _NEARLY_NORMAL**2 * spread.diagonal().prod():

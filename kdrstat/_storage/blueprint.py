@@ -18,6 +18,7 @@ _EXPRESSIONS: dict[int, type[Expression]] = {
     2: Format2Expression,
     3: Expression,
 }
+_CURVE = "knots", "ranks", "n_cosines", "bends"
 _RULES = {kind: number for number, kind in _EXPRESSIONS.items()}
 
 
@@ -58,13 +59,14 @@ def _read_covariates(state: State) -> Covariates:
 
 def _write_curves(curves: dict[Node, Curve]) -> list[State]:
     return [
-        {"tree": tree, "knots": each.knots, "ranks": each.ranks, "n_cosines": each.n_cosines}
+        {"tree": tree} | {key: getattr(each, key) for key in _CURVE}
         for tree, each in curves.items()
     ]
 
 
 def _read_curves(states: list[State]) -> dict[Node, Curve]:
-    return {each["tree"]: Curve(each["knots"], each["ranks"], each["n_cosines"]) for each in states}
+    """Format 3 has no bends."""
+    return {each["tree"]: Curve(*(each[key] for key in _CURVE if key in each)) for each in states}
 
 
 def write_blueprint(blueprint: Blueprint) -> State:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kdrstat._families.binomial import Binomial, ProportionForecast
 from kdrstat._families.causes import CauseForecast
 from kdrstat._families.classes import ClassForecast, Multinomial
 from kdrstat._families.counts import CountForecast, NegativeBinomial, Poisson
@@ -51,6 +52,8 @@ RECORDS: dict[str, tuple[type, str]] = {
     "effect forecast": (EffectForecast, "link noise"),
     "poisson": (Poisson, ""),
     "negative binomial": (NegativeBinomial, "size scale"),
+    "binomial": (Binomial, "correlation is_fixed"),
+    "proportion forecast": (ProportionForecast, "link correlation"),
     "errors": (Errors, "values points weights pooled_share width tails"),
     "number forecast": (NumberForecast, "mean location log_scale mean_bounds bounds drift errors"),
     "class forecast": (ClassForecast, "link least_share"),

@@ -25,6 +25,7 @@ from kdrstat._sample.responses import (
     Mixed,
     Numeric,
     Ordered,
+    Proportions,
     Response,
 )
 from kdrstat._sample.survival import Causes, Censored
@@ -50,6 +51,7 @@ _RESPONSE_KINDS: dict[str, Callable[..., Response]] = {
     "censored": Censored,
     "causes": Causes,
     "counts": Counts,
+    "proportions": Proportions,
     "treated": Treated,
 }
 
