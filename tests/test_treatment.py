@@ -31,12 +31,11 @@ def study(rows):
 def test_the_average_is_the_mean_of_the_doubly_robust_scores(study):
     """y - m is 1, -2, 0 and 3, and the effect 2; so y less its arm's mean is 0, -1, -1.5, 3.4."""
     chances = np.array([0.5, 0.5, 0.25, 0.2])
-    response = Treated(
-        np.array([[1.0], [-2], [0], [3]]), np.array([1, 0, 1, 0]), np.c_[1 - chances, chances]
-    )
+    values, arms = np.array([[1.0], [-2], [0], [3]]), np.array([1, 0, 1, 0])
+    response = Treated(values, arms, np.c_[1 - chances, chances], differences=np.full((4, 1), 2.0))
     data = replace(study._problem.data.take(np.arange(4)), response=response)
     scores = 2 + np.array([0 / 0.5, 1 / 0.5, -1.5 / 0.25, -3.4 / 0.8])
-    found = average_effects(data, np.full((4, 1), 2.0))
+    found = average_effects(data)
 
     assert_allclose([found.values[0], found.errors[0]], [scores.mean(), scores.std() / 2])
 
@@ -85,11 +84,15 @@ def test_each_of_three_arms_is_set_against_the_first():
 
 
 def test_rows_without_overlap_leave_the_average(rows):
-    table = rows[:200].assign(p=lambda t: t.p.where(t.x3 < 1, 0.001), w=lambda t: t.w * (t.x3 < 1))
-    fit = kdr("y ~ x1 + x2", table, 1, treatment="w", propensity="p")
-    with pytest.warns(KdrstatWarning, match=f"{(table.x3 >= 1).sum()} rows have almost no chance"):
+    table = rows.assign(w=rows.w * (rows.x3 < 0.8))
+    fit = kdr("y ~ x1 + x2 + x3", table, 1, treatment="w")
+    chances = fit._problem.data.response.chances[fit._problem.positions]
+    kept = (chances >= 0.04 * chances.mean(axis=0)).all(axis=1)
+    with pytest.warns(KdrstatWarning, match=f"{(~kept).sum()} rows have almost no chance"):
         average = fit.average_effect()["estimate"].item()
-    assert average == pytest.approx(fit.predict()[table.x3 < 1].mean())
+
+    assert (table.x3[~kept] > 0.8).mean() > 0.9
+    assert average == pytest.approx(fit.predict()[kept].mean())
 
 
 def test_the_summary_and_the_plot_show_the_effect(rows, study):

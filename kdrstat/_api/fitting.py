@@ -22,7 +22,8 @@ def fit_problem(problem: Problem, estimator: Estimator, d: Any, n_jobs: Any) -> 
     estimator = suited(estimator, problem)
     if name := problem.response.treatment:
         estimator.check(problem.data, given or 1)
-        problem = replace(problem, data=adjusted(problem.data, name, problem.seed, n_jobs))
+        arms = problem.response.arms or []
+        problem = replace(problem, data=adjusted(problem.data, name, arms, problem.seed, n_jobs))
     data = problem.data
     solution, dimension = solve_by_choice(estimator, data, given, problem.seed, n_jobs)
     if (table := problem.table) and (census := problem.census):

@@ -14,6 +14,7 @@ from kdrstat._design.response import ResponseNames, read_response
 from kdrstat._design.table import listed
 from kdrstat._design.variables import Variable, factorize, read_variable, several_variables
 from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.rounding import tied
 from kdrstat._sample.treated import Treated
 from kdrstat.exceptions import KdrstatError
 
@@ -24,7 +25,8 @@ def _arms(frame: ModelFrame) -> Variable:
     reading = frame.beside["treatment"]
     if (values := reading.defined_values(frame.kept)).ndim != 1:
         raise several_variables("treatment", reading.label)
-    codes, arms = factorize(as_typed(values, reading.precision))
+    values = as_typed(values, reading.precision)
+    codes, arms = factorize(tied(values, reading.precision) if values.dtype == float else values)
     subject = f"The treatment {reading.label!r} has"
     if len(arms) < 2:
         raise KdrstatError(f"{subject} only one arm, {arms[0]!r}. At least two are needed.")
@@ -95,4 +97,12 @@ def read_treated(frame: ModelFrame) -> tuple[ResponseNames, Treated]:
     names = ResponseNames(
         names.label, [], None, treatment=arms.label.removesuffix("="), arms=arms.levels
     )
-    return names, Treated(y, arms.values, _known_chances(frame, arms.levels or []))
+    chances = _known_chances(frame, arms.levels or [])
+    return names, Treated(
+        y,
+        arms.values,
+        chances,
+        differences=np.zeros_like(chances[:, 1:]),
+        has_known_chances=frame.modelling.propensity is not None,
+        bound=float(np.ptp(y)) if is_binary else np.inf,
+    )

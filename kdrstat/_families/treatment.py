@@ -15,9 +15,11 @@ from kdrstat._families.outcomes import Outcomes, Scale
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import mean, standard_deviations
 from kdrstat._sample.observations import Observations, Predictors
-from kdrstat._sample.treated import Treated
+from kdrstat._sample.treated import Treated, within_bound
 from kdrstat._smoothing.likelihood import Rows, Working
 from kdrstat._smoothing.link import Link, Scored
+
+_MOST_SHIFTS = 100
 
 
 def treated(data: Observations) -> Treated:
@@ -79,12 +81,44 @@ class Robinson(Family):
         return y[:, :1] * y[:, 1:]
 
 
+class Bounded(Scale):
+    """The identity, for a mean between -bound and bound. An estimate at either is still unsure."""
+
+    def __init__(self, bound: float) -> None:
+        self.bound = bound
+
+    def unlinked(self, eta: Floats) -> Floats:
+        return eta.clip(-self.bound, self.bound)
+
+    def is_end(self, means: Floats) -> np.ndarray:
+        return np.zeros(means.shape, dtype=bool)
+
+
+def _shift_to_average(effects: Floats, response: Treated, weights: Floats) -> Floats:
+    """What to add to the effects so that, within their bound, they have the doubly robust average.
+
+    Only rows with overlap count, or the noise of one large weight would move every prediction.
+    """
+    overlap = response.overlap(weights)
+    weights = weights * overlap if overlap.any() else weights
+    average = within_bound(mean(response.robust_scores, weights), response.bound)
+    shift = np.zeros_like(average)
+    # One step is exact, unless the bound holds some rows back.
+    for _ in range(1 if np.isinf(response.bound) else _MOST_SHIFTS):
+        gap = average - mean(within_bound(effects + shift, response.bound), weights)
+        shift += gap
+        if np.linalg.norm(gap) < 1e-10 * response.bound:
+            break
+    return shift
+
+
 @dataclass(frozen=True)
 class EffectForecast(Forecast):
-    """Its means are the effects. Their average is the doubly robust one."""
+    """Its means are the effects. Their average over rows with overlap is the doubly robust one."""
 
     link: Link
     noise: float
+    bound: float
 
     @classmethod
     def fitted(cls, scored: Scored) -> "EffectForecast":
@@ -93,25 +127,25 @@ class EffectForecast(Forecast):
         response, unit = treated(data), family.outcome_unit / family.assignment_unit
         surface = found.surface.mixed(unit * _arm_codes(response).T)
         effects = scored.link(surface)(data.predictors)
-        shares = data.weights * response.overlap(data.weights)
-        products = (response.contrasts.T * shares) @ response.assignments
-        shift = np.linalg.lstsq(products, shares @ (response.robust_scores(effects) - effects))[0]
+        shift = _shift_to_average(effects, response, data.weights)
         noise = 2 * family.outcome_unit**2 * float(mean(found.left_out_losses, data.weights))
-        return cls(scored.link(surface.scaled(np.ones(1), shift)), noise + 1e-100)
+        return cls(scored.link(surface.scaled(np.ones(1), shift)), noise + 1e-100, response.bound)
 
     def means(self, new: Predictors) -> Floats:
-        return self.link(new)
+        return within_bound(self.link(new), self.bound)
 
     def residuals(self, data: Observations) -> Floats:
-        return treated(data).errors(self.link(data.predictors))
+        return treated(data).errors(self.means(data.predictors))
 
     def _effect_residuals(self, data: Observations) -> Floats:
         return treated(data).contrasts * self.residuals(data)
 
     def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
-        scales = [Scale()] * len(self.link.surface.intercept)
+        count = len(self.link.surface.intercept)
+        scales: list[Scale] = [Bounded(self.bound)] * count
+        bounds = np.outer([-self.bound, self.bound], np.ones(count))
         return Outcomes(
-            self.means, self._effect_residuals, scales, self.link, precisions=_precisions
+            self.means, self._effect_residuals, scales, self.link, 0, bounds, _precisions
         )
 
     def losses(self, data: Observations, held: np.ndarray) -> Floats:

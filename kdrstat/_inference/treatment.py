@@ -10,6 +10,7 @@ import numpy as np
 from kdrstat._families.family import Forecast
 from kdrstat._families.features import FeatureForecast
 from kdrstat._families.treatment import treated
+from kdrstat._inference.assignment import require_credible_chances
 from kdrstat._inference.cross_fit import CrossFits, HeldOut, over_copies, training
 from kdrstat._inference.effects import Estimates
 from kdrstat._methods.model import Model
@@ -21,10 +22,13 @@ from kdrstat._numerics.whitening import whitening
 from kdrstat._sample.curves import with_curves
 from kdrstat._sample.observations import Given, Observations, Predictors
 from kdrstat._sample.responses import Classes, KernelFactor, Response
+from kdrstat._sample.treated import Treated, within_bound
 from kdrstat.exceptions import KdrstatError
 
 _MOST_DIRECTIONS, _LEAST_CHANCE, N_GROUPS = 3, 1e-3, 5
 _NEGLIGIBLE_LOSS = 0.01  # in log likelihood for each row
+# Held-out chances cannot beat the true ones, so a loss below this share of theirs is no luck.
+_LEAST_LOSS_RATIO = 2 / 3
 # From a forecast and some rows: a column of predictions for each arm.
 ByArm = Callable[[Forecast, Predictors], Floats]
 
@@ -53,15 +57,15 @@ def _shares(forecast: Forecast, new: Predictors) -> Floats:
     return forecast.shares(new)
 
 
+def _log_loss(data: Observations, chances: Floats) -> float:
+    """Of the arms that the rows had."""
+    own = chances[np.arange(len(data)), data.response.codes]
+    return -float(mean(np.log(own + _LEAST_CHANCE), data.weights))
+
+
 def _chances(data: Observations, seed: int, n_jobs: Any) -> Floats:
-    arms = data.response.codes
-
-    def log_loss(chances: Floats) -> float:
-        return -float(
-            mean(np.log(chances[np.arange(len(arms)), arms] + _LEAST_CHANCE), data.weights)
-        )
-
-    found = _cross_fitted(replace(data, response=Classes.of(arms)), _shares, log_loss, seed, n_jobs)
+    of_arms = replace(data, response=Classes.of(data.response.codes))
+    found = _cross_fitted(of_arms, _shares, partial(_log_loss, data), seed, n_jobs)
     found = found.clip(_LEAST_CHANCE * mean(found, data.weights))
     return found / found.sum(axis=1, keepdims=True)
 
@@ -73,52 +77,76 @@ def _under_each_arm(places: Floats, forecast: Forecast, new: Predictors) -> Floa
     return np.column_stack([forecast.shares(each)[:, 1] for each in at])
 
 
-def _outcome_residuals(data: Observations, chances: Floats, seed: int, n_jobs: Any) -> Floats:
-    """From the means under each arm, so that a wrong chance cannot bias the effect."""
-    y, arms, n_arms = data.response.values, data.response.codes, chances.shape[1]
+def _with_outcome_means(data: Observations, response: Treated, seed: int, n_jobs: Any) -> Treated:
+    """A mean is fitted under each arm, so that a wrong chance cannot bias the effect."""
+    y, arms, n_arms = response.values, response.codes, response.chances.shape[1]
     places = whitening(one_hot(arms, n_arms), data.weights)(np.eye(n_arms)) / np.sqrt(n_arms - 1)
     given = Given(places[arms], np.zeros(n_arms - 1, dtype=np.intp))
     values, codes = np.unique(y[:, 0], return_inverse=True)
-    response: Response
+    outcome: Response
     if len(values) == 2:
-        unit, y, response = float(np.ptp(values)), 1.0 * codes[:, None], Classes.of(codes)
+        unit, y, outcome = float(np.ptp(values)), 1.0 * codes[:, None], Classes.of(codes)
     else:
         # Only the mean is wanted, which is the linear kernel.
         unit = float(standard_deviations(y, data.weights)[0])
-        response = KernelFactor.of(y := centred(y, data.weights) / unit)
+        outcome = KernelFactor.of(y := centred(y, data.weights) / unit)
 
     def loss(means: Floats) -> float:
         errors = y[:, 0] - means[np.arange(len(y)), arms]
         return float(np.log(mean(errors**2, data.weights) + 1e-300)) / 2
 
-    data = replace(data, response=response, given=given)
+    data = replace(data, response=outcome, given=given)
     means = _cross_fitted(data, partial(_under_each_arm, places), loss, seed, n_jobs)
-    return unit * (y - (chances * means).sum(axis=1, keepdims=True))
+    residuals = y - (response.chances * means).sum(axis=1, keepdims=True)
+    differences = means[:, 1:] - means[:, :1]
+    return replace(response, values=unit * residuals, differences=unit * differences)
 
 
-def adjusted(data: Observations, name: str, seed: int, n_jobs: Any) -> Observations:
+def _require_overlap(data: Observations, fitted: Treated, name: str) -> None:
+    """By the fitted chances, since known ones say nothing of a predictor that copies the arm."""
+    share, given = float(mean(fitted.overlap(data.weights), data.weights)), treated(data)
+    if share >= 0.5:
+        return
+    # A trial may have given most rows a small chance, and the fit has then only found that.
+    if given.has_known_chances and _log_loss(data, fitted.chances) > (
+        _LEAST_LOSS_RATIO * _log_loss(data, given.chances)
+    ):
+        return
+    raise KdrstatError(
+        f"The predictors all but fix the treatment {name!r}: only {share:.0%} of the rows "
+        "could have had any arm, so the arms cannot be compared. Leave out a predictor that "
+        "copies the treatment or follows from it, or keep only the rows where the arms overlap."
+    )
+
+
+def adjusted(
+    data: Observations, name: str, arms: list[Any], seed: int, n_jobs: Any
+) -> Observations:
     """With the chances of the arms, unless they are known, and the outcome less its mean."""
     response, confounders = treated(data), with_curves(data.unconditioned(curves=True))[0]
-    if not response.chances.any():
-        response = replace(response, context=_chances(confounders, seed, n_jobs))
-    if (share := float(mean(response.overlap(data.weights), data.weights))) < 0.5:
-        raise KdrstatError(
-            f"The predictors all but fix the treatment {name!r}: only {share:.0%} of the rows "
-            "could have had any arm, so the arms cannot be compared. Leave out a predictor that "
-            "follows from the treatment, or keep only the rows where the arms overlap."
-        )
-    residuals = _outcome_residuals(confounders, response.chances, seed, n_jobs)
-    return replace(data, response=replace(response, values=residuals))
+    if response.has_known_chances:
+        require_credible_chances(data, name, arms)
+    fitted = replace(response, context=_chances(confounders, seed, n_jobs))
+    _require_overlap(data, fitted, name)
+    response = response if response.has_known_chances else fitted
+    return replace(data, response=_with_outcome_means(confounders, response, seed, n_jobs))
 
 
-def average_effects(data: Observations, effects: Floats, rows: Any = True) -> Estimates:
-    """Of each arm against the first, over those of the marked rows that have overlap."""
+def average_effects(data: Observations, rows: Any = True) -> Estimates:
+    """Of each arm against the first: the mean of the marked rows' doubly robust scores."""
     response, design = treated(data), data.design
-    used, scores = response.overlap(data.weights) & rows, response.robust_scores(effects)
+    used, scores = response.averaged(data.weights) & rows, response.robust_scores
     size = data.weights @ used + 1e-300
     averages = (data.weights * used) @ scores / size
     errors = np.sqrt(design.variances((scores - averages) * used[:, None])) / size
+    averages = within_bound(averages, response.bound)
     return Estimates(averages, errors, np.full(len(errors), design.freedom))
+
+
+def bounded_ends(data: Observations, effects: Estimates, level: float) -> Floats:
+    """Of their intervals, cut off where no effect can lie."""
+    bound = treated(data).bound
+    return effects.ends(level).clip(-bound, bound)
 
 
 def by_predicted_effect(held_out: HeldOut, arm: int) -> tuple[Floats, Estimates]:
@@ -131,6 +159,6 @@ def by_predicted_effect(held_out: HeldOut, arm: int) -> tuple[Floats, Estimates]
     for rows in held_out.folds == np.unique(held_out.folds)[:, None]:
         fifths[rows] = N_GROUPS * mid_ranks(predicted[rows], data.weights[rows])
     groups = fifths == np.unique(fifths)[:, None]
-    found = np.array([average_effects(data, held_out.means, rows) for rows in groups])
+    found = np.array([average_effects(data, rows) for rows in groups])
     centres = np.array([mean(predicted[rows], data.weights[rows]) for rows in groups])
     return centres, Estimates(*found[:, :, arm].T)

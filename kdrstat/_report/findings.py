@@ -64,7 +64,7 @@ def _other_methods(found: Analysis) -> str:
 def findings(problem: Problem, solution: Solution, found: Analysis) -> list[str]:
     choice, absence = found.dimension, wording(problem).absence
     sentences = [
-        average_sentence(problem, solution),
+        average_sentence(problem),
         *absence_notes(problem, solution),
         " ".join(dimension_notes(choice, solution, found.sufficiency, absence)) if choice else "",
         _prediction(solution, found),

@@ -31,7 +31,7 @@ _PART_NAMES = {"dimension": "choice of d"}
 
 
 def fit_document(problem: Problem, solution: Solution, d_was_chosen: bool) -> Document:
-    sections = treatment_sections(problem, solution)[1:]
+    sections = treatment_sections(problem)[1:]
     sections += [directions_section(problem.blueprint, solution)] if solution.d else []
     if solution.d and solution.data.terms.curves:
         sections.append(curves_section(solution, curves_table(problem.blueprint, solution)))
@@ -95,7 +95,7 @@ def summary_document(
     tables: dict[str, pd.DataFrame],
     d_was_chosen: bool,
 ) -> Document:
-    sections, notes = treatment_sections(problem, solution), fit_notes(problem, solution)
+    sections, notes = treatment_sections(problem), fit_notes(problem, solution)
     notes += treatment_notes(problem, found.dimension.pvalue if found.dimension else None)
     if found.performance:
         sections.append(performance_section(tables["performance"]))

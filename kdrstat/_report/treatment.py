@@ -9,8 +9,7 @@ from kdrstat._checks import proportion
 from kdrstat._design.problem import Problem
 from kdrstat._design.variables import level_name
 from kdrstat._families.treatment import treated
-from kdrstat._inference.solution import Solution
-from kdrstat._inference.treatment import average_effects
+from kdrstat._inference.treatment import average_effects, bounded_ends
 from kdrstat._numerics.moments import mean
 from kdrstat._report.document import Document, Section, number, section
 from kdrstat._report.outcomes import estimate_columns
@@ -29,18 +28,19 @@ def require_treatment(problem: Problem) -> None:
         raise KdrstatError("This fit has no treatment. Refit with treatment=, or read effects().")
 
 
-def average_table(problem: Problem, solution: Solution, level: Any) -> pd.DataFrame:
+def average_table(problem: Problem, level: Any) -> pd.DataFrame:
     require_treatment(problem)
-    found = average_effects(problem.data, solution.forecast.means(problem.data.predictors))
+    found = average_effects(problem.data)
+    ends = bounded_ends(problem.data, found, proportion("level", level))
     labels = {"term": problem.response.treatment, "contrast": wording(problem).outcomes()}
-    return pd.DataFrame(labels | estimate_columns(found, found.ends(proportion("level", level))))
+    return pd.DataFrame(labels | estimate_columns(found, ends))
 
 
-def average_sentence(problem: Problem, solution: Solution) -> str:
+def average_sentence(problem: Problem) -> str:
     """Empty without a treatment."""
     if not problem.response.arms:
         return ""
-    ends = average_table(problem, solution, 0.95)[["contrast", "estimate", "lower", "upper"]]
+    ends = average_table(problem, 0.95)[["contrast", "estimate", "lower", "upper"]]
     parts = [
         "{1} for {0} (95% interval {2} to {3})".format(arm, *(number(v, "figures") for v in values))
         for arm, *values in ends.to_numpy()
@@ -53,15 +53,20 @@ def lack_of_overlap(problem: Problem) -> str:
     data = problem.data
     if (overlap := treated(data).overlap(data.weights)).all():
         return ""
+    consequence = (
+        "Their chances are known, so the average effect includes them. If few of them had that "
+        "arm, it leans on the outcome's model there, and its interval may be too narrow."
+        if treated(data).has_known_chances
+        else f"The average effect holds for the other {mean(overlap, data.weights):.1%} of the "
+        "population. Effects for those rows are extrapolated."
+    )
     return (
         f"{data.design.copies @ ~overlap:,.0f} rows have almost no chance of some arm: under "
-        f"{LEAST_RELATIVE_CHANCE:.0%} of that arm's share. The average effect holds for the other "
-        f"{mean(overlap, data.weights):.1%} of the population. Effects for those rows are "
-        "extrapolated."
+        f"{LEAST_RELATIVE_CHANCE:.0%} of that arm's share. {consequence}"
     )
 
 
-def treatment_sections(problem: Problem, solution: Solution) -> list[Section]:
+def treatment_sections(problem: Problem) -> list[Section]:
     if not problem.response.arms:
         return []
     data, response = problem.data, treated(problem.data)
@@ -73,7 +78,7 @@ def treatment_sections(problem: Problem, solution: Solution) -> list[Section]:
     )
     arms.insert(0, "rows", np.bincount(response.codes, data.design.copies))
     looks = {name: (name, ",.0f" if name == "rows" else ".3f") for name in arms}
-    average = average_table(problem, solution, 0.95).set_index("contrast").rename_axis(None)
+    average = average_table(problem, 0.95).set_index("contrast").rename_axis(None)
     figures = {name: (name, "figures") for name in ("estimate", "lower", "upper")}
     caption = f"On {problem.response.label}, doubly robust, with its 95% interval."
     return [

@@ -6,7 +6,7 @@ import numpy as np
 
 from kdrstat._inference.criteria import MAX_ROWS
 from kdrstat._inference.effects import Margins
-from kdrstat._inference.treatment import by_predicted_effect
+from kdrstat._inference.treatment import bounded_ends, by_predicted_effect
 from kdrstat._numerics.arrays import evenly_spaced
 from kdrstat._report.canvas import GREY, MARKERS, colour, drawn, label, legend_beside, panels, rug
 from kdrstat._report.view import View
@@ -34,7 +34,8 @@ def treatment_plot(view: View, ax: Any) -> Any:
     held_out, handles = solution.cross_fits.on(MAX_ROWS, problem.seed).held_out(solution.d), []
     for k in range(len(names)):
         predicted, found = by_predicted_effect(held_out, k)
-        check.vlines(predicted, *found.ends(0.95), color=colour(check, k), linewidth=1.2)
+        ends = bounded_ends(problem.data, found, 0.95)
+        check.vlines(predicted, *ends, color=colour(check, k), linewidth=1.2)
         handles += check.plot(predicted, found.values, MARKERS[k], color=colour(check, k))
     check.plot(check.get_xlim(), check.get_xlim(), color=GREY, linewidth=0.8, linestyle="--")
     for each in axes.flat:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from kdrstat._checks import usage, warn
+from kdrstat._families.treatment import treated
 from kdrstat._inference.criteria import choose_dimension
 from kdrstat._inference.sufficiency import sufficiency_test
 from kdrstat._methods.model import Model
@@ -26,7 +27,9 @@ class Treating(Fitted):
     def average_effect(self, level: float = 0.95) -> pd.DataFrame:
         """The doubly robust average effect of each arm, against the first.
 
-        Rows with almost no chance of some arm are left out of the average, and a warning says so.
+        It is the mean of the augmented inverse-probability scores, and does not depend on d. With
+        `propensity`, it is over all the rows. Otherwise those with almost no fitted chance of some
+        arm are left out, and a warning says so.
 
         Parameters
         ----------
@@ -46,8 +49,9 @@ class Treating(Fitted):
         >>> fit.average_effect()["contrast"].tolist()
         ['1 - 0']
         """
-        table = average_table(self._problem, self._solution, level)
-        if note := lack_of_overlap(self._problem):
+        table = average_table(self._problem, level)
+        note = lack_of_overlap(self._problem)
+        if note and not treated(self._problem.data).has_known_chances:
             warn(note)
         return table
 

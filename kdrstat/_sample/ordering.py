@@ -3,6 +3,10 @@
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats, Ints, row_blocks
+from kdrstat._numerics.moments import centred, mean
+from kdrstat._numerics.whitening import column_scales
+
+_NEGLIGIBLE_SKEWNESS = 1e-6  # rounding can give a symmetric column this much
 
 
 def row_keys(*matrices: Floats, used: int = 0) -> Floats:
@@ -20,11 +24,29 @@ def row_keys(*matrices: Floats, used: int = 0) -> Floats:
     return keys
 
 
+def skewness_signs(columns: Floats, weights: Floats) -> Floats:
+    """1 for a column that is skewed to the right, -1 to the left, and 0 if it is not skewed."""
+    z = centred(columns, weights) / column_scales(columns, weights)
+    skewness = mean(z * z * z, weights)
+    return np.sign(skewness) * (np.abs(skewness) > _NEGLIGIBLE_SKEWNESS)
+
+
 def rotation_free_keys(x: Floats) -> Floats:
     """A number for each row of a centred matrix that depends only on the rows' inner products."""
     radii = np.einsum("ij,ij->i", x, x) / x.shape[1]
     skew = x.T @ (radii - radii.mean()) / len(x)
     return radii + x @ skew
+
+
+def neighbour_keys(x: Floats, factors: list[Ints], marks: Floats) -> Floats:
+    """For each row i, the sum over the rows j of marks_j (x_i'x_j + the levels that they share).
+
+    It changes with no rotation of x and no renaming of levels, if the marks do not.
+    """
+    keys = x @ (x.T @ marks)
+    for codes in factors:
+        keys += np.bincount(codes, marks)[codes]
+    return keys
 
 
 def inverse_permutation(order: Ints) -> Ints:

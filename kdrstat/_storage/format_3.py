@@ -2,8 +2,59 @@
 
 from typing import Any
 
+import numpy as np
+
+from kdrstat._sample.observations import Predictors
+from kdrstat._storage.kernels import read_record
+
 State = dict[str, Any]
 
 
+def _rows(rows: State) -> State:
+    """Format 3 did not keep a treatment's means under each arm, its bound, or whether its chances
+    were known. Those that are the same in every row were, since fitted ones differ by fold."""
+    if rows["response_kind"] != "treated":
+        return rows | {"treated": None}
+    chances = rows["context"]
+    treated = {
+        "differences": np.zeros_like(chances[:, 1:]),
+        "has_known_chances": not np.ptp(chances, axis=0).any(),
+        "bound": np.inf,
+    }
+    return rows | {"treated": treated}
+
+
+def _problem(problem: State) -> State:
+    rows, label = _rows(problem["rows"]), problem["response_label"]
+    # Only its label shows that an outcome was binary.
+    if rows["treated"] and label.startswith("P(") and " = " in label:
+        rows["treated"]["bound"] = 1.0
+    return problem | {"rows": rows}
+
+
+def _fit(fit: State) -> State:
+    problem, forecast = _problem(fit["problem"]), fit["forecast"]
+    if treated := (rows := problem["rows"])["treated"]:
+        # The predicted effects stand in for the differences, so the average stays as it was.
+        given = rows["given"]["values"] if rows["given"] else rows["x"][:, :0]
+        link = read_record(forecast["link"])
+        treated["differences"] = link(Predictors(rows["x"], rows["groups"], given))
+        forecast = forecast | {"bound": treated["bound"]}
+    return fit | {"problem": problem, "forecast": forecast}
+
+
+def _nested(value: Any) -> Any:
+    """The fields of another result, with every problem and set of rows in them brought up."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_nested, value))
+    if not isinstance(value, dict):
+        return value
+    if value.keys() == {"form", "state"} and value["form"] in ("Problem", "Observations"):
+        return value | {
+            "state": (_problem if value["form"] == "Problem" else _rows)(value["state"])
+        }
+    return {key: _nested(each) for key, each in value.items()}
+
+
 def to_format_4(old: State) -> State:
-    return old | {"format": 4}
+    return (_fit(old) if "problem" in old else _nested(old)) | {"format": 4}

@@ -49,7 +49,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "cumulative logit": (CumulativeLogit, "cuts"),
     "hazard": (Hazard, "cuts times increments n_causes"),
     "robinson": (Robinson, "outcome_unit assignment_unit"),
-    "effect forecast": (EffectForecast, "link noise"),
+    "effect forecast": (EffectForecast, "link noise bound"),
     "poisson": (Poisson, ""),
     "negative binomial": (NegativeBinomial, "size scale"),
     "binomial": (Binomial, "correlation is_fixed"),

@@ -41,6 +41,7 @@ FORMAT = 4
 State = dict[str, Any]
 _CENSUS = "n_used", "size", "centre", "covariance"
 _NAMES = "causes", "treatment", "arms"
+_TREATED = "differences", "has_known_chances", "bound"
 _DIMENSION = "d", "criterion", "columns", "subsample", "plausible", "pvalue"
 _RESPONSE_KINDS: dict[str, Callable[..., Response]] = {
     "numeric": Numeric,
@@ -64,6 +65,9 @@ def write_rows(data: Observations) -> State:
         "values": response.values,
         "codes": response.codes,
         "context": response.context,
+        "treated": {key: getattr(response, key) for key in _TREATED}
+        if isinstance(response, Treated)
+        else None,
         "groups": data.groups,
         "given": data.given and {"values": data.given.values, "terms": data.given.terms},
         "design": write_design(data.design),
@@ -72,7 +76,7 @@ def write_rows(data: Observations) -> State:
 
 def read_rows(state: State, terms: Terms) -> Observations:
     response = _RESPONSE_KINDS[state["response_kind"]](
-        state["values"], state["codes"], state["context"]
+        state["values"], state["codes"], state["context"], **(state.get("treated") or {})
     )
     x, groups, given = state["x"], state["groups"], state["given"]
     rows = independent_design(x, response, state["design"]["counts"], groups)
