@@ -118,6 +118,61 @@ def test_computed_durations_give_the_curves_of_typed_ones(ages):
     assert_allclose(computed.predict_survival(ages, times), typed.predict_survival(ages, times))
 
 
+@pytest.fixture
+def months():
+    table = pd.DataFrame({"a": np.sin(K), "month": 1 + (K * 7 + (np.sin(K) < 0)) % 12})
+    return table.assign(b=np.cos(3 * K), cause=K % 5 % 3)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-9, 7, 1e9])
+@pytest.mark.parametrize(("fitted", "asked"), [(float, float), ("f4", float), (float, "f4")])
+def test_times_that_are_asked_for_are_tied_to_the_fitted_ones(months, unit, fitted, asked):
+    """Whole months, which have no rounding, give the right values."""
+    table = months.assign(time=(months["month"] / 12 * unit).astype(fitted))
+    whole, fit = (cox(f"Surv({t}, cause > 0) ~ a + b", table) for t in ("month", "time"))
+    times = (np.linspace(0, 1, 13) * unit).astype(asked)
+    found = fit.predict_survival(table[:3], times)
+
+    assert found.columns.tolist() == times.tolist()
+    assert_allclose(found, whole.predict_survival(table[:3], range(13)))
+    earlier = fit.predict_survival(table[:3], times[1:] * (1 - 1e-4))
+    assert_allclose(earlier, found.iloc[:, :-1])
+
+
+def test_every_call_ties_its_times(months):
+    table, time, last = months.assign(time=months["month"] / 12), 5 * (1 / 12), 1 + 2e-16
+    whole, fit = (cox(f"Surv({t}, cause > 0) ~ a + b", table) for t in ("month", "time"))
+    assert time < 5 / 12 and last > 1
+
+    bands = fit.predict_survival(table[:1], [time], level=0.9)
+    assert bands.pop("time").item() == time
+    assert_allclose(bands, whole.predict_survival(table[:1], [5], level=0.9).drop(columns="time"))
+    assert_allclose(fit.effects(time=time)["estimate"], whole.effects(time=5)["estimate"])
+    assert_allclose(
+        12 * fit.effects(horizon=last)["estimate"], whole.effects(horizon=12)["estimate"]
+    )
+    plots = fit.plot("calibration", time=time), whole.plot("calibration", time=5)
+    assert_allclose(*(each.lines[1].get_xydata() for each in plots))
+
+    whole, fit = (
+        sdr(f"Surv({t}, factor(cause)) ~ a + b", table, 1, method="glm") for t in ("month", "time")
+    )
+    found = fit.predict_incidence(table[:3], [time], 1)
+    assert found.columns.item() == time
+    assert_allclose(found, whole.predict_incidence(table[:3], [5], 1))
+
+
+def test_float32_times_are_tied_at_their_own_precision(months):
+    month, twelve = months["month"].astype("f4"), np.float32(12)
+    table = months.assign(time=np.where(K < 60, month / twelve, month * (1 / twelve)))
+    assert table["time"].dtype == "f4" and table["time"].nunique() > 12
+    whole, fit = (cox(f"Surv({t}, cause > 0) ~ a + b", table) for t in ("month", "time"))
+    assert_allclose(fit.directions, whole.directions)
+    assert_allclose(
+        fit.predict_survival(table, np.arange(13) / 12), whole.predict_survival(table, range(13))
+    )
+
+
 def test_a_follow_up_resumes_at_a_time_that_differs_by_rounding(plain):
     whole = plain.assign(start=0.0)
     long = whole["time"] > 0.6

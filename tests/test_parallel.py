@@ -1,10 +1,12 @@
 import os
 import re
+import subprocess
 import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -14,6 +16,7 @@ import tqdm
 from dask.distributed import Client
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import kdrstat
 from kdrstat import KdrstatWarning, kdr, sdr, simulate
 from kdrstat._methods.kdr.estimator import KdrModel
 from kdrstat._numerics import ridge
@@ -187,6 +190,43 @@ def test_one_large_fit_uses_the_threads_and_does_not_depend_on_their_number(monk
     (alone, none), (shared, helpers) = fitted(1), fitted(3)
     assert (none, helpers) == (0, 3)
     pd.testing.assert_frame_equal(alone, shared, check_exact=True)
+
+
+OUTLIVING = """
+import threading, time
+from threadpoolctl import threadpool_limits
+from kdrstat import kdr, simulate
+from kdrstat._numerics.parallel import run_tasks
+from kdrstat._numerics.threads import block_map, block_threads
+
+def slowly(task):
+    time.sleep(0.1)
+    return task
+
+def work():
+    with block_threads():
+        threading.Timer(0.5, may_end.set).start()
+        print(run_tasks(slowly, range(20), 2, "") == list(range(20)))
+        threading.main_thread().join()
+        print(block_map(abs, range(-3, 0)))
+    fit = kdr("y ~ x1 + x2", simulate.model_a(50).data, 1)
+    print(fit.bootstrap(3, n_jobs=2).distances.sum())
+    print(fit.summary())
+
+threadpool_limits(2, "blas")
+may_end = threading.Event()
+threading.Thread(target=work).start()
+may_end.wait()
+"""
+
+
+def test_a_thread_that_outlives_the_main_one_ends_its_work_and_can_fit(fit):
+    command, root = [sys.executable, "-c", OUTLIVING], Path(kdrstat.__file__).parents[1]
+    run = subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=120, check=True)
+    assert "Traceback" not in run.stderr
+    tasks, blocks, distances, summary = run.stdout.split("\n", 3)
+    assert (tasks, blocks, summary.strip()) == ("True", "[3, 2, 1]", str(fit.summary()).strip())
+    assert float(distances) == pytest.approx(fit.bootstrap(3).distances.sum())
 
 
 def test_studies_in_threads_are_quiet_and_leave_the_filters_alone(table, monkeypatch):

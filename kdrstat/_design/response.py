@@ -67,7 +67,9 @@ def read_response(frame: ModelFrame) -> tuple[ResponseNames, Response]:
         return ResponseNames(label, [label], None), counts
     if frame.surv_label:
         causes = frame.event_levels
-        times = read_times(frame.response.variables, frame.event_codes, causes, frame.index)
+        times = read_times(
+            frame.response.variables, frame.event_codes, causes, frame.index, frame.table
+        )
         if causes and len(causes) > 2:
             return ResponseNames(frame.surv_label, [], None, causes=causes), Causes(*times)
         return ResponseNames(frame.surv_label, [], None), Censored(*times)

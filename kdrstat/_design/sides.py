@@ -116,7 +116,9 @@ def read_block(side: Side, frame: ModelFrame, kernel: Any, standardize: bool) ->
                 f"{frame.surv_label} has competing risks. Test one cause's hazard at a time, with "
                 f"an event such as {side.variables[-1].label} == {levels[1]!r}."
             )
-        times, events = read_times(side.variables, frame.event_codes, levels, frame.index)
+        times, events = read_times(
+            side.variables, frame.event_codes, levels, frame.index, frame.table
+        )
         return Block(frame.surv_label, times, [events], kernel, is_censored=True)
     if side is not frame.response and frame.binding.terms.curved:
         raise KdrstatError("A kernel already sees curved dependence. Write the terms without s().")

@@ -86,9 +86,10 @@ class SurvivalForecast(Forecast):
     def _n_ties(self, times: Floats) -> Ints:
         return np.searchsorted(self.ties[:, 0], times, "right")
 
-    def _total(self, risks: Floats, times: Floats) -> Floats:
-        """Minus the log of survival; (rows, times)."""
-        totals = np.tensordot(risks, self._baseline(times), ((1, 2), (1, 2)))
+    def _total(self, risks: Floats, times: Floats, baseline: Floats | None = None) -> Floats:
+        """Minus the log of survival; (rows, times). Blocks of rows can share a `baseline`."""
+        baseline = self._baseline(times) if baseline is None else baseline
+        totals = np.tensordot(risks, baseline, ((1, 2), (1, 2)))
         if len(self.ties):
             for rows in row_blocks(len(risks)):
                 totals[rows] += self._tie_corrections(risks[rows])[:, self._n_ties(times)]
@@ -129,10 +130,10 @@ class SurvivalForecast(Forecast):
         steps = np.append(0, self.hazard.times[self.hazard.times < self.horizon])
         steps = steps[:: 1 + len(steps) // _MOST_MEAN_STEPS]
         lengths = np.diff(steps, append=self.horizon)
-        risks = np.exp(self._log_risks(new))
-        means = np.empty((len(risks), 1))
+        risks, middles = np.exp(self._log_risks(new)), steps + lengths / 2
+        baseline, means = self._baseline(middles), np.empty((len(risks), 1))
         for rows in row_blocks(len(risks)):
-            means[rows, 0] = np.exp(-self._total(risks[rows], steps + lengths / 2)) @ lengths
+            means[rows, 0] = np.exp(-self._total(risks[rows], middles, baseline)) @ lengths
         return means
 
     def _martingales(self, data: Observations, times: Floats) -> tuple[Floats, Floats, Floats]:

@@ -1,6 +1,7 @@
 """Repeated work through joblib, with the same results for any number of workers."""
 
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import partial, wraps
 from numbers import Integral
@@ -51,23 +52,43 @@ def _on_cluster(client: Any, work: Callable[[Task], Result]) -> Any:
         return client.submit(cloudpickle.loads, cloudpickle.dumps(work), pure=False)
 
 
-def _results(
+def _from_workers(
     work: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: Any
 ) -> Iterable[Result]:
+    """No results, if the tasks should stay in this thread."""
     from joblib.parallel import Parallel, delayed, get_active_backend
 
     backend, configured_jobs = get_active_backend()
     asked = n_jobs or configured_jobs
     # The Dask backend takes no notice of n_jobs, and joblib does not use a cluster of one thread.
     if _nested.get() or asked == 1 or backend.effective_n_jobs(asked) == 1:
-        return (_run(task, work, block_threads) for task in tasks)
+        return ()
     shared = _on_cluster(backend.client, work) if hasattr(backend, "client") else work
     # Dask drops a worker's copy of the data unless it sees tasks that still need it.
-    ahead = "2 * n_jobs" if shared is work else "all"
+    # And joblib waits for ever on a task that it hands out after the main thread has ended.
+    is_main = threading.current_thread() is threading.main_thread()
+    ahead = "2 * n_jobs" if shared is work and is_main else "all"
     return_as = "generator" if backend.supports_return_generator else "list"
     pool = Parallel(n_jobs, return_as=return_as, pre_dispatch=ahead)
     # Within the partial, a large task is not scattered either.
     return pool(delayed(partial(_run, task))(shared) for task in tasks)
+
+
+def _results(
+    work: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: Any
+) -> Iterator[Result]:
+    """Workers are shut down when the main thread ends. A thread that outlives it goes on alone."""
+    n_done = 0
+    try:
+        for result in (
+            _from_workers(work, tasks, n_jobs) if threading.main_thread().is_alive() else ()
+        ):
+            n_done += 1
+            yield result
+    except RuntimeError as error:
+        if "shutdown" not in str(error):
+            raise
+    yield from (_run(task, work, block_threads) for task in tasks[n_done:])
 
 
 def checked_jobs(n_jobs: Any) -> Any:

@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -37,12 +37,14 @@ def _ticking(bar: Any) -> Iterator[None]:
             bar.update(0)
 
     clock = threading.Thread(target=tick, daemon=True)
-    clock.start()
+    with suppress(RuntimeError):  # Python 3.12 may start no thread after the main one has ended
+        clock.start()
     try:
         yield
     finally:
         done.set()
-        clock.join()
+        if clock.is_alive():
+            clock.join()
 
 
 @contextmanager

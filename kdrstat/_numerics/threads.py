@@ -2,10 +2,10 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,10 +23,19 @@ def _limit() -> Any:
     return _controller().limit(limits=1, user_api="blas")
 
 
+def _submitted(pool: ThreadPoolExecutor, work: Callable[[], Result]) -> Future[Result]:
+    """A pool refuses work from the moment that the main thread ends. It is then done here."""
+    with suppress(RuntimeError):
+        return pool.submit(work)
+    done: Future[Result] = Future()
+    done.set_result(work())
+    return done
+
+
 def _in_a_passing_thread(action: Callable[[], object]) -> None:
     # While the thread that set a process's limit lives, threadpoolctl lets no other change it.
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(action).result()
+        _submitted(pool, action).result()
 
 
 class _SharedLimit:
@@ -101,7 +110,12 @@ def _over_spans(work: Callable[[Sequence[Block]], Result], blocks: Sequence[Bloc
         with np.errstate(**errors):
             return work(span)
 
-    return list(pool.map(in_thread, spans))
+    futures = [_submitted(pool, partial(in_thread, span)) for span in spans]
+    try:
+        return [future.result() for future in futures]
+    finally:
+        for future in futures:  # so that an error or an interrupt need not wait for the rest
+            future.cancel()
 
 
 def block_map(work: Callable[[Block], Result], blocks: Iterable[Block]) -> list[Result]:

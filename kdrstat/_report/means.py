@@ -62,4 +62,5 @@ def survival_bands(
 ) -> Any:
     at = checked_times(problem, solution, times)
     margins = Margins.of(solution, at, curves=True)
-    return _with_intervals(problem, solution, margins, {"time": at}, new, level, unseen)
+    labels = {"time": np.atleast_1d(times)}
+    return _with_intervals(problem, solution, margins, labels, new, level, unseen)

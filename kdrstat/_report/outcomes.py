@@ -6,11 +6,16 @@ from typing import Any
 import numpy as np
 
 from kdrstat._checks import warn
+from kdrstat._design.precision import as_typed, precision_of
 from kdrstat._design.problem import Problem
 from kdrstat._inference.effects import Estimates
 from kdrstat._inference.solution import Solution
-from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.arrays import Floats, evenly_spaced
+from kdrstat._numerics.rounding import tied_to
+from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
+
+_SINGLE, _PROBED_TIMES = np.dtype(np.float32), 1000
 
 
 def estimate_columns(found: Estimates, ends: Floats) -> dict[str, Floats]:
@@ -33,9 +38,30 @@ def _require_censoring(problem: Problem, solution: Solution) -> None:
         )
 
 
+def _came_from_float32(times: Floats) -> bool:
+    """A fit does not keep its columns' types. But float32 holds these times, and short decimals,
+    which any type could have held, do not."""
+    probed = times[evenly_spaced(len(times), _PROBED_TIMES)]
+    are_short = all(float(f"{time:.6g}") == time for time in probed)
+    return not are_short and bool((as_typed(probed, _SINGLE) == probed).all())
+
+
+def as_fitted_times(times: Any, data: Observations) -> Floats:
+    """Each time, or the fitted one from which it differs only by rounding.
+
+    Curves step at the fitted times, so 5 * (1 / 12) would otherwise miss the events at 5 / 12.
+    """
+    asked, fitted = np.atleast_1d(times), np.unique(data.response.values)
+    fitted = fitted[fitted >= 0]  # rows without delayed entry start at -1
+    precision = _SINGLE if _came_from_float32(fitted) else precision_of(asked.dtype)
+    return tied_to(asked.astype(float), fitted, precision)
+
+
 def checked_times(problem: Problem, solution: Solution, times: Any) -> Floats:
+    """The times at which to compute. Results are labelled with the user's own."""
     _require_censoring(problem, solution)
     at = checked_numbers("times", times, "of at least 0", lambda at: at >= 0)
+    at = as_fitted_times(at, problem.data)
     if (at > (last := problem.data.response.values[:, 1].max())).any():
         warn(f"No row was followed beyond {last:g}, so the curves stay level from there on.")
     return at
@@ -62,6 +88,7 @@ def checked_horizon(problem: Problem, solution: Solution, horizon: Any, time: An
         raise KdrstatError("Effects on competing risks are on the incidences. Give their time=.")
     if time is not None:
         raise KdrstatError("Give horizon for the restricted mean or time for survival, not both.")
+    horizon = as_fitted_times(horizon, problem.data)[0]
     if horizon > (last := problem.data.response.values[:, 1].max()):
         raise KdrstatError(f"No row was followed beyond {last:g}. Give an earlier horizon.")
     return float(horizon)

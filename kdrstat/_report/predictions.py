@@ -150,9 +150,8 @@ def survival_curves(
     problem: Problem, solution: Solution, new: Any, times: Any, unseen: str
 ) -> pd.DataFrame:
     at = checked_times(problem, solution, times)
-    return predicted(
-        problem, solution, new, unseen, partial(_of_curves, solution.forecast.survival, at, at)
-    )
+    tabulate = partial(_of_curves, solution.forecast.survival, at, np.atleast_1d(times))
+    return predicted(problem, solution, new, unseen, tabulate)
 
 
 def _incidences(forecast: Forecast, cause: int, new: Predictors, times: Floats) -> Floats:
@@ -176,7 +175,8 @@ def incidence_curves(
         )
     at = checked_times(problem, solution, times)
     curves = partial(_incidences, solution.forecast, levels[1:].index(cause))
-    return predicted(problem, solution, new, unseen, partial(_of_curves, curves, at, at))
+    tabulate = partial(_of_curves, curves, at, np.atleast_1d(times))
+    return predicted(problem, solution, new, unseen, tabulate)
 
 
 def _quantiles(

@@ -7,6 +7,7 @@ import numpy as np
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import mid_ranks
 from kdrstat._report.canvas import GREY, colour, drawn, label, legend_beside, panels
+from kdrstat._report.outcomes import as_fitted_times
 from kdrstat._report.scatter import Colouring, Outcome, key, points
 from kdrstat._sample.observations import Observations
 from kdrstat._sample.survival import Censored, FollowUp, aalen_johansen
@@ -36,7 +37,7 @@ def by_event(data: Observations) -> Colouring:
 def _numbers_at_risk(ax: Any, data: Observations, groups: np.ndarray) -> None:
     """Under the curves, at the ticks of the time axis."""
     (start, stop), shown = data.response.values.T, np.unique(groups)
-    times = [time for time in ax.get_xticks() if 0 <= time <= stop.max()]
+    times = [time for time in as_fitted_times(ax.get_xticks(), data) if 0 <= time <= stop.max()]
     look = {"fontsize": 8, "va": "center"}
     ax.text(0, -0.07, "At risk", ha="center", **look)
     for line, k in enumerate(shown):
