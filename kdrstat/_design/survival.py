@@ -222,13 +222,7 @@ def _tied_times(times: list[Variable], table: Table) -> np.ndarray:
     values = np.column_stack([_codes(each) for each in times])
     columns = [each.label for each in times if each.expression.tree[0] == "name"]
     precision = min([DOUBLE, *map(table.precision, columns)], key=lambda each: each.itemsize)
-    merged = tied(values, precision)
-    if precision == DOUBLE:
-        return merged
-    # In a narrow float 1/12 would pass for 0.083333. A value of the column's own keeps its digits,
-    # by which a time that is asked for later can be matched.
-    own = pd.Series(values.ravel()).groupby(merged.ravel()).transform("max")
-    return own.to_numpy().reshape(values.shape).copy()
+    return tied(values, precision)
 
 
 def read_times(

@@ -9,12 +9,10 @@ import numpy as np
 
 from kdrstat._design import slips
 from kdrstat._design.frame import ModelFrame
-from kdrstat._design.precision import as_typed
 from kdrstat._design.response import ResponseNames, read_response
 from kdrstat._design.table import listed
 from kdrstat._design.variables import Variable, factorize, read_variable, several_variables
 from kdrstat._numerics.arrays import Floats
-from kdrstat._numerics.rounding import tied
 from kdrstat._sample.treated import Treated
 from kdrstat.exceptions import KdrstatError
 
@@ -25,8 +23,7 @@ def _arms(frame: ModelFrame) -> Variable:
     reading = frame.beside["treatment"]
     if (values := reading.defined_values(frame.kept)).ndim != 1:
         raise several_variables("treatment", reading.label)
-    values = as_typed(values, reading.precision)
-    codes, arms = factorize(tied(values, reading.precision) if values.dtype == float else values)
+    codes, arms = factorize(values, reading.precision)
     subject = f"The treatment {reading.label!r} has"
     if len(arms) < 2:
         raise KdrstatError(f"{subject} only one arm, {arms[0]!r}. At least two are needed.")

@@ -72,7 +72,7 @@ def _merged(distinct: Floats, precision: Any) -> Floats:
     middles = distinct[(first + last) // 2]
     decimals = _as_decimals(middles, np.median(np.abs(middles)))
     # A measured value can lie near a decimal by chance, so this margin is the narrower one.
-    margins = np.minimum(widest, max(reach / _ISOLATION, rounding_error(size, precision)))
+    margins = np.minimum(widest, max(reach / _ISOLATION, rounding_error(size)))
     is_decimal = np.abs(decimals - middles) <= margins + distinct[last] - distinct[first]
     merged = np.where(is_decimal, decimals, middles)
     merged[runs[is_typed]] = distinct[is_typed]
