@@ -83,7 +83,8 @@ def test_loadings_are_pooled_whatever_their_signs():
 
 def test_copies_of_one_fit_give_its_own_directions_errors_and_tests():
     fit = kdr(FORMULA, imputations("x1 + x2**2 + 0.3 * e", n=120)[0], 2)
-    pooled = pool([fit, fit])
+    with pytest.warns(KdrstatWarning, match="imputations are identical"):
+        pooled = pool([fit, fit])
     assert_allclose(pooled.directions, fit.directions, atol=1e-9)
     assert_allclose(pooled.tidy()["std_error"], fit.tidy()["std_error"], rtol=1e-6)
     assert_allclose(pooled.drop1()["pvalue"], fit.drop1()["pvalue"], rtol=1e-4)
@@ -203,7 +204,7 @@ def test_subspaces_that_disagree_bring_a_warning():
 
 
 def test_effects_in_different_groups_are_refused():
-    fits = [sir(TABLES[0].assign(g=list(levels) * 45)) for levels in ("ab", "ac")]
+    fits = [sir(TABLES[k].assign(g=list(levels) * 45)) for k, levels in enumerate(["ab", "ac"])]
     with pytest.raises(KdrstatError, match="different contrasts or groups"):
         pool(fits).effects(by="g")
 
@@ -217,12 +218,124 @@ def test_effects_in_different_groups_are_refused():
         ({"subset": "x1 > -1"}, "differ in their rows. .* let no subset depend"),
         ({"table": TABLES[0].assign(x3=["a", "b"] * 45)}, "differ in their predictors"),
         ({"table": TABLES[0].eval("y = y > 0")}, "differ in their classes"),
+        ({"weights": 1 + np.arange(90) % 2}, "differ in their weights"),
+        ({"n_slices": 4}, "differ in their option n_slices"),
         ({"d": 2}, "d = 1 in 1, d = 2 in 1. Refit them with d=2"),
     ],
 )
 def test_fits_that_differ_are_refused(other, message):
     with pytest.raises(KdrstatError, match=message):
         pool([sir(), sir(**other)])
+
+
+ROW = np.arange(90)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "others", "shared"),
+    [
+        ("weights", 1 + ROW % 2, 1 + ROW % 3, {}),
+        ("sampling_weights", 1 + ROW % 2, 1 + ROW % 3, {}),
+        ("cluster", ROW // 2, ROW % 45, {}),
+        ("strata", ROW // 30, ROW % 3, {}),
+        ("order_by", ROW, ROW * 7 % 90, {}),
+        ("population", 100, 1000, {}),
+        ("sampling_weights", 0 * ROW + 5, 0 * ROW + 9, {"cluster": ROW // 2, "population": 45}),
+    ],
+)
+def test_the_values_of_a_design_must_agree_and_not_only_its_names(name, values, others, shared):
+    first, same, other = (
+        sir(table, **{name: each}, **shared)
+        for table, each in zip(TABLES, (values, values, others), strict=True)
+    )
+    assert pool([first, same]).d == 1
+    with pytest.raises(KdrstatError, match=r"fits\[0\] and fits\[2\] differ in their"):
+        pool([first, same, other])
+
+
+def test_neither_the_labels_of_clusters_nor_the_scale_of_weights_must_agree():
+    designs = [{"cluster": k * (ROW // 2), "sampling_weights": k**2 * (1 + ROW)} for k in (1, -0.3)]
+    assert pool(sir(table, **each) for table, each in zip(TABLES, designs, strict=False)).d == 1
+
+
+def test_known_propensities_must_agree_and_fitted_ones_need_not():
+    tables = [t[:50].assign(arm=t.index[:50] % 2) for t in TABLES[:2]]
+    half, other, *fitted = (
+        kdr("y ~ x1", tables[k % 2], 1, treatment="arm", propensity=each)
+        for k, each in enumerate([0.5, 0.45, None, None])
+    )
+    assert pool(fitted).d == 1
+    for fit, message in (other, "known propensities"), (fitted[1], "differ in their"):
+        with pytest.raises(KdrstatError, match=message):
+            pool([half, fit])
+
+
+def test_an_offset_may_have_imputed_gaps_but_not_be_another():
+    table = TABLES[0].assign(y=np.exp(TABLES[0]["y"] / 2).round())
+    first, imputed, other = (
+        kdr("y ~ x1 + offset(log(t))", table.assign(t=t), 1, family="poisson")
+        for t in (1, 1 + (ROW < 9), 2)
+    )
+    assert pool([first, imputed]).d == 1
+    with pytest.raises(KdrstatError, match="differ in their offsets"):
+        pool([first, other])
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index(np.where(ROW == 3, np.nan, ROW)),
+        pd.Index([pd.NA, *ROW[1:]], dtype="Int64"),
+        pd.MultiIndex.from_arrays([ROW, np.where(ROW == 3, np.nan, ROW)]),
+    ],
+)
+def test_an_index_may_have_missing_labels(index):
+    found = pool(sir(table.set_axis(index)) for table in TABLES)
+    assert_allclose(found.directions, pool(map(sir, TABLES)).directions)
+
+
+def test_identical_imputations_bring_a_warning_whatever_the_seeds():
+    table = TABLES[0][:50].assign(arm=ROW[:50] % 2)
+    fits = [kdr("y ~ x1", table, 1, treatment="arm", propensity=0.5, rng=k) for k in (0, 1)]
+    with pytest.warns(KdrstatWarning, match=r"imputations are identical.*copy\(\)"):
+        pool(fits)
+    # An imputed response is enough to tell them apart.
+    pool([sir(), sir(TABLES[0].assign(y=TABLES[0]["y"] + 1e-3 * (ROW == 0)))])
+
+
+def disagreeing():
+    """Two imputations of g, of which one all but fixes the sign of y, so Rubin's t is wide."""
+    table = TABLES[0]
+    return [table.assign(g=g) for g in ((table["y"] > 0) ^ (ROW % 9 == 0), ROW % 2 == 0)]
+
+
+@pytest.mark.filterwarnings("ignore:An imputation's subspace")
+@pytest.mark.parametrize(
+    ("response", "method", "options", "limit"),
+    [
+        ("y > 0", "sir", {}, 1),
+        ("y > 0", "linear", {}, 1),
+        ("cut(y, c(-Inf, 0, 3, Inf))", "sir", {}, 1),
+        ("Surv(exp(y), x3 < 2)", "cox", {"time": 1}, 1),
+        ("Surv(exp(y), x3 < 2)", "cox", {"horizon": 2}, 2),
+    ],
+)
+def test_differences_stay_within_their_range_and_slopes_have_none(response, method, options, limit):
+    formula = f"{response} ~ g + x1"
+    pooled = pool(sir(t.eval("x1 = x1 / 100"), formula, method=method) for t in disagreeing())
+    effects = pooled.effects(level=0.999, **options).set_index("term")[["lower", "upper"]].abs()
+    contrast = pooled.contrast_means({"g": True}, {"g": False}, level=0.999, **options)
+    assert effects.loc["g"].max(axis=None) == limit < effects.loc["x1"].max(axis=None)
+    assert contrast[["lower", "upper"]].abs().max(axis=None) == limit
+
+
+@pytest.mark.filterwarnings("ignore:An imputation's subspace")
+def test_means_stay_within_the_bounds_of_a_number():
+    tables = [t.assign(y=t["y"].clip(-0.5, 0.5)) for t in disagreeing()]
+    pooled = pool(sir(table, "y ~ g + x3", method="linear") for table in tables)
+    means = pooled.predict_mean(tables[0], level=0.999)
+    assert (means["lower"].min(), means["upper"].max()) == (-0.5, 0.5)
+    assert pooled.effects("g", level=0.999)["upper"][0] == 1
 
 
 def test_anything_but_several_fits_is_refused():
@@ -238,3 +351,11 @@ def test_imputations_are_compared_at_the_quartiles_of_the_first():
     ends = np.quantile(tables[0].x1, [0.25, 0.75], method="inverted_cdf")
     slopes = [smf.ols("y ~ np.sqrt(x1) + x2", table).fit().params.iloc[1] for table in tables]
     assert_allclose(found.effects("x1")["estimate"], np.mean(slopes) * np.ptp(ends**0.5))
+
+
+@pytest.mark.filterwarnings("ignore:An imputation's subspace")
+def test_a_treatments_effect_on_a_binary_outcome_stays_within_one():
+    tables = [t.assign(y=1 * (t["y"] > 0)) for t in disagreeing()]
+    pooled = pool(kdr("y ~ x3", table, 1, treatment="g", propensity=0.5) for table in tables)
+    for found in pooled.average_effect(0.999), pooled.predict_mean(tables[0][:5], 0.999):
+        assert (found["lower"].min(), found["upper"].max()) == (-1, 1)

@@ -90,8 +90,8 @@ def test_sampling_weights_remove_the_bias_on_any_scale():
     assert f"effective size {table.w.sum() ** 2 / (table.w**2).sum():,.0f}" in str(fit)
 
 
-def test_clusters_of_one_row_and_equal_weights_give_the_independent_answer(table):
-    plain = kdr("y ~ .", table, 1)
+def test_clusters_of_one_row_give_the_answer_of_weighted_rows(table):
+    plain = kdr("y ~ .", table, 1, sampling_weights=np.ones(60))
     fit = kdr("y ~ .", table, 1, cluster=np.arange(60), sampling_weights=np.full(60, 7))
     assert_array_equal(fit.tidy()["std_error"], plain.tidy()["std_error"])
     assert "Design: 60 clusters, sampling weights; effective size 60" in str(fit)

@@ -30,16 +30,18 @@ TABLE = input_table("survey.csv").assign(
 NESTED = {"strata": "stratum", "cluster": "psu", "sampling_weights": "w"}
 ROWS, ADULTS = {"strata": "stratum", "population": "n_rows"}, {"subset": "adult == 1"}
 CLUSTERS = {"cluster": "id", "sampling_weights": "w"}
+# Weights this small show no second stage, and their scale changes nothing else.
+ONE_STAGE = {"sampling_weights": "w / 100"}
 DESIGNS = {
     "weights": {"sampling_weights": "w"},
     "clusters": CLUSTERS,
     "strata": {"strata": "stratum", "sampling_weights": "w"},
     "nested": NESTED,
-    "finite": NESTED | {"population": "n_psus"},
+    "finite": NESTED | ONE_STAGE | {"population": "n_psus"},
     "finite_rows": ROWS,
-    "finite_clusters": CLUSTERS | {"population": np.full(len(TABLE), 20)},
-    "certain": NESTED | {"strata": "one", "population": "n_certain"},
-    "domain": NESTED | {"population": "n_psus"} | ADULTS,
+    "finite_clusters": CLUSTERS | ONE_STAGE | {"population": np.full(len(TABLE), 20)},
+    "certain": NESTED | ONE_STAGE | {"strata": "one", "population": "n_certain"},
+    "domain": NESTED | ONE_STAGE | {"population": "n_psus"} | ADULTS,
     "domain_of_rows": ROWS | ADULTS,
     "domain_of_clusters": CLUSTERS | ADULTS,
     "domain_of_weights": {"sampling_weights": "w"} | ADULTS,
@@ -47,7 +49,9 @@ DESIGNS = {
     "incomplete": NESTED,
 }
 FORMULA = "y ~ x1 + x2 + x3"
-few_clusters = pytest.mark.filterwarnings("ignore:There are only")
+few_clusters = pytest.mark.filterwarnings(
+    "ignore:There are only", "ignore:sampling_weights are below"
+)
 
 
 def rows_of(name):
@@ -125,7 +129,7 @@ def test_kdrs_errors_are_near_the_stratified_sandwich_of_least_squares():
 
 
 def test_a_population_shrinks_the_errors_and_changes_no_fit_or_test():
-    table = pairs(1).assign(size=4)
+    table = pairs(1).assign(size=4, w=2)
     plain, finite = (kdr(FORMULA, table, 1, population=each, **NESTED) for each in (None, "size"))
     assert_array_equal(finite.directions, plain.directions)
     assert_array_equal(finite.drop1()["pvalue"], plain.drop1()["pvalue"])
@@ -167,7 +171,7 @@ def test_every_response_has_tests_on_the_designs_degrees_of_freedom(response):
 
 
 def test_every_function_takes_a_survey():
-    table, design = pairs(5, 4).assign(size=9), NESTED | {"population": "size"}
+    table, design = pairs(5, 4).eval("w = 9 * w").assign(size=9), NESTED | {"population": "size"}
     assert select_terms(FORMULA, table, 1, **design).selected == ["x1"]
     assert select_dimension(FORMULA, table, method="sir", max_d=1, **design).d == 1
     assert "15 strata" in str(
@@ -176,7 +180,7 @@ def test_every_function_takes_a_survey():
 
 
 def test_a_stored_domain_keeps_its_variance_and_none_of_the_other_rows():
-    table = pairs(6).assign(size=5)
+    table = pairs(6).eval("w = 5 * w").assign(size=5)
     inside = table["unit"] % 8 > 0
     table.loc[~inside, ["x1", "w"]] = 12345.678
     fit = kdr(FORMULA, table, 1, subset=inside, population="size", **NESTED)

@@ -85,12 +85,13 @@ def kdr(
     weights, subset, group : column name, expression or vector
         How many times each row counts; which rows to use; a factor that is conditioned on.
     cluster, order_by, sampling_weights : column name, expression or vector
-        The cluster of each row; its time in a series; 1 over its chance of being sampled, on any
-        scale. Tuning, folds, resamples, standard errors and tests all follow the design.
+        The cluster of each row; its time in a series; 1 over its chance of being sampled. Tuning,
+        folds, resamples, standard errors and tests all follow the design.
     strata, population : column name, expression or vector
         A survey's strata, within which clusters are nested; and how many clusters, or else rows,
         each row's stratum has in all. `population` shrinks standard errors by the finite population
-        correction, and gives the sampling weights if there are none. A `subset` is a domain.
+        correction, and gives the sampling weights if there are none. A `subset` is a domain. The
+        weights' scale matters only here: above N/n, they show rows sampled within the clusters.
     missing : {"drop", "raise"}
         What to do with a row that lacks a variable of the formula.
     max_iter : int

@@ -1,6 +1,7 @@
 """The model frame: a formula's variables on the rows that it can use."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -175,6 +176,8 @@ def model_frame(
     """
     one_of("missing", missing, ("drop", "raise"))
     table = Table(data, caller_scope())
+    if isinstance(population := design.get("population"), Real):
+        design["population"] = np.full(len(table), population)
     modelling = Modelling(family, treatment, propensity)
     bound = (
         sampled[0]

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kdrstat._design.precision import as_floats
+from kdrstat._design.precision import as_floats, as_typed
 from kdrstat._design.reading import Reading
 from kdrstat._design.text import stray_in
 from kdrstat._design.variables import several_variables
 from kdrstat._design.vectors import plain_level
+from kdrstat._numerics.rounding import tied
 from kdrstat.exceptions import KdrstatError
 
 _LARGEST_WEIGHT = 1e15
@@ -85,6 +86,15 @@ def one_column(name: str, reading: Reading, rows: np.ndarray) -> Any:
     return values
 
 
+def without_rounding(values: Any, reading: Reading) -> Any:
+    """Numbers that differ only by rounding become one value. Ordered levels keep their order."""
+    if isinstance(values, pd.Categorical) and not values.ordered:
+        values = np.asarray(values, dtype=float) if values.categories.dtype.kind == "f" else values
+    if values.dtype != float:
+        return values
+    return tied(as_typed(values, reading.precision), reading.precision)
+
+
 def _comparable(values: Any) -> Any:
     """Text sorts by its letters, which is the order in time only by chance."""
     if isinstance(values, pd.Categorical):
@@ -103,13 +113,13 @@ def _comparable(values: Any) -> Any:
 
 
 def time_ranks(reading: Reading, rows: np.ndarray, clusters: np.ndarray | None) -> np.ndarray:
-    values = one_column("order_by", reading, rows)
+    values = without_rounding(one_column("order_by", reading, rows), reading)
     ranks = pd.factorize(_comparable(values), sort=True)[0]
-    tied = pd.DataFrame(
+    repeated = pd.DataFrame(
         {"time": ranks, "cluster": 0 if clusters is None else clusters}
     ).duplicated()
-    if tied.any():
-        row = int(tied.argmax())
+    if repeated.any():
+        row = int(repeated.argmax())
         remedy = "If there are several series, name them with cluster=."
         raise KdrstatError(
             f"order_by has tied times: {plain_level(values[row])} occurs again in row "

@@ -47,7 +47,7 @@ class Band(NamedTuple):
 
 
 def _covariance_root(design: SamplingDesign, influences: Floats) -> Floats:
-    terms, counts = design.units(influences)
+    terms, counts = design.error_terms(influences)
     return np.asarray(np.linalg.qr(np.sqrt(counts)[:, None] * terms, mode="r"))
 
 
@@ -187,8 +187,8 @@ class Correction:
 
     def _band(self) -> Band:
         left, sizes, right = self._decomposition
-        gains = left * (sizes / (1 + sizes**2)) * np.sqrt(self.design.finite_correction)
-        own, plain = self._influences(gains)
+        own, plain = self._influences(left * (sizes / (1 + sizes**2)))
+        plain = plain * np.sqrt(self.design.finite_correction)
         jackknife = _covariance_root(self.design, own) @ right
         model_based = _covariance_root(self.design.rowwise, plain) @ right
         # The bias is the prior times the square of the share that the rows leave undetermined.

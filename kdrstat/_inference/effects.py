@@ -212,8 +212,7 @@ class Margins:
         freedom = np.full(len(variances), design.freedom)
         if not self.is_least_squares:
             # Satterthwaite's, for a variance that rests on a few units.
-            scales = np.sqrt(design.finite_correction) / (errors.ravel() + 1e-300)
-            terms, counts = design.units(influences * scales)
+            terms, counts = design.error_terms(influences / (errors.ravel() + 1e-300))
             freedom = np.minimum(3 / (counts @ terms**4 + 1e-300), freedom).clip(
                 min(3, design.freedom)
             )

@@ -81,4 +81,4 @@ def lost_skill(cross_fit: CrossFit, d: int, removals: list[Removal], n_jobs: Any
         total = total if (total := float(mean(skill, design.weights))) > 0 else np.nan
         shares[used] = mean(lost, design.weights) / total
         errors[used] = design.mean_and_error(lost - np.outer(skill, shares[used]))[1] / total
-    return Estimates(shares, errors, np.full(len(removals), design.freedom))
+    return Estimates(shares, errors, np.full(len(removals), design.n_units - 1))

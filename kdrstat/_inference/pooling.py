@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from kdrstat._families.outcomes import Outcomes
 from kdrstat._inference.effects import Estimates
 from kdrstat._inference.geometry import Geometry
 from kdrstat._inference.loadings import loading_errors
@@ -40,6 +41,17 @@ def rubins_rules(each: Estimates) -> Combined:
         share + (1 - share) * 2 / (freedom + 3),
         between / (within + 1e-30 * between + 1e-300),
     )
+
+
+def mean_limits(each: Sequence[Outcomes]) -> Floats:
+    """(2, outcomes): the least and the greatest value that a mean can have in any of the fits."""
+    found = []
+    for own in each:
+        ends = np.column_stack(
+            [scale.unlinked(np.array([-np.inf, np.inf])) for scale in own.scales]
+        )
+        found.append(ends if own.bounds is None else ends.clip(*own.bounds))
+    return np.array([np.min(found, axis=0)[0], np.max(found, axis=0)[1]])
 
 
 def combined_test(tests: Sequence[TestRow], increase: float) -> TestRow:

@@ -63,15 +63,32 @@ def _combined(tables: Sequence[pd.DataFrame]) -> Combined:
     return rubins_rules(Estimates(*(np.array(each, dtype=float) for each in columns)))
 
 
-def _filled(table: pd.DataFrame, found: Combined, ends: Floats) -> pd.DataFrame:
-    columns = estimate_columns(found.estimates, ends)
+def _filled(table: pd.DataFrame, found: Combined, ends: Floats, limits: Floats) -> pd.DataFrame:
+    """Within the limits (2, rows). No true value lies beyond them, so no coverage is lost."""
+    columns = estimate_columns(found.estimates, ends.clip(*limits))
+    columns["estimate"] = columns["estimate"].clip(*limits)
     return table.assign(**columns, df=found.estimates.freedom, fmi=found.missing_information)
 
 
-def effect_table(tables: Sequence[pd.DataFrame], level: float) -> pd.DataFrame:
-    """From tables with 95% intervals. Those of a rate ratio give the standard error of its log."""
-    found = _combined(tables)
-    table = _filled(tables[0], found, found.estimates.ends(level))
+def _by_row(limits: Floats, table: pd.DataFrame) -> Floats:
+    """From the limits of each outcome (2, k). The outcomes take turns in a table's rows."""
+    return limits[:, np.arange(len(table)) % limits.shape[1]]
+
+
+def difference_limits(means: Floats) -> Floats:
+    """Of the difference between two means that have these limits (2, outcomes)."""
+    return means - means[::-1]
+
+
+def effect_table(tables: Sequence[pd.DataFrame], limits: Floats, level: float) -> pd.DataFrame:
+    """From tables with 95% intervals. Those of a rate ratio give the standard error of its log.
+
+    The `limits` (2, outcomes) do not hold a slope, whose size depends on its variable's units.
+    """
+    found, first = _combined(tables), tables[0]
+    is_slope = first["contrast"].str.fullmatch(r"slope( per \S+)?").to_numpy(bool)
+    limits = np.where(is_slope, [[-np.inf], [np.inf]], _by_row(limits, first))
+    table = _filled(first, found, found.estimates.ends(level), limits)
     if _RATIOS[-1] in table:
         logs, lower, upper = np.log([each[_RATIOS] for each in tables]).transpose(2, 0, 1)
         freedom = np.array([each["df"] for each in tables])
@@ -85,8 +102,10 @@ def same_rows(table: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:
     return like.drop(columns=_NUMBERS, errors="ignore").merge(table)
 
 
-def mean_table(tables: Sequence[pd.DataFrame], scales: list[Scale], level: float) -> pd.DataFrame:
-    """The intervals are symmetric in each outcome's link, so that they stay within its range."""
+def mean_table(
+    tables: Sequence[pd.DataFrame], scales: list[Scale], limits: Floats, level: float
+) -> pd.DataFrame:
+    """The intervals are symmetric in each outcome's link, and within its `limits` (2, outcomes)."""
     found, ends = _combined(tables), np.empty((2, len(tables[0])))
     for k, scale in enumerate(scales):
         rows = slice(k, None, len(scales))
@@ -94,7 +113,7 @@ def mean_table(tables: Sequence[pd.DataFrame], scales: list[Scale], level: float
         linked = Estimates(scale.linked(means), errors / scale.slope(means), freedom)
         lower, upper = scale.unlinked(linked.ends(level))
         ends[:, rows] = np.minimum(lower, means), np.maximum(upper, means)
-    return _filled(tables[0], found, ends)
+    return _filled(tables[0], found, ends, _by_row(limits, tables[0]))
 
 
 def drop1_table(

@@ -1,15 +1,17 @@
 """How the rows were sampled, in words."""
 
+import numpy as np
+
 from kdrstat._sample.dependent import Clustered, Series
 from kdrstat._sample.design import SamplingDesign
-from kdrstat._sample.stratified import Stratified
+from kdrstat._sample.stratified import Stratified, TwoStage
 
 
 def _n_clusters(design: SamplingDesign) -> float:
     """A cluster of one row is taken as a row."""
     if isinstance(design, Stratified) and design.draws_rows:
         return design.n_rows
-    return design.n_clusters if isinstance(design, Clustered) else design.n_rows
+    return len(np.unique(design.clusters)) if isinstance(design, Clustered) else design.n_rows
 
 
 def design_words(design: SamplingDesign, labels: dict[str, str]) -> str:
@@ -31,5 +33,7 @@ def design_words(design: SamplingDesign, labels: dict[str, str]) -> str:
         parts.append(f"sampling weights{named['sampling_weights']}")
     if "population" in named:
         parts.append(f"a finite population{named['population']}")
+    if isinstance(design, TwoStage):
+        parts.append("rows sampled within clusters")
     words = f"{', '.join(parts)}; effective size {design.effective_size:,.0f}" if parts else ""
     return f"{words}; {design.freedom:,.0f} df" if isinstance(design, Stratified) else words

@@ -13,12 +13,14 @@ from narwhals.dependencies import is_dask_dataframe
 from kdrstat._checks import proportion
 from kdrstat._design.dask_problem import refusal
 from kdrstat._design.problem import Problem
+from kdrstat._families.outcomes import Outcomes
 from kdrstat._inference.pooling import (
     Combined,
     angles_to,
     column_increases,
     combined_loadings,
     common_solution,
+    mean_limits,
 )
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.parallel import long_work
@@ -139,6 +141,12 @@ class Pooled(Printable, Stored):
         first, *others = self._each(ask, new, time)
         return (first + sum(each.to_numpy() for each in others)) / len(self._fits)
 
+    def _outcomes(self, time: Any = None, horizon: Any = None) -> list[Outcomes]:
+        return [
+            Averages(fit._problem, fit._solution, time, None, horizon).margins.predicted
+            for fit in self._fits
+        ]
+
     def _with_freedom(self, tables: list[pd.DataFrame]) -> list[pd.DataFrame]:
         pairs = zip(tables, self._solutions, strict=True)
         return [table.assign(df=each.data.design.freedom) for table, each in pairs]
@@ -179,7 +187,10 @@ class Pooled(Printable, Stored):
         )
         averages[0].say_what_is_sampled()
         tables = [effects_table(each, terms, 0.95, averages[0].inputs) for each in averages]
-        return pooled.effect_table(tables, proportion("level", level))
+        means = mean_limits([each.margins.predicted for each in averages])
+        return pooled.effect_table(
+            tables, pooled.difference_limits(means), proportion("level", level)
+        )
 
     @long_work
     def contrast_means(
@@ -216,7 +227,10 @@ class Pooled(Printable, Stored):
             lambda fit: fit.contrast_means(a, b, by=by, time=time, horizon=horizon),
             time=time or horizon,
         )
-        return pooled.effect_table(tables, proportion("level", level))
+        means = mean_limits(self._outcomes(time, horizon))
+        return pooled.effect_table(
+            tables, pooled.difference_limits(means), proportion("level", level)
+        )
 
     @long_work
     def average_effect(self, level: float = 0.95) -> pd.DataFrame:
@@ -242,7 +256,10 @@ class Pooled(Printable, Stored):
         ['1 - 0']
         """
         tables = self._with_freedom([fit.average_effect() for fit in self._fits])
-        return pooled.effect_table(tables, proportion("level", level))
+        # The means of such a fit are the effects themselves.
+        return pooled.effect_table(
+            tables, mean_limits(self._outcomes()), proportion("level", level)
+        )
 
     @long_work
     def drop1(
@@ -385,9 +402,10 @@ class Pooled(Printable, Stored):
         (3, 7)
         """
         tables = self._with_freedom(self._each(lambda f: f.predict_mean(new, unseen=unseen), new))
-        first = self._solutions[0]
-        scales = first.forecast.outcomes(first.data, None).scales
-        return pooled.mean_table(tables, scales, proportion("level", level))
+        outcomes = self._outcomes()
+        return pooled.mean_table(
+            tables, outcomes[0].scales, mean_limits(outcomes), proportion("level", level)
+        )
 
     @long_work
     def summary(self) -> Summary:

@@ -169,6 +169,11 @@ class SamplingDesign(ABC):
         """Of each column of `weights @ influences`, where the influences have mean 0."""
         return self.process_variances(influences)
 
+    def error_terms(self, influences: Floats) -> tuple[Floats, Floats]:
+        """Terms (m, k) whose squares, so many times each (m,), sum to about the `variances`."""
+        terms, counts = self.units(influences)
+        return terms * np.sqrt(self.finite_correction), counts
+
     def process_variances(self, influences: Floats) -> Floats:
         """The same about the process that made the population, which tuning and tests are about."""
         terms, counts = self.units(influences)

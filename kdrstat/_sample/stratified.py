@@ -8,8 +8,8 @@ import numpy as np
 
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._sample.dependent import Clustered
-from kdrstat._sample.design import N_FOLDS, Draw, Residualizer
-from kdrstat._sample.units import StratifiedUnits
+from kdrstat._sample.design import N_FOLDS, Residualizer
+from kdrstat._sample.units import StratifiedUnits, TwoStageUnits, Units
 
 
 @dataclass(frozen=True)
@@ -24,32 +24,35 @@ class Stratified(Clustered):
     def take(self, rows: Ints) -> Self:
         return replace(super().take(rows), strata=self.strata[rows])
 
-    def _over(self, draw: Draw) -> Draw:
+    @property
+    def _are_units(self) -> np.ndarray:
+        """Marks the rows whose copies were each drawn on their own, and not in a cluster."""
+        return np.full(len(self.strata), self.draws_rows)
+
+    @cached_property
+    def _codes(self) -> Ints:
         """Copies that a draw has separated are separate units."""
-        rows, design = super()._over(draw)
-        assert isinstance(design, Stratified)
-        return Draw(
-            rows, replace(design, clusters=np.arange(len(rows))) if self.draws_rows else design
-        )
+        own = self.clusters.max() + 1 + np.arange(len(self.clusters))
+        return np.unique(np.where(self._are_units, own, self.clusters), return_inverse=True)[1]
 
     @property
     def replicates(self) -> Floats:
-        return self.rows.replicates if self.draws_rows else super().replicates
+        return np.where(self._are_units, self.rows.replicates, 1.0)
 
     @cached_property
     def _first_rows(self) -> Ints:
-        return np.unique(self.clusters, return_index=True)[1]
+        return np.unique(self._codes, return_index=True)[1]
 
     @cached_property
     def _units(self) -> StratifiedUnits:
         first = self._first_rows
-        repeats = self.copies[first] if self.draws_rows else np.ones(len(first))
+        repeats = np.where(self._are_units, self.copies, 1.0)[first]
         return StratifiedUnits(self._codes, repeats, self.strata[first], self.sizes, self.fractions)
 
     def sampled_units(self, subjects: Ints) -> tuple[Ints, Floats]:
         return self._codes, self._units.repeats
 
-    def variance_units(self, subjects: Ints) -> StratifiedUnits:
+    def variance_units(self, subjects: Ints) -> Units:
         return self._units
 
     @property
@@ -57,9 +60,13 @@ class Stratified(Clustered):
         return self._units.freedom + 1
 
     @property
+    def _chances(self) -> Floats:
+        """Of each row, to be drawn from the population; 0 if that is infinite."""
+        return self.fractions[self.strata]
+
+    @property
     def finite_correction(self) -> float:
-        shares = self.weights**2 / self.copies
-        return float(np.average(1 - self.fractions[self.strata], weights=shares))
+        return float(np.average(1 - self._chances, weights=self.weights**2 / self.copies))
 
     def _totals(self, values: Floats) -> Floats:
         """Of one occurrence of each unit."""
@@ -78,30 +85,82 @@ class Stratified(Clustered):
     def unit_leverages(
         self, leverages: Floats, along: Floats | None = None, residualize: Residualizer = None
     ) -> Floats:
-        if self.draws_rows:
-            sums = np.bincount(self._codes, self.row_leverages(leverages))
-            own: Floats = sums / np.bincount(self._codes)
-        else:
-            own = super().unit_leverages(leverages, along, residualize)
+        first, own = self._first_rows, self.row_leverages(leverages)[self._first_rows]
+        if not self.draws_rows:
+            of_clusters = super().unit_leverages(leverages, along, residualize)
+            own = np.where(self._are_units[first], own, of_clusters)
         return self._units.exchangeable_leverages(own)
 
     def folds(self, rng: np.random.Generator, n_folds: int = N_FOLDS) -> Ints:
         """Each stratum's units are dealt out in turn, so every fit keeps some of each stratum."""
         self._require_folds()
-        classes = self.rows.strata[self._first_rows] * self.draws_rows
+        classes = (self.rows.strata * self._are_units)[self._first_rows]
         strata = rng.permutation(len(self.sizes))[self._units.strata]
         order = np.lexsort([rng.random(len(strata)), classes, strata])
         return np.argsort(order)[self._codes] % n_folds
 
     def _multiples(self, rng: np.random.Generator) -> Floats:
-        """Rao and Wu's rescaled bootstrap, which draws n - 1 of each stratum's n units."""
-        units, multiples = self._units, np.ones(self.n_clusters)
-        for stratum in np.unique(units.strata):
-            own = np.flatnonzero(units.strata == stratum)
-            repeats = units.repeats[own]
-            if (n := max(self.sizes[stratum], repeats.sum())) >= 2:
-                # The last cell is of the units without rows.
-                drawn = rng.multinomial(int(n) - 1, np.append(repeats / n, 0))[:-1]
-                change = drawn / repeats * n / (int(n) - 1) - 1
-                multiples[own] += np.sqrt(1 - self.fractions[stratum]) * change
-        return multiples[self._codes]
+        """Rao and Wu's rescaled bootstrap, which shrinks each change by the root of 1 - n/N."""
+        units = self._units
+        return (1 + np.sqrt(units.corrections) * units.resampled_changes(rng))[self._codes]
+
+
+@dataclass(frozen=True)
+class TwoStage(Stratified):
+    """Only some of each cluster's rows were drawn.
+
+    The clusters' totals vary by that too, so tests need nothing more. But the finite population
+    correction takes away a share n/N of that variance, which the second stage puts back.
+
+    A cluster that was certain to be drawn, and is alone in its stratum, is that stratum. So its
+    rows are units of the first stage, and `sizes` and `fractions` count them.
+    """
+
+    are_certain: np.ndarray  # of each stratum: whether it is such a cluster
+    second_sizes: Floats  # of each row: how many were drawn in its cluster
+    second_fractions: Floats  # of each row: their share of that cluster, or 1 if it is certain
+
+    def take(self, rows: Ints) -> Self:
+        sizes, fractions = self.second_sizes[rows], self.second_fractions[rows]
+        return replace(super().take(rows), second_sizes=sizes, second_fractions=fractions)
+
+    @property
+    def _are_units(self) -> np.ndarray:
+        return self.are_certain[self.strata]
+
+    @property
+    def _chances(self) -> Floats:
+        return super()._chances * self.second_fractions
+
+    @cached_property
+    def _stages(self) -> TwoStageUnits:
+        first, rows = self._first_rows, np.arange(len(self.strata))
+        second = StratifiedUnits(
+            rows, self.copies, self._codes, self.second_sizes[first], self.second_fractions[first]
+        )
+        return TwoStageUnits(self._codes, self._units.repeats, self._units, second)
+
+    def variance_units(self, subjects: Ints) -> Units:
+        return self._stages
+
+    @property
+    def freedom(self) -> float:
+        return self._stages.freedom
+
+    def error_terms(self, influences: Floats) -> tuple[Floats, Floats]:
+        units = self._stages
+        terms = units.contrasts(influences * (self.weights / units.repeats[units.labels])[:, None])
+        return terms * np.sqrt(units.corrections)[:, None], units.counts
+
+    def variances(self, influences: Floats) -> Floats:
+        terms, counts = self.error_terms(influences)
+        return counts @ terms**2
+
+    def _multiples(self, rng: np.random.Generator) -> Floats:
+        """The rows are resampled within their clusters too, and no weight falls below 0.
+
+        The first stage's multiples have a mean square of 2 - n/N, which is divided out.
+        """
+        units = self._stages
+        shares = units.second_corrections / (2 - self.fractions[self.strata])
+        return super()._multiples(rng) * (1 + np.sqrt(shares) * units.second.resampled_changes(rng))

@@ -1,6 +1,6 @@
 """From what the user declares about the sampling to a design, with its size set from the data."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from kdrstat._numerics.whitening import column_scales
 from kdrstat._sample.dependent import Clustered, Series, Weighted
 from kdrstat._sample.independent import Independent
 from kdrstat._sample.ordering import ranked_by_keys
-from kdrstat._sample.stratified import Stratified
+from kdrstat._sample.stratified import Stratified, TwoStage
 
 _PROBED_COLUMNS, _PROBED_RESPONSES = 20, 2
 # Fewer blocks than this would leave a variance too few degrees of freedom.
@@ -27,17 +27,25 @@ class Sampling(NamedTuple):
     strata: Ints | None = None
     population: Floats | None = None  # the units that its stratum has in all
     outside: Floats | None = None  # those that were drawn in its stratum, and have no used row
+    # If only some rows of the clusters were drawn: their share of the row's cluster, and how many
+    # of them are not used.
+    second_fractions: Floats | None = None
+    second_outside: Floats | None = None
 
     def take(self, rows: Ints) -> "Sampling":
         return Sampling(*(None if each is None else each[rows] for each in self))  # type: ignore[arg-type]
 
     def essential(self, counts: Floats) -> "Sampling":
-        """Without what changes nothing: equal weights, clusters of one row, times within any."""
-        clusters, times, weights = self[:3]
-        if clusters is not None:
-            times, clusters = None, clusters if np.bincount(clusters, counts).max() > 1 else None
-        weights = weights if weights is not None and np.ptp(weights) else None
-        return self._replace(clusters=clusters, times=times, weights=weights)
+        """Without times within clusters, which change nothing.
+
+        Clusters of one row are rows with sampling weights, and keep the design-based variance.
+        """
+        if self.clusters is None:
+            return self
+        if np.bincount(self.clusters, counts).max() > 1 or self.second_fractions is not None:
+            return self._replace(times=None)
+        weights = np.ones(len(counts)) if self.weights is None else self.weights
+        return self._replace(clusters=None, times=None, weights=weights)
 
     @property
     def declared(self) -> list[np.ndarray]:
@@ -88,7 +96,30 @@ def _stratified(rows: Independent, scales: Floats, sampling: Sampling) -> Strati
     present = np.bincount(strata[of_unit], rows.counts if draws_rows else None)
     sizes = present + sampling.outside[of_stratum]
     fractions = sizes / (np.inf if sampling.population is None else sampling.population[of_stratum])
-    return Stratified(rows, scales, 1.0, clusters, strata, sizes, fractions, draws_rows)
+    design = Stratified(rows, scales, 1.0, clusters, strata, sizes, fractions, draws_rows)
+    return design if sampling.second_fractions is None else _two_stage(design, sampling)
+
+
+def _two_stage(first: Stratified, sampling: Sampling) -> TwoStage:
+    assert sampling.second_fractions is not None and sampling.second_outside is not None
+    fractions = sampling.second_fractions
+    drawn = np.bincount(first.clusters, first.copies)[first.clusters] + sampling.second_outside
+    # A lone row cannot show how its cluster varies. Beside a second row with a total of 0, its
+    # whole square counts, which errs on the safe side.
+    drawn = np.maximum(drawn, 2)
+    of_stratum = np.unique(first.strata, return_index=True)[1]
+    are_certain = (first.sizes == 1) & (fractions[of_stratum] < 1)
+    first = replace(
+        first,
+        sizes=np.where(are_certain, drawn[of_stratum], first.sizes),
+        fractions=np.where(are_certain, fractions[of_stratum], first.fractions),
+    )
+    return TwoStage(
+        **{each.name: getattr(first, each.name) for each in fields(first)},
+        are_certain=are_certain,
+        second_sizes=drawn,
+        second_fractions=np.where(are_certain[first.strata], 1, fractions),
+    )
 
 
 def _renumbered(codes: Ints) -> Ints:
@@ -97,11 +128,11 @@ def _renumbered(codes: Ints) -> Ints:
 
 def study_design(rows: Independent, sampling: Sampling, x: Floats, y: Floats) -> Weighted:
     """The rows come in an order set by their values, which also numbers the clusters."""
-    clusters, times, scales, strata, _, outside = sampling
+    clusters, times, scales, strata = sampling[:4]
     scales = np.ones(len(x)) if scales is None else scales / scales.max()
     scales = scales * (rows.counts @ scales) / (rows.counts @ scales**2)
     rows = rows.favouring(scales)
-    n_outside = 0.0 if outside is None else float(outside[0])
+    n_outside = 0.0 if sampling.outside is None else float(sampling.outside[0])
     if clusters is None and times is None and strata is None:
         return Weighted(rows, scales, 1.0, n_outside=n_outside)
     functions = _estimating_functions(x, y, rows.counts * scales)

@@ -16,8 +16,18 @@ class Units:
     labels: Ints  # of each row
     repeats: Floats  # how often each unit occurs
 
+    @property
+    def parts(self) -> Ints:
+        """For each row, the total that it adds to. That is its unit's, if there is one stage."""
+        return self.labels
+
+    @property
+    def first_stage(self) -> "Units":
+        """The units of a test. Their terms come first among the `contrasts`."""
+        return self
+
     def contrasts(self, totals: Floats) -> Floats:
-        """From totals (units, k), terms whose squares, `counts` times each, sum to a variance."""
+        """From totals (parts, k), terms whose squares, `counts` times each, sum to a variance."""
         return totals
 
     @property
@@ -110,3 +120,66 @@ class StratifiedUnits(Units):
         """From those of the units. A stratum's first has a share of 1 / n in each contrast."""
         mixed = leverages + (leverages[self._firsts] - leverages) * self._is_complete / self._drawn
         return np.append(mixed, np.average(leverages, weights=self.repeats))
+
+    def resampled_changes(self, rng: np.random.Generator) -> Floats:
+        """The relative change in each unit's weight, when n - 1 of a stratum's n are drawn.
+
+        A total then has the variance of draws with replacement (Rao and Wu).
+        """
+        changes, order = np.zeros(len(self.strata)), np.argsort(self.strata, kind="stable")
+        for own in np.split(order, np.flatnonzero(np.diff(self.strata[order])) + 1):
+            repeats = self.repeats[own]
+            if (n := max(self.sizes[self.strata[own[0]]], repeats.sum())) >= 2:
+                # The last cell is of the units without rows.
+                drawn = rng.multinomial(int(n) - 1, np.append(repeats / n, 0))[:-1]
+                changes[own] = drawn / repeats * n / (int(n) - 1) - 1
+        return changes
+
+
+@dataclass(frozen=True)
+class TwoStageUnits(Units):
+    """Clusters were drawn in each stratum, and then rows in each of those clusters.
+
+    With sampling fractions f and g at the two stages, the variance is 1 - f times that between the
+    clusters' totals, plus f (1 - g) times that between the rows within each cluster.
+    """
+
+    first: StratifiedUnits
+    second: StratifiedUnits  # the rows, whose strata are the first stage's units
+
+    @property
+    def parts(self) -> Ints:
+        return self.second.labels
+
+    @property
+    def first_stage(self) -> Units:
+        return self.first
+
+    def contrasts(self, totals: Floats) -> Floats:
+        """The totals are each row's part in one occurrence of its unit."""
+        n = len(totals)
+        sums = scipy.sparse.csc_array((np.ones(n), self.labels, np.arange(n + 1))) @ totals
+        within = self.second.contrasts(totals / self.second.repeats[:, None])
+        return np.vstack([self.first.contrasts(sums), within])
+
+    @property
+    def counts(self) -> Floats:
+        return np.append(self.first.counts, self.second.counts)
+
+    @property
+    def second_corrections(self) -> Floats:
+        """For each row, f (1 - g)."""
+        return (1 - self.first.corrections[self.labels]) * self.second.corrections
+
+    @property
+    def corrections(self) -> Floats:
+        return np.append(self.first.corrections, self.second_corrections)
+
+    @cached_property
+    def freedom(self) -> float:
+        """Units less strata. Where every cluster was taken, it is rows less clusters instead."""
+        is_drawn = self.first.corrections > 0
+        between = self.repeats[is_drawn].sum() - len(np.unique(self.first.strata[is_drawn]))
+        is_within = ~is_drawn[self.labels] & (self.second.corrections > 0)
+        within = self.second.repeats[is_within].sum() - len(np.unique(self.labels[is_within]))
+        return max(float(between + within), 1.0)

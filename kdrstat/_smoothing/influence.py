@@ -44,7 +44,7 @@ def wald_tests(found: Estimates, units: Units) -> Tests:
     sizes, axes = np.linalg.eigh(found.gains.mT @ found.gains)
     is_estimable = sizes > 1e-12 * sizes[:, -1:] + 1e-300
     root = axes / np.sqrt(np.where(is_estimable, sizes, np.inf))[:, None]
-    moves, df = found.moves @ root, is_estimable.sum(axis=1)
+    moves, df = found.moves[:, : len(units.counts)] @ root, is_estimable.sum(axis=1)
     ratios, turn = np.linalg.eigh(moves.mT * units.counts @ moves)
     moves, root = moves @ turn, root @ turn
     spread = ratios.clip(1)[:, None] * np.eye(ratios.shape[1]) + root.mT @ found.bias @ root
@@ -136,7 +136,8 @@ class Influence:
         residuals = left_out_residuals(self._hat_root, self._residuals[:, None], labels, repeats)[
             :, 0
         ]
-        entries = residuals / repeats[labels], labels, np.arange(len(labels) + 1)
+        parts = np.repeat(self.units.parts, self._whitened[1].shape[1])
+        entries = residuals / repeats[labels], parts, np.arange(len(labels) + 1)
         return scipy.sparse.csc_array(entries)
 
     def _moves(self, gains: Floats) -> Floats:
@@ -224,5 +225,5 @@ class Influence:
         """That each set's loadings are 0 on the leading axes; NaN for a set without columns."""
         found = np.full((len(Tests._fields), len(sets)), np.nan)
         for some, estimates in self.by_size(sets, self.local.axes[:, :n_axes]):
-            found[:, some] = wald_tests(estimates, self.units)
+            found[:, some] = wald_tests(estimates, self.units.first_stage)
         return Tests(*found)

@@ -6,19 +6,18 @@ from typing import Any
 from kdrstat._sample.dependent import Clustered, Series, Weighted
 from kdrstat._sample.design import SamplingDesign
 from kdrstat._sample.independent import Independent
-from kdrstat._sample.stratified import Stratified
+from kdrstat._sample.stratified import Stratified, TwoStage
 
 State = dict[str, Any]
 
+_STRATIFIED = "scales", "design_effect", "clusters", "strata", "sizes", "fractions", "draws_rows"
 # For each kind beyond independent rows: its type, and the keys of its further fields in order.
 _KINDS: dict[str, tuple[type[Weighted], tuple[str, ...]]] = {
     "weighted": (Weighted, ("scales", "design_effect")),
     "clustered": (Clustered, ("scales", "design_effect", "clusters")),
     "series": (Series, ("scales", "design_effect", "clusters", "times", "block_length")),
-    "stratified": (
-        Stratified,
-        ("scales", "design_effect", "clusters", "strata", "sizes", "fractions", "draws_rows"),
-    ),
+    "stratified": (Stratified, _STRATIFIED),
+    "two-stage": (TwoStage, (*_STRATIFIED, "are_certain", "second_sizes", "second_fractions")),
 }
 
 
