@@ -112,6 +112,12 @@ def test_a_contrast_that_needs_an_empty_cell_is_nan(term):
     assert [bool(np.isnan(each.get_ydata()[0])) for each in lines[:3]] == [False, False, True]
 
 
+@pytest.mark.parametrize("last", ["3+", "3-5", ">2", "3 or more"])
+def test_a_few_numbers_and_a_range_are_a_factor(table, last):
+    table["k"] = np.resize(["0", "1", "2", last], len(table))
+    assert kdr("y ~ x1 + k", table, 1).directions.index.tolist() == ["x1", "k1", "k2", f"k{last}"]
+
+
 def test_every_group_keeps_its_labels():
     table = normal_table(0, 120, 2).assign(ratio=[0, 1] * 60)
     table["y"] = np.random.default_rng(0).poisson(np.exp(table["x1"]))

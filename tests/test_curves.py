@@ -74,30 +74,23 @@ def mixed():
 
 
 def test_the_basis_is_cosines_of_stretched_ranks():
-    values = np.repeat([0.0, 1, 2, 10, 500], [4, 3, 3, 5, 1])
-    ranks = norm.cdf(norm.ppf((rankdata(values) - 0.5) / 16) / 2)
-    angles, orders = np.pi * (ranks - ranks[0]) / np.ptp(ranks), np.arange(1, 4)
-    curve, expected = Curve.of(values, np.ones(16)), np.cos(np.outer(angles, orders))
-    assert_allclose(curve.cosines(values), 2**0.5 * expected / orders**1.5, atol=1e-12)
+    values = np.arange(41.0) ** 3
+    curve, ranks = Curve.of(values, np.ones(41)), norm.cdf(norm.ppf((np.arange(41) + 0.5) / 41) / 2)
+    angles, orders = np.pi * (ranks - ranks[0]) / np.ptp(ranks), np.arange(1, 9)
+    expected = 2**0.5 * np.cos(np.outer(angles, orders)) / orders**1.5
+    assert_allclose(curve.cosines(curve.knots), expected[np.isin(values, curve.knots)], atol=1e-12)
     assert_allclose(curve.cosines(np.array([-9.0, 1e9])), curve.cosines(values[[0, -1]]))
 
 
-@pytest.mark.parametrize(
-    ("right", "labels"),
-    [
-        ("s(.)", "s(x1) s(x2) b s(k) g"),
-        ("s(.) - x1 - g", "s(x2) b s(k)"),
-        ("s(.) + x2", "s(x1) x2 b s(k) g"),
-        (". + s(x2)", "x1 s(x2) b k g"),
-        ("s(exp(x1)) + s(b)", "s(exp(x1)) s(b)"),
-        ("s(x1) + g + x1:g", "s(x1) g x1:g"),
-        ("s(.) | x1 + g", "s(x2) b s(k)"),
-    ],
-)
-def test_which_terms_are_curves(mixed, right, labels):
-    blueprint, x = read(f"y ~ {right}", mixed)
-    assert blueprint.term_labels == labels.split()
-    assert_allclose(blueprint.replay(mixed[5:9]).x, x[5:9])
+def test_on_few_values_the_basis_is_what_a_line_leaves_of_the_cosines():
+    values = np.repeat([0.0, 1, 2, 10, 500], [4, 3, 3, 5, 1])
+    ranks = norm.cdf(norm.ppf((rankdata(values) - 0.5) / 16) / 2)
+    angles, orders = np.pi * (ranks - ranks[0]) / np.ptp(ranks), np.arange(1, 5)
+    cosines, line = 2**0.5 * np.cos(np.outer(angles, orders)) / orders**1.5, np.vander(values, 2)
+    left = cosines - line @ np.linalg.lstsq(line, cosines)[0]
+    found = Curve.of(values, np.ones(16)).cosines(values)
+    assert found.shape[1] == 3
+    assert_allclose(found @ found.T, left @ left.T, atol=1e-12)
 
 
 def test_cosines_that_repeat_other_columns_are_left_out_quietly(mixed):

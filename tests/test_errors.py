@@ -60,7 +60,7 @@ FORMULAS = {
     "y ~ (x1 + ... + x300)^2": "terms, and the limit is 20,000",
     "y ~ (x1 + ... + x10)^10:(x1 + ... + x10)^10": "crosses 1,023 with 1,023 terms",
     f"y ~ {':'.join(['x1'] * 3000)}": "chains more than 200 operators",
-    "y ~ (1 | x1)": "'1 | x1' is not a term",
+    "y ~ (1 | x1)": "(1 | x1) is a random effect",
     "y ~ x2 + x1 > 0": "is not a term",
     "y ~ cut(x1, 100000000)": "breaks must give 1 to 10,000 intervals, not 100,000,000",
     "y ~ cut(x1, c(-9, 0, 0, 9))": "the breaks must be different numbers",

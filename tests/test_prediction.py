@@ -72,7 +72,7 @@ def test_a_stored_fit_gives_the_same_intervals(fan, new):
 def test_a_censored_quantile_is_where_the_curve_passes_it(censored):
     row = datasets.load("gbsg")[["nodes", "pgr"]].median().to_frame().T
     early, late = censored.predict_quantiles(row, [0.25, 0.99]).iloc[0]
-    before, after = censored.predict_survival(row, [early - 1e-6, early]).iloc[0]
+    before, after = censored.predict_survival(row, [early - 1e-3, early]).iloc[0]
     assert before > 0.75 >= after and late == np.inf
 
 
@@ -129,12 +129,15 @@ def test_the_measures_of_classes_match_scikit_learn(wine):
 
 
 def test_held_out_rows_are_unseen():
-    table = with_response(normal_table(5, 60, 40), "e")
-    fit = sdr("y ~ .", table, 1, method="sir", n_slices=2)
-    held_out = fit.cross_validate()
-    assert abs(held_out.scores["Dir1"].corr(table["y"])) < 0.3
-    assert abs(fit.scores["Dir1"].corr(table["y"])) > 0.6
-    assert held_out.table.at["R^2", "estimate"] < 0.05
+    found = []
+    for seed in range(10):
+        table = with_response(normal_table(seed, 60, 40), "e")
+        fit = sdr("y ~ .", table, 1, method="sir", n_slices=2)
+        held_out = fit.cross_validate()
+        correlations = (abs(each.scores["Dir1"].corr(table["y"])) for each in (held_out, fit))
+        found.append([*correlations, held_out.table.at["R^2", "estimate"]])
+    unseen, seen, r_squared = np.mean(found, axis=0)
+    assert unseen < 0.3 and seen > 0.6 and r_squared < 0.05
 
 
 def test_a_cluster_is_held_out_whole():

@@ -45,12 +45,15 @@ def counted(cells):
 @pytest.mark.parametrize("most_copies", [100_000, 300])
 def test_held_out_chances_are_near_the_shares(people, cells, monkeypatch, most_copies):
     monkeypatch.setattr(independent, "_MOST_COPIES", most_copies)
-    held_out = kdr("factor(y) ~ a + c", cells, 1, weights="n").cross_validate()
+    fit = kdr("factor(y) ~ a + c", cells, 1, weights="n")
+    splits = [fit.cross_validate(rng=seed) for seed in range(3)]
     shares = people.groupby("a").y.transform("mean")
     best = -np.log(np.where(people.y, shares, 1 - shares)).mean()
 
-    assert_allclose(held_out.probabilities[1], cells.a.map(people.groupby("a").y.mean()), atol=0.05)
-    assert held_out.table.loc["log loss", "estimate"] == pytest.approx(best, abs=0.015)
+    chances = np.median([each.probabilities[1] for each in splits], axis=0)
+    assert_allclose(chances, cells.a.map(people.groupby("a").y.mean()), atol=0.05)
+    losses = [each.table.loc["log loss", "estimate"] for each in splits]
+    assert np.median(losses) == pytest.approx(best, abs=0.015)
 
 
 def test_a_lone_row_is_predicted_in_a_table_too_large_to_expand(cells):

@@ -88,7 +88,7 @@ def _is_smooth(inputs: Inputs, name: str, values: Floats) -> bool:
     recipes = inputs.recipes[name]
     if all(expression.tree[0] == "name" for expression, _ in recipes):
         return True
-    if not any(levels for _, levels in recipes):
+    if not inputs.makes_levels(name):
         with suppress(KdrstatError):
             slopes = (_slope(inputs, name, values, step) for step in (_STEP, 100 * _STEP))
             fine, coarse = (np.mean(each.gaps / each.steps) for each in slopes)
@@ -112,7 +112,7 @@ def _per_units(inputs: Inputs, name: str, units: Any) -> Change:
     if isinstance(units, bool) or not isinstance(units, Real) or not 0 < float(units) < np.inf:
         raise KdrstatError(f"terms must give {name!r} a positive number of units, not {units!r}.")
     values = inputs.values(name)
-    is_factor = values.dtype != float or any(levels for _, levels in inputs.recipes[name])
+    is_factor = values.dtype != float or inputs.makes_levels(name)
     if is_factor or not _is_smooth(inputs, name, values):
         kind = "is a factor" if is_factor else "does not enter the formula smoothly"
         raise KdrstatError(f"{name!r} {kind}, so it has no slope. Use effects([{name!r}]).")

@@ -12,6 +12,7 @@ from kdrstat._design.aliases import Aliases
 from kdrstat._design.blueprint import Recipe, read_again
 from kdrstat._design.precision import as_typed, precision_of
 from kdrstat._design.problem import Problem
+from kdrstat._design.syntax import Node, walk
 from kdrstat._design.table import Table, caller_scope, listed, settle
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._sample.observations import Predictors
@@ -127,6 +128,15 @@ class Inputs:
     def aliases(self) -> Aliases | None:
         blueprint = self.problem.blueprint
         return Aliases.of(blueprint, self.predictors, lambda side: self._table(side.recipes, {}))
+
+    def makes_levels(self, name: str) -> bool:
+        """Whether its values decide the level of a factor. Those of m do not in is.na(m)."""
+
+        def reads_values(tree: Node) -> bool:
+            nodes, own = list(walk(tree)), ("name", name)
+            return nodes.count(own) > nodes.count(("call", "is.na", (("", own),)))
+
+        return any(levels and reads_values(each.tree) for each, levels in self.recipes[name])
 
     def is_ranked(self, name: str) -> bool:
         """Whether the fit may follow this column on the scale of its ranks."""

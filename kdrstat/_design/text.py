@@ -14,6 +14,8 @@ import pandas as pd
 from kdrstat._design.precision import as_floats
 
 _NUMBER = re.compile(r"\s*[-+−]?[$€£]?\s*(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£]?\s*")  # noqa: RUF001
+_RANGE = re.compile(r"\d+ ?(\+|or (more|less|fewer)|(-|to|and|or) ?\d+)|[<>]=? ?\d+")
+_MOST_RANGES = 12
 # Terminal colours, HTML tags, and the escapes in which Excel writes control characters.
 _MARKUP = re.compile(r"(?i)\x1b\[[\d;]*m|</?[a-z]+\d?(\s+[\w-]+=[^<>]*)? ?/?>|_x00[01][\da-f]_")
 # Accents, variation selectors, and the fillers that print as a blank but count as letters.
@@ -41,7 +43,15 @@ def looks_numeric(text: str) -> bool:
     return _NUMBER.fullmatch(_visible(text)) is not None
 
 
+def _are_ranges(distinct: Collection[Any]) -> bool:
+    """Whether they are a few whole numbers and ranges of them, such as 0, 1, 2-4 and 5+."""
+    others = [text for value in distinct if not (text := str(value).strip()).isdigit()]
+    return len(distinct) <= _MOST_RANGES and bool(others) and all(map(_RANGE.fullmatch, others))
+
+
 def are_mostly_numbers(distinct: Collection[Any]) -> bool:
+    if _are_ranges(distinct):
+        return False
     return 2 * sum(looks_numeric(str(value)) for value in distinct) > len(distinct)
 
 

@@ -16,12 +16,12 @@ from kdrstat._numerics.descent import updated_inverse
 from kdrstat._numerics.subspace import complement, floored_inverse
 from kdrstat._numerics.whitening import Affine
 from kdrstat._sample.observations import Observations
-from kdrstat._sample.partitions import Partitions
+from kdrstat._sample.partitions import InMemory, Partitions
 from kdrstat._smoothing.linearization import Linearization
 from kdrstat._smoothing.regression import Features, Regression
 from kdrstat._smoothing.smooth import bounded_working
 
-MOST_PASSES = 8
+MOST_PASSES, _MOST_CHEAP_PASSES = 8, 40
 # Noise alone is worth 1/2 for each loading, so this is a step of a fifth of a standard error.
 _SETTLED_PER_LOADING = 0.02
 _LONGEST_STEP, _RETREAT = 0.3, 0.1
@@ -168,16 +168,19 @@ def descend_on_table(
     stop = _stop(work, _Sums(*table.summed(work)), pull, eps)
     hessian = stop.sums.information / stop.dispersion + precision
     inverse, last_gain, reach = floored_inverse(moving.T @ hessian @ moving), 0.0, _LONGEST_STEP
-    for n_passes in range(1, MOST_PASSES + 1):
+    # A table of counts can have fewer rows than its sample, and then no pass is worth saving.
+    is_cheap = isinstance(table, InMemory) and len(table.data) <= len(sample)
+    most_passes = _MOST_CHEAP_PASSES if is_cheap else MOST_PASSES
+    for n_passes in range(1, most_passes + 1):
         gradient = moving.T @ stop.gradient
         step = -inverse @ gradient
         gain = -float(step @ gradient) / 2
         # What this step leaves is smaller again by the same factor.
-        left = gain * min(1, gain / last_gain) if last_gain else gain
+        left = gain * min(1, gain / last_gain) if last_gain and not is_cheap else gain
         converged = left <= _SETTLED_PER_LOADING * len(step)
         step /= max(1.0, float(np.linalg.norm(step)) / reach)
         work = stop.work.relinked(stop.sums).moved(moving @ step)
-        if converged or n_passes == MOST_PASSES:
+        if converged or n_passes == most_passes:
             break
         sums = _Sums(*table.summed(work))
         if sums.loss < stop.sums.loss + stop.dispersion * len(step):
