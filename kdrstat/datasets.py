@@ -27,7 +27,9 @@ _FACTORS: dict[str, dict[str, list[str] | None]] = {
 def _folder() -> Path:
     """Wheels carry the tables inside the package; a checkout has them beside it."""
     package = Path(__file__).parent
-    return package / "_data" if (package / "_data").is_dir() else package.parent / "datasets"
+    return (
+        package / "_datasets" if (package / "_datasets").is_dir() else package.parent / "datasets"
+    )
 
 
 def load(name: str) -> pd.DataFrame:

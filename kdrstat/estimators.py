@@ -11,12 +11,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kdrstat._api.sdr import sdr
 from kdrstat._checks import one_of, warn, without_warnings
-from kdrstat._design.precision import as_floats
-from kdrstat._design.problem import LEAST_ROWS
-from kdrstat._design.sampling import are_fractional
-from kdrstat._design.syntax import deparse
-from kdrstat._design.table import Table, settle, without_caller_scope
-from kdrstat._design.text import is_partly_labelled
+from kdrstat._formula.precision import as_floats
+from kdrstat._formula.syntax import deparse
+from kdrstat._formula.vectors import settle
+from kdrstat._frame.problem import LEAST_ROWS
+from kdrstat._frame.spelling import is_partly_labelled
+from kdrstat._frame.table import Table, without_caller_scope
+from kdrstat._frame.weights import are_fractional
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import mean, standard_deviations
 from kdrstat._results.fit import Fit

@@ -15,7 +15,7 @@ from kdrstat._api.subspace_distance import subspace_distance
 from kdrstat._checks import one_of, seed_from, whole_number, without_warnings
 from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._numerics.arrays import Floats
-from kdrstat._numerics.parallel import run_tasks
+from kdrstat._runtime.parallel import run_tasks
 from kdrstat._stored import Stored
 from kdrstat.exceptions import KdrstatError
 

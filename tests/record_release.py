@@ -94,8 +94,8 @@ def _through_the_passes(response, method):
     """The limits are lowered, so that the fit holds only a small sample of a small table."""
     table = dd.from_pandas(example_table(1, 2000), npartitions=3)
     with (
-        patch.multiple("kdrstat._design.dask_sample", WHOLE_CELLS=0, SAMPLE_ROWS=100),
-        patch("kdrstat._design.dask_problem.SAMPLE_ROWS", 100),
+        patch.multiple("kdrstat._frame.dask.row_sample", WHOLE_CELLS=0, SAMPLE_ROWS=100),
+        patch("kdrstat._frame.dask.dask_problem.SAMPLE_ROWS", 100),
     ):
         fit = sdr(f"{response} ~ {X}", table, 1, method=method)
     assert fit._problem.census

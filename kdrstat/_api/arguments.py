@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kdrstat import _checks
-from kdrstat._design.problem import Problem
+from kdrstat._frame.problem import Problem
 from kdrstat._methods.registry import METHODS, Estimator
 from kdrstat.exceptions import KdrstatError
 

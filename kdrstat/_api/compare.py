@@ -2,12 +2,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from kdrstat._api.arguments import checked_d, suited
-from kdrstat._design.problem import read_problem
-from kdrstat._inference.comparison import compare_methods, estimators_named
+from kdrstat._frame.problem import read_problem
+from kdrstat._inference.performance.method_comparison import compare_methods, estimators_named
 from kdrstat._methods.registry import DEFAULT_METHODS
-from kdrstat._numerics.parallel import long_work
 from kdrstat._results.comparison import Comparison
 from kdrstat._results.fit import comparison_of
+from kdrstat._runtime.parallel import long_work
 
 
 @long_work

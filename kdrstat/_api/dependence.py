@@ -1,10 +1,10 @@
 from typing import Any
 
-from kdrstat._api.blocks import read_blocks
+from kdrstat._api.dependence_formula import read_dependence_formula
 from kdrstat._checks import one_of, positive_number
 from kdrstat._numerics.gram import product_of
-from kdrstat._numerics.measures import KernelMoments
-from kdrstat._numerics.parallel import long_work
+from kdrstat._numerics.kernel_moments import KernelMoments
+from kdrstat._runtime.parallel import long_work
 from kdrstat.exceptions import KdrstatError
 
 _HSIC = {
@@ -63,8 +63,10 @@ def dependence(
     one_of("measure", measure, ("auto", *_HSIC, *_CONDITIONAL))
     regularization = positive_number("regularization", regularization)
     kernels = response_kernel, kernel, given_kernel
-    blocks = read_blocks(formula, data, kernels, standardize, subset=subset, missing=missing)
-    if blocks.tested[0].is_censored:
+    blocks = read_dependence_formula(
+        formula, data, kernels, standardize, subset=subset, missing=missing
+    )
+    if not blocks.tested[0].has_kernel:
         raise KdrstatError("These measures cannot take censoring. Use independence_test().")
     y, x = (block.gram for block in blocks.tested)
     given = [] if blocks.given is None else [blocks.given.gram]

@@ -7,11 +7,11 @@ from narwhals.dependencies import is_dask_dataframe
 
 from kdrstat import _checks
 from kdrstat._api.arguments import checked_d, is_auto, suited
-from kdrstat._design.dask_problem import read_dask_problem, refusal, with_few_rows
-from kdrstat._design.problem import Problem, read_problem
-from kdrstat._inference.criteria import solve_by_choice
+from kdrstat._frame.dask.dask_problem import read_dask_problem, refusal, with_few_rows
+from kdrstat._frame.problem import Problem, read_problem
+from kdrstat._inference.dimension.criteria import solve_by_choice
+from kdrstat._inference.effects.average_treatment_effect import adjusted
 from kdrstat._inference.solution import on_whole_table
-from kdrstat._inference.treatment import adjusted
 from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.kernels import is_automatic
 from kdrstat._results.fit import Fit

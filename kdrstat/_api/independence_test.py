@@ -2,28 +2,26 @@ from typing import Any
 
 import numpy as np
 
-from kdrstat._api.blocks import Blocks, read_blocks
+from kdrstat._api.dependence_formula import DependenceFormula, read_dependence_formula
 from kdrstat._checks import one_of, seed_from, warn, whole_number
-from kdrstat._design.sides import Block
-from kdrstat._independence.adjustment.regression import Conditions
-from kdrstat._independence.conditional import (
-    ConditionalTest,
-    principal_coordinates,
-)
+from kdrstat._families.kinds import kind_of
+from kdrstat._frame.kernel_sides import KernelSide
+from kdrstat._independence.adjustment.conditioning import Conditions
+from kdrstat._independence.conditional import ConditionalTest, principal_coordinates
 from kdrstat._independence.design_based import design_based_test
 from kdrstat._independence.marginal import HsicTest, Resampling, hsic_test, kernel_pairs
 from kdrstat._independence.mutual import mutual_test
-from kdrstat._inference.judging import judging_for
+from kdrstat._independence.named_tests import CONDITIONAL_TESTS
 from kdrstat._numerics.gram import product_of
-from kdrstat._numerics.parallel import checked_jobs, long_work
-from kdrstat._report.hypothesis import (
-    Setting,
+from kdrstat._report.hypothesis_report import (
+    IndependenceQuestion,
     conditional_document,
     independence_document,
     mutual_document,
     weaknesses,
 )
 from kdrstat._results.hypothesis import TestResult
+from kdrstat._runtime.parallel import checked_jobs, long_work
 from kdrstat.exceptions import KdrstatError
 
 
@@ -92,8 +90,8 @@ def independence_test(
     rows = {"subset": subset, "missing": missing}
     rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
     rows |= {"strata": strata, "population": population}
-    blocks = read_blocks(formula, data, kernels, standardize, one_sided=True, **rows)
-    setting = Setting(
+    blocks = read_dependence_formula(formula, data, kernels, standardize, one_sided=True, **rows)
+    setting = IndependenceQuestion(
         formula,
         blocks.tested,
         blocks.given,
@@ -105,7 +103,7 @@ def independence_test(
         blocks.sampling_labels,
     )
     found: HsicTest | ConditionalTest
-    if blocks.given is not None or blocks.tested[0].is_censored:
+    if blocks.given is not None or not blocks.tested[0].has_kernel:
         found = _conditional(blocks, blocks.given, null, resampling)
         report = conditional_document(setting, found)
     elif blocks.is_mutual:
@@ -123,7 +121,7 @@ def independence_test(
     return TestResult(found.statistic, found.pvalue, len(blocks.tested[0]), found.null, report)
 
 
-def _mutual(blocks: Blocks, null: str, resampling: Resampling) -> HsicTest:
+def _mutual(blocks: DependenceFormula, null: str, resampling: Resampling) -> HsicTest:
     grams = [block.gram for block in blocks.tested]
     if blocks.design.is_exchangeable:
         return mutual_test([gram.factor() for gram in grams], blocks.design, null, resampling)
@@ -134,7 +132,7 @@ def _mutual(blocks: Blocks, null: str, resampling: Resampling) -> HsicTest:
 
 
 def _conditional(
-    blocks: Blocks, z: Block | None, null: str, resampling: Resampling
+    blocks: DependenceFormula, z: KernelSide | None, null: str, resampling: Resampling
 ) -> ConditionalTest:
     if null != "auto":
         raise KdrstatError(f"The conditional test has no {null} null. Leave null at 'auto'.")
@@ -144,6 +142,5 @@ def _conditional(
     if z and not z.is_default:
         given = Conditions(principal_coordinates(z.gram.factor()), [])
     y, x = (block.as_response() for block in blocks.tested)
-    test = judging_for(y).conditional_test
-    assert test is not None
+    test = CONDITIONAL_TESTS[kind_of(y).conditional_test]
     return test(x, y, given, blocks.design, resampling.n_resamples, resampling.seed)

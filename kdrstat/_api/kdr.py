@@ -3,8 +3,9 @@ from typing import Any
 from kdrstat._api.arguments import checked_estimator
 from kdrstat._api.fitting import fit_problem, problem_for
 from kdrstat._checks import one_of
-from kdrstat._numerics.parallel import long_work
+from kdrstat._frame.responses.readers import FAMILY_READERS
 from kdrstat._results.fit import Fit
+from kdrstat._runtime.parallel import long_work
 
 
 @long_work
@@ -130,6 +131,6 @@ def kdr(
     rows |= {"cluster": cluster, "order_by": order_by, "sampling_weights": sampling_weights}
     rows |= {"strata": strata, "population": population}
     rows |= {"treatment": treatment, "propensity": propensity}
-    rows["family"] = family if family is None else one_of("family", family, ("poisson", "binomial"))
+    rows["family"] = family if family is None else one_of("family", family, FAMILY_READERS)
     problem = problem_for(estimator, formula, data, rng, response_kernel, standardize, **rows)
     return fit_problem(problem, estimator, d, n_jobs)

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from kdrstat._checks import usage, warn
-from kdrstat._design.dask_problem import refusal
-from kdrstat._design.problem import Problem
-from kdrstat._numerics.parallel import long_work
-from kdrstat._report.pooled import disagreement
+from kdrstat._data.treated import Treated
+from kdrstat._frame.dask.dask_problem import refusal
+from kdrstat._frame.problem import Problem
+from kdrstat._report.pooled_report import disagreement
 from kdrstat._results.fit import Fit
 from kdrstat._results.pooled import Pooled
-from kdrstat._sample.dependent import Clustered, Series, Weighted
-from kdrstat._sample.stratified import Stratified, TwoStage
-from kdrstat._sample.treated import Treated
+from kdrstat._runtime.parallel import long_work
+from kdrstat._sampling.dependent import Clustered, Series, Weighted
+from kdrstat._sampling.stratified import Stratified, TwoStage
 from kdrstat.exceptions import KdrstatError
 
 _CALL = "pool([kdr(formula, table, d=1) for table in completed_tables])"

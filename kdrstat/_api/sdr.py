@@ -5,8 +5,8 @@ from kdrstat._api.arguments import checked_estimator
 from kdrstat._api.fitting import fit_problem, problem_for
 from kdrstat._checks import usage
 from kdrstat._methods.registry import METHODS
-from kdrstat._numerics.parallel import long_work
 from kdrstat._results.fit import Fit
+from kdrstat._runtime.parallel import long_work
 
 
 @usage(f"Write sdr(formula, data, d, method='sir'). The methods are {', '.join(METHODS)}.")

@@ -1,11 +1,12 @@
 from typing import Any
 
 from kdrstat._api.arguments import checked_estimator, suited
-from kdrstat._design.problem import read_problem
-from kdrstat._inference.criteria import MAX_ROWS, choose_dimension
+from kdrstat._frame.problem import read_problem
 from kdrstat._inference.cross_fit import CrossFits
-from kdrstat._numerics.parallel import long_work
+from kdrstat._inference.dimension.criteria import choose_dimension
 from kdrstat._results.dimension import Dimension
+from kdrstat._row_caps import LARGE_CROSS_FIT_ROWS
+from kdrstat._runtime.parallel import long_work
 
 
 @long_work
@@ -17,7 +18,7 @@ def select_dimension(
     criterion: str = "cv",
     max_d: int | None = None,
     n_resamples: int = 200,
-    max_rows: int = MAX_ROWS,
+    max_rows: int = LARGE_CROSS_FIT_ROWS,
     response_kernel: Any = "auto",
     weights: Any = None,
     subset: Any = None,

@@ -2,10 +2,10 @@ from typing import Any
 
 from kdrstat._api.arguments import checked_d, is_auto
 from kdrstat._checks import proportion
-from kdrstat._design.problem import read_problem
-from kdrstat._inference.selection import discover
-from kdrstat._numerics.parallel import long_work
+from kdrstat._frame.problem import read_problem
+from kdrstat._inference.terms.false_discoveries import discover
 from kdrstat._results.selection import TermSelection, selection_of
+from kdrstat._runtime.parallel import long_work
 
 
 @long_work

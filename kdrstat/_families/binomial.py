@@ -8,17 +8,22 @@ With rho = 0 this is the binomial likelihood, and so that of the same trials as 
 """
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import scipy
 from scipy.special import betaln, expit, log_expit, logit
 
+from kdrstat._data.observations import Observations, Predictors
+from kdrstat._data.responses import Numeric
 from kdrstat._families.family import Family, Forecast
 from kdrstat._families.outcomes import Logit, Outcomes
+from kdrstat._families.wording import Wording
 from kdrstat._numerics.arrays import Floats
-from kdrstat._sample.observations import Observations, Predictors
+from kdrstat._numerics.row_keys import row_keys
 from kdrstat._smoothing.likelihood import Rows, Working
-from kdrstat._smoothing.link import Link, Scored
+from kdrstat._smoothing.link import Link, ScoredRows
+from kdrstat.exceptions import KdrstatError
 
 # Beyond these log odds a probability is 0 or 1 to every digit.
 _EXTREME = 30.0
@@ -58,6 +63,7 @@ class Binomial(Family):
     is_fixed: bool = False
 
     name = "binomial"
+    stored_as = "binomial"
 
     @classmethod
     def of(cls, data: Observations) -> "Binomial":
@@ -102,8 +108,10 @@ class ProportionForecast(Forecast):
     link: Link
     correlation: float  # as left-out rows show it
 
+    stored_as = "proportion forecast"
+
     @classmethod
-    def fitted(cls, scored: Scored) -> "ProportionForecast":
+    def fitted(cls, scored: ScoredRows) -> "ProportionForecast":
         family = Binomial(is_fixed=scored.is_straight)
         found = scored.smooth(rows := family.rows(scored.data, scored.groups), family)
         # One Newton step says little of a row that is far from the others.
@@ -144,3 +152,36 @@ class ProportionForecast(Forecast):
         a, b, failures = size * p, size * (1 - p), trials - successes
         orders = -np.log1p(trials) - betaln(successes + 1, failures + 1)
         return betaln(a, b) - betaln(a + successes, b + failures) - orders
+
+
+class ProportionWording(Wording):
+    instead_of_quantiles = "For the probability's interval, use predict_mean()"
+
+    def description(self) -> str:
+        data = self.data
+        trials = data.design.copies * data.response.trials
+        successes = trials @ data.response.numbers[:, 0]
+        totals = f"{successes:,.0f} successes in {trials.sum():,.0f} trials"
+        return f"{self.names.label}, {totals}"
+
+
+class Proportions(Numeric):
+    """Grouped binary data. The values are the shares of successes, and the context the trials."""
+
+    can_be_negated = False
+
+    @classmethod
+    def of(cls, values: Floats, trials: Floats | float = 1.0) -> Self:
+        context = np.broadcast_to(trials, len(values))[:, None].copy()
+        return cls(values[:, None], np.zeros(len(values), dtype=np.int8), context)
+
+    @property
+    def trials(self) -> Floats:
+        return self.context[:, 0]
+
+    def row_keys(self) -> Floats:
+        """The same if successes and failures change places."""
+        return row_keys(np.abs(self.values - 0.5).round(12), self.context, used=1000)
+
+    def checked_bandwidth(self, width: float) -> None:
+        raise KdrstatError("family='binomial' has no response kernel. Leave its width out.")

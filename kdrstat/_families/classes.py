@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from kdrstat._checks import refuse_beyond_memory
+from kdrstat._data.observations import Observations, Predictors
 from kdrstat._families.family import Family, Forecast
-from kdrstat._families.features import Features
+from kdrstat._families.feature_regression import FeatureFamily
 from kdrstat._families.outcomes import Logit, Outcomes
 from kdrstat._numerics.arrays import Floats, one_hot
-from kdrstat._sample.observations import Observations, Predictors
 from kdrstat._smoothing.likelihood import Rows, Working
-from kdrstat._smoothing.link import Link, Scored
+from kdrstat._smoothing.link import Link, ScoredRows
 
 LEAST_PROBABILITY = 1e-15
 
@@ -35,6 +35,7 @@ class Multinomial(Family):
 
     n_classes: int
     name = "multinomial"
+    stored_as = "multinomial"
 
     @classmethod
     def of(cls, data: Observations) -> Self:
@@ -53,7 +54,7 @@ class Multinomial(Family):
         in_doubt = data.weights @ (shares * (1 - shares)).sum(axis=1) / 2
         means = data.weights @ shares / data.size
         is_separated = in_doubt < data.size * (means @ (1 - means)) / 4
-        return Features.of(data) if is_separated and in_doubt < 2 * n_loadings else None
+        return FeatureFamily.of(data) if is_separated and in_doubt < 2 * n_loadings else None
 
     def start(self, y: Floats) -> Floats:
         logs = np.log(y.sum(axis=0) + 0.5)
@@ -104,8 +105,10 @@ class ClassForecast(SharesForecast):
     link: Link
     least_share: float | None = None  # if the link gives probabilities, and not their logarithms
 
+    stored_as = "class forecast"
+
     @classmethod
-    def fitted(cls, scored: Scored) -> "ClassForecast":
+    def fitted(cls, scored: ScoredRows) -> "ClassForecast":
         family = Multinomial.of(scored.table)
         found = scored.smooth(family.rows(scored.data, scored.groups), family)
         return cls(scored.link(found.surface))

@@ -1,18 +1,21 @@
 """What a family offers. Other code asks it, and never which kind of response it has."""
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 import numpy as np
 
+from kdrstat._data.observations import Observations, Predictors
 from kdrstat._families.outcomes import Outcomes
 from kdrstat._numerics.arrays import Floats
-from kdrstat._sample.observations import Observations, Predictors
+from kdrstat._smoothing.kernel_regression import Regression
 from kdrstat._smoothing.likelihood import Likelihood, Rows
-from kdrstat._smoothing.regression import Regression
 
 
 class Forecast(ABC):
     """The law of the response given the predictors. What it does not have is None."""
+
+    stored_as: ClassVar[str]  # its name in a pickle, which must never change
 
     @property
     def horizon(self) -> float | None:
@@ -26,6 +29,10 @@ class Forecast(ABC):
     def shares(self, new: Predictors) -> Floats:
         """A column for each class."""
         return new.x[:, :0]
+
+    def fitted_values(self, new: Predictors) -> Floats:
+        """Of all that the response has: its numbers, its classes or its kernel's features."""
+        return np.hstack([self.means(new), self.shares(new)])
 
     @abstractmethod
     def losses(self, data: Observations, held: np.ndarray) -> Floats:
@@ -70,6 +77,8 @@ class Forecast(ABC):
 
 class Family(Likelihood):
     """The likelihood by which KDR finds directions."""
+
+    stored_as: ClassVar[str]  # as for a forecast
 
     @property
     @abstractmethod

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from kdrstat._data.observations import Observations, Predictors
 from kdrstat._families.classes import ClassForecast
 from kdrstat._families.family import Forecast
 from kdrstat._families.numbers import NumberForecast
 from kdrstat._families.outcomes import Outcomes
 from kdrstat._numerics.arrays import Floats
-from kdrstat._sample.observations import Observations, Predictors
-from kdrstat._smoothing.link import Scored
+from kdrstat._smoothing.link import ScoredRows
 
 
 def _beside(first: Callable[[Any], Floats], second: Callable[[Any], Floats], rows: Any) -> Floats:
@@ -25,8 +25,10 @@ class MixedForecast(Forecast):
     numbers: NumberForecast
     classes: ClassForecast
 
+    stored_as = "mixed forecast"
+
     @classmethod
-    def fitted(cls, scored: Scored) -> "MixedForecast":
+    def fitted(cls, scored: ScoredRows) -> "MixedForecast":
         return cls(NumberForecast.fitted(scored), ClassForecast.fitted(scored))
 
     def means(self, new: Predictors) -> Floats:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kdrstat._families.errors import Errors
+from kdrstat._data.observations import Observations, Predictors
+from kdrstat._families.error_law import Errors
 from kdrstat._families.family import Forecast
 from kdrstat._families.outcomes import Outcomes, Scale
 from kdrstat._families.student import (
@@ -20,10 +21,9 @@ from kdrstat._families.student import (
 )
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import centred, mean, standard_deviations
-from kdrstat._sample.observations import Observations, Predictors
+from kdrstat._smoothing.kernel_regression import Surface
 from kdrstat._smoothing.likelihood import Likelihood, Rows, Working
-from kdrstat._smoothing.link import Link, Scored
-from kdrstat._smoothing.regression import Surface
+from kdrstat._smoothing.link import Link, ScoredRows
 from kdrstat._smoothing.smooth import newton
 
 # Of the overall scale, what is added to each residual's size: ties would shrink a scale to 0.
@@ -65,7 +65,7 @@ def _spreads(rows: Rows) -> Floats:
     return standard_deviations(rows.y, rows.weights) + 1e-100
 
 
-def _means(scored: Scored, rows: Rows, precisions: Floats | None = None) -> Surface:
+def _means(scored: ScoredRows, rows: Rows, precisions: Floats | None = None) -> Surface:
     """Precisions give the shape. They would bias the mean of a skewed y, so its level and its
     size are those of the unweighted fit."""
     centre, spreads = mean(rows.y, rows.weights), _spreads(rows)
@@ -79,7 +79,7 @@ def _means(scored: Scored, rows: Rows, precisions: Floats | None = None) -> Surf
     return found.surface.scaled(sizes, centre - sizes * mean(found.eta, weights))
 
 
-def _location_and_scale(scored: Scored, rows: Rows) -> tuple[Surface, Surface]:
+def _location_and_scale(scored: ScoredRows, rows: Rows) -> tuple[Surface, Surface]:
     """The second is of the log of the scale."""
     data, y = scored.data, rows.y
     middle = np.median(y, axis=0)
@@ -103,8 +103,10 @@ class NumberForecast(Forecast):
     drift: float = 1.0  # how much of the trend may go on beyond the data
     errors: Errors | None = None  # of held-out rows, if there is one number
 
+    stored_as = "number forecast"
+
     @classmethod
-    def fitted(cls, scored: Scored) -> "NumberForecast":
+    def fitted(cls, scored: ScoredRows) -> "NumberForecast":
         data, y = scored.data, scored.data.response.numbers
         rows = Rows.of(data, y, scored.groups)
 

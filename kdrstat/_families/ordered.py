@@ -5,18 +5,21 @@ the multinomial logit takes over.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
 
+from kdrstat._data.observations import Observations, Predictors
+from kdrstat._data.response_kernels import FeatureMap, Indicators
 from kdrstat._families.classes import LEAST_PROBABILITY, Multinomial, SharesForecast, log_shares
 from kdrstat._families.family import Family
-from kdrstat._families.features import Features
+from kdrstat._families.feature_regression import FeatureFamily
+from kdrstat._families.wording import Wording
 from kdrstat._numerics.arrays import Floats, one_hot
-from kdrstat._sample.features import FeatureMap, Indicators
-from kdrstat._sample.observations import Observations, Predictors
+from kdrstat._phrases import abridged, level_name
 from kdrstat._smoothing.likelihood import Rows, Working
-from kdrstat._smoothing.link import Link, Scored
+from kdrstat._smoothing.link import Link, ScoredRows
 
 
 def _cumulative(cuts: Floats, eta: Floats) -> Floats:
@@ -28,6 +31,7 @@ def _cumulative(cuts: Floats, eta: Floats) -> Floats:
 class CumulativeLogit(Family):
     cuts: Floats
     name = "cumulative logit"
+    stored_as = "cumulative logit"
 
     @classmethod
     def of(cls, data: Observations) -> "CumulativeLogit":
@@ -62,13 +66,15 @@ class CumulativeLogit(Family):
         return y.cumsum(axis=1)[:, :-1]
 
 
-def cumulative_indicators(data: Observations) -> Features:
+def cumulative_indicators(data: Observations) -> FeatureFamily:
     count = data.response.n_classes
-    return Features(FeatureMap(Indicators(count), np.triu(np.ones((count, count - 1)))))
+    return FeatureFamily(FeatureMap(Indicators(count), np.triu(np.ones((count, count - 1)))))
 
 
 class Ordinal(Multinomial):
     """The search starts from this, and takes the order if that is as precise."""
+
+    stored_as = "ordinal"
 
     @property
     def n_learned(self) -> int:
@@ -83,8 +89,10 @@ class OrderedForecast(SharesForecast):
     link: Link
     cuts: Floats | None  # None for the multinomial logit
 
+    stored_as = "ordered forecast"
+
     @classmethod
-    def fitted(cls, scored: Scored) -> "OrderedForecast":
+    def fitted(cls, scored: ScoredRows) -> "OrderedForecast":
         ordered, free = CumulativeLogit.of(scored.table), Ordinal.of(scored.table)
         rows = free.rows(scored.data, scored.groups)
         with_order, without = scored.smooth(rows, ordered), scored.smooth(rows, free)
@@ -103,3 +111,19 @@ class OrderedForecast(SharesForecast):
     def quantiles(self, new: Predictors, levels: Floats) -> Floats:
         """The code of the first class at which the cumulative probability reaches each level."""
         return (self.shares(new).cumsum(axis=1)[:, :-1, None] < levels).sum(axis=1).astype(float)
+
+
+class OrderedWording(Wording):
+    @property
+    def _levels(self) -> list[Any]:
+        return self.names.levels or []
+
+    def description(self) -> str:
+        order = abridged(list(map(level_name, self._levels)), " < ")
+        return f"{self.names.label}, {len(self._levels)} ordered classes ({order})"
+
+    def notes(self) -> list[str]:
+        levels = self._levels
+        if all(isinstance(each, str) for each in levels) and levels == sorted(levels):
+            return ["The order is alphabetical. For another, write ordered(y, levels=c(...))."]
+        return []

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
+from kdrstat._data.observations import Observations, Predictors
 from kdrstat._numerics.arrays import Floats
-from kdrstat._sample.observations import Observations, Predictors
 from kdrstat._smoothing.link import Link
 
 _MARGIN = 1e-12

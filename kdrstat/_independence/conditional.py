@@ -5,11 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdrstat._independence.adjustment.regression import MOST_LEVELS, Adjustment, Conditions, adjust
+from kdrstat._data.responses import Response
+from kdrstat._independence.adjustment.conditioning import (
+    MOST_LEVELS,
+    Adjustment,
+    Conditions,
+    adjust,
+)
 from kdrstat._independence.products import (
     N_RESAMPLES,
     Component,
-    Found,
+    ProductTest,
     is_skewed,
     matched_permutation_test,
     permutation_test,
@@ -17,16 +23,16 @@ from kdrstat._independence.products import (
 )
 from kdrstat._independence.residual_features import (
     MOST_FEATURES,
-    Features,
-    Side,
+    ResidualFeatures,
+    ResidualSide,
     leading_components,
     standardized,
 )
 from kdrstat._numerics.arrays import Floats, one_hot, row_products
 from kdrstat._numerics.moments import centred, mid_ranks
 from kdrstat._numerics.whitening import principal_axes
-from kdrstat._sample.design import SamplingDesign
-from kdrstat._sample.responses import Response
+from kdrstat._row_caps import PERMUTED_ROWS
+from kdrstat._sampling.design import SamplingDesign
 
 # Calibrated on benchmarks/size_and_power.py: for each kind of dependence, its share of the level,
 # a further share for a sign that varies with z, and how often the sign may change along a column.
@@ -36,8 +42,8 @@ _KINDS = {
     "shape of y": (0.07, 0.03, 3),
     "spreads": (0.02, 0, 0),
 }
-# These bound the work.
-_MOST_MODULATED, _MOST_PERMUTED_ROWS = 2, 5_000
+# This bounds the work.
+_MOST_MODULATED = 2
 
 
 class ConditionalTest(NamedTuple):
@@ -70,7 +76,7 @@ def _modulators(adjustment: Adjustment, given: Conditions, n_waves: int) -> list
 
 
 def _components(
-    x: Features, y: Features, adjustment: Adjustment, given: Conditions
+    x: ResidualFeatures, y: ResidualFeatures, adjustment: Adjustment, given: Conditions
 ) -> list[tuple[str, Component]]:
     lefts = x.location, x.shape, x.location, x.spread
     rights, found = (y.location, y.location, y.shape, y.spread), []
@@ -86,15 +92,15 @@ def _components(
 
 def _test_of_products(
     components: list[Component],
-    sides: list[Side],
+    sides: list[ResidualSide],
     adjustment: Adjustment,
     design: SamplingDesign,
     n_resamples: int,
     seed: int,
-) -> Found:
+) -> ProductTest:
     """By permutations where they are exact or signs fail. Under a design they only confirm."""
     span, (left, right, _) = adjustment.span, components[0]
-    is_small_table = adjustment.is_exact and len(left) <= _MOST_PERMUTED_ROWS
+    is_small_table = adjustment.is_exact and len(left) <= PERMUTED_ROWS
     signs = partial(sign_test, components, design, span.leverages, span.residualize)
     counts = design.weights * (design.n_rows / design.size)
     if not (is_small_table and design.is_exchangeable) and not is_skewed(left, right, counts):
@@ -117,7 +123,7 @@ def conditional_test(
     seed: int = 0,
 ) -> ConditionalTest:
     weights = design.weights
-    sides = [Side(x, weights), Side(y, weights)]
+    sides = [ResidualSide(x, weights), ResidualSide(y, weights)]
     adjustment = adjust(sides, given, design)
     span, is_exact = adjustment.span, adjustment.is_exact
     unexplained = sides[0].unexplained(span), sides[1].unexplained(span)

@@ -25,9 +25,9 @@ from kdrstat._independence.products import (
 )
 from kdrstat._independence.residual_features import leading_components
 from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.least_squares.span import Span
 from kdrstat._numerics.moments import centred
-from kdrstat._numerics.span import Span
-from kdrstat._sample.design import SamplingDesign
+from kdrstat._sampling.design import SamplingDesign
 from kdrstat.exceptions import KdrstatError
 
 # These bound the work.

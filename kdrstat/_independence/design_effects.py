@@ -4,7 +4,7 @@ import numpy as np
 
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.ridge import inverse_root
-from kdrstat._sample.design import SamplingDesign
+from kdrstat._sampling.design import SamplingDesign
 
 # Products that cancel in every unit must not have their rounding error blown up.
 _LEAST_EFFECT = 1e-6

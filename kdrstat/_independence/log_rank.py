@@ -6,18 +6,18 @@ depend on x and z in any way.
 
 import numpy as np
 
-from kdrstat._families.hazard import Hazard
-from kdrstat._independence.adjustment.regression import Conditions, adjust
+from kdrstat._data.observations import Observations
+from kdrstat._data.responses import KernelFactor, Response
+from kdrstat._data.terms import Terms
+from kdrstat._families.censored.hazard import Hazard
+from kdrstat._independence.adjustment.conditioning import Conditions, adjust
 from kdrstat._independence.conditional import ConditionalTest
 from kdrstat._independence.products import Component, is_skewed, permutation_test, sign_test
-from kdrstat._independence.residual_features import Side
+from kdrstat._independence.residual_features import ResidualSide
 from kdrstat._numerics.arrays import Floats, Ints
-from kdrstat._numerics.span import NEGLIGIBLE, Span
-from kdrstat._sample.design import SamplingDesign
-from kdrstat._sample.observations import Observations
-from kdrstat._sample.ordering import cells_of
-from kdrstat._sample.responses import KernelFactor, Response
-from kdrstat._sample.terms import Terms
+from kdrstat._numerics.least_squares.span import NEGLIGIBLE, Span
+from kdrstat._numerics.row_keys import cells_of
+from kdrstat._sampling.design import SamplingDesign
 from kdrstat._smoothing.likelihood import Rows
 from kdrstat._smoothing.smooth import bounded_working
 
@@ -50,7 +50,10 @@ def hazard_test(
     seed: int,
 ) -> ConditionalTest:
     weights = design.weights
-    sides = [Side(x, weights), Side(KernelFactor.of(times.columns(weights)), weights)]
+    sides = [
+        ResidualSide(x, weights),
+        ResidualSide(KernelFactor.of(times.columns(weights)), weights),
+    ]
     adjustment = adjust(sides, given, design)
     features, on_z = sides[0].features(adjustment.span), adjustment.span
     data = Observations(adjustment.z, times, design, Terms.single_columns(0))

@@ -9,14 +9,10 @@ import scipy
 
 from kdrstat._numerics import hsic
 from kdrstat._numerics.arrays import Floats, Ints
-from kdrstat._numerics.chisquare import (
-    gamma_tail,
-    least_pvalue_tail,
-    weighted_tail,
-)
-from kdrstat._numerics.gram import EXACT_ROWS
-from kdrstat._numerics.parallel import run_tasks
-from kdrstat._sample.design import SamplingDesign
+from kdrstat._numerics.chisquare import gamma_tail, least_pvalue_tail, weighted_tail
+from kdrstat._row_caps import EXACT_ROWS
+from kdrstat._runtime.parallel import run_tasks
+from kdrstat._sampling.design import SamplingDesign
 
 _BATCH, _BATCH_ENTRIES = 100, 2**21
 # The interaction kernels' share of the level. Calibrated on benchmarks/size_and_power.py.

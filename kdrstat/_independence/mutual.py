@@ -17,7 +17,7 @@ from kdrstat._independence.marginal import (
 )
 from kdrstat._numerics.arrays import Floats, Ints, row_blocks, row_products
 from kdrstat._numerics.chisquare import gamma_tail, monte_carlo_pvalue
-from kdrstat._sample.design import SamplingDesign
+from kdrstat._sampling.design import SamplingDesign
 from kdrstat.exceptions import KdrstatError
 
 # Multiplications: some minutes' work. An entry of an n x n matrix takes the time of about 30.

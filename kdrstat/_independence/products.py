@@ -7,9 +7,9 @@ import scipy
 
 from kdrstat._numerics.arrays import Floats, Ints, row_products
 from kdrstat._numerics.chisquare import least_pvalue_tail, mean_zero_test
-from kdrstat._numerics.span import stratum_means
-from kdrstat._sample.design import Residualizer, SamplingDesign
-from kdrstat._sample.ordering import cells_of
+from kdrstat._numerics.least_squares.span import stratum_means
+from kdrstat._numerics.row_keys import cells_of
+from kdrstat._sampling.design import Residualizer, SamplingDesign
 
 N_RESAMPLES = 999
 # Permutations stop once so many have reached the statistic (Besag and Clifford 1991).
@@ -30,7 +30,7 @@ class Component(NamedTuple):
     share: float
 
 
-class Found(NamedTuple):
+class ProductTest(NamedTuple):
     statistic: float  # of the component that speaks most against the null
     pvalue: float
     component: int
@@ -57,14 +57,16 @@ def sign_test(
     design: SamplingDesign,
     leverages: Floats,
     residualize: Residualizer = None,
-) -> Found:
+) -> ProductTest:
     """Each component under random signs on the sampled units, and the least of the p-values."""
     shares, fit = _shares(components), (design, leverages, residualize)
     statistics, pvalues = np.transpose(
         [mean_zero_test(*unit_products(c, *fit)) for c in components]
     )
     best = int((pvalues / shares).argmin())
-    return Found(statistics[best], least_pvalue_tail(pvalues[best] / shares[best], shares), best)
+    return ProductTest(
+        statistics[best], least_pvalue_tail(pvalues[best] / shares[best], shares), best
+    )
 
 
 def is_skewed(left: Floats, right: Floats, weights: Floats) -> bool:
@@ -140,7 +142,7 @@ def permutation_test(
     strata: Ints,
     n_resamples: int,
     seed: int,
-) -> Found:
+) -> ProductTest:
     """The right sides move within the strata, in each of which the columns must sum to 0.
 
     It is exact if the strata's means are all that was fitted. Other terms shrink the observed
@@ -178,7 +180,7 @@ def permutation_test(
         # Beyond the reach of the permutations, the more cautious large-sample tail takes over.
         signs = sign_test(components, design, leverages).pvalue
         pvalue = min(pvalue, max(least_pvalue_tail(least, shares), signs))
-    return Found(float(statistics[best, 0]), float(pvalue), best, int(strata.max()) + 1)
+    return ProductTest(float(statistics[best, 0]), float(pvalue), best, int(strata.max()) + 1)
 
 
 def matched_permutation_test(
@@ -188,7 +190,7 @@ def matched_permutation_test(
     predictions: list[Floats],
     n_resamples: int,
     seed: int,
-) -> Found:
+) -> ProductTest:
     """Where no strata are given, the rows move among those with similar predictions."""
     strata, weights = similar_rows(*predictions), design.weights
     blocks = {id(block): block for component in components for block in component[:2]}

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from kdrstat._data.responses import Classes, Response
 from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.least_squares.span import NEGLIGIBLE, Span
 from kdrstat._numerics.moments import centred, mid_ranks, standard_deviations
-from kdrstat._numerics.span import NEGLIGIBLE, Span
 from kdrstat._numerics.whitening import column_scales, principal_axes
-from kdrstat._sample.responses import Classes, Response
 
 # Calibrated on benchmarks/size_and_power.py: the residual, in standard deviations, beyond which
 # its influence levels off; the weights of the other shape features beside the residual's size;
@@ -30,21 +30,21 @@ def leading_components(columns: Floats, weights: Floats, count: int = MOST_FEATU
     return columns @ principal_axes(columns, weights, np.ones(columns.shape[1]))[1][:, -count:]
 
 
-class Features(NamedTuple):
+class ResidualFeatures(NamedTuple):
     location: Floats
     spread: Floats
     shape: Floats  # the spread, and finer features
 
-    def residualized(self, span: Span) -> "Features":
+    def residualized(self, span: Span) -> "ResidualFeatures":
         """The others are also freed of the location, so that their tests are nearly independent."""
         location, *others = map(span.remainder, self)
         location = location[:, (location**2).mean(axis=0) > NEGLIGIBLE]
         others = [each - location @ np.linalg.lstsq(location, each, 1e-6)[0] for each in others]
         kept = (each[:, (each**2).mean(axis=0) > 1e-4] / span.roots for each in others)
-        return Features(location / span.roots, *kept)
+        return ResidualFeatures(location / span.roots, *kept)
 
 
-class Side:
+class ResidualSide:
     """x or y: its numeric columns, and the `labels` of its classes or of its kernel."""
 
     def __init__(self, response: Response, weights: Floats) -> None:
@@ -81,7 +81,7 @@ class Side:
         is_smaller = self.weights @ ranked < (1 - 1e-6) * self.weights @ plain
         self.numbers = np.where(is_smaller, self.scores, self.numbers)
 
-    def features(self, span: Span) -> Features:
+    def features(self, span: Span) -> ResidualFeatures:
         """Functions of the residual, so that z has little effect on them.
 
         With many ties the residual would trace the fitted values, and the value itself serves.
@@ -102,4 +102,4 @@ class Side:
         waves = (_WAVE_WEIGHT * np.cos(k * angles) for k in (3, 4))
         location = np.hstack([np.where(free, bent, self.numbers), self.labels])
         blocks = location, size, np.hstack([size, slope, *waves])
-        return Features(*(leading_components(block, weights) for block in blocks))
+        return ResidualFeatures(*(leading_components(block, weights) for block in blocks))

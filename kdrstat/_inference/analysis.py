@@ -7,27 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from kdrstat._inference.baselines import baselines
+from kdrstat._families.measures import Measure
 from kdrstat._inference.bootstrap import Bootstrap, bootstrap
-from kdrstat._inference.comparison import (
+from kdrstat._inference.dimension.criteria import DimensionChoice, choose_dimension
+from kdrstat._inference.dimension.sufficiency import SufficiencyResult, sufficiency_test
+from kdrstat._inference.performance.baselines import baselines
+from kdrstat._inference.performance.held_out_measures import performance
+from kdrstat._inference.performance.method_comparison import (
     MethodResult,
     compare_methods,
     estimators_named,
 )
-from kdrstat._inference.criteria import DimensionChoice, choose_dimension
-from kdrstat._inference.cross_fit import QUICK_ROWS
-from kdrstat._inference.curves import Bends, bends
-from kdrstat._inference.loadings import loading_errors
-from kdrstat._inference.missed_curves import MissedCurves, missed_curves
-from kdrstat._inference.performance import Measure, performance
-from kdrstat._inference.selection import selective_tests
 from kdrstat._inference.solution import Solution
-from kdrstat._inference.sufficiency import SufficiencyResult, sufficiency_test
-from kdrstat._inference.term_tests import pvalues_of, term_test, term_tests
+from kdrstat._inference.terms.curve_shapes import Bends, bends
+from kdrstat._inference.terms.false_discoveries import selective_tests
+from kdrstat._inference.terms.loading_tests import loading_errors
+from kdrstat._inference.terms.missed_curves import MissedCurves, missed_curves
+from kdrstat._inference.terms.term_tests import pvalues_of, term_test, term_tests
 from kdrstat._methods.model import TestRow
 from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._numerics.arrays import Floats
-from kdrstat._numerics.parallel import checked_jobs
+from kdrstat._row_caps import CROSS_FIT_ROWS
+from kdrstat._runtime.parallel import checked_jobs
 from kdrstat.exceptions import KdrstatError
 
 # How many resamples a summary takes unasked: few if they keep the tuning, and otherwise enough
@@ -100,7 +101,7 @@ def analyse(
         is_quick = n_resamples is None and solution.sandwich is not None
         count = n_resamples or (QUICK_RESAMPLES if is_quick else _WHOLE_RESAMPLES)
         with found.attempting("bootstrap"):
-            found.bootstrap = bootstrap(solution, count, seed, n_jobs, QUICK_ROWS, is_quick)
+            found.bootstrap = bootstrap(solution, count, seed, n_jobs, CROSS_FIT_ROWS, is_quick)
             found.errors = found.bootstrap.standard_errors
     if solution.sandwich:
         _, found.errors, found.freedom = loading_errors(solution, seed)
@@ -112,19 +113,19 @@ def analyse(
                 found.bends = bends(solution)
     if compare:
         with suppress(KdrstatError):
-            cross_fit = solution.cross_fits.on(QUICK_ROWS, seed)
+            cross_fit = solution.cross_fits.on(CROSS_FIT_ROWS, seed)
             found.missed_curves = missed_curves(cross_fit, solution.d, n_jobs)
     if dimension:
         with found.attempting("dimension"):
             found.dimension = chosen or choose_dimension(
                 solution.cross_fits,
                 seed,
-                max_rows=QUICK_ROWS,
+                max_rows=CROSS_FIT_ROWS,
                 n_jobs=n_jobs,
                 at_least=max(solution.d + 1, 2),
             )
         with suppress(KdrstatError):
-            found.sufficiency = sufficiency_test(data, solution.model, QUICK_ROWS)
+            found.sufficiency = sufficiency_test(data, solution.model, CROSS_FIT_ROWS)
     if solution.d and compare:
         with found.attempting("comparison"):
             estimators = estimators_named(DEFAULT_METHODS, data, solution.estimator)
@@ -132,9 +133,9 @@ def analyse(
                 data, estimators, solution.d, 0, seed, n_jobs, solution
             )
         with suppress(KdrstatError):
-            cross_fit = solution.cross_fits.on(QUICK_ROWS, seed)
+            cross_fit = solution.cross_fits.on(CROSS_FIT_ROWS, seed)
             found.performance = performance(cross_fit.held_out(solution.d, n_jobs, means_only=True))
             solved = (each.solution for each in found.comparison or () if each.solution)
-            known = (each.cross_fits.on(QUICK_ROWS, seed) for each in solved)
+            known = (each.cross_fits.on(CROSS_FIT_ROWS, seed) for each in solved)
             found.baselines = baselines(cross_fit, known)
     return found

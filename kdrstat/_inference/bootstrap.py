@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdrstat._checks import warn, whole_number
-from kdrstat._inference.cross_fit import QUICK_ROWS
+from kdrstat._data.responses import Response
+from kdrstat._data.terms import Terms
 from kdrstat._inference.geometry import Geometry
 from kdrstat._inference.solution import Solution
 from kdrstat._methods.model import Refitter
 from kdrstat._numerics.arrays import Floats
-from kdrstat._numerics.parallel import run_tasks
 from kdrstat._numerics.subspace import principal_angles, projector_distance
-from kdrstat._sample.design import N_FOLDS, Draw
-from kdrstat._sample.responses import Response
-from kdrstat._sample.terms import Terms
+from kdrstat._row_caps import CROSS_FIT_ROWS
+from kdrstat._runtime.parallel import run_tasks
+from kdrstat._sampling.design import N_FOLDS, Draw
 from kdrstat.exceptions import KdrstatError
 
 DEGENERATE = (KdrstatError, np.linalg.LinAlgError)
@@ -138,7 +138,7 @@ def _widening(
 
     That of the resamples goes as 1 / `n_rows`.
     """
-    cross_fit, geometry = solution.cross_fits.on(QUICK_ROWS, seed), solution.geometry
+    cross_fit, geometry = solution.cross_fits.on(CROSS_FIT_ROWS, seed), solution.geometry
     bases = [each.basis for each in cross_fit.models(solution.d, n_jobs)]
     padded = np.array([np.pad(each, [(0, 0), (0, solution.d - each.shape[1])]) for each in bases])
     filled, whole = _filled(padded, solution, seed), solution.data.design

@@ -6,17 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from kdrstat._data.observations import Observations
 from kdrstat._inference.geometry import Geometry
 from kdrstat._methods.model import Model
 from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.arrays import Floats, Ints
-from kdrstat._numerics.parallel import run_tasks
-from kdrstat._sample.design import N_FOLDS
-from kdrstat._sample.observations import Observations
+from kdrstat._runtime.parallel import run_tasks
+from kdrstat._sampling.design import N_FOLDS
 from kdrstat.exceptions import KdrstatError
-
-# The most rows that a summary, a comparison or a predictive distribution cross-validates.
-QUICK_ROWS = 2000
 
 
 def training(data: Observations, held: np.ndarray) -> Observations:

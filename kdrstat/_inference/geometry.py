@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from kdrstat._data.observations import Observations
+from kdrstat._data.partitions import Census
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import centred, mean, standard_deviations
 from kdrstat._numerics.subspace import largest_angle, orthonormal, symmetric_root, unit_columns
 from kdrstat._numerics.whitening import Affine, principal_axes
-from kdrstat._sample.observations import Observations
-from kdrstat._sample.partitions import Census
+from kdrstat._row_caps import GEOMETRY_ROWS
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Geometry:
         if self.census:
             correlations = self.census.covariance / self.scales / self.scales.T
             return symmetric_root(correlations) * self.scales.T
-        rows = self.data.subsample(100_000)
+        rows = self.data.subsample(GEOMETRY_ROWS)
         variances, axes = principal_axes(rows.x, rows.weights, self.scales[:, 0])
         return (axes * np.sqrt(variances) * self.scales).T
 

@@ -7,25 +7,25 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from kdrstat._data.observations import Observations
 from kdrstat._families.outcomes import Outcomes
-from kdrstat._inference.effects import Estimates
+from kdrstat._inference.effects.margins import Estimates
 from kdrstat._inference.geometry import Geometry
-from kdrstat._inference.loadings import loading_errors
 from kdrstat._inference.solution import Solution
+from kdrstat._inference.terms.loading_tests import loading_errors
 from kdrstat._methods.model import Model, TestRow
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.subspace import complement, orthonormal
-from kdrstat._sample.independent import Independent
-from kdrstat._sample.observations import Observations
+from kdrstat._sampling.independent import Independent
 
 
-class Combined(NamedTuple):
+class PooledEstimates(NamedTuple):
     estimates: Estimates
     missing_information: Floats  # as a fraction
     increase: Floats  # the variance that the imputations add, over that within them
 
 
-def rubins_rules(each: Estimates) -> Combined:
+def rubins_rules(each: Estimates) -> PooledEstimates:
     """From arrays (imputations, ...), with Barnard and Rubin's degrees of freedom."""
     m, complete = len(each.values), each.freedom.mean(axis=0)
     between = (1 + 1 / m) * each.values.var(axis=0, ddof=1)
@@ -36,7 +36,7 @@ def rubins_rules(each: Estimates) -> Combined:
     # Where the fits have next to no variance of their own, the formula would fall to 0.
     freedom = (1 / (share**2 / (m - 1) + 1 / (observed + 1e-300))).clip(1)
     found = Estimates(each.values.mean(axis=0), np.sqrt(total), freedom)
-    return Combined(
+    return PooledEstimates(
         found,
         share + (1 - share) * 2 / (freedom + 3),
         between / (within + 1e-30 * between + 1e-300),
@@ -128,7 +128,7 @@ def angles_to(common: Solution, solutions: Sequence[Solution]) -> Floats:
 
 def combined_loadings(
     common: Solution, solutions: Sequence[Solution], seeds: Sequence[int]
-) -> Combined:
+) -> PooledEstimates:
     """Each basis is first turned, within its own span, to the common one."""
     found = []
     for each, seed in zip(solutions, seeds, strict=True):
@@ -138,7 +138,7 @@ def combined_loadings(
     return rubins_rules(Estimates(*map(np.array, zip(*found, strict=True))))
 
 
-def column_increases(loadings: Combined, solutions: Sequence[Solution]) -> Floats:
+def column_increases(loadings: PooledEstimates, solutions: Sequence[Solution]) -> Floats:
     """Each column's mean `increase` on the informative directions; NaN where there is none.
 
     Directions that span all their predictors have no error to judge it by.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from kdrstat._data.observations import Observations
 from kdrstat._numerics.arrays import Ints
 from kdrstat._numerics.moments import n_events
-from kdrstat._sample.observations import Observations
 
 # Twice Cochran's count for a cell of a table, since tests are also read far in their tails.
 _LEAST_EXPECTED = 10

@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 
 from kdrstat._checks import positive_number
+from kdrstat._data.observations import Observations
+from kdrstat._data.partitions import Census, Partitions
 from kdrstat._families.family import Forecast
-from kdrstat._inference.cross_fit import QUICK_ROWS, CrossFits
+from kdrstat._inference.cross_fit import CrossFits
 from kdrstat._inference.geometry import Geometry
 from kdrstat._inference.standard_errors import Sandwich
 from kdrstat._methods.model import Model, TermEvidence
 from kdrstat._methods.registry import Estimator, term_evidence
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import standard_deviations
-from kdrstat._numerics.parallel import long_work
 from kdrstat._numerics.whitening import Affine
-from kdrstat._sample.observations import Observations
-from kdrstat._sample.partitions import Census, Partitions
+from kdrstat._row_caps import CROSS_FIT_ROWS
+from kdrstat._runtime.parallel import long_work
 from kdrstat.exceptions import KdrstatError
 
 
@@ -76,12 +77,12 @@ class Solution:
     @long_work
     def calibrated_forecast(self) -> Forecast:
         """With the law of held-out errors, if its quantiles need one. Few rows lend their own."""
-        forecast, data = self.forecast, self.data.validation_sample(QUICK_ROWS)
+        forecast, data = self.forecast, self.data.validation_sample(CROSS_FIT_ROWS)
         errors = forecast.standardized(data)
         if not errors.size or forecast.quantiles(data.predictors, np.empty(0)) is not None:
             return forecast
         with suppress(KdrstatError):
-            errors = self.cross_fits.on(QUICK_ROWS, 0).held_out(self.d).errors
+            errors = self.cross_fits.on(CROSS_FIT_ROWS, 0).held_out(self.d).errors
         return forecast.calibrated(data, errors)
 
     @cached_property

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kdrstat._data.observations import Observations
 from kdrstat._inference.geometry import Geometry
-from kdrstat._methods.kernels import KernelModel
+from kdrstat._methods.kernel_model import KernelModel
 from kdrstat._methods.model import TestRow
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.subspace import symmetric_root
 from kdrstat._numerics.whitening import Affine
-from kdrstat._sample.observations import Observations
-from kdrstat._smoothing.influence import Influence
+from kdrstat._row_caps import TEST_ROWS
+from kdrstat._variance.influence import Influence
 
-MOST_ROWS = 20_000
 # With fewer sampled units for each loading, only the scores are determined.
 _UNITS_PER_LOADING = 3
 # A linear map of loadings (..., p, d) to as many contrasts among them.
@@ -38,7 +38,7 @@ class Sandwich:
 
     @classmethod
     def of(cls, model: KernelModel, data: Observations) -> "Sandwich":
-        return cls(model, data.drawn(data.design.variance_sample(MOST_ROWS)))
+        return cls(model, data.drawn(data.design.variance_sample(TEST_ROWS)))
 
     @cached_property
     def influence(self) -> Influence:

@@ -7,13 +7,13 @@ import numpy as np
 import scipy
 
 from kdrstat._checks import refuse_beyond_limits, refuse_beyond_memory
+from kdrstat._data.observations import Observations
 from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats, Ints, row_products
 from kdrstat._numerics.chisquare import covariance_weights
 from kdrstat._numerics.moments import centred
 from kdrstat._numerics.subspace import complement, orthonormal
 from kdrstat._numerics.whitening import column_scales, principal_axes, whitening
-from kdrstat._sample.observations import Observations
 from kdrstat.exceptions import KdrstatError
 
 _LEAST_INVOLVEMENT = 1e-10  # of a column in the null space, as a squared cosine; above rounding

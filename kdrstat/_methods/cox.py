@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from kdrstat._families.hazard import Hazard
+from kdrstat._data.observations import Observations
+from kdrstat._families.censored.hazard import Hazard
+from kdrstat._families.kinds import kind_of
 from kdrstat._methods.candidate import check_request as check_size
 from kdrstat._methods.candidate import sphere
 from kdrstat._methods.model import Model, StraightModel, TestRow
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.chisquare import chi_square_tail
-from kdrstat._sample.observations import Observations
-from kdrstat._smoothing.regression import Kernel
+from kdrstat._smoothing.kernel_regression import LinkPrior
 from kdrstat._smoothing.smooth import smooth
 from kdrstat.exceptions import KdrstatError
 
@@ -24,7 +25,7 @@ def most_directions(data: Observations) -> tuple[int, str]:
 
 
 def check_request(data: Observations, d: int) -> None:
-    if not data.response.is_censored:
+    if kind_of(data.response).linear_method != "cox":
         raise KdrstatError("Cox's model needs a censored response. Write 'Surv(time, event) ~ .'.")
     check_size(data, d)
 
@@ -37,7 +38,7 @@ def _slopes(data: Observations) -> tuple[Floats, Floats, bool]:
     (z, matrix), family, p = sphere(data), Hazard.of(data, 1), data.x.shape[1]
     rows = family.rows(data)
     points = rows.points(z)
-    flat_prior = Kernel(np.eye(p), np.ones(rows.covariates.shape[1]), linear=1e12, curved=0)
+    flat_prior = LinkPrior(np.eye(p), np.ones(rows.covariates.shape[1]), linear=1e12, curved=0)
     found = smooth(points, rows, family, flat_prior)
     information = found.likelihood.partial_information(rows, found.eta, points[:, :-1])
     slopes = found.surface.slopes[:p]

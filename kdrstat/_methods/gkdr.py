@@ -6,20 +6,20 @@ from itertools import product
 import numpy as np
 
 from kdrstat._checks import refuse_beyond_limits
-from kdrstat._families.features import signal_to_noise
+from kdrstat._data.observations import Observations
+from kdrstat._data.response_kernels import GaussianKernel
+from kdrstat._families.feature_regression import signal_to_noise
 from kdrstat._methods.candidate import from_spectrum, ordered_eigen, response_width
 from kdrstat._methods.model import Model, whitened_scores
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.gaussian import gaussian_gram, median_distance
 from kdrstat._numerics.moments import centred
-from kdrstat._numerics.progress import advance
 from kdrstat._numerics.ridge import inverse_root
 from kdrstat._numerics.whitening import bandwidth_units
-from kdrstat._sample.features import GaussianKernel
-from kdrstat._sample.observations import Observations
-from kdrstat._smoothing.regression import Features, Kernel, Regression
+from kdrstat._row_caps import GKDR_TUNING_ROWS
+from kdrstat._runtime.progress import advance
+from kdrstat._smoothing.kernel_regression import KernelBasis, LinkPrior, Regression
 
-_TUNING_ROWS = 500
 _MOST_SETTINGS = 12  # on the grid of widths and regularizations
 
 
@@ -48,13 +48,13 @@ def candidate(data: Observations, factor: Floats, width: float, regularization: 
 def _best_settings(data: Observations, d: int, choices: list[list]) -> tuple:
     """Those whose directions predict best when rows are left out of the smoother."""
     targets = data.response.broad_features(data.weights).factor(data.response)
-    kernel = Kernel(np.eye(d) / 2, np.empty(0), 3.0, 3.0)
+    kernel = LinkPrior(np.eye(d) / 2, np.empty(0), 3.0, 3.0)
     factors = {width: _response_factor(data, width, 1e-4) for width in choices[1]}
 
     def merit(settings: tuple) -> float:
         width, response_width, regularization = settings
         vectors = ordered_eigen(candidate(data, factors[response_width], width, regularization))[1]
-        features = Features(whitened_scores(data, vectors[:, :d])(data.x), kernel)
+        features = KernelBasis(whitened_scores(data, vectors[:, :d])(data.x), kernel)
         ratios = signal_to_noise(Regression(features, data.weights[:, None]), targets)[0]
         return float(np.log1p(ratios.clip(0)).sum())
 
@@ -98,7 +98,7 @@ def fit(
     ]
     if any(len(values) > 1 for values in choices):
         choices = [
-            [best] for best in _best_settings(data.validation_sample(_TUNING_ROWS), d, choices)
+            [best] for best in _best_settings(data.validation_sample(GKDR_TUNING_ROWS), d, choices)
         ]
     (width,), (response_width,), (ridge,) = choices
     matrix = candidate(data, _response_factor(data, response_width, 1e-15), width, ridge)

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from kdrstat._data.observations import Observations
 from kdrstat._families.family import Family
-from kdrstat._families.registry import kind_of
+from kdrstat._families.kinds import kind_of
 from kdrstat._methods.candidate import check_request as check_size
 from kdrstat._methods.candidate import sphere
-from kdrstat._methods.kernels import KernelModel
+from kdrstat._methods.kernel_model import KernelModel
 from kdrstat._methods.model import Model, TestRow, whitened_scores
 from kdrstat._numerics.arrays import Floats, Ints
-from kdrstat._sample.observations import Observations
+from kdrstat._smoothing.kernel_regression import LinkPrior
 from kdrstat._smoothing.likelihood import group_points
-from kdrstat._smoothing.regression import Kernel
 from kdrstat._smoothing.smooth import Smooth, smooth
 from kdrstat.exceptions import KdrstatError
 
@@ -21,7 +21,7 @@ _FLAT = 1e4
 
 
 def _family(data: Observations) -> Family:
-    if (linear := kind_of(data).linear) is None:
+    if (linear := kind_of(data.response).glm) is None:
         raise KdrstatError(
             "The GLM is for counts, shares, competing risks and treatments. Use 'linear' or 'cox'."
         )
@@ -41,7 +41,7 @@ def most_directions(data: Observations) -> tuple[int, str]:
 
 def _straight(data: Observations, scores: Floats) -> Smooth[Family]:
     rows = (family := _family(data)).rows(data)
-    flat = Kernel(np.eye(scores.shape[1]), np.ones(rows.covariates.shape[1]), _FLAT, 0.0)
+    flat = LinkPrior(np.eye(scores.shape[1]), np.ones(rows.covariates.shape[1]), _FLAT, 0.0)
     return smooth(rows.points(scores), rows, family, flat)
 
 

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from kdrstat._data.observations import Observations
 from kdrstat._families.classes import Multinomial
 from kdrstat._methods.candidate import check_cost, response_width
 from kdrstat._methods.model import Model, StraightModel
 from kdrstat._numerics.arrays import Floats, one_hot
 from kdrstat._numerics.moments import centred
 from kdrstat._numerics.whitening import column_scales, principal_axes
-from kdrstat._sample.observations import Observations
-from kdrstat._smoothing.loadings import LEAST_GAIN
-from kdrstat._smoothing.regression import Features, Kernel
+from kdrstat._smoothing.kernel_regression import KernelBasis, LinkPrior
+from kdrstat._smoothing.loading_step import LEAST_GAIN
 from kdrstat._smoothing.smooth import Smooth, newton
 from kdrstat.exceptions import KdrstatError
 
@@ -67,8 +67,8 @@ def _logistic(data: Observations, components: Floats) -> tuple[Floats, float]:
     rows = family.rows(replace(data, groups=None))
 
     def fitted(penalty: float, eta: Floats | None) -> Smooth:
-        kernel = Kernel(np.eye(k), np.empty(0), 1 / (penalty * data.size), 0.0)
-        return newton(Features(components, kernel), rows, family, eta)
+        kernel = LinkPrior(np.eye(k), np.empty(0), 1 / (penalty * data.size), 0.0)
+        return newton(KernelBasis(components, kernel), rows, family, eta)
 
     best = found = fitted(_LOGISTIC_PENALTIES[0], None)
     for penalty in _LOGISTIC_PENALTIES[1:]:

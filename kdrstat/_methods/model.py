@@ -6,22 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kdrstat._data.observations import Observations
 from kdrstat._families.family import Forecast
-from kdrstat._families.registry import kind_of
-from kdrstat._methods.kernels import KernelModel
+from kdrstat._families.kinds import kind_of
+from kdrstat._methods.kernel_model import KernelModel
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import mean
 from kdrstat._numerics.whitening import Affine, whitening
-from kdrstat._sample.design import Draw
-from kdrstat._sample.observations import Observations
-from kdrstat._smoothing.influence import Tests
-from kdrstat._smoothing.link import Scored
-from kdrstat._smoothing.regression import Kernel
+from kdrstat._row_caps import LINK_ROWS
+from kdrstat._sampling.design import Draw
+from kdrstat._smoothing.kernel_regression import LinkPrior
+from kdrstat._smoothing.link import ScoredRows
+from kdrstat._variance.influence import Tests
 
 # A row of a table of tests: "statistic", "pvalue", and whatever else the test has.
 TestRow = dict[str, float]
 Refitter = Callable[[Draw], Floats]
-_FORECAST_ROWS = 50_000
 
 
 class SearchPath(NamedTuple):
@@ -78,7 +78,7 @@ class Model:
     def scoring(self, data: Observations) -> Affine:
         return self.kernels.scoring if self.kernels else whitened_scores(data, self.basis)
 
-    def link_kernel(self, data: Observations) -> Kernel | None:
+    def link_kernel(self, data: Observations) -> LinkPrior | None:
         """For a link on the scores to start from."""
         return self.kernels.kernel if self.kernels else None
 
@@ -94,10 +94,12 @@ class Model:
         self, data: Observations, table: Observations | None = None, means_only: bool = False
     ) -> Forecast:
         """`table` has all the rows, if these are only some."""
-        part, scoring = data.subsample(_FORECAST_ROWS), self.scoring(data)
+        part, scoring = data.subsample(LINK_ROWS), self.scoring(data)
         scores = scoring(part.x) + self.left_out_shifts(part)
-        scored = Scored(part, scoring, scores, self.link_kernel(data), table or data, means_only)
-        return kind_of(data).forecast(scored).with_observed_total(data)
+        scored = ScoredRows(
+            part, scoring, scores, self.link_kernel(data), table or data, means_only
+        )
+        return kind_of(data.response).forecast(scored).with_observed_total(data)
 
     def misfits(self, data: Observations) -> Floats | None:
         """The size of each row's residual, where a few hard rows can decide the fit."""
@@ -111,8 +113,8 @@ class Model:
 class StraightModel(Model):
     """It predicts by its own linear predictor, shrunk by any ridge penalty that it has."""
 
-    def link_kernel(self, data: Observations) -> Kernel:
+    def link_kernel(self, data: Observations) -> LinkPrior:
         matrix = self.scoring(data).matrix
         squares = data.weights @ (data.x - mean(data.x, data.weights)) ** 2 @ matrix**2
         precision = self.tuning.get("regularization", 0) * squares.mean()
-        return Kernel(np.eye(matrix.shape[1]), np.empty(0), 1 / (precision + 1e-12), 0.0)
+        return LinkPrior(np.eye(matrix.shape[1]), np.empty(0), 1 / (precision + 1e-12), 0.0)

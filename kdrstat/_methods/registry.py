@@ -7,29 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from kdrstat._methods import (
-    candidate,
-    condensing,
+from kdrstat._data.observations import Observations
+from kdrstat._families.kinds import kind_of
+from kdrstat._methods import candidate, cox, gkdr, glm, linear
+from kdrstat._methods.classical import (
     contour,
-    cox,
     directional,
-    gkdr,
-    glm,
     ire,
     lasso_sir,
-    linear,
     mave,
     phd,
     save,
     sir,
+    slice_moments,
 )
 from kdrstat._methods.kdr import estimator as kdr
-from kdrstat._methods.kdr import settings as kdr_settings
+from kdrstat._methods.kdr import options as kdr_settings
 from kdrstat._methods.model import Model, Refitter, StraightModel, TestRow
 from kdrstat._numerics.arrays import Floats
-from kdrstat._numerics.progress import progress
-from kdrstat._sample.design import Draw
-from kdrstat._sample.observations import Observations
+from kdrstat._phrases import in_words
+from kdrstat._runtime.progress import progress
+from kdrstat._sampling.design import Draw
 from kdrstat.exceptions import KdrstatError
 
 
@@ -42,7 +40,7 @@ class Method:
     model_type: type[Model] = Model
     takes_groups: bool = False
     takes_covariates: bool = False
-    takes_censoring: bool = False
+    takes: tuple[str, ...] = ()  # of what kinds of response need, such as "censoring"
     has_likelihood: bool = False  # the response's own, so it takes every kind
     takes_response_kernel: bool = False
     takes_wide_tables: bool = False
@@ -56,6 +54,9 @@ class Method:
     most_directions: Callable[..., tuple[int, str]] | None = None
     dimension_test: Callable[..., TestRow] | None = None
     coordinate_test: Callable[..., TestRow] | None = None
+
+    def allows_for(self, need: str) -> bool:
+        return self.has_likelihood or need in self.takes
 
 
 def _phd(label: str, residuals: bool) -> Method:
@@ -85,7 +86,6 @@ METHODS = {
         kdr.KdrModel,
         takes_groups=True,
         takes_covariates=True,
-        takes_censoring=True,
         has_likelihood=True,
         takes_response_kernel=True,
         takes_wide_tables=True,
@@ -99,9 +99,9 @@ METHODS = {
         sir.fit,
         _SLICES,
         takes_groups=True,
-        takes_censoring=True,
+        takes=("censoring",),
         takes_working_dimension=True,
-        on_table=partial(condensing.on_table, sir.fit),
+        on_table=partial(slice_moments.on_table, sir.fit),
         most_directions=sir.most_directions,
         dimension_test=sir.dimension_test,
         coordinate_test=sir.coordinate_test,
@@ -111,7 +111,7 @@ METHODS = {
         "Sliced average variance estimation",
         save.fit,
         _SLICES,
-        on_table=partial(condensing.on_table, save.fit),
+        on_table=partial(slice_moments.on_table, save.fit),
         dimension_test=save.dimension_test,
         coordinate_test=save.coordinate_test,
     ),
@@ -176,7 +176,7 @@ METHODS = {
         tests_censoring=True,
         coordinate_test=cox.coordinate_test,
         takes_covariates=True,
-        takes_censoring=True,
+        takes=("censoring",),
         check_request=cox.check_request,
         most_directions=cox.most_directions,
     ),
@@ -186,7 +186,6 @@ METHODS = {
         glm.fit,
         takes_groups=True,
         takes_covariates=True,
-        takes_censoring=True,
         has_likelihood=True,
         coordinate_test=glm.coordinate_test,
         check_request=glm.check_request,
@@ -231,10 +230,10 @@ class Estimator:
         if data.given is not None and not method.takes_covariates:
             remedy = ", or pass a factor as group=" if method.takes_groups else ""
             raise KdrstatError(f"{method.label} cannot adjust for covariates. Use KDR{remedy}.")
-        if (subject := data.response.needs_likelihood) and not method.has_likelihood:
-            raise KdrstatError(f"{method.label} cannot take {subject}. Use KDR.")
-        if data.response.is_censored and not method.takes_censoring:
-            raise KdrstatError(f"{method.label} cannot take censoring. Use KDR, Cox or SIR.")
+        if (need := kind_of(data.response).needs) and not method.allows_for(need):
+            able = [each.label for each in METHODS.values() if each.allows_for(need)]
+            usable = [label for label in able if label != METHODS["glm"].label]
+            raise KdrstatError(f"{method.label} cannot take {need}. Use {in_words(usable, 'or')}.")
         if not method.takes_response_kernel:
             data.response.require_values(method.label)
         most, reason = self.most_directions(data)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kdrstat._numerics.threads import block_map
+from kdrstat._runtime.threads import block_map
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats
-from kdrstat._numerics.progress import advance
+from kdrstat._runtime.progress import advance
 
 # The gradient is deferred because a rejected trial point does not need it.
 Objective = Callable[[Floats], tuple[float, Callable[[], Floats]]]

@@ -10,10 +10,10 @@ import scipy
 from kdrstat._checks import refuse_beyond_memory
 from kdrstat._numerics.arrays import Floats, Ints, evenly_spaced, row_blocks
 from kdrstat._numerics.cholesky import INDEFINITE, incomplete_cholesky
+from kdrstat._row_caps import EXACT_ROWS, WHOLE_FACTOR_ROWS
 from kdrstat.exceptions import KdrstatError
 
-EXACT_ROWS = 1000
-_WHOLE_FACTOR_ROWS, _ILL_SERVED_ROWS = 20_000, 2_000
+_ILL_SERVED_ROWS = 2_000
 _TOLERANCE, _RANK, _RANK_ON_MANY_ROWS = 1e-7, 300, 100
 
 
@@ -49,7 +49,7 @@ class Gram:
     def factor(self, least_rank: int = 0) -> Floats:
         """F with FF' = K: to rounding error on few rows, and of bounded rank on many."""
         n = len(self)
-        bound = max(_RANK if n <= _WHOLE_FACTOR_ROWS else _RANK_ON_MANY_ROWS, least_rank)
+        bound = max(_RANK if n <= WHOLE_FACTOR_ROWS else _RANK_ON_MANY_ROWS, least_rank)
         tolerance, rank = (1e-14, n) if n <= EXACT_ROWS else (_TOLERANCE, bound)
         refuse_beyond_memory(f"A kernel factor on {n:,} rows", 4 * n * rank, "Use fewer rows.")
         return incomplete_cholesky(self.column, self.diagonal, tolerance, rank, rank < n)[0]
@@ -64,9 +64,9 @@ class Gram:
     def factor_of_rows(self) -> Callable[[slice], Floats]:
         """The rows of a factor on request, so that many rows need little memory."""
         rank = max(min(self.n_levels, EXACT_ROWS), _RANK_ON_MANY_ROWS)
-        if len(self) <= _WHOLE_FACTOR_ROWS:
+        if len(self) <= WHOLE_FACTOR_ROWS:
             return self.factor(rank).__getitem__
-        some = evenly_spaced(len(self), _WHOLE_FACTOR_ROWS)
+        some = evenly_spaced(len(self), WHOLE_FACTOR_ROWS)
         first = self._extension(some, rank)
         kept = [(first(rows) ** 2).sum(axis=1) for rows in row_blocks(len(self), 8192)]
         # Rare levels and outlying rows may be missing from the first candidates.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats, blocks_of
-from kdrstat._numerics.threads import block_sums
+from kdrstat._runtime.threads import block_sums
 
 
 def mean(x: Floats, weights: Floats) -> Floats:

@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 
 from kdrstat._numerics.arrays import Floats, Ints, row_blocks, row_products, with_ones
 from kdrstat._numerics.gaussian import LOWEST_EXPONENT, gaussian_gram
-from kdrstat._numerics.threads import block_map, block_sums
+from kdrstat._runtime.threads import block_map, block_sums
 
 # Keeps the landmarks' Gram matrix invertible when two of them meet as the projection turns.
 # Times a small penalty it must still outweigh rounding, or the log determinant is noisy.

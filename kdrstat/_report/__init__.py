@@ -1,1 +1,1 @@
-"""All wording, tables and plots."""
+"""Printed reports: their sentences and tables, as text, HTML or LaTeX."""

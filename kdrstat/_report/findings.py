@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from kdrstat._design.problem import Problem
+from kdrstat._frame.problem import Problem
 from kdrstat._inference.analysis import Analysis
 from kdrstat._inference.solution import Solution
-from kdrstat._inference.term_tests import holm
+from kdrstat._inference.terms.term_tests import holm
 from kdrstat._methods.registry import BASELINES
-from kdrstat._report.dimension import dimension_notes
+from kdrstat._phrases import in_words
+from kdrstat._report.dimension_report import dimension_notes
 from kdrstat._report.notes import absence_notes
-from kdrstat._report.performance import measure_name
-from kdrstat._report.stability import stability_notes
-from kdrstat._report.treatment import average_sentence
-from kdrstat._report.wording import in_words, wording
+from kdrstat._report.performance_report import measure_name
+from kdrstat._report.stability_report import stability_notes
+from kdrstat._report.treatment_report import average_sentence
 
 _MOST_NAMED = 5
 _ALIKE = "neither clearly better nor worse"
@@ -62,7 +62,7 @@ def _other_methods(found: Analysis) -> str:
 
 
 def findings(problem: Problem, solution: Solution, found: Analysis) -> list[str]:
-    choice, absence = found.dimension, wording(problem).absence
+    choice, absence = found.dimension, problem.wording.absence
     sentences = [
         average_sentence(problem),
         *absence_notes(problem, solution),

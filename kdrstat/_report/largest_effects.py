@@ -3,18 +3,18 @@
 import numpy as np
 import pandas as pd
 
-from kdrstat._design.problem import Problem
-from kdrstat._design.variables import level_name
+from kdrstat._frame.problem import Problem
 from kdrstat._inference.solution import Solution
+from kdrstat._phrases import level_name
 from kdrstat._report.document import Section, section
-from kdrstat._report.effects import Averages, effects_table, leading_variables
-from kdrstat._report.wording import wording
+from kdrstat._row_caps import SUMMARY_EFFECT_ROWS
+from kdrstat._tables.effect_tables import Averages, effects_table, leading_variables
 
-_COMPUTED, _PRINTED, _QUICK_ROWS = 10, 4, 10_000
+_COMPUTED, _PRINTED = 10, 4
 
 
 def quick_averages(problem: Problem, solution: Solution) -> Averages:
-    return Averages(problem, solution, most_rows=_QUICK_ROWS)
+    return Averages(problem, solution, most_rows=SUMMARY_EFFECT_ROWS)
 
 
 def largest_effects(averages: Averages) -> pd.DataFrame:
@@ -35,7 +35,7 @@ def largest_effects(averages: Averages) -> pd.DataFrame:
 
 
 def effects_section(averages: Averages, table: pd.DataFrame) -> Section:
-    subject = (words := wording(averages.problem)).subject()
+    subject = (words := averages.problem.wording).subject()
     labels = table["term"].where(
         table["contrast"] == "slope", table["term"] + ": " + table["contrast"]
     )

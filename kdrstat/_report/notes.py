@@ -2,23 +2,19 @@
 
 import numpy as np
 
-from kdrstat._design.problem import Problem
+from kdrstat._frame.problem import Problem
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.standard_errors import Sandwich
-from kdrstat._report.sampling import design_words
-from kdrstat._report.selection import selection_lines
-from kdrstat._report.settings import settings_lines
-from kdrstat._report.wording import abridged, wording
+from kdrstat._phrases import abridged, counted
+from kdrstat._report.design_report import design_words
+from kdrstat._report.selection_report import selection_lines
+from kdrstat._report.settings_report import settings_lines
 
 NO_TERM = "No term was selected: none stands out from noise."
 WEAK_SIGNAL = (
     "The signal is weak, so the standard errors are only a rough guide. "
     "drop1() tests the terms without them."
 )
-
-
-def counted(count: int, noun: str = "direction") -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def trailing_directions(first: int, d: int) -> str:
@@ -32,8 +28,12 @@ def fit_title(problem: Problem, solution: Solution) -> str:
 def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str]:
     model = solution.model
     rows = f"Rows: {problem.n_obs:,} used, {problem.n_dropped:,} dropped for missing values"
-    design, kind = problem.data.design, wording(problem)
-    lines = [rows + kind.total_weight(), f"Response: {kind.description()}"]
+    design, kind = problem.data.design, problem.wording
+    if kind.counts_rows and problem.n_rows != problem.n_obs:
+        rows += f"; total weight {problem.n_rows:,.10g}"
+    offset = problem.blueprint.offset
+    beside = f", with the offset {offset[0].label}" if offset else ""
+    lines = [rows, f"Response: {kind.description()}{beside}"]
     if words := design_words(design, problem.sampling_labels):
         lines.insert(1, f"Design: {words}")
     if problem.blueprint.given is not None:
@@ -59,7 +59,7 @@ def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str
 def absence_notes(problem: Problem, solution: Solution) -> list[str]:
     if solution.d:
         return []
-    return [wording(problem).absence if solution.model.kept is None else NO_TERM]
+    return [problem.wording.absence if solution.model.kept is None else NO_TERM]
 
 
 def fit_notes(problem: Problem, solution: Solution) -> list[str]:
@@ -72,7 +72,7 @@ def fit_notes(problem: Problem, solution: Solution) -> list[str]:
         notes.append(f"Left out as constant or collinear: {abridged(names)}.")
     if problem.data.terms.n_linear >= problem.data.design.n_rows and solution.model.kept is None:
         notes.append("There are no more rows than predictors: trust only the held-out figures.")
-    notes += wording(problem).notes()
+    notes += problem.wording.notes()
     if problem.census:
         errors = " and their standard errors" if solution.model.kernels else ""
         notes.append(

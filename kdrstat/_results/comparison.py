@@ -2,28 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
-from kdrstat._design.problem import Problem
-from kdrstat._inference.comparison import MethodResult
-from kdrstat._report.comparison import (
+from kdrstat._frame.problem import Problem
+from kdrstat._inference.performance.method_comparison import MethodResult
+from kdrstat._plots.fit_plots import plot_comparison
+from kdrstat._report.comparison_report import (
     comparison_document,
     comparison_table,
     pairwise_angles,
     pairwise_distances,
-    plot_comparison,
 )
 from kdrstat._report.document import Document, Printable
 from kdrstat._stored import Stored
 
-if TYPE_CHECKING:
-    from kdrstat._results.fit import Fit
+# The class `Fit`, whose own method returns a comparison.
+FitType = TypeVar("FitType")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Comparison(Printable, Stored):
+class Comparison(Printable, Stored, Generic[FitType]):
     """Several methods fitted to the same rows, each known by its name in `methods`.
 
     Attributes
@@ -42,10 +42,10 @@ class Comparison(Printable, Stored):
 
     _problem: Problem
     _results: list[MethodResult]
-    _fits: Mapping[str, "Fit"]
+    _fits: Mapping[str, FitType]
 
     @property
-    def fits(self) -> dict[str, "Fit"]:
+    def fits(self) -> dict[str, FitType]:
         """The fit of each method that has one."""
         return dict(self._fits)
 

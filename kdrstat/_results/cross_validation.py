@@ -4,19 +4,19 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from kdrstat._design.problem import Problem
+from kdrstat._frame.problem import Problem
 from kdrstat._inference.cross_fit import HeldOut
-from kdrstat._inference.performance import performance
+from kdrstat._inference.performance.held_out_measures import performance
 from kdrstat._inference.solution import Solution
 from kdrstat._report.document import Document, Printable
 from kdrstat._report.notes import fit_title
-from kdrstat._report.performance import performance_section, performance_table
-from kdrstat._report.predictions import (
+from kdrstat._report.performance_report import performance_section, performance_table
+from kdrstat._stored import Stored
+from kdrstat._tables.predictions import (
     held_out_predictions,
     held_out_probabilities,
     held_out_scores,
 )
-from kdrstat._stored import Stored
 
 
 @dataclass(frozen=True, repr=False, eq=False)

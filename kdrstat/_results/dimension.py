@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from kdrstat._inference.criteria import DimensionChoice
-from kdrstat._report.dimension import dimension_document, dimension_table, plot_dimension
+from kdrstat._inference.dimension.criteria import DimensionChoice
+from kdrstat._plots.resampling_plots import plot_dimension
+from kdrstat._report.dimension_report import dimension_document, dimension_table
 from kdrstat._report.document import Document, Printable
 from kdrstat._stored import Stored
 

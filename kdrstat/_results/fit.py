@@ -5,28 +5,32 @@ from typing import Any
 
 from kdrstat import _stored
 from kdrstat._checks import flag, one_of
-from kdrstat._design.dask_problem import refusal
-from kdrstat._design.problem import Problem
-from kdrstat._inference.comparison import MethodResult, compare_methods, estimators_named
+from kdrstat._frame.dask.dask_problem import refusal
+from kdrstat._frame.problem import Problem
+from kdrstat._inference.performance.method_comparison import (
+    MethodResult,
+    compare_methods,
+    estimators_named,
+)
 from kdrstat._inference.solution import at_bandwidths
 from kdrstat._methods.registry import DEFAULT_METHODS
-from kdrstat._numerics.parallel import long_work
-from kdrstat._report import pictures
-from kdrstat._report.calibration import calibration_plot
-from kdrstat._report.comparison import solutions_of
-from kdrstat._report.curve_plots import curves_plot
-from kdrstat._report.curves import path_plot
+from kdrstat._plots import fit_plots
+from kdrstat._plots.calibration_plot import calibration_plot
+from kdrstat._plots.curve_plots import curves_plot
+from kdrstat._plots.effect_plots import effects_plot
+from kdrstat._plots.plotted_rows import PlottedRows
+from kdrstat._plots.resampling_plots import path_plot
+from kdrstat._report.comparison_report import solutions_of
 from kdrstat._report.document import Document
-from kdrstat._report.effect_plots import effects_plot
-from kdrstat._report.effects import Averages
-from kdrstat._report.summary import fit_document
-from kdrstat._report.view import View
+from kdrstat._report.summary_report import fit_document
 from kdrstat._results.comparison import Comparison
-from kdrstat._results.explaining import Explaining
-from kdrstat._results.inferring import Inferring
-from kdrstat._results.predicting import Predicting
-from kdrstat._results.treating import Treating
-from kdrstat._storage.schema import write_fit
+from kdrstat._results.effect_methods import EffectMethods
+from kdrstat._results.inference_methods import InferenceMethods
+from kdrstat._results.prediction_methods import PredictionMethods
+from kdrstat._results.treatment_methods import TreatmentMethods
+from kdrstat._runtime.parallel import long_work
+from kdrstat._storage.stored_fit import write_fit
+from kdrstat._tables.effect_tables import Averages
 from kdrstat.exceptions import KdrstatError
 
 # The plots that do not show single rows, and the options of each.
@@ -40,7 +44,7 @@ _OTHER_PLOTS: dict[str, Collection[str]] = {
 }
 
 
-class Fit(Predicting, Inferring, Explaining, Treating):
+class Fit(PredictionMethods, InferenceMethods, EffectMethods, TreatmentMethods):
     """Directions of the predictors that carry the response, from `kdr` or `sdr`.
 
     It is immutable, prints as a short report, and can be pickled.
@@ -72,7 +76,7 @@ class Fit(Predicting, Inferring, Explaining, Treating):
         n_resamples: int = 50,
         rng: Any = None,
         n_jobs: int | None = None,
-    ) -> Comparison:
+    ) -> "Comparison[Fit]":
         """Compare this fit with other methods at the same d.
 
         Parameters
@@ -157,7 +161,7 @@ class Fit(Predicting, Inferring, Explaining, Treating):
         >>> fit.plot(color="Sex").get_legend().get_title().get_text()
         'Sex'
         """
-        one_of("kind", kind, (*pictures.OF_ROWS, *_OTHER_PLOTS))
+        one_of("kind", kind, (*fit_plots.OF_ROWS, *_OTHER_PLOTS))
         problem, solution = self._problem, self._solution
         given = {"held_out": flag("held_out", held_out) or None, "color": color}
         for name, value in (given | {"terms": terms, "time": time}).items():
@@ -167,18 +171,18 @@ class Fit(Predicting, Inferring, Explaining, Treating):
             return effects_plot(Averages(problem, solution, time), terms, ax)
         solution.require_directions("plot")
         if kind == "calibration":
-            return calibration_plot(View(problem, solution, self._held_out()), time, ax)
-        if kind in pictures.OF_ROWS:
+            return calibration_plot(PlottedRows(problem, solution, self._held_out()), time, ax)
+        if kind in fit_plots.OF_ROWS:
             found = self._held_out() if held_out else None
-            return pictures.OF_ROWS[kind](View(problem, solution, found, color), ax)
+            return fit_plots.OF_ROWS[kind](PlottedRows(problem, solution, found, color), ax)
         if kind == "curves":
             return curves_plot(problem, solution, terms, ax)
         if kind == "loadings":
-            return pictures.plot_loadings(problem, solution, ax)
-        path = pictures.required_path(solution, kind)
+            return fit_plots.plot_loadings(problem, solution, ax)
+        path = fit_plots.required_path(solution, kind)
         if kind == "path":
             return path_plot(*path, ax)
-        return pictures.plot_widths(problem, solution, at_bandwidths(solution, bandwidths), ax)
+        return fit_plots.plot_widths(problem, solution, at_bandwidths(solution, bandwidths), ax)
 
     def _document(self) -> Document:
         return fit_document(self._problem, self._solution, self._chosen is not None)
@@ -194,6 +198,9 @@ class Fit(Predicting, Inferring, Explaining, Treating):
         return self
 
 
-def comparison_of(problem: Problem, results: list[MethodResult]) -> Comparison:
+_stored.RESULT_TYPES["Fit"] = Fit
+
+
+def comparison_of(problem: Problem, results: list[MethodResult]) -> Comparison[Fit]:
     fits = {name: Fit(problem, each) for name, each in solutions_of(results).items()}
     return Comparison(problem, results, fits)

@@ -11,11 +11,11 @@ import pandas as pd
 from narwhals.dependencies import is_dask_dataframe
 
 from kdrstat._checks import proportion
-from kdrstat._design.dask_problem import refusal
-from kdrstat._design.problem import Problem
 from kdrstat._families.outcomes import Outcomes
+from kdrstat._frame.dask.dask_problem import refusal
+from kdrstat._frame.problem import Problem
 from kdrstat._inference.pooling import (
-    Combined,
+    PooledEstimates,
     angles_to,
     column_increases,
     combined_loadings,
@@ -23,15 +23,15 @@ from kdrstat._inference.pooling import (
     mean_limits,
 )
 from kdrstat._inference.solution import Solution
-from kdrstat._numerics.parallel import long_work
-from kdrstat._report import pooled
+from kdrstat._report import pooled_report
 from kdrstat._report.document import Document, Printable, with_rows
-from kdrstat._report.effects import Averages, effects_table
 from kdrstat._report.largest_effects import effects_section, largest_effects
-from kdrstat._report.loadings import by_predictor
+from kdrstat._report.loading_report import by_predictor
 from kdrstat._results.fit import Fit
 from kdrstat._results.summary import Summary
+from kdrstat._runtime.parallel import long_work
 from kdrstat._stored import Stored
+from kdrstat._tables.effect_tables import Averages, effects_table
 from kdrstat.exceptions import KdrstatError
 
 
@@ -69,7 +69,7 @@ class Pooled(Printable, Stored):
         return common_solution(self._solutions)
 
     @cached_property
-    def _loadings(self) -> Combined:
+    def _loadings(self) -> PooledEstimates:
         seeds = [fit._problem.seed for fit in self._fits]
         return combined_loadings(self._common, self._solutions, seeds)
 
@@ -125,7 +125,7 @@ class Pooled(Printable, Stored):
         ['lower', 'upper', 'df', 'fmi']
         """
         level = proportion("level", level)
-        return pooled.loading_table(self._problem, self._common, self._loadings, level)
+        return pooled_report.loading_table(self._problem, self._common, self._loadings, level)
 
     def _each(self, ask: Callable[[Fit], Any], new: Any = None, time: Any = None) -> list[Any]:
         if is_dask_dataframe(new):
@@ -188,8 +188,8 @@ class Pooled(Printable, Stored):
         averages[0].say_what_is_sampled()
         tables = [effects_table(each, terms, 0.95, averages[0].inputs) for each in averages]
         means = mean_limits([each.margins.predicted for each in averages])
-        return pooled.effect_table(
-            tables, pooled.difference_limits(means), proportion("level", level)
+        return pooled_report.effect_table(
+            tables, pooled_report.difference_limits(means), proportion("level", level)
         )
 
     @long_work
@@ -228,8 +228,8 @@ class Pooled(Printable, Stored):
             time=time or horizon,
         )
         means = mean_limits(self._outcomes(time, horizon))
-        return pooled.effect_table(
-            tables, pooled.difference_limits(means), proportion("level", level)
+        return pooled_report.effect_table(
+            tables, pooled_report.difference_limits(means), proportion("level", level)
         )
 
     @long_work
@@ -257,7 +257,7 @@ class Pooled(Printable, Stored):
         """
         tables = self._with_freedom([fit.average_effect() for fit in self._fits])
         # The means of such a fit are the effects themselves.
-        return pooled.effect_table(
+        return pooled_report.effect_table(
             tables, mean_limits(self._outcomes()), proportion("level", level)
         )
 
@@ -291,7 +291,7 @@ class Pooled(Printable, Stored):
         """
         tables = [fit.drop1(terms, n_jobs=n_jobs) for fit in self._fits]
         increases = column_increases(self._loadings, self._solutions)
-        return pooled.drop1_table(self._problem, tables, terms is not None, increases)
+        return pooled_report.drop1_table(self._problem, tables, terms is not None, increases)
 
     @long_work
     def predict(self, new: Any = None, *, unseen: str = "raise") -> pd.Series | pd.DataFrame:
@@ -403,7 +403,7 @@ class Pooled(Printable, Stored):
         """
         tables = self._with_freedom(self._each(lambda f: f.predict_mean(new, unseen=unseen), new))
         outcomes = self._outcomes()
-        return pooled.mean_table(
+        return pooled_report.mean_table(
             tables, outcomes[0].scales, mean_limits(outcomes), proportion("level", level)
         )
 
@@ -428,15 +428,20 @@ class Pooled(Printable, Stored):
         if not self.d:
             return Summary(report, {})
         pvalues = np.asarray(self.drop1()["pvalue"])
-        table = pooled.directions_table(problem, common, self._loadings, pvalues)
-        notes = [*report.notes, *pooled.pooled_notes(self._loadings, self._solutions)]
-        loadings, tables = pooled.pooled_section(problem, common, table), {"directions": table}
-        sections = with_rows([loadings, pooled.curves_section(problem, pvalues)])
+        table = pooled_report.directions_table(problem, common, self._loadings, pvalues)
+        notes = [*report.notes, *pooled_report.pooled_notes(self._loadings, self._solutions)]
+        loadings, tables = (
+            pooled_report.pooled_section(problem, common, table),
+            {"directions": table},
+        )
+        sections = with_rows([loadings, pooled_report.curves_section(problem, pvalues)])
         with suppress(KdrstatError):
             largest = largest_effects(first := Averages(problem, self._solutions[0]))
-            tables["effects"] = pooled.same_rows(self.effects(largest["term"].unique()), largest)
+            tables["effects"] = pooled_report.same_rows(
+                self.effects(largest["term"].unique()), largest
+            )
             sections.insert(0, effects_section(first, tables["effects"]))
         return Summary(replace(report, sections=sections, notes=notes), tables)
 
     def _document(self) -> Document:
-        return pooled.pooled_document(self._problem, self._common, self.angles.to_numpy())
+        return pooled_report.pooled_document(self._problem, self._common, self.angles.to_numpy())

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from kdrstat._design.problem import Problem
-from kdrstat._inference.selection import Discoveries
+from kdrstat._frame.problem import Problem
+from kdrstat._inference.terms.false_discoveries import Discoveries
 from kdrstat._report.document import Document, Printable
-from kdrstat._report.selection import discovery_document, discovery_table
+from kdrstat._report.selection_report import discovery_document, discovery_table
 from kdrstat._stored import Stored
 
 

@@ -8,17 +8,17 @@ import pandas as pd
 import scipy
 
 from kdrstat._checks import proportion
-from kdrstat._design.problem import Problem
+from kdrstat._frame.problem import Problem
 from kdrstat._inference.bootstrap import Bootstrap, quantile
-from kdrstat._inference.loadings import loading_errors
 from kdrstat._inference.solution import Solution
+from kdrstat._inference.terms.loading_tests import loading_errors
 from kdrstat._numerics.arrays import Floats
-from kdrstat._report.curves import angles_plot
+from kdrstat._plots.resampling_plots import angles_plot
 from kdrstat._report.document import Document, Printable
-from kdrstat._report.loadings import interval_table, long_table
+from kdrstat._report.loading_report import interval_table, long_table
 from kdrstat._report.notes import fit_title
-from kdrstat._report.selection import by_term
-from kdrstat._report.stability import movements_by_name, stability_section, stability_table
+from kdrstat._report.selection_report import by_term
+from kdrstat._report.stability_report import movements_by_name, stability_section, stability_table
 from kdrstat._stored import Stored
 
 

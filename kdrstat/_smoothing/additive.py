@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kdrstat._data.terms import Terms
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import centred, standard_deviations
-from kdrstat._sample.terms import Terms
-from kdrstat._smoothing.loadings import OnColumns, OnRows, pooled_variances
+from kdrstat._smoothing.loading_step import OnColumns, OnRows, pooled_variances
 
 _ROUNDS = 10
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.descent import Descent, descend
+from kdrstat._smoothing.kernel_regression import KernelBasis, LinkPrior, Regression
 from kdrstat._smoothing.likelihood import Rows
-from kdrstat._smoothing.regression import Features, Kernel, Regression
 from kdrstat._smoothing.warps import covariate_warps
 
 # The medians of wide log-normal priors, and the standard deviations of their logarithms. The
@@ -20,7 +20,7 @@ _GREATEST_VARIANCE, _ROOM = 1e7, 1.2
 TOLERANCE = 0.1
 
 
-class Held(NamedTuple):
+class HeldParts(NamedTuple):
     """The parts of a kernel that are not tuned."""
 
     metric: bool = False
@@ -28,9 +28,9 @@ class Held(NamedTuple):
     curved: bool = False
 
 
-def first_kernel(rows: Rows, d: int, width: float = 2.0) -> Kernel:
+def first_kernel(rows: Rows, d: int, width: float = 2.0) -> LinkPrior:
     scales = np.where(rows.members.any(axis=1), 1 / 2, 1.0)
-    return Kernel(np.eye(d) / width, scales, VARIANCE, VARIANCE, covariate_warps(rows))
+    return LinkPrior(np.eye(d) / width, scales, VARIANCE, VARIANCE, covariate_warps(rows))
 
 
 class MarginalLikelihood:
@@ -47,7 +47,7 @@ class MarginalLikelihood:
         targets: Floats,
         weights: Floats,
         members: Floats,
-        start: Kernel,
+        start: LinkPrior,
         size: float | None,
     ) -> None:
         """`size` is the number of rows if the dispersion is unknown, and None if it is 1."""
@@ -60,7 +60,7 @@ class MarginalLikelihood:
         self._place_landmarks(start, np.zeros(self.n_moves))
         self._latest: tuple[bytes, Regression] | None = None
 
-    def _place_landmarks(self, kernel: Kernel, move: Floats) -> None:
+    def _place_landmarks(self, kernel: LinkPrior, move: Floats) -> None:
         """For a slightly narrower kernel, so they can stay put and keep the objective smooth."""
         sharper = kernel._replace(
             metric=_ROOM * kernel.metric, scales=_ROOM * kernel.scales, curved=4 * kernel.curved
@@ -73,10 +73,10 @@ class MarginalLikelihood:
         np.fill_diagonal(mixing, np.exp(mixing.diagonal()))
         return mixing
 
-    def kernel(self, move: Floats) -> Kernel:
+    def kernel(self, move: Floats) -> LinkPrior:
         variances = np.exp(move[-2:]) * (self.start.linear, self.start.curved)
         linear, curved = np.minimum(variances, _GREATEST_VARIANCE)
-        return Kernel(
+        return LinkPrior(
             self.axes @ self._mixing(move) * self.sharpness,
             self.start.scales * np.exp(self.members @ move[self.n_metric : -2]),
             linear,
@@ -90,7 +90,7 @@ class MarginalLikelihood:
             gone = move - self.placed_at
             if gone[:-2].max(initial=0) > 2 * np.log(_ROOM) or gone[-1] > 3:
                 self._place_landmarks(kernel, move)
-            features = Features(self.points, kernel, self.landmarks)
+            features = KernelBasis(self.points, kernel, self.landmarks)
             self._latest = move.tobytes(), Regression(features, self.weights)
         return self._latest[1]
 
@@ -136,7 +136,7 @@ class MarginalLikelihood:
         on_widths = 0.7 * (curved + 2) * np.append(ratios**2, np.ones(self.members.shape[1]))
         return np.append(on_widths, [0.25 * (linear + 1), 0.25 * (curved + 1)])
 
-    def maximum(self, held: Held, max_steps: int) -> tuple[Regression, Descent]:
+    def maximum(self, held: HeldParts, max_steps: int) -> tuple[Regression, Descent]:
         """The best kernel's regression. The tolerance grows with the widths, as noise does."""
         counts = [self.n_metric, self.members.shape[1], 1, 1]
         free = ~np.repeat([held.metric, False, held.linear, held.curved], counts)

@@ -6,9 +6,9 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from kdrstat._data.observations import Observations
 from kdrstat._numerics.arrays import Floats, Ints, one_hot
-from kdrstat._sample.design import Draw, SamplingDesign
-from kdrstat._sample.observations import Observations
+from kdrstat._sampling.design import Draw, SamplingDesign
 
 # Group k lies this far along axis k, which puts every two groups one kernel width apart.
 GROUP_SPACING = 0.5**0.5

@@ -7,8 +7,8 @@ import numpy as np
 
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import centred
+from kdrstat._smoothing.kernel_regression import KernelBasis, LinkPrior, Regression, Surface
 from kdrstat._smoothing.likelihood import Likelihood, Rows
-from kdrstat._smoothing.regression import Features, Kernel, Regression, Surface
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Linearization:
     scores: Floats  # (n, d) of the observations
     rows: Rows
     likelihood: Likelihood
-    kernel: Kernel
+    kernel: LinkPrior
     link: Surface
     regression: Regression | None = None  # that fitted the link at these scores, if it is at hand
 
@@ -66,7 +66,7 @@ class Linearization:
         known = self.regression
         if known and self.likelihood.is_quadratic:
             return known
-        features = known.features if known else Features(self.points, self.kernel)
+        features = known.features if known else KernelBasis(self.points, self.kernel)
         return Regression(features, self._weights[:, None])
 
     @property

@@ -4,12 +4,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from kdrstat._data.observations import Observations, Predictors
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.whitening import Affine
-from kdrstat._sample.observations import Observations, Predictors
 from kdrstat._smoothing.evidence import first_kernel
+from kdrstat._smoothing.kernel_regression import LinkPrior, Surface
 from kdrstat._smoothing.likelihood import Likelihood, Rows, group_points
-from kdrstat._smoothing.regression import Kernel, Surface
 from kdrstat._smoothing.smooth import Smooth, smooth
 
 # A curved link holds new scores within this many standard deviations of the fitted range.
@@ -62,13 +62,13 @@ def _extra_loss(found: Smooth, points: Floats) -> float:
     return float(other - own) / found.dispersion
 
 
-class Scored(NamedTuple):
+class ScoredRows(NamedTuple):
     """Observations with scores of variance 1, on which links are fitted."""
 
     data: Observations
     scoring: Affine
     scores: Floats  # as fitted without each row, if the method can tell: as those of new rows are
-    kernel: Kernel | None  # to start from, or to keep if it is straight
+    kernel: LinkPrior | None  # to start from, or to keep if it is straight
     table: Observations  # of which the data are a part, with all its classes and groups
     means_only: bool = False  # so that the spread of a number need not be modelled
 

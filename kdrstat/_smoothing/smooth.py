@@ -7,19 +7,19 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats
-from kdrstat._sample.design import Draw
-from kdrstat._smoothing.evidence import TOLERANCE, Held, MarginalLikelihood, first_kernel
+from kdrstat._row_caps import TUNING_ROWS
+from kdrstat._sampling.design import Draw
+from kdrstat._smoothing.evidence import TOLERANCE, HeldParts, MarginalLikelihood, first_kernel
+from kdrstat._smoothing.kernel_regression import KernelBasis, LinkPrior, Regression, Surface
 from kdrstat._smoothing.likelihood import Likelihood, Rows, Working
-from kdrstat._smoothing.regression import Features, Kernel, Regression, Surface
 
-_TUNING_ROWS = 2000
 # A quadratic in eta says little about a longer step than this on a log scale.
 _LONGEST_STEP = 5.0
 _MOST_STEPS, _MOST_ROUNDS = 200, 6
 # In log marginal likelihood. A round that gains less leaves the working regression much as it was.
 _SETTLED = 0.5
 _STALE_SHARE = 0.1  # of the weights, how much may change before a step renews them
-_NOTHING_HELD = Held()
+_NOTHING_HELD = HeldParts()
 
 Law = TypeVar("Law", bound=Likelihood)
 
@@ -43,7 +43,7 @@ class Smooth(Generic[Law]):
     is_tuned: bool = False  # whether that round reached its optimum
 
     @property
-    def kernel(self) -> Kernel:
+    def kernel(self) -> LinkPrior:
         return self.regression.features.kernel
 
     @property
@@ -93,7 +93,7 @@ class Smooth(Generic[Law]):
 
 
 def newton(
-    features: Features,
+    features: KernelBasis,
     rows: Rows,
     likelihood: Law,
     eta: Floats | None = None,
@@ -145,16 +145,16 @@ def newton(
 
 
 def _tuning_sample(rows: Rows) -> Draw | None:
-    return rows.design.tuning_sample(rows.per_subject * _TUNING_ROWS)
+    return rows.design.tuning_sample(rows.per_subject * TUNING_ROWS)
 
 
 def retuned(
     points: Floats,
     rows: Rows,
     likelihood: Law,
-    kernel: Kernel,
+    kernel: LinkPrior,
     eta: Floats,
-    held: Held = _NOTHING_HELD,
+    held: HeldParts = _NOTHING_HELD,
     max_steps: int = 10,
 ) -> Smooth[Law]:
     """One round: the kernel that suits the working regression at eta, and the fit with it.
@@ -162,14 +162,14 @@ def retuned(
     The kernel is a prior, so a sample of many rows can tell it.
     """
     score, information = bounded_working(likelihood.refitted(rows, eta), rows.y, eta)
-    draw = _tuning_sample(rows) if len(rows) > _TUNING_ROWS else None
+    draw = _tuning_sample(rows) if len(rows) > TUNING_ROWS else None
     part, design = draw or (slice(None), rows.design)
     working = (eta + score / information)[part], information[part] * design.weights[:, None]
     size = design.size - 1 if likelihood.has_dispersion else None
     objective = MarginalLikelihood(points[part], *working, rows.members, kernel, size)
     best, descent = objective.maximum(held, max_steps)
     if draw:
-        found = newton(Features(points, best.features.kernel), rows, likelihood, eta)
+        found = newton(KernelBasis(points, best.features.kernel), rows, likelihood, eta)
     else:
         found = newton(best.features, rows, likelihood, eta, first=best)
     return replace(found, gain=descent.gain, is_tuned=descent.converged)
@@ -179,18 +179,18 @@ def smooth(
     points: Floats,
     rows: Rows,
     likelihood: Law,
-    start: Kernel | None = None,
-    held: Held = _NOTHING_HELD,
+    start: LinkPrior | None = None,
+    held: HeldParts = _NOTHING_HELD,
 ) -> Smooth[Law]:
     """With every number of the kernel set by marginal likelihood, on a sample of many rows."""
     kernel = start or first_kernel(rows, points.shape[1] - rows.covariates.shape[1])
     if not (kernel.curved and points.size):
-        return newton(Features(points, kernel), rows, likelihood, tolerance=1e-14)
+        return newton(KernelBasis(points, kernel), rows, likelihood, tolerance=1e-14)
     draw = _tuning_sample(rows)
     part, placed = rows.drawn(draw), points if draw is None else points[draw.rows]
     eta = likelihood.start(part.y)
     if not likelihood.is_quadratic:
-        eta = newton(Features(placed, kernel), part, likelihood).eta
+        eta = newton(KernelBasis(placed, kernel), part, likelihood).eta
     for _ in range(_MOST_ROUNDS):
         found = retuned(placed, part, likelihood, kernel, eta, held)
         likelihood, kernel, eta = found.likelihood, found.kernel, found.eta
@@ -198,4 +198,4 @@ def smooth(
             break
     if draw is None:
         return found
-    return newton(Features(points, found.kernel), rows, found.likelihood, found.surface(points))
+    return newton(KernelBasis(points, found.kernel), rows, found.likelihood, found.surface(points))

@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
+from kdrstat._data.curve_basis import Curve
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import covariance, mid_ranks
 from kdrstat._numerics.rounding import tied
-from kdrstat._sample.curves import Curve
 from kdrstat._smoothing.likelihood import Rows
 
 # For the leading columns of some points: ranks on the scale of normal scores, or None.

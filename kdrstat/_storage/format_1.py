@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kdrstat._storage.blueprint import blueprint_from_format_1
+from kdrstat._storage.stored_blueprint import blueprint_from_format_1
 
 State = dict[str, Any]
 

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kdrstat._design.bases import orthogonal_polynomials, spline_basis
-from kdrstat._design.evaluation import call_python
-from kdrstat._design.expressions import Outcome
-from kdrstat._design.functions import NUMPY_NAMES
-from kdrstat._design.syntax import Node, deparse
-from kdrstat._design.table import Table
-from kdrstat._design.vectors import EQUALITIES, RELATIONS, State, absent_rows, spread, vector
+from kdrstat._formula.basis_functions import orthogonal_polynomials, spline_basis
+from kdrstat._formula.evaluation import call_python
+from kdrstat._formula.functions import NUMPY_NAMES
+from kdrstat._formula.syntax import Node, deparse
+from kdrstat._formula.vectors import EQUALITIES, RELATIONS, State, absent_rows, spread, vector
+from kdrstat._frame.expressions import Evaluated
+from kdrstat._frame.table import Table
 from kdrstat._storage.format_2_rules import Format2Expression
 
 
@@ -101,12 +101,12 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 
 
 class Format1Expression(Format2Expression):
-    def _compute(self, table: Table, rows: np.ndarray, memory: dict[str, State]) -> Outcome:
+    def _compute(self, table: Table, rows: np.ndarray, memory: dict[str, State]) -> Evaluated:
         complete = rows & table.complete(self.columns)
         result = self._value(self.tree, table, complete)
         values = vector(pd.Series(result) if np.ndim(result) == 1 else np.asarray(result))
         values, missing = spread(values, complete[rows]), ~complete[rows]
-        return Outcome(values, missing, [(self.tree, absent_rows(values) & ~missing)])
+        return Evaluated(values, missing, [(self.tree, absent_rows(values) & ~missing)])
 
     def _value(self, node: Node, table: Table, rows: np.ndarray) -> Any:
         def of(part: Node) -> Any:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from kdrstat._data.observations import Observations
 from kdrstat._methods.model import Model
 from kdrstat._methods.registry import kernels_at
-from kdrstat._sample.observations import Observations
-from kdrstat._storage.kernels import write_record
-from kdrstat._storage.schema import read_problem
+from kdrstat._storage.stored_fit import read_problem
+from kdrstat._storage.stored_records import write_record
 
 State = dict[str, Any]
 _IN_WORDS: dict[str, tuple[str, Callable[[str], Any]]] = {
@@ -98,7 +98,10 @@ def to_format_3(old: State) -> State:
     problem = old["problem"] | dict.fromkeys(("pieces", "inputs", "counts", "causes", "arms"))
     problem |= {"treatment": "", "rows": problem["rows"] | {"context": np.empty((0, 0))}}
     chosen = old["dimension"]
-    data, basis = read_problem(problem).data, old["model"]["basis"]
+    data, basis = (
+        read_problem(problem | {"rows": problem["rows"] | {"further": {}}}).data,
+        old["model"]["basis"],
+    )
     return {
         "format": 3,
         "problem": problem,

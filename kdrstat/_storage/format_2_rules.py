@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kdrstat._design.evaluation import Value
-from kdrstat._design.expressions import Expression
-from kdrstat._design.precision import as_floats
-from kdrstat._design.table import Table, settle
+from kdrstat._formula.evaluation import Value
+from kdrstat._formula.precision import as_floats
+from kdrstat._formula.vectors import settle
+from kdrstat._frame.expressions import Expression
+from kdrstat._frame.table import Table
 
 
 def _without_integers(result: Any) -> Any:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from kdrstat._sample.observations import Predictors
-from kdrstat._storage.kernels import read_record
+from kdrstat._data.observations import Predictors
+from kdrstat._storage.stored_records import read_record
 
 State = dict[str, Any]
 
@@ -14,27 +14,27 @@ def _rows(rows: State) -> State:
     """Format 3 did not keep a treatment's means under each arm, its bound, or whether its chances
     were known. Those that are the same in every row were, since fitted ones differ by fold."""
     if rows["response_kind"] != "treated":
-        return rows | {"treated": None}
+        return rows | {"further": {}}
     chances = rows["context"]
     treated = {
         "differences": np.zeros_like(chances[:, 1:]),
         "has_known_chances": not np.ptp(chances, axis=0).any(),
         "bound": np.inf,
     }
-    return rows | {"treated": treated}
+    return rows | {"further": treated}
 
 
 def _problem(problem: State) -> State:
     rows, label = _rows(problem["rows"]), problem["response_label"]
     # Only its label shows that an outcome was binary.
-    if rows["treated"] and label.startswith("P(") and " = " in label:
-        rows["treated"]["bound"] = 1.0
+    if rows["further"] and label.startswith("P(") and " = " in label:
+        rows["further"]["bound"] = 1.0
     return problem | {"rows": rows}
 
 
 def _fit(fit: State) -> State:
     problem, forecast = _problem(fit["problem"]), fit["forecast"]
-    if treated := (rows := problem["rows"])["treated"]:
+    if treated := (rows := problem["rows"])["further"]:
         # The predicted effects stand in for the differences, so the average stays as it was.
         given = rows["given"]["values"] if rows["given"] else rows["x"][:, :0]
         link = read_record(forecast["link"])

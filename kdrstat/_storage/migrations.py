@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from kdrstat._storage import format_1, format_2, format_3
-from kdrstat._storage.schema import FORMAT, State
+from kdrstat._storage.stored_fit import FORMAT, State
 from kdrstat.exceptions import KdrstatError
 
 _MIGRATIONS: dict[int, Callable[[State], State]] = {

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kdrstat._independence.adjustment.families import surpluses
+from kdrstat._independence.adjustment.function_families import surpluses
 from kdrstat._numerics.arrays import Floats, Ints, row_products, with_ones
-from kdrstat._numerics.bases import cosines, monomial_factors, monomials
+from kdrstat._numerics.least_squares.nested_bases import cosines, monomial_factors, monomials
+from kdrstat._numerics.least_squares.span import Span, forward_selection, solve
 from kdrstat._numerics.moments import mean
-from kdrstat._numerics.span import Span, forward_selection, solve
 
 # These bound the work. The tolerance is in twice the log likelihood.
 _MOST_STEPS, _TOLERANCE, _MOST_LOADINGS, _SHORTLIST = 30, 0.5, 25, 30

@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from kdrstat._methods.kdr.importance import by_importance
-from kdrstat._methods.kdr.index import sphering
+from kdrstat._data.observations import Observations
+from kdrstat._data.response_kernels import GaussianKernel
+from kdrstat._methods.kdr.index_model import sphering
+from kdrstat._methods.kdr.options import KdrOptions
 from kdrstat._methods.kdr.published import Contrast, Minimum
-from kdrstat._methods.kdr.search import Found
-from kdrstat._methods.kdr.settings import Settings
-from kdrstat._methods.kernels import KernelModel
+from kdrstat._methods.kdr.rotation import by_importance
+from kdrstat._methods.kdr.search import SearchResult
+from kdrstat._methods.kernel_model import KernelModel
 from kdrstat._methods.model import SearchPath
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import centred, mean
 from kdrstat._numerics.ridge import ExactRidge
 from kdrstat._numerics.subspace import largest_angle, orthonormal
 from kdrstat._numerics.whitening import Affine, bandwidth_units
-from kdrstat._sample.features import GaussianKernel
-from kdrstat._sample.observations import Observations
-from kdrstat._smoothing.evidence import Held
-from kdrstat._smoothing.regression import Features
+from kdrstat._smoothing.evidence import HeldParts
+from kdrstat._smoothing.kernel_regression import KernelBasis
 from kdrstat._smoothing.smooth import bounded_working, newton, smooth
 from kdrstat._smoothing.warps import warped
 
@@ -29,7 +29,7 @@ _NO_SLOPES, _NO_PRIOR = 1e-12, 1e6
 
 
 def _contrast(
-    model: KernelModel, data: Observations, units: Floats, eps: float, settings: Settings
+    model: KernelModel, data: Observations, units: Floats, eps: float, settings: KdrOptions
 ) -> Contrast:
     """A likelihood other than least squares is replaced by its working regression."""
     rows = model.family.rows(data, model.group_points)
@@ -60,9 +60,9 @@ def _linked(
     points = rows.points(scoring(data.x))
     if eps:
         kernel = kernel._replace(curved=1 / (eps * data.size))
-        link = newton(Features(points, kernel), rows, model.family)
+        link = newton(KernelBasis(points, kernel), rows, model.family)
     else:
-        link = smooth(points, rows, model.family, kernel, Held(metric=True, linear=True))
+        link = smooth(points, rows, model.family, kernel, HeldParts(metric=True, linear=True))
     variances = np.full(model.variances.shape, _NO_PRIOR)
     return KernelModel(
         scoring, model.group_points, link.likelihood, link.kernel, link.surface, variances, d
@@ -79,7 +79,7 @@ def _best_start(contrast: Contrast, starts: list[Floats], width: float) -> list[
 
 
 def at_bandwidth(
-    found: Found, data: Observations, settings: Settings, rough: bool
+    found: SearchResult, data: Observations, settings: KdrOptions, rough: bool
 ) -> dict[str, Any]:
     """The fields of the model."""
     search, model, width = found.search, found.model, settings.bandwidth

@@ -6,43 +6,44 @@ from typing import Any
 
 import numpy as np
 
+from kdrstat._data.observations import Observations
+from kdrstat._data.partitions import InMemory, Partitions
 from kdrstat._methods.kdr.bandwidth import at_bandwidth
-from kdrstat._methods.kdr.importance import by_importance
-from kdrstat._methods.kdr.index import Fixed, Index
+from kdrstat._methods.kdr.index_model import FixedTuning, IndexModel
+from kdrstat._methods.kdr.options import KdrOptions
 from kdrstat._methods.kdr.passes import descend_on_table
-from kdrstat._methods.kdr.search import FINE, ROUGH, Effort, Found, Search
-from kdrstat._methods.kdr.settings import Settings
+from kdrstat._methods.kdr.rotation import by_importance
+from kdrstat._methods.kdr.search import FINE, ROUGH, Effort, Search, SearchResult
 from kdrstat._methods.kdr.sparse import TermSearch, kept_terms, staying_level
-from kdrstat._methods.kernels import KernelModel
+from kdrstat._methods.kernel_model import KernelModel
 from kdrstat._methods.model import Model, Refitter, TermEvidence
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.whitening import bandwidth_units
-from kdrstat._sample.design import Draw
-from kdrstat._sample.observations import Observations
-from kdrstat._sample.partitions import InMemory, Partitions
+from kdrstat._row_caps import REFINING_ROWS, TUNING_ROWS
+from kdrstat._sampling.design import Draw
 
-SEARCH_ROWS, _SEARCH_ROWS_PER_COLUMN, TUNING_ROWS = 2000, 20, 16_000
+_SEARCH_ROWS_PER_COLUMN = 20
 
 
 class KdrModel(Model):
     kernels: KernelModel
 
-    def _index(self, data: Observations) -> tuple[Search, Index]:
+    def _index(self, data: Observations) -> tuple[Search, IndexModel]:
         """On the terms that have loadings."""
         terms = kept_terms(self.kernels)
-        search = Search(data.with_terms(terms), self.kernels.family, Fixed())
+        search = Search(data.with_terms(terms), self.kernels.family, FixedTuning())
         return search, search.resumed(self.kernels.with_terms(data, terms))
 
     def left_out_shifts(self, data: Observations) -> Floats:
-        if len(data) > TUNING_ROWS:
+        if len(data) > REFINING_ROWS:
             return super().left_out_shifts(data)
-        draw, shifts = data.design.tuning_sample(TUNING_ROWS), np.zeros((len(data), self.d))
+        draw, shifts = data.design.tuning_sample(REFINING_ROWS), np.zeros((len(data), self.d))
         step = self._index(data.drawn(draw))[1].held_step()
         shifts[draw.rows if draw else slice(None)] = step.shifts
         return shifts
 
     def freedom(self, data: Observations) -> Floats:
-        step = self._index(data.tuning_sample(TUNING_ROWS))[1].held_step()
+        step = self._index(data.tuning_sample(REFINING_ROWS))[1].held_step()
         freedom, columns = (
             np.zeros(len(self.basis)),
             data.terms.columns_of(kept_terms(self.kernels)),
@@ -63,20 +64,20 @@ class KdrModel(Model):
         return by_importance(model.among_all_terms(data, kept_terms(self.kernels)), data)
 
 
-def _search(data: Observations, n_rows: int, settings: Settings) -> Search:
+def _search(data: Observations, n_rows: int, settings: KdrOptions) -> Search:
     part = data.tuning_sample(max(n_rows, _SEARCH_ROWS_PER_COLUMN * data.terms.n_linear))
     return Search(part, settings.family(part, data), settings.fixed, settings.only_predicts)
 
 
 def _searched(
-    data: Observations, d: int, settings: Settings, previous: KernelModel | None, effort: Effort
-) -> Found:
+    data: Observations, d: int, settings: KdrOptions, previous: KernelModel | None, effort: Effort
+) -> SearchResult:
     """On a sample, and on a larger one if the last direction is too faint to show in it."""
-    search = _search(data, SEARCH_ROWS, settings)
+    search = _search(data, TUNING_ROWS, settings)
     found = search.up_to(d, previous, effort)
     if not search.data.design.is_subsample:
         return found
-    larger = _search(data, TUNING_ROWS, settings)
+    larger = _search(data, REFINING_ROWS, settings)
     if len(larger.data) <= len(search.data):
         return found
     if found.margin <= 0:
@@ -84,17 +85,17 @@ def _searched(
     return larger.continued(found, effort)
 
 
-def _on_terms(settings: Settings, data: Observations, d: int) -> tuple[KernelModel, float]:
+def _on_terms(settings: KdrOptions, data: Observations, d: int) -> tuple[KernelModel, float]:
     found = _searched(data, d, settings, None, ROUGH)
     return found.model, found.margin
 
 
-def _term_search(data: Observations, settings: Settings) -> TermSearch:
-    tested = data.drawn(data.design.variance_sample(TUNING_ROWS))
-    return TermSearch(_search(data, TUNING_ROWS, settings), tested, partial(_on_terms, settings))
+def _term_search(data: Observations, settings: KdrOptions) -> TermSearch:
+    tested = data.drawn(data.design.variance_sample(REFINING_ROWS))
+    return TermSearch(_search(data, REFINING_ROWS, settings), tested, partial(_on_terms, settings))
 
 
-def _carried(model: Model, sample: Observations, table: Partitions, settings: Settings) -> Model:
+def _carried(model: Model, sample: Observations, table: Partitions, settings: KdrOptions) -> Model:
     assert model.kernels is not None
     units = None
     if settings.bandwidth:
@@ -111,7 +112,7 @@ def _carried(model: Model, sample: Observations, table: Partitions, settings: Se
     )
 
 
-def _finished(found: Found, data: Observations, settings: Settings, rough: bool) -> Model:
+def _finished(found: SearchResult, data: Observations, settings: KdrOptions, rough: bool) -> Model:
     """From the search's end to the fit of all the rows."""
     if settings.bandwidth:
         model = KdrModel(**at_bandwidth(found, data, settings, rough))
@@ -135,13 +136,13 @@ def _finished(found: Found, data: Observations, settings: Settings, rough: bool)
 
 
 def _dense(
-    data: Observations, d: int, settings: Settings, previous: KernelModel | None, rough: bool
+    data: Observations, d: int, settings: KdrOptions, previous: KernelModel | None, rough: bool
 ) -> Model:
     found = _searched(data, d, settings, previous, ROUGH if rough or settings.bandwidth else FINE)
     return _finished(found, data, settings, rough)
 
 
-def _on_kept(data: Observations, d: int, settings: Settings, terms: Ints, rough: bool) -> Model:
+def _on_kept(data: Observations, d: int, settings: KdrOptions, terms: Ints, rough: bool) -> Model:
     """With fewer than d directions if the terms span fewer."""
     part = data.with_terms(terms)
     model = _dense(part, min(d, part.rank), settings, None, rough)
@@ -153,7 +154,7 @@ def _on_kept(data: Observations, d: int, settings: Settings, terms: Ints, rough:
 
 
 def _significant(
-    search: TermSearch, data: Observations, d: int, settings: Settings, terms: Ints, rough: bool
+    search: TermSearch, data: Observations, d: int, settings: KdrOptions, terms: Ints, rough: bool
 ) -> Model:
     """On those of the terms that stay significant.
 
@@ -184,7 +185,7 @@ def fit(
     **options: Any,
 ) -> Model:
     """`previous` is the rough fit with one direction fewer, if that is known."""
-    settings = Settings(**options)
+    settings = KdrOptions(**options)
     if not settings.may_select(data):
         return _dense(data, d, settings, previous.kernels if previous else None, rough)
     if not settings.sparse and d > 1:
@@ -215,7 +216,7 @@ def fit(
 
 def on_table(model: Model, sample: Observations, table: Partitions, **options: Any) -> Model:
     assert model.kernels is not None
-    carried = _carried(model, sample.as_whole_table(), table, Settings(**options))
+    carried = _carried(model, sample.as_whole_table(), table, KdrOptions(**options))
     if sample.design.is_subsample:
         return carried
     assert carried.kernels is not None
@@ -224,7 +225,7 @@ def on_table(model: Model, sample: Observations, table: Partitions, **options: A
 
 def term_evidence(data: Observations, d: int, model: Model | None = None) -> TermEvidence:
     """Under this sparse fit, or under a selection of its own."""
-    search = _term_search(data, Settings())
+    search = _term_search(data, KdrOptions())
     kernels = model.kernels if model and model.kernels else search.pruned(search.selected(d))
     return TermEvidence(kept_terms(kernels), staying_level(data), search.tests(kernels))
 
@@ -233,7 +234,7 @@ def kernels_at(
     data: Observations, matrix: Floats, n_informative: int, **options: Any
 ) -> KernelModel:
     """A link for a kernel of width 1 on `x @ matrix`, whose rows of zeros are dropped terms."""
-    terms, settings = np.unique(data.terms.of_column[matrix.any(axis=1)]), Settings(**options)
-    search = _search(data.with_terms(terms), TUNING_ROWS, settings)
+    terms, settings = np.unique(data.terms.of_column[matrix.any(axis=1)]), KdrOptions(**options)
+    search = _search(data.with_terms(terms), REFINING_ROWS, settings)
     index = search.at(matrix[data.terms.columns_of(terms)])
     return search.model(index, n_informative).among_all_terms(data, terms)

@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdrstat._methods.kernels import KernelModel
+from kdrstat._data.observations import Observations
+from kdrstat._data.partitions import InMemory, Partitions
+from kdrstat._methods.kernel_model import KernelModel
 from kdrstat._numerics.arrays import Floats, row_products
 from kdrstat._numerics.descent import updated_inverse
 from kdrstat._numerics.subspace import complement, floored_inverse
 from kdrstat._numerics.whitening import Affine
-from kdrstat._sample.observations import Observations
-from kdrstat._sample.partitions import InMemory, Partitions
+from kdrstat._smoothing.kernel_regression import KernelBasis, Regression
 from kdrstat._smoothing.linearization import Linearization
-from kdrstat._smoothing.regression import Features, Regression
 from kdrstat._smoothing.smooth import bounded_working
 
 MOST_PASSES, _MOST_CHEAP_PASSES = 8, 40
@@ -50,7 +50,7 @@ class _Pass:
         model, family = self.model, self.model.family
         rows, scores = family.rows(data, model.group_points), model.scoring(data.x)
         local = Linearization(scores, rows, family, model.kernel, model.link)
-        features = Features(local.points, model.kernel, self.landmarks)
+        features = KernelBasis(local.points, model.kernel, self.landmarks)
         weights, targets = rows.weights[:, None], family.contrast_targets(rows.y)
         score, information = bounded_working(family, rows.y, local.eta)
         rest = Affine(model.scoring.centre, self.outside)(data.x)[rows.subjects]
@@ -78,7 +78,7 @@ class _Pass:
     def _regression(self, products: Floats, linear: float) -> Regression:
         """From sums over the rows alone, with this prior variance for the slopes."""
         kernel = self.model.kernel._replace(linear=linear)
-        features = Features(self.landmarks[:0], kernel, self.landmarks)
+        features = KernelBasis(self.landmarks[:0], kernel, self.landmarks)
         return Regression(features, np.empty(0), products)
 
     def relinked(self, sums: _Sums) -> "_Pass":
@@ -120,7 +120,7 @@ def _first_pass(
     outside = kept @ complement(kept.T @ normal)
     # The table has rows between and beyond the sample's, and can resolve more than it.
     landmarks = model.kernel._replace(curved=50 * model.kernel.curved).landmarks(local.points)
-    features = Features(local.points, model.kernel._replace(linear=1e6), landmarks)
+    features = KernelBasis(local.points, model.kernel._replace(linear=1e6), landmarks)
     regression = Regression(features, local.smoother.weights)
     predicted = regression.coefficients((x @ outside)[local.rows.subjects])
     weighted = outside.T / np.where(variances > 0, variances, np.inf)

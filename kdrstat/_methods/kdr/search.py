@@ -6,23 +6,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kdrstat._data.observations import Observations
 from kdrstat._families.family import Family
-from kdrstat._methods.kdr.importance import by_importance
-from kdrstat._methods.kdr.index import Fixed, Index, sphering
-from kdrstat._methods.kdr.settings import Settings
+from kdrstat._methods.kdr.index_model import FixedTuning, IndexModel, sphering
+from kdrstat._methods.kdr.options import KdrOptions
+from kdrstat._methods.kdr.rotation import by_importance
 from kdrstat._methods.kdr.starts import Starts, additive_start
-from kdrstat._methods.kernels import KernelModel
+from kdrstat._methods.kernel_model import KernelModel
 from kdrstat._methods.model import SearchPath
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import centred
+from kdrstat._numerics.row_keys import row_keys
 from kdrstat._numerics.subspace import largest_angle
 from kdrstat._numerics.whitening import Affine
-from kdrstat._sample.observations import Observations
-from kdrstat._sample.ordering import row_keys
 from kdrstat._smoothing.evidence import VARIANCE, first_kernel
+from kdrstat._smoothing.kernel_regression import KernelBasis, LinkPrior, Regression
 from kdrstat._smoothing.likelihood import Rows, group_points
-from kdrstat._smoothing.loadings import LEAST_GAIN
-from kdrstat._smoothing.regression import Features, Kernel, Regression
+from kdrstat._smoothing.loading_step import LEAST_GAIN
 from kdrstat._smoothing.smooth import Smooth, newton, smooth
 from kdrstat.exceptions import KdrstatError
 
@@ -34,7 +34,7 @@ _FAINT, _TRIAL_ROUNDS = 0.01, 2
 
 
 class Effort(NamedTuple):
-    tolerance: float  # of `Index.settled`
+    tolerance: float  # of `IndexModel.settled`
     most_rounds: int
 
 
@@ -46,7 +46,7 @@ class Search:
     """On some rows, with the family that each new direction starts from."""
 
     def __init__(
-        self, data: Observations, family: Family, fixed: Fixed, only_predicts: bool = False
+        self, data: Observations, family: Family, fixed: FixedTuning, only_predicts: bool = False
     ) -> None:
         self.data, self.family, self.fixed, self.only_predicts = data, family, fixed, only_predicts
         self.standardization = data.terms.standardization(data.x, data.weights)
@@ -73,20 +73,20 @@ class Search:
         linear = np.flatnonzero(~self.data.terms.are_cosines)
         return Starts(self.x, self.data.weights, self.null, linear)
 
-    def resumed(self, model: KernelModel) -> Index:
+    def resumed(self, model: KernelModel) -> IndexModel:
         """A model of the same columns, perhaps from other rows. Dropped terms may come back."""
         data, variances = self.data, model.variances
         variances = np.where(variances > 0, variances, data.terms.mean_variances(variances))
         fit = model.family.rows(data, model.group_points), model.family, model.kernel, model.link
         basis = self.standardization.standardized(model.scoring.matrix)
-        return Index(*self._columns, *fit, basis, variances, self.fixed)
+        return IndexModel(*self._columns, *fit, basis, variances, self.fixed)
 
-    def model(self, index: Index, n_informative: int) -> KernelModel:
+    def model(self, index: IndexModel, n_informative: int) -> KernelModel:
         scoring = Affine(self.standardization.centre, self.standardization.loadings(index.basis))
         fit = index.family, index.kernel, index.link, index.variances
         return KernelModel(scoring, group_points(self.data), *fit, n_informative)
 
-    def _started(self, basis: Floats, width: float, previous: KernelModel | None) -> Index:
+    def _started(self, basis: Floats, width: float, previous: KernelModel | None) -> IndexModel:
         data, null = self.data, self.null
         basis = basis @ sphering(self.x @ basis, data.weights)
         kernel = first_kernel(self.rows, basis.shape[1], width)._replace(scales=null.kernel.scales)
@@ -99,19 +99,21 @@ class Search:
         if previous:
             variances = previous.variances + data.terms.mean_variances(previous.variances)
         link = self.rows, null.likelihood, kernel, null.surface
-        index = Index(*self._columns, *link, basis, variances, self.fixed)
+        index = IndexModel(*self._columns, *link, basis, variances, self.fixed)
         return index.with_family(null.likelihood, self.rows).relinked().noted("start")
 
     def _misfit(self, scores: Floats) -> float:
         targets, weights = self.starts.targets
-        kernel = Kernel(np.eye(scores.shape[1]) / WIDE, np.empty(0), VARIANCE, VARIANCE)
-        features = Features(scores @ sphering(scores, self.data.weights), kernel)
+        kernel = LinkPrior(np.eye(scores.shape[1]) / WIDE, np.empty(0), VARIANCE, VARIANCE)
+        features = KernelBasis(scores @ sphering(scores, self.data.weights), kernel)
         residuals = Regression(features, weights[:, None]).residualize(targets)
         return float(weights @ (residuals * targets).sum(axis=1))
 
-    def broad_link(self, scores: Floats, kernel: Kernel) -> Smooth:
+    def broad_link(self, scores: Floats, kernel: LinkPrior) -> Smooth:
         kernel = kernel._replace(scales=self.null.kernel.scales)
-        return newton(Features(self.rows.points(scores), kernel), self.rows, self.null.likelihood)
+        return newton(
+            KernelBasis(self.rows.points(scores), kernel), self.rows, self.null.likelihood
+        )
 
     def _so_far(self, previous: KernelModel | None) -> tuple[Floats, Smooth]:
         if previous is None:
@@ -136,7 +138,7 @@ class Search:
     def _rank_starts(self) -> Starts:
         return replace(self.starts, columns=self.data.terms.rank_columns)
 
-    def _wide_start(self, previous: KernelModel | None) -> Index:
+    def _wide_start(self, previous: KernelModel | None) -> IndexModel:
         """Curves and the link can do each other's work, and neither hands it back readily. So
         lines, ranks and an additive fit each get a short trial, unless it does not matter which
         of the two does the work."""
@@ -152,17 +154,19 @@ class Search:
         trials = (self._started(each, WIDE, previous).settled(0, _TRIAL_ROUNDS) for each in bases)
         return min(trials, key=lambda index: self._misfit(index.left_out))
 
-    def _simplified(self, index: Index) -> Index:
+    def _simplified(self, index: IndexModel) -> IndexModel:
         simpler = self.family.simpler(self.data)
         return index.simplified(simpler, simpler.rows(self.data)) if simpler else index
 
-    def _fitted(self, start: Index, previous: KernelModel | None, effort: Effort) -> "Found":
+    def _fitted(
+        self, start: IndexModel, previous: KernelModel | None, effort: Effort
+    ) -> "SearchResult":
         index = self._simplified(first := start.settled(*ROUGH))
         if index is not first or not index.has_settled(effort.tolerance):
             index = index.settled(*effort)
-        return Found(self, index, index.last_axis_gain() - LEAST_GAIN, previous)
+        return SearchResult(self, index, index.last_axis_gain() - LEAST_GAIN, previous)
 
-    def up_to(self, d: int, previous: KernelModel | None, effort: Effort) -> "Found":
+    def up_to(self, d: int, previous: KernelModel | None, effort: Effort) -> "SearchResult":
         """If the last axis is not informative, a start from a narrow kernel gets a try."""
         if d > 1 and previous is None:
             previous = self.up_to(d - 1, None, ROUGH).model
@@ -175,13 +179,13 @@ class Search:
             return other if other.margin > 0 else found
         return found
 
-    def continued(self, found: "Found", effort: Effort) -> "Found":
+    def continued(self, found: "SearchResult", effort: Effort) -> "SearchResult":
         """From the end of a search on other rows or fewer terms."""
         index = replace(self.resumed(found.model), path=found.state.path)
         return found._replace(search=self, state=index.relinked().settled(*effort))
 
-    def with_every_term(self, sparse: KernelModel, effort: Effort) -> "Found":
-        return Found(self, self.resumed(sparse).relinked().settled(*effort), 1.0, None)
+    def with_every_term(self, sparse: KernelModel, effort: Effort) -> "SearchResult":
+        return SearchResult(self, self.resumed(sparse).relinked().settled(*effort), 1.0, None)
 
     def suffices(self, sparse: KernelModel) -> bool:
         """Whether its terms alone predict left-out rows clearly better than all the terms."""
@@ -189,12 +193,12 @@ class Search:
         for index in replace(whole, variances=sparse.variances + 1e-12), whole:
             step = index.held_step()
             points = index.rows.points(self.x @ (index.basis + step.change) + step.shifts)
-            link = newton(Features(points, index.kernel), index.rows, index.family)
+            link = newton(KernelBasis(points, index.kernel), index.rows, index.family)
             losses.append(link.left_out_losses)
         gain, error = whole.rows.design.mean_and_error((losses[1] - losses[0])[:, None])
         return bool(gain > 2 * error)
 
-    def at(self, matrix: Floats) -> Index:
+    def at(self, matrix: Floats) -> IndexModel:
         """With only the link fitted, from a kernel of width 1 on the predictors times this."""
         basis = self.standardization.standardized(matrix)
         scale, index = sphering(self.x @ basis, self.data.weights), self._started(basis, WIDE, None)
@@ -203,11 +207,11 @@ class Search:
         return self._simplified(index.relinked().relinked())
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     """The end of a search."""
 
     search: Search
-    state: Index
+    state: IndexModel
     margin: float  # by how much the last axis is informative
     previous: KernelModel | None  # with one direction fewer
 
@@ -225,16 +229,18 @@ class Found(NamedTuple):
             "tuning_rows": used if used < n_rows else None,
         }
 
-    def fields(self, effort: Effort, settings: Settings, n_rows: int) -> dict[str, Any]:
+    def fields(self, effort: Effort, settings: KdrOptions, n_rows: int) -> dict[str, Any]:
         """Of the model, after the final descent. The exact solver takes every row as a landmark."""
         index, rows, kernel = self.state, self.state.rows, self.state.kernel
         if is_exact := settings.solver == "exact":
             points = rows.points(index.left_out)
-            link = newton(Features(points, kernel, points), rows, index.family, index.link(points))
+            link = newton(
+                KernelBasis(points, kernel, points), rows, index.family, index.link(points)
+            )
             index = replace(index, link=link.surface)
         index, converged = index.descended(effort.tolerance, settings.max_iter)
         kernels, points = self._replace(state=index).model, rows.points(index.scores)
-        features = Features(points, kernel._replace(linear=1e-30), points if is_exact else None)
+        features = KernelBasis(points, kernel._replace(linear=1e-30), points if is_exact else None)
         targets = centred(index.family.contrast_targets(rows.y), rows.weights)
         residuals = Regression(features, rows.weights[:, None]).residualize(targets)
         names, bases, widths = zip(*index.noted("final").path, strict=True)

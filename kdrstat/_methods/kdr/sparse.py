@@ -7,18 +7,18 @@ from functools import cached_property
 import numpy as np
 import scipy
 
+from kdrstat._data.observations import Observations
 from kdrstat._methods.kdr.search import Search
-from kdrstat._methods.kernels import KernelModel
+from kdrstat._methods.kernel_model import KernelModel
 from kdrstat._numerics.arrays import Floats, Ints, row_products
+from kdrstat._numerics.least_squares.stepwise import GroupedRegression, backward, forward
 from kdrstat._numerics.moments import centred, standard_deviations
-from kdrstat._numerics.stepwise import GroupedRegression, backward, forward
 from kdrstat._numerics.whitening import Affine
-from kdrstat._sample.observations import Observations
-from kdrstat._smoothing.influence import Influence, Tests
 from kdrstat._smoothing.likelihood import group_points
 from kdrstat._smoothing.residuals import working_residuals
 from kdrstat._smoothing.smooth import Smooth
 from kdrstat._smoothing.warps import after
+from kdrstat._variance.influence import Influence, Tests
 
 # How many inactive terms pass, on average, the tests to enter and to stay.
 ENTERING, STAYING = 1.0, 0.02

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from kdrstat._data.terms import Terms
 from kdrstat._numerics.arrays import Floats, Ints, evenly_spaced
 from kdrstat._numerics.moments import centred
 from kdrstat._numerics.ridge import LandmarkRidge
 from kdrstat._numerics.subspace import complement, leading_eigenvectors
 from kdrstat._numerics.whitening import principal_axes
-from kdrstat._sample.terms import Terms
 from kdrstat._smoothing.additive import additive, most_predictable
 from kdrstat._smoothing.residuals import working_residuals
 from kdrstat._smoothing.smooth import Smooth

@@ -1,0 +1,1 @@
+"""The arrays that a method is given: observations, responses and terms."""

@@ -1,1 +1,0 @@
-"""Formula and table to arrays, and the same again for new rows."""

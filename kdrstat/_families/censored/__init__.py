@@ -1,0 +1,1 @@
+"""Censored times and competing risks."""

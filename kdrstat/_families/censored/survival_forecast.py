@@ -1,0 +1,197 @@
+"""Survival curves, mean times and quantiles from a fitted log hazard."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+from scipy.special import digamma
+
+from kdrstat._data.censoring import FollowUp
+from kdrstat._data.observations import Observations, Predictors
+from kdrstat._families.censored.hazard import Hazard, horizon_of, period_positions
+from kdrstat._families.censored.martingales import time_grid, weighted_martingales
+from kdrstat._families.family import Forecast
+from kdrstat._families.outcomes import Logit, Outcomes
+from kdrstat._numerics.arrays import Floats, Ints, row_blocks
+from kdrstat._smoothing.link import Link, ScoredRows
+
+_MOST_MEAN_STEPS = 500
+# A tie that takes this share of the rows at risk changes its step in the hazard by half as much.
+_NEGLIGIBLE_TIE = 0.01
+
+
+def _ties(data: Observations) -> Floats:
+    """For each time at which many fail together: it, and their number; (ties, 2)."""
+    events = data.response.codes > 0
+    follow_up = FollowUp.of(data.response.values, events)
+    counts = follow_up.n_events(data.design.copies, events).clip(1)
+    shares = (1 - 1 / counts) * follow_up.increments(data.weights, np.ones(len(data)), events)
+    return np.column_stack([follow_up.times, counts])[shares > _NEGLIGIBLE_TIE]
+
+
+@dataclass(frozen=True)
+class SurvivalForecast(Forecast):
+    link: Link  # of each cause's log hazard, when the period is the last covariate
+    hazard: Hazard
+    end: float  # of the restricted mean
+    ties: Floats
+
+    stored_as = "survival forecast"
+
+    @classmethod
+    def fitted(cls, scored: ScoredRows) -> Self:
+        """A straight link has proportional hazards, and so has one on nothing."""
+        data = scored.data
+        is_flat = not (scored.scores.size or data.given or data.groups is not None)
+        family = Hazard.of(data, 1) if is_flat or scored.is_straight else Hazard.of(data)
+        found = scored.smooth(family.rows(data, scored.groups), family)
+        return cls(
+            scored.link(found.surface), found.likelihood, horizon_of(scored.table), _ties(data)
+        )
+
+    @property
+    def horizon(self) -> float:
+        return self.end
+
+    def up_to(self, horizon: float) -> Self:
+        return replace(self, end=horizon)
+
+    def _log_risks(self, new: Predictors) -> Floats:
+        """(rows, periods, causes)."""
+        points, positions = self.link.points(new), period_positions(len(self.hazard.cuts) + 1)
+        at = (np.column_stack([points, np.full(len(points), each)]) for each in positions)
+        return np.stack([self.link.surface(each) for each in at], axis=1).clip(-50, 50)
+
+    def _baseline(self, times: Floats) -> Floats:
+        """(times, periods, causes): each period's part of the cumulative hazards."""
+        hazard = self.hazard
+        periods = np.searchsorted(hazard.cuts, hazard.times)[:, None]
+        parts = hazard.increments[:, None] * (periods == np.arange(len(hazard.cuts) + 1))[..., None]
+        totals = np.pad(parts.cumsum(axis=0), [(1, 0), (0, 0), (0, 0)])
+        return totals[np.searchsorted(hazard.times, times, "right")]
+
+    def _tie_corrections(self, risks: Floats) -> Floats:
+        """What the first 0, 1, ... ties add to minus the log of survival; (rows, ties + 1).
+
+        A step h in the hazard leaves exp(-h) for one event, and 1 - h for many. Tied events are
+        taken in turn, as by Fleming and Harrington, which passes from the one to the other.
+        """
+        (times, counts), hazard = self.ties.T, self.hazard
+        steps = hazard.increments[np.searchsorted(hazard.times, times)]
+        steps = np.einsum("ntk,tk->nt", risks[:, np.searchsorted(hazard.cuts, times)], steps)
+        # The sum of 1 / (at_risk - k) over the tied events, or as good as infinite if none is left.
+        at_risk = counts / (steps + 1e-100)
+        sums = digamma(at_risk + 1) - digamma((at_risk + 1 - counts).clip(0.03))
+        return np.pad((sums - steps).clip(0).cumsum(axis=1), [(0, 0), (1, 0)])
+
+    def _n_ties(self, times: Floats) -> Ints:
+        return np.searchsorted(self.ties[:, 0], times, "right")
+
+    def _total(self, risks: Floats, times: Floats, baseline: Floats | None = None) -> Floats:
+        """Minus the log of survival; (rows, times). Blocks of rows can share a `baseline`."""
+        baseline = self._baseline(times) if baseline is None else baseline
+        totals = np.tensordot(risks, baseline, ((1, 2), (1, 2)))
+        if len(self.ties):
+            for rows in row_blocks(len(risks)):
+                totals[rows] += self._tie_corrections(risks[rows])[:, self._n_ties(times)]
+        return totals
+
+    def _by_cause(self, risks: Floats, times: Floats) -> Floats:
+        """The cumulative hazards; (rows, times, causes)."""
+        return (risks.transpose(2, 0, 1) @ self._baseline(times).T).transpose(1, 2, 0)
+
+    def _at_own_ends(self, risks: Floats, data: Observations) -> Floats:
+        """The cumulative hazards at each row's start and stop; (2, rows, causes)."""
+        return np.array([(risks * self._baseline(t)).sum(axis=1) for t in data.response.values.T])
+
+    def survival(self, new: Predictors, times: Floats) -> Floats:
+        return np.exp(-self._total(np.exp(self._log_risks(new)), times))
+
+    def quantiles(self, new: Predictors, levels: Floats) -> Floats:
+        """The first time at which the curve is down to 1 - level; infinite if it never is."""
+        risks, baseline = np.exp(self._log_risks(new)), self._baseline(self.hazard.times)
+        found = np.empty((len(risks), len(levels)))
+        for rows in row_blocks(len(risks)):
+            found[rows] = self._bisected(risks[rows], baseline, levels)
+        return found
+
+    def _bisected(self, risks: Floats, baseline: Floats, levels: Floats) -> Floats:
+        times = self.hazard.times
+        before, last = np.zeros((len(risks), len(levels)), dtype=np.intp), len(times)
+        corrections = self._tie_corrections(risks)
+        for step in 2 ** np.arange(last.bit_length())[::-1]:
+            tried = np.minimum(before + step, last)
+            hazards = np.einsum("npk,nqpk->nq", risks, baseline[tried - 1])
+            hazards += np.take_along_axis(corrections, self._n_ties(times[tried - 1]), axis=1)
+            before = np.where(hazards < -np.log1p(-levels), tried, before)
+        return np.append(times, np.inf)[before]
+
+    def means(self, new: Predictors) -> Floats:
+        """The mean time up to the horizon."""
+        steps = np.append(0, self.hazard.times[self.hazard.times < self.horizon])
+        steps = steps[:: 1 + len(steps) // _MOST_MEAN_STEPS]
+        lengths = np.diff(steps, append=self.horizon)
+        risks, middles = np.exp(self._log_risks(new)), steps + lengths / 2
+        baseline, means = self._baseline(middles), np.empty((len(risks), 1))
+        for rows in row_blocks(len(risks)):
+            means[rows, 0] = np.exp(-self._total(risks[rows], middles, baseline)) @ lengths
+        return means
+
+    def _martingales(self, data: Observations, times: Floats) -> tuple[Floats, Floats, Floats]:
+        """A grid up to these times, the rows' risks, and their weighted steps on it."""
+        edges, risks = time_grid(self.hazard.times, times), np.exp(self._log_risks(data.predictors))
+        hazards = self._by_cause(risks, edges), self._at_own_ends(risks, data)
+        return edges, risks, weighted_martingales(data, edges, *hazards, self._total(risks, edges))
+
+    def _time_after_events(self, edges: Floats) -> Floats:
+        """For each interval, the mean of what its events leave of it."""
+        times, steps = self.hazard.times, self.hazard.increments.sum(axis=1)
+        places, count = np.searchsorted(edges, times).clip(max=len(edges) - 1), len(edges)
+        steps = steps * (times <= edges[-1])
+        sums = np.bincount(places, steps * (edges[places] - times), count)
+        return (sums / (np.bincount(places, steps, count) + 1e-300))[1:]
+
+    def _mean_residuals(self, data: Observations) -> Floats:
+        """Each martingale's step, times the mean time that is still to come."""
+        edges, risks, steps = self._martingales(data, np.array([self.end]))
+        lasting, steps = np.exp(-np.diff(self._total(risks, edges))), steps.sum(axis=2)
+        lengths, after = np.diff(edges.clip(0)), self._time_after_events(edges)
+        remaining, residuals = np.zeros((2, len(data)))
+        for j in reversed(range(len(lengths))):
+            residuals -= (remaining + after[j]) * steps[:, j]
+            remaining = lasting[:, j] * (remaining + after[j]) + lengths[j] - after[j]
+        return residuals[:, None]
+
+    def _curve_residuals(self, times: Floats, data: Observations) -> Floats:
+        """Each martingale's step, times the chance of lasting from there on."""
+        edges, risks, steps = self._martingales(data, times)
+        totals, steps = self._total(risks, edges), steps.sum(axis=2)
+        ends = np.searchsorted(edges, times)
+        parts = (np.exp(totals[:, 1 : j + 1] - totals[:, [j]]) * steps[:, :j] for j in ends)
+        return -np.column_stack([each.sum(axis=1) for each in parts])
+
+    def curves(self, times: Floats) -> Outcomes:
+        means, residuals = (
+            partial(self.survival, times=times),
+            partial(self._curve_residuals, times),
+        )
+        return Outcomes(means, residuals, [Logit()] * len(times), self.link)
+
+    def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
+        if times is not None:
+            return self.curves(times)
+        return Outcomes(self.means, self._mean_residuals, [Logit(self.end)], self.link)
+
+    def residuals(self, data: Observations) -> Floats:
+        """Martingale residuals, over each row's own time at risk."""
+        start, stop = self._at_own_ends(np.exp(self._log_risks(data.predictors)), data)
+        return self.hazard.indicators(data.response.codes) - (stop - start)
+
+    def losses(self, data: Observations, held: np.ndarray) -> Floats:
+        """With a baseline from all the rows, since a held row's time is new to the fitted one."""
+        rows = self.hazard.rows(data, self.link.group_points)
+        periods = np.searchsorted(self.hazard.cuts, rows.y[:, 1])
+        eta = self._log_risks(data.predictors)[rows.subjects, periods]
+        losses = self.hazard.refitted(rows, eta).loss(rows.y, eta)
+        return rows.summed(losses[:, None], len(data))[held, 0]

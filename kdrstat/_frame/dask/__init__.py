@@ -1,0 +1,1 @@
+"""A Dask table read by a formula, one partition at a time."""

@@ -1,0 +1,1 @@
+"""A formula's left side, as one of the kinds of response."""

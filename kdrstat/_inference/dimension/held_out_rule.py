@@ -1,0 +1,155 @@
+"""The rule for the number of directions."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from kdrstat._data.observations import Observations
+from kdrstat._families.kinds import kind_of
+from kdrstat._inference.cross_fit import CrossFit, HeldOut, training
+from kdrstat._inference.dimension.sufficiency import Sufficiency
+from kdrstat._methods.model import Model
+from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.moments import mean
+from kdrstat._row_caps import TEST_ROWS
+from kdrstat.exceptions import KdrstatError
+
+FIRST_MAX_D, LAST_MAX_D = 3, 6
+LEVEL = 0.05
+# Of the level, what goes to the held-out gain. The score test has more power, where it has any.
+_HELD_OUT_SHARE = 0.1
+# A direction matters if it saves this share of the squared error or the log loss; or, where the
+# signal is faint, both a standard error and this share of what all the directions save.
+_WORTHWHILE, _SHARE_OF_SIGNAL = 0.05, 0.1
+_PLAUSIBLE = 2.0  # paired standard errors
+_MOST_LINEAR = 4  # directions that are tried because a linear model has them
+
+
+class Choice(NamedTuple):
+    d: int
+    columns: dict[str, Floats]  # each with an entry for d = 0, 1, ...
+    plausible: list[int] | None = None  # None where only d is
+    pvalue: float | None = None  # of the test of d = 0
+    negligible: float = np.inf  # the held-out loss that does not matter, for each row
+
+
+def held_out_losses(held_out: list[HeldOut]) -> Floats:
+    """Minus the log score of each row under each d; (rows, d).
+
+    It is robust to outliers, which matter to the mean. So for a numeric response it is averaged
+    with a normal log score, whose mean is half the log of the mean squared error. Not so for
+    counts, whose squared error is that of the few largest.
+    """
+    data, losses = held_out[0].data, np.column_stack([each.losses for each in held_out])
+    if not kind_of(data.response).has_squared_error:
+        return losses
+    count = data.response.numbers.shape[1]
+    squares = np.stack([each.residuals[:, :count] ** 2 for each in held_out], axis=1)
+    means = np.tensordot(data.weights, squares, 1) / data.size + 1e-300
+    best = means.argmin(axis=0), np.arange(count)
+    # Dividing by the logarithmic mean turns a difference of two means into the log of their ratio.
+    scales = means[best] * scipy.special.exprel(np.log(means) - np.log(means[best]))
+    excess = (squares - squares[:, *best][:, None]) / scales
+    return (losses + excess.sum(axis=2) / 2) / 2
+
+
+class LossComparison(NamedTuple):
+    """Of each d against the best beyond 0, in log likelihood for each row."""
+
+    excess: Floats
+    errors: Floats  # paired
+    worthwhile: float
+
+    @classmethod
+    def of(cls, losses: Floats, data: Observations) -> "LossComparison":
+        means = mean(losses, data.weights)
+        best = 1 + means[1:].argmin()
+        excess, errors = data.design.mean_and_error(losses - losses[:, [best]])
+        # Under a normal law the loss is half the log of the squared error.
+        scale = min(means[best], 0.5) if kind_of(data.response).can_be_certain else 0.5
+        return cls(excess, errors, _WORTHWHILE * float(scale))
+
+    @property
+    def negligible(self) -> float:
+        return min(self.worthwhile, _SHARE_OF_SIGNAL * max(float(self.excess[0]), 0))
+
+    def _within(self, margins: Floats) -> list[int]:
+        return [int(d) for d in np.flatnonzero(self.excess <= margins.clip(self.negligible)) if d]
+
+    @property
+    def least_close(self) -> int:
+        return self._within(self.errors.clip(max=self.worthwhile))[0]
+
+    @property
+    def plausible(self) -> list[int]:
+        return self._within(_PLAUSIBLE * self.errors)
+
+    @property
+    def last_gains(self) -> bool:
+        return bool(self.excess[1:-1].min(initial=np.inf) > self.excess[-1] + self.negligible)
+
+
+def _independence_pvalue(losses: Floats, data: Observations, table: Observations) -> float:
+    """A weighted Bonferroni combination of a score test and a t test of the held-out gain."""
+    gains, errors = data.design.mean_and_error(losses[:, :1] - losses[:, 1:])
+    largest_t = (gains / (errors + 1e-300)).max()
+    held_out = scipy.special.stdtr(data.design.n_units - 1, -largest_t) * len(gains)
+    # One copy of each row is kept, because duplicates would understate the noise.
+    distinct = table.tuning_sample(TEST_ROWS)
+    no_directions = Model(np.empty((data.x.shape[1], 0)))
+    score = Sufficiency(distinct, no_directions).test().pvalue
+    return float(min(held_out / _HELD_OUT_SHARE, score / (1 - _HELD_OUT_SHARE), 1))
+
+
+def _columns(cross_fit: CrossFit, losses: Floats, excess_errors: Floats) -> dict[str, Floats]:
+    """Twice the loss is read as the log of a mean squared error, as under normality."""
+    data, tried = cross_fit.data, range(losses.shape[1])
+    gaps, errors = data.design.mean_and_error(losses - losses[:, :1])
+    ratios = np.exp(2 * gaps.clip(max=20))
+    columns = {
+        "contrast": ratios,
+        "se": 2 * ratios * errors,
+        "excess": ratios - ratios[1:].min(),
+        "excess_se": 2 * ratios * excess_errors,
+    }
+    if count := data.response.numbers.shape[1]:
+        residuals = (cross_fit.held_out(d).residuals[:, :count] for d in tried)
+        squares = np.array([mean(each**2, data.weights) for each in residuals])
+        columns["squared_error"] = (squares / (squares[0] + 1e-300)).mean(axis=1)
+    found = [np.median([each.n_informative for each in cross_fit.models(d)]) >= d for d in tried]
+    return columns | {"informative": np.array(found)}
+
+
+def held_out_dimension(
+    cross_fit: CrossFit,
+    table: Observations,
+    n_jobs: Any,
+    max_d: int | None = None,
+    at_least: int = 2,
+) -> Choice:
+    """A test decides between d = 0 and more. Beyond 0, the smallest d is taken whose held-out loss
+    is close to the best. Without `max_d`, one more is tried while the last one still gains.
+
+    The cross-fit may have only some of the `table`'s rows.
+    """
+    data, estimator = cross_fit.data, cross_fit.estimator
+    most = min(estimator.most_directions(training(data, held))[0] for held in cross_fit.held)
+    if (most := min(most, len(data) // 5, max_d or max(LAST_MAX_D, at_least))) < 1:
+        raise KdrstatError("The response is constant without one of the folds. Give d yourself.")
+    first = min(most, max_d or at_least)
+    linear = min(data.response.n_contrasts, _MOST_LINEAR)
+    for top in range(first, most + 1):
+        losses = held_out_losses([cross_fit.held_out(d, n_jobs) for d in range(top + 1)])
+        if top == first:
+            pvalue = _independence_pvalue(losses[:, :3], data, table)
+        contest = LossComparison.of(losses, data)
+        # One curved direction can stand in for two straight ones, so those are all tried.
+        if pvalue >= LEVEL or not (contest.last_gains or top < linear):
+            break
+    d = contest.least_close if pvalue < LEVEL else 0
+    plausible = [0] * (pvalue >= LEVEL) + contest.plausible
+    if not d and -contest.excess[0] > _PLAUSIBLE * contest.errors[0]:
+        plausible = [0]
+    columns = _columns(cross_fit, losses, contest.errors)
+    return Choice(d, columns, plausible, pvalue, contest.negligible)

@@ -1,0 +1,1 @@
+"""Effects, means and importance, in the units of the response."""

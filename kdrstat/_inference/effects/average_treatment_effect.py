@@ -1,0 +1,161 @@
+"""What a treatment's effect is measured against, and its doubly robust averages."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kdrstat._data.curve_basis import with_curves
+from kdrstat._data.observations import Given, Observations, Predictors
+from kdrstat._data.responses import Classes, KernelFactor, Response
+from kdrstat._data.treated import Treated, within_bound
+from kdrstat._families.family import Forecast
+from kdrstat._families.robinson import treated
+from kdrstat._inference.cross_fit import CrossFits, HeldOut, over_copies, training
+from kdrstat._inference.effects.assignment import require_credible_chances
+from kdrstat._inference.effects.margins import Estimates
+from kdrstat._methods.model import Model
+from kdrstat._methods.registry import Estimator
+from kdrstat._numerics.arrays import Floats, one_hot
+from kdrstat._numerics.moments import centred, mean, mid_ranks, standard_deviations
+from kdrstat._numerics.whitening import whitening
+from kdrstat._runtime.parallel import run_tasks
+from kdrstat.exceptions import KdrstatError
+
+_MOST_DIRECTIONS, _LEAST_CHANCE, N_GROUPS = 3, 1e-3, 5
+_NEGLIGIBLE_LOSS = 0.01  # in log likelihood for each row
+# Held-out chances cannot beat the true ones, so a loss below this share of theirs is no luck.
+_LEAST_LOSS_RATIO = 2 / 3
+# From a forecast and some rows: a column of predictions for each arm.
+ByArm = Callable[[Forecast, Predictors], Floats]
+
+
+def _fold(data: Observations, by_arm: ByArm, task: tuple[np.ndarray, Model]) -> Floats:
+    held, model = task
+    return by_arm(model.forecast(training(data, held), data), data.predictors.take(held))
+
+
+def _cross_fitted(
+    data: Observations, by_arm: ByArm, loss: Callable[[Floats], float], seed: int, n_jobs: Any
+) -> Floats:
+    """Held-out predictions of KDR, with one more direction while that lowers their loss."""
+    cross_fit = CrossFits(Estimator("kdr", {"only_predicts": True}), data).on(None, seed)
+    order, found = np.argsort(np.argsort(cross_fit.folds, kind="stable")), []
+    for d in range(min(_MOST_DIRECTIONS, data.terms.n_linear) + 1):
+        tasks = list(zip(cross_fit.held, cross_fit.models(d, n_jobs), strict=True))
+        by_fold = run_tasks(partial(_fold, cross_fit.data, by_arm), tasks, n_jobs, "Adjusting")
+        found.append(over_copies(data, np.vstack(by_fold)[order]))
+        if d and loss(found[-1]) > loss(found[-2]) - _NEGLIGIBLE_LOSS:
+            break
+    return min(found, key=loss)
+
+
+def _shares(forecast: Forecast, new: Predictors) -> Floats:
+    return forecast.shares(new)
+
+
+def _log_loss(data: Observations, chances: Floats) -> float:
+    """Of the arms that the rows had."""
+    own = chances[np.arange(len(data)), data.response.codes]
+    return -float(mean(np.log(own + _LEAST_CHANCE), data.weights))
+
+
+def _chances(data: Observations, seed: int, n_jobs: Any) -> Floats:
+    of_arms = replace(data, response=Classes.of(data.response.codes))
+    found = _cross_fitted(of_arms, _shares, partial(_log_loss, data), seed, n_jobs)
+    found = found.clip(_LEAST_CHANCE * mean(found, data.weights))
+    return found / found.sum(axis=1, keepdims=True)
+
+
+def _under_each_arm(places: Floats, forecast: Forecast, new: Predictors) -> Floats:
+    at = (new._replace(given=np.tile(place, (len(new.x), 1))) for place in places)
+    return np.column_stack([forecast.fitted_values(each)[:, -1] for each in at])
+
+
+def _with_outcome_means(data: Observations, response: Treated, seed: int, n_jobs: Any) -> Treated:
+    """A mean is fitted under each arm, so that a wrong chance cannot bias the effect."""
+    y, arms, n_arms = response.values, response.codes, response.chances.shape[1]
+    places = whitening(one_hot(arms, n_arms), data.weights)(np.eye(n_arms)) / np.sqrt(n_arms - 1)
+    given = Given(places[arms], np.zeros(n_arms - 1, dtype=np.intp))
+    values, codes = np.unique(y[:, 0], return_inverse=True)
+    outcome: Response
+    if len(values) == 2:
+        unit, y, outcome = float(np.ptp(values)), 1.0 * codes[:, None], Classes.of(codes)
+    else:
+        # Only the mean is wanted, which is the linear kernel.
+        unit = float(standard_deviations(y, data.weights)[0])
+        outcome = KernelFactor.of(y := centred(y, data.weights) / unit)
+
+    def loss(means: Floats) -> float:
+        errors = y[:, 0] - means[np.arange(len(y)), arms]
+        return float(np.log(mean(errors**2, data.weights) + 1e-300)) / 2
+
+    data = replace(data, response=outcome, given=given)
+    means = _cross_fitted(data, partial(_under_each_arm, places), loss, seed, n_jobs)
+    residuals = y - (response.chances * means).sum(axis=1, keepdims=True)
+    differences = means[:, 1:] - means[:, :1]
+    return replace(response, values=unit * residuals, differences=unit * differences)
+
+
+def _require_overlap(data: Observations, fitted: Treated, name: str) -> None:
+    """By the fitted chances, since known ones say nothing of a predictor that copies the arm."""
+    share, given = float(mean(fitted.overlap(data.weights), data.weights)), treated(data)
+    if share >= 0.5:
+        return
+    # A trial may have given most rows a small chance, and the fit has then only found that.
+    if given.has_known_chances and _log_loss(data, fitted.chances) > (
+        _LEAST_LOSS_RATIO * _log_loss(data, given.chances)
+    ):
+        return
+    raise KdrstatError(
+        f"The predictors all but fix the treatment {name!r}: only {share:.0%} of the rows "
+        "could have had any arm, so the arms cannot be compared. Leave out a predictor that "
+        "copies the treatment or follows from it, or keep only the rows where the arms overlap."
+    )
+
+
+def adjusted(
+    data: Observations, name: str, arms: list[Any], seed: int, n_jobs: Any
+) -> Observations:
+    """With the chances of the arms, unless they are known, and the outcome less its mean."""
+    response, confounders = treated(data), with_curves(data.unconditioned(curves=True))[0]
+    if response.has_known_chances:
+        require_credible_chances(data, name, arms)
+    fitted = replace(response, context=_chances(confounders, seed, n_jobs))
+    _require_overlap(data, fitted, name)
+    response = response if response.has_known_chances else fitted
+    return replace(data, response=_with_outcome_means(confounders, response, seed, n_jobs))
+
+
+def average_effects(data: Observations, rows: Any = True) -> Estimates:
+    """Of each arm against the first: the mean of the marked rows' doubly robust scores."""
+    response, design = treated(data), data.design
+    used, scores = response.averaged(data.weights) & rows, response.robust_scores
+    size = data.weights @ used + 1e-300
+    averages = (data.weights * used) @ scores / size
+    errors = np.sqrt(design.variances((scores - averages) * used[:, None])) / size
+    averages = within_bound(averages, response.bound)
+    return Estimates(averages, errors, np.full(len(errors), design.freedom))
+
+
+def bounded_ends(data: Observations, effects: Estimates, level: float) -> Floats:
+    """Of their intervals, cut off where no effect can lie."""
+    bound = treated(data).bound
+    return effects.ends(level).clip(-bound, bound)
+
+
+def by_predicted_effect(held_out: HeldOut, arm: int) -> tuple[Floats, Estimates]:
+    """For each fifth of the held-out predictions of an arm's effect: their mean, and the truth's.
+
+    The rows are ranked within their folds, since the fits of different folds differ in level.
+    """
+    data, predicted = held_out.data, held_out.means[:, arm]
+    fifths = np.empty(len(data), dtype=int)
+    for rows in held_out.folds == np.unique(held_out.folds)[:, None]:
+        fifths[rows] = N_GROUPS * mid_ranks(predicted[rows], data.weights[rows])
+    groups = fifths == np.unique(fifths)[:, None]
+    found = np.array([average_effects(data, rows) for rows in groups])
+    centres = np.array([mean(predicted[rows], data.weights[rows]) for rows in groups])
+    return centres, Estimates(*found[:, :, arm].T)

@@ -1,0 +1,84 @@
+"""How much of a cross-fit's held-out skill is lost without some of the predictors."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kdrstat._data.observations import Given, Observations
+from kdrstat._inference.cross_fit import CrossFit, training
+from kdrstat._inference.effects.margins import Estimates
+from kdrstat._methods.model import Model, StraightModel
+from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.moments import centred, mean, standard_deviations
+from kdrstat._numerics.whitening import column_scales
+from kdrstat._runtime.parallel import run_tasks
+
+
+class Removal(NamedTuple):
+    """Marks what a variable takes with it."""
+
+    columns: np.ndarray
+    given: np.ndarray
+    groups: bool
+
+
+def _without(data: Observations, removal: Removal) -> Observations:
+    """The predictors stay, since the directions can ignore them."""
+    given = None
+    if data.given and not removal.given.all():
+        terms = np.unique(data.given.terms[~removal.given], return_inverse=True)[1]
+        given = Given(data.given.values[:, ~removal.given], terms)
+    return replace(data, given=given, groups=None if removal.groups else data.groups)
+
+
+def _projected(model: Model, data: Observations, removal: Removal) -> Model:
+    """With the removed columns' part of the scores predicted from the others, by a unit ridge."""
+    basis, scales = model.basis.copy(), column_scales(data.x, data.weights)
+    x = centred(data.x, data.weights) * np.sqrt(data.weights)[:, None]
+    gone, others = removal.columns, x[:, ~removal.columns] / scales[~removal.columns]
+    if basis[gone].any():
+        left, sizes, right = np.linalg.svd(others, False)
+        slopes = right.T * (sizes / (sizes**2 + 1)) @ left.T @ x[:, gone] @ basis[gone]
+        basis[gone] = 0
+        basis[~gone] += slopes / scales[~gone, None]
+    _, sizes, turn = np.linalg.svd(x @ basis, False)
+    basis = basis @ turn[sizes > 1e-8 * sizes.max(initial=0)].T
+    return (StraightModel if isinstance(model, StraightModel) and basis.size else Model)(basis)
+
+
+def _losses(cross_fit: CrossFit, d: int, removal: Removal) -> Floats:
+    """Squared errors of numbers, each over its variance; otherwise minus the log likelihood."""
+    data = _without(cross_fit.data, removal)
+    losses, y = np.empty(len(data)), data.response.numbers
+    is_numeric = bool(y.size) and not data.response.n_classes
+    for model, held in zip(cross_fit.models(d), cross_fit.held, strict=True):
+        train = training(data, held)
+        forecast = _projected(model, train, removal).forecast(train, data, is_numeric)
+        if is_numeric:
+            errors = forecast.residuals(data.take(held)) / standard_deviations(y, data.weights)
+            losses[held] = (errors**2).sum(axis=1)
+        else:
+            losses[held] = forecast.losses(data, held)
+    return losses
+
+
+def lost_skill(cross_fit: CrossFit, d: int, removals: list[Removal], n_jobs: Any) -> Estimates:
+    """As a share of the whole skill, which is NaN if that is not positive."""
+    data, design = cross_fit.data, cross_fit.data.design
+    is_used = np.any([model.basis.any(axis=1) for model in cross_fit.models(d, n_jobs)], axis=0)
+    matter = [is_used[each.columns].any() or each.given.any() or each.groups for each in removals]
+    shares, errors = np.zeros((2, len(removals)))
+    if len(used := np.flatnonzero(np.array(matter))):
+        p, g = data.x.shape[1], data.given_values.shape[1]
+        ends = [Removal(np.full(p, flag), np.full(g, flag), flag) for flag in (False, True)]
+        tasks = ends + [removals[j] for j in used]
+        whole, none, *losses = run_tasks(
+            partial(_losses, cross_fit, d), tasks, n_jobs, "Importance"
+        )
+        lost, skill = np.array(losses).T - whole[:, None], none - whole
+        total = total if (total := float(mean(skill, design.weights))) > 0 else np.nan
+        shares[used] = mean(lost, design.weights) / total
+        errors[used] = design.mean_and_error(lost - np.outer(skill, shares[used]))[1] / total
+    return Estimates(shares, errors, np.full(len(removals), design.n_units - 1))

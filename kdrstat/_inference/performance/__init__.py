@@ -1,0 +1,1 @@
+"""How well fits predict held-out rows."""

@@ -1,0 +1,20 @@
+"""The measures of a cross-fit: all of them, and the one by which methods are compared."""
+
+from kdrstat._families.kinds import kind_of
+from kdrstat._families.measures import Measure, Predictions, design_by_trials, explained_share
+from kdrstat._inference.cross_fit import HeldOut
+from kdrstat._numerics.moments import standard_deviations
+
+
+def performance(held_out: HeldOut) -> list[Measure]:
+    predictions = Predictions(held_out.means, held_out.shares, held_out.residuals, held_out.folds)
+    return kind_of(held_out.data.response).measures(held_out.data, predictions)
+
+
+def main_measure(held_out: HeldOut) -> Measure:
+    """The R^2 of the standardised numbers; or else the AUC or the concordance."""
+    y, design = held_out.data.response.numbers, design_by_trials(held_out.data)
+    if not y.size:
+        return performance(held_out)[-1]
+    spreads = standard_deviations(y, design.weights)
+    return explained_share(y / spreads, (y - held_out.means) / spreads, design)

@@ -1,0 +1,1 @@
+"""Which terms matter: tests of terms, loadings and curves."""

@@ -1,0 +1,1 @@
+"""Least squares on chosen columns: nested bases, stepwise selection and the lasso."""

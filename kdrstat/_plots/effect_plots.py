@@ -1,0 +1,161 @@
+"""The average prediction against each variable, and a probability against the score."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kdrstat._frame.counterfactuals.changes import settings_of
+from kdrstat._inference.effects.margins import Margins
+from kdrstat._numerics.arrays import Floats, evenly_spaced
+from kdrstat._numerics.rounding import tied
+from kdrstat._plots.canvas import MARKERS, colour, drawn, ink, label, legend_beside, panels, rug
+from kdrstat._plots.plotted_rows import PlottedRows
+from kdrstat._plots.scatter import key, points
+from kdrstat._report.document import shortened
+from kdrstat._runtime.progress import advance, progress
+from kdrstat._tables.effect_tables import Averages, leading_variables, named_variables
+
+_MOST_VARIABLES, _MOST_CURVES, _GRID, _RUG = 12, 10, 12, 500
+# A stretch of this share of a variable's range, with no row in it, gets no curve.
+_GAP = 0.12
+
+
+class _Axis(NamedTuple):
+    name: str
+    settings: list[Any]
+    levels: list[str] | None = None
+    values: Floats = np.empty(0)  # of the rows, sorted, if it is a number
+
+    @property
+    def gaps(self) -> Floats:
+        """Where each begins. Evenly spaced values, such as small counts, have none."""
+        distinct = np.unique(self.values)
+        steps = np.diff(distinct)
+        return distinct[:-1][steps > max(_GAP * np.ptp(distinct), 1.5 * steps.min())]
+
+
+def _axis(averages: Averages, name: str) -> _Axis:
+    if (settings := settings_of(averages.inputs, name)) is not None:
+        return _Axis(name, list(settings.values()), list(settings))
+    values = np.sort(tied(averages.inputs.values(name)))
+    values = values[~np.isnan(values)]
+    axis = _Axis(name, [], None, values)
+    even = values[np.searchsorted(values, np.linspace(values[0], values[-1], _GRID))]
+    after = values[np.searchsorted(values, axis.gaps, "right")]
+    grid = np.unique(np.r_[even, values[evenly_spaced(len(values), _GRID)], axis.gaps, after])
+    return axis._replace(settings=list(grid))
+
+
+def _curves(averages: Averages, axes: list[_Axis]) -> list[Floats]:
+    """For each axis, the averages and the ends of their intervals; (3, settings, outcomes)."""
+    margins, levels, unknown = averages.margins, [], []
+    observed = averages.inputs.at({})
+    with progress("Effects", sum(len(each.settings) for each in axes)):
+        for axis in axes:
+            for value in axis.settings:
+                setting = averages.inputs.at({axis.name: value})
+                over, is_unknown = averages.over(setting.differs_blindly(observed))
+                at = margins.tangent.at(setting.predictors)
+                levels.append(margins.linked(margins.level(at, over)))
+                unknown.append(is_unknown[0])
+                advance()
+        found = margins.estimates(levels, in_links=True)
+    values = margins.unlinked(np.array([found.values, *found.ends(0.95)]))
+    values[:, unknown] = np.nan
+    return np.split(values, np.cumsum([len(each.settings) for each in axes])[:-1], axis=1)
+
+
+def _draw(ax: Any, axis: _Axis, curves: Floats) -> list[Any]:
+    """`curves` are (3, settings, outcomes)."""
+    count, handles = curves.shape[2], []
+    places = np.arange(len(axis.settings)) if axis.levels else np.array(axis.settings)
+    breaks = (
+        np.arange(1, len(places)) if axis.levels else np.searchsorted(places, axis.gaps, "right")
+    )
+    for k, (middle, lower, upper) in enumerate(curves.transpose(2, 0, 1)):
+        shade, shift = colour(ax, k), 0.5 * (k - (count - 1) / 2) / count * bool(axis.levels)
+        for rows in np.split(np.arange(len(places)), breaks):
+            at = places[rows] + shift
+            if len(rows) == 1:
+                ax.vlines(at, lower[rows], upper[rows], color=shade, linewidth=1.2)
+                ax.plot(at, middle[rows], MARKERS[k], color=shade, markersize=5)
+            else:
+                ax.fill_between(at, lower[rows], upper[rows], color=shade, alpha=0.2, linewidth=0)
+                ax.plot(at, middle[rows], color=shade, linewidth=1.5)
+        handles += ax.plot([], [], color=shade, marker=MARKERS[k])
+    if axis.levels:
+        names = [shortened(name, 16) for name in axis.levels]
+        is_crowded = len(names) * max(map(len, names)) > 26
+        slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+        ax.set_xticks(places, names, parse_math=False, **slant)
+        ax.set_xlim(-0.5, len(places) - 0.5)
+    else:
+        rug(ax, np.unique(np.r_[axis.values[evenly_spaced(len(axis.values), _RUG)], places]))
+        ax.locator_params(axis="x", nbins=4)
+    label(ax, axis.name)
+    return handles
+
+
+def _limit_range(ax: Any, curves: Floats) -> None:
+    """A few very wide intervals are cut off, or they would flatten every curve on the axis."""
+    middle, lower, upper = (each[np.isfinite(curves).all(axis=0)] for each in curves)
+    if middle.size and (room := max(np.ptp(middle) / 2, 2 * np.median(upper - lower))):
+        low, high = ax.get_ylim()
+        ax.set_ylim(max(low, middle.min() - room), min(high, middle.max() + room))
+
+
+def effects_plot(averages: Averages, terms: Any, ax: Any) -> Any:
+    """Each numeric response has a row of panels to itself. Classes share theirs."""
+    averages.say_what_is_sampled()
+    names = leading_variables(averages, _MOST_VARIABLES) if terms is None else terms
+    axes = [_axis(averages, name) for name in named_variables(averages.inputs, names)]
+    phrases = (words := averages.problem.wording).phrases(averages.time)
+    apart = len(averages.problem.response.numeric_names)
+    groups = [[k] for k in range(apart)] + [list(range(apart, len(phrases)))[:_MOST_CURVES]]
+    groups, count = [group for group in groups if group], len(axes)
+    n_columns = (
+        count if count <= 3 or len(groups) > 1 else 2 if count == 4 else 3 if count < 10 else 4
+    )
+    n_rows = len(groups) * -(-count // n_columns)
+    size = (4.2, 3.2) if count == 1 else (2.8, 2.4)
+    grid = panels(ax, n_rows, n_columns, size, sharey="row" if len(groups) > 1 else True)
+    curves = _curves(averages, axes)
+    for g, group in enumerate(groups):
+        own = grid.flat[g * count : (g + 1) * count]
+        for j, (each, axis, values) in enumerate(zip(own, axes, curves, strict=True)):
+            handles = _draw(each, axis, values[:, :, group])
+            if not j % n_columns:
+                label(each, y=phrases[group[0]] if len(group) == 1 else words.several)
+        _limit_range(own[0], np.concatenate(curves, axis=1)[:, :, group])
+        if len(group) > 1:
+            legend_beside(own[min(n_columns, count) - 1], handles, [phrases[k] for k in group])
+    for each in grid.flat[count * len(groups) :]:
+        each.set_visible(False)
+    return drawn(grid)
+
+
+def probability_plot(view: PlottedRows, ax: Any) -> Any:
+    """Of two classes on one direction."""
+    solution, outcome, score = view.solution, view.outcome, view.scores[:, 0]
+    grid = np.linspace(score.min(), score.max(), 200)
+    found, ends = Margins.of(solution).bands()(view.along(0, grid), 0.95)
+    axes = panels(ax, 1, 1, (4.6, 3.4))
+    each, codes = axes[0, 0], view.rows.response.codes
+    jitter = np.random.default_rng(0).uniform(0.02, 0.1, len(score)) * (2 * codes - 1)
+    key(
+        each,
+        points(each, score, codes + jitter, outcome.colouring, outcome.weights),
+        outcome.colouring,
+        axes,
+    )
+    each.fill_between(grid, *ends[:, :, 0], color=ink(each), alpha=0.15, linewidth=0)
+    each.plot(grid, found.values[:, 0], color=ink(each), linewidth=1.4)
+    each.set_yticks(np.linspace(0, 1, 5))
+    is_adjusted = view.rows.given is not None or view.rows.groups is not None
+    rest = " (at typical covariates)" if is_adjusted else ""
+    label(
+        each,
+        outcome.axis.format(1) + rest,
+        f"{view.problem.wording.phrases()[0]}, 95% band",
+    )
+    return drawn(axes)

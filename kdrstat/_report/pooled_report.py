@@ -1,0 +1,213 @@
+"""The tables and the report of fits to several imputations."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from kdrstat._families.outcomes import Scale
+from kdrstat._frame.problem import Problem
+from kdrstat._inference.bootstrap import UNSTABLE_ANGLE
+from kdrstat._inference.effects.margins import Estimates
+from kdrstat._inference.pooling import PooledEstimates, combined_test, rubins_rules
+from kdrstat._inference.solution import Solution
+from kdrstat._numerics.arrays import Floats
+from kdrstat._phrases import counted, direction_names
+from kdrstat._report.document import Document, Section, section, with_rows
+from kdrstat._report.loading_report import (
+    by_predictor,
+    directions_section,
+    loadings_table,
+    long_table,
+    printed_rows,
+    term_test_table,
+)
+from kdrstat._report.notes import fit_title
+from kdrstat._tables.estimate_tables import estimate_columns
+from kdrstat.exceptions import KdrstatError
+
+_RATIOS = ["ratio", "ratio_lower", "ratio_upper"]
+_NUMBERS = ["estimate", "std_error", "pvalue", "lower", "upper", "df", *_RATIOS]
+
+
+def loading_table(problem: Problem, common: Solution, found: PooledEstimates, level: float) -> Any:
+    """As for one fit, tests and intervals are centred on the loadings without their shrinkage."""
+    estimates, basis = found.estimates, common.basis
+    lower, upper = estimates.ends(level)
+    return long_table(
+        problem.blueprint,
+        basis,
+        std_error=estimates.errors,
+        statistic=estimates.values / np.where(estimates.errors > 0, estimates.errors, np.nan),
+        pvalue=estimates.pvalues(),
+        lower=np.minimum(lower, basis),
+        upper=np.maximum(upper, basis),
+        df=estimates.freedom,
+        fmi=found.missing_information,
+    )
+
+
+def _combined(tables: Sequence[pd.DataFrame]) -> PooledEstimates:
+    labels = [table.drop(columns=_NUMBERS, errors="ignore") for table in tables]
+    for k, own in enumerate(labels):
+        if not own.equals(labels[0]):
+            raise KdrstatError(
+                f"fits[{k}] and fits[0] have different contrasts or groups, so they do not "
+                "estimate the same things. Impute only values that the column can have, and for "
+                "by= cut a measurement at fixed points."
+            )
+    columns = ([table[name] for table in tables] for name in ("estimate", "std_error", "df"))
+    return rubins_rules(Estimates(*(np.array(each, dtype=float) for each in columns)))
+
+
+def _filled(
+    table: pd.DataFrame, found: PooledEstimates, ends: Floats, limits: Floats
+) -> pd.DataFrame:
+    """Within the limits (2, rows). No true value lies beyond them, so no coverage is lost."""
+    columns = estimate_columns(found.estimates, ends.clip(*limits))
+    columns["estimate"] = columns["estimate"].clip(*limits)
+    return table.assign(**columns, df=found.estimates.freedom, fmi=found.missing_information)
+
+
+def _by_row(limits: Floats, table: pd.DataFrame) -> Floats:
+    """From the limits of each outcome (2, k). The outcomes take turns in a table's rows."""
+    return limits[:, np.arange(len(table)) % limits.shape[1]]
+
+
+def difference_limits(means: Floats) -> Floats:
+    """Of the difference between two means that have these limits (2, outcomes)."""
+    return means - means[::-1]
+
+
+def effect_table(tables: Sequence[pd.DataFrame], limits: Floats, level: float) -> pd.DataFrame:
+    """From tables with 95% intervals. Those of a rate ratio give the standard error of its log.
+
+    The `limits` (2, outcomes) do not hold a slope, whose size depends on its variable's units.
+    """
+    found, first = _combined(tables), tables[0]
+    is_slope = first["contrast"].str.fullmatch(r"slope( per \S+)?").to_numpy(bool)
+    limits = np.where(is_slope, [[-np.inf], [np.inf]], _by_row(limits, first))
+    table = _filled(first, found, found.estimates.ends(level), limits)
+    if _RATIOS[-1] in table:
+        logs, lower, upper = np.log([each[_RATIOS] for each in tables]).transpose(2, 0, 1)
+        freedom = np.array([each["df"] for each in tables])
+        errors = (upper - lower) / (2 * scipy.special.stdtrit(freedom, 0.975))
+        ratios = rubins_rules(Estimates(logs, errors, freedom)).estimates
+        table[_RATIOS] = np.exp(np.array([ratios.values, *ratios.ends(level)]).clip(max=700)).T
+    return table
+
+
+def same_rows(table: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:
+    return like.drop(columns=_NUMBERS, errors="ignore").merge(table)
+
+
+def mean_table(
+    tables: Sequence[pd.DataFrame], scales: list[Scale], limits: Floats, level: float
+) -> pd.DataFrame:
+    """The intervals are symmetric in each outcome's link, and within its `limits` (2, outcomes)."""
+    found, ends = _combined(tables), np.empty((2, len(tables[0])))
+    for k, scale in enumerate(scales):
+        rows = slice(k, None, len(scales))
+        means, errors, freedom = (each[rows] for each in found.estimates)
+        linked = Estimates(scale.linked(means), errors / scale.slope(means), freedom)
+        lower, upper = scale.unlinked(linked.ends(level))
+        ends[:, rows] = np.minimum(lower, means), np.maximum(upper, means)
+    return _filled(tables[0], found, ends, _by_row(limits, tables[0]))
+
+
+def drop1_table(
+    problem: Problem, tables: Sequence[pd.DataFrame], are_groups: bool, increases: Floats
+) -> pd.DataFrame:
+    """The tables' rows are the formula's terms, or the groups of them that their labels name."""
+    names, terms = list(tables[0].index), problem.data.terms
+    sets = terms.columns
+    if are_groups:
+        sets = [terms.columns_of(problem.blueprint.terms_named(name)) for name in names]
+    by_term: Any = zip(*(table.to_dict("records") for table in tables), strict=True)
+    tests = [
+        combined_test(each, increases[columns].mean() if len(columns) else np.nan)
+        for each, columns in zip(by_term, sets, strict=True)
+    ]
+    return term_test_table(names, tests)
+
+
+def disagreement(angles: Floats) -> list[str]:
+    if angles.max() < UNSTABLE_ANGLE:
+        return []
+    return [
+        f"An imputation's subspace is {angles.max():.0f} degrees from the common one, so the "
+        "pooled directions mean little. Lower d, or rely on effects() and predict()."
+    ]
+
+
+def _header(problem: Problem, common: Solution, angles: Floats) -> list[str]:
+    lines = [
+        f"Pooled over {len(angles)} imputations of {problem.n_obs:,} rows",
+        f"d = {common.d} of {counted(problem.data.terms.n_linear, 'predictor')}",
+    ]
+    spread = (
+        f"Angle of an imputation's scores to the pooled ones: median {np.median(angles):.1f} "
+        f"degrees, largest {angles.max():.1f}"
+    )
+    return [*lines, spread] if common.d else lines
+
+
+def pooled_document(problem: Problem, common: Solution, angles: Floats) -> Document:
+    return Document(
+        fit_title(problem, common),
+        _header(problem, common, angles),
+        with_rows([directions_section(problem.blueprint, common)]) if common.d else [],
+        disagreement(angles) if common.d else [problem.wording.absence],
+    )
+
+
+def directions_table(
+    problem: Problem, common: Solution, found: PooledEstimates, pvalues: Floats
+) -> pd.DataFrame:
+    table = loadings_table(problem.blueprint, common, found.estimates.errors, pvalues)
+    return table.join(
+        by_predictor(problem.blueprint, found.missing_information, np.nan).add_suffix("_fmi")
+    )
+
+
+def pooled_section(problem: Problem, common: Solution, table: pd.DataFrame) -> Section:
+    rows, others = printed_rows(problem.blueprint, common)
+    looks: dict[str, tuple[str, str]] = {}
+    for name in direction_names(common.d):
+        looks |= {name: (name, "loading"), f"{name}_se": ("se", "loading")}
+        looks[f"{name}_fmi"] = ("fmi", ".2f")
+    caption = (
+        "Loadings in own units, with standard errors by Rubin's rules and the fraction of missing "
+        f"information (fmi). p tests that the whole term can be left out.{others}"
+    )
+    table, is_first = table.iloc[rows], np.diff(problem.blueprint.term_of_column[rows], prepend=-1)
+    if "drop_pvalue" in table:
+        table = table.assign(
+            drop_pvalue=table["drop_pvalue"].astype(object).where(is_first != 0, "")
+        )
+    return section("Directions", caption, table, looks | {"drop_pvalue": ("p", "p")})
+
+
+def curves_section(problem: Problem, pvalues: Floats) -> Section:
+    table = pd.DataFrame({"pvalue": pvalues}, problem.blueprint.term_labels)
+    caption = "p tests that the whole curve can be left out. Each of the fits draws its own."
+    rows = sorted(problem.blueprint.term_curves)
+    return section("Curves", caption, table.iloc[rows], {"pvalue": ("p", "p")})
+
+
+def pooled_notes(found: PooledEstimates, solutions: Sequence[Solution]) -> list[str]:
+    notes, largest = [], np.nanmax(found.missing_information, initial=0)
+    # The usual rule is an imputation for each percent of missing information.
+    if len(solutions) < (advised := 5 * round(20 * largest)):
+        notes.append(
+            f"Up to {largest:.0%} of the information is missing, so the figures would change with "
+            f"new imputations. About {advised} of them would steady the standard errors."
+        )
+    if any(each.model.kept is not None for each in solutions):
+        notes.append(
+            "The fits select terms. A term that any of them dropped has no standard error, and "
+            "those of the others do not allow for the selection. effects() has them all."
+        )
+    return notes

@@ -1,1 +1,0 @@
-"""Observations, the kinds of response, and the design by which the rows were sampled."""

@@ -1,0 +1,1 @@
+"""Sampling designs: the one source of subsamples, folds, resamples and sampled units."""

@@ -1,0 +1,1 @@
+"""The DataFrames of predictions and effects that a fit returns."""

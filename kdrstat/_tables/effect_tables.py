@@ -1,0 +1,251 @@
+"""Effects and contrasts as tables, and the largest as a section of the summary."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kdrstat._checks import proportion, refuse_beyond_memory, warn
+from kdrstat._frame.counterfactuals.changes import Change, between, changes_of, checked_setting
+from kdrstat._frame.counterfactuals.inputs import Inputs, used_values
+from kdrstat._frame.problem import Problem
+from kdrstat._frame.variables import factorize_column
+from kdrstat._inference.effects.margins import AverageWeights, Estimates, Functional, Margins
+from kdrstat._inference.solution import Solution
+from kdrstat._numerics.arrays import Floats, one_hot
+from kdrstat._phrases import in_words
+from kdrstat._runtime.progress import advance, progress
+from kdrstat._tables.estimate_tables import checked_horizon, checked_time, estimate_columns
+from kdrstat._variance.tangent import Local
+from kdrstat.exceptions import KdrstatError
+
+_OWN_COLUMNS = {"term", "contrast", "outcome", "estimate", "std_error", "pvalue", "lower", "upper"}
+_OWN_COLUMNS |= {"df", "fmi", "ratio", "ratio_lower", "ratio_upper"}
+_MOST_GROUPS, _MOST_LEVELS = 50, 15
+_FAR_BEYOND = 1.1
+_MOST_UNDETERMINED = 0.1  # of the rows in an average, the share on which no data may bear
+
+
+@dataclass(frozen=True)
+class Averages:
+    """Of a fit's predictions over the table's rows."""
+
+    problem: Problem
+    solution: Solution
+    time: Any = None
+    by: Any = None
+    horizon: Any = None
+    most_rows: int | None = None
+
+    @cached_property
+    def margins(self) -> Margins:
+        time = checked_time(self.problem, self.solution, self.time)
+        horizon = checked_horizon(self.problem, self.solution, self.horizon, time)
+        return Margins.of(self.solution, time, most_rows=self.most_rows, horizon=horizon)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        problem, margins = self.problem, self.margins
+        rows = np.flatnonzero(np.isin(problem.positions, margins.rows))
+        positions = np.searchsorted(margins.rows, problem.positions[rows])
+        counts = np.ones(len(rows)) if problem.counts is None else problem.counts[rows]
+        sizes = margins.data.weights * margins.data.response.trials
+        weights = counts * (sizes / np.bincount(positions, counts))[positions]
+        return Inputs(problem, rows, weights)
+
+    def _column(self, given: Any) -> pd.Series:
+        if isinstance(given, str) and given in self.inputs.recipes:
+            return self.inputs.column(given).rename(given)
+        column = used_values(self.problem, "by", given).iloc[self.inputs.rows]
+        return column.rename("by" if column.name is None else column.name).reset_index(drop=True)
+
+    @cached_property
+    def _groups(self) -> tuple[pd.DataFrame, np.ndarray]:
+        """Their labels, and each row's."""
+        if self.by is None:
+            return pd.DataFrame(index=[0]), np.zeros(len(self.inputs.rows), dtype=np.intp)
+        is_list = isinstance(self.by, list | tuple) and 0 < len(self.by) < len(self.problem.index)
+        columns = [self._column(each) for each in (self.by if is_list else [self.by])]
+        codes, levels = zip(*map(factorize_column, columns), strict=True)
+        cells, groups = np.unique(
+            np.array(codes) % [[len(each) + 1] for each in levels], axis=1, return_inverse=True
+        )
+        if cells.shape[1] > _MOST_GROUPS:
+            raise KdrstatError(
+                f"by makes {cells.shape[1]:,} groups, and the limit is {_MOST_GROUPS}. Cut a "
+                "measurement into a few, as in by=pandas.qcut(table['age'], 3)."
+            )
+        labels: dict[Any, list[Any]] = {}
+        for column, own, cell in zip(columns, levels, cells, strict=True):
+            labels[_free_name(column.name, labels)] = [[*own, None][k] for k in cell]
+        return pd.DataFrame(labels), groups.ravel()
+
+    @cached_property
+    def averaging(self) -> AverageWeights:
+        positions = np.searchsorted(self.margins.rows, self.problem.positions[self.inputs.rows])
+        shares = one_hot(self._groups[1]) * self.inputs.weights[:, None]
+        return AverageWeights(shares / shares.sum(axis=0), positions)
+
+    def over(
+        self, is_blind: np.ndarray, is_lacking: Any = False
+    ) -> tuple[AverageWeights, np.ndarray]:
+        """The averaging over the rows that have the variable and on which the data bear; and for
+        each group, whether too few are left for an average."""
+        shares, positions = self.averaging
+        kept = shares * ~(is_blind | is_lacking)[:, None]
+        totals = kept.sum(axis=0)
+        is_unknown = (is_blind @ shares > _MOST_UNDETERMINED) | (totals == 0)
+        shares = np.where(totals > 0, kept / (totals + 1e-300), shares)
+        return AverageWeights(shares, positions), is_unknown
+
+    def say_what_is_sampled(self) -> None:
+        if (design := self.margins.data.design).is_subsample:
+            warn(
+                f"This uses a sample of {design.copies.sum():,.0f} of the table's "
+                f"{self.problem.n_rows:,.0f} rows, and has the standard errors of that sample."
+            )
+
+    def _functionals(self, change: Change, low: Local, over: AverageWeights) -> list[Functional]:
+        """The difference, and for a rate the log of its ratio."""
+        margins, per = self.margins, None if change.per is None else change.steps
+        high = margins.tangent.at(change.high.predictors)
+        found = [margins.change(high, low, change.steps, over)]
+        return found + ([margins.log_ratio(high, low, per, over)] if margins.has_ratios else [])
+
+    def _estimates(
+        self, changes: Iterable[tuple[str, Change]]
+    ) -> tuple[pd.DataFrame, list[Estimates]]:
+        """A row about each change in each group; and the differences, then any log ratios."""
+        margins, groups = self.margins, self._groups[0]
+        keys, functionals, undetermined, baseline = [], [], [], None
+        for term, change in changes:
+            advance()
+            # The levels of a factor share their baseline.
+            if change.low is not baseline:
+                baseline, low = change.low, margins.tangent.at(change.low.predictors)
+            is_blind, is_slope = change.high.differs_blindly(change.low), change.per is not None
+            over, is_unknown = self.over(is_blind, change.per is not None and np.isnan(change.per))
+            keys.append((term, change.label, is_slope, not change.gaps.any()))
+            undetermined.append(is_unknown)
+            functionals.append(self._functionals(change, low, over))
+            size = 4 * len(margins.data) * len(keys) * len(groups) * len(margins.ranges)
+            refuse_beyond_memory("These effects", size, "Name fewer variables in terms.")
+        about = pd.DataFrame(keys, columns=["term", "contrast", "is_slope", "is_aliased"])
+        about = about.loc[about.index.repeat(len(groups))].reset_index(drop=True)
+        about["is_aliased"] |= _are_undetermined(about, np.concatenate(undetermined))
+        return about, [margins.estimates(each) for each in zip(*functionals, strict=True)]
+
+    def table(self, changes: Iterable[tuple[str, Change]], level: Any) -> pd.DataFrame:
+        level, groups = proportion("level", level), self._groups[0]
+        with progress("Effects"):
+            about, (found, *ratios) = self._estimates(changes)
+        limits = np.where(about[["is_slope"]], np.inf, self.margins.ranges)
+        # As in R, what the other terms determine has no effect of its own.
+        is_unknown = about["is_aliased"] | _are_impossible(about, found, limits)
+        unknown = np.where(is_unknown, np.nan, 0)[:, None]
+        found = Estimates(found.values + unknown, found.errors + unknown, found.freedom)
+        ends = found.ends(level).clip(-limits, limits)
+        found = found._replace(values=found.values.clip(-limits, limits))
+        labels = about.loc[:: len(groups), ["term", "contrast"]].reset_index(drop=True)
+        labels = labels.merge(groups, how="cross") if groups.size else labels
+        words = replace(self.problem.wording, given_horizon=self.horizon)
+        if len(names := words.outcomes(self.time)) > 1 or words.names_its_outcome:
+            labels = labels.merge(pd.DataFrame({"outcome": names}), how="cross")
+        table = labels.assign(**estimate_columns(found, ends), df=found.freedom.ravel())
+        for logs in ratios:
+            values = np.exp((np.array([logs.values, *logs.ends(level)]) + unknown).clip(max=700))
+            table[["ratio", "ratio_lower", "ratio_upper"]] = values[:, :, 0].T
+        return table
+
+
+def _are_undetermined(about: pd.DataFrame, marks: np.ndarray) -> np.ndarray:
+    if marks.any():
+        warn(
+            f"Some effects of {in_words(list(about['term'][marks].unique()))} are NaN, since they "
+            "need combinations of values that no row has. Use by= for those that occur."
+        )
+    return marks
+
+
+def _are_impossible(about: pd.DataFrame, found: Estimates, limits: Floats) -> np.ndarray:
+    """Whether each difference lies far beyond its limit, where the correction has broken down."""
+    marks = (np.abs(found.values) - 2 * found.errors > _FAR_BEYOND * limits).any(axis=1)
+    if marks.any():
+        warn(
+            f"The effect of {in_words(list(about['term'][marks].unique()))} is NaN. The other "
+            "predictors all but determine it, so to change it alone goes far beyond the data. "
+            "Leave out a predictor that repeats it."
+        )
+    return np.asarray(marks)
+
+
+def _free_name(name: Any, taken: Collection[Any]) -> Any:
+    """For a column of groups' labels: one that no other column of the table has."""
+    name = f"by_{name}" if name in _OWN_COLUMNS else name
+    candidates = chain([name], (f"{name}_{k}" for k in count(2)))
+    return next(each for each in candidates if each not in taken)
+
+
+def named_variables(inputs: Inputs, terms: Any) -> dict[str, Any]:
+    """With the units of each one's slope, where they are given."""
+    if terms is None:
+        return dict.fromkeys(inputs.recipes)
+    if not isinstance(terms, Mapping):
+        terms = dict.fromkeys(map(inputs.checked, terms if np.ndim(terms) else [terms]))
+    if not terms:
+        raise KdrstatError("terms is empty. Name some variables, or leave it out for them all.")
+    return {inputs.checked(name): units for name, units in terms.items()}
+
+
+def leading_variables(averages: Averages, most: int) -> list[str]:
+    """In the formula's order, those that move the scores most, and then the covariates.
+
+    Dropped terms are passed over, as is a factor with more levels than could be shown.
+    """
+    blueprint, recipes = averages.problem.blueprint, averages.inputs.recipes
+    sizes = averages.solution.term_influences
+    moves = {name: sizes[terms].sum() for name, terms in blueprint.terms_by_column.items()}
+    shown = [
+        name
+        for name in recipes
+        if max(len(levels or ()) for _, levels in recipes[name]) <= _MOST_LEVELS
+    ]
+    shown = [name for name in shown if moves.get(name, 1) > 0]
+    leading = sorted(shown or recipes, key=lambda name: -moves.get(name, 1e-300))[:most]
+    return [name for name in recipes if name in leading]
+
+
+def effects_table(
+    averages: Averages, terms: Any, level: Any, like: Inputs | None = None
+) -> pd.DataFrame:
+    inputs = averages.inputs
+    changes = (
+        (name, change)
+        for name, units in named_variables(inputs, terms).items()
+        for change in changes_of(inputs, name, units, like or inputs)
+    )
+    return averages.table(changes, level)
+
+
+def _warn_beyond_the_data(inputs: Inputs, setting: Mapping[str, Any]) -> None:
+    for name, value in setting.items():
+        values: Floats = inputs.values(name)
+        if values.dtype == float and not np.nanmin(values) <= value <= np.nanmax(values):
+            warn(
+                f"{name} = {value:g} is beyond the data, which run from {np.nanmin(values):g} to "
+                f"{np.nanmax(values):g}, so the contrast is extrapolated."
+            )
+
+
+def contrast_table(averages: Averages, a: Any, b: Any, level: Any) -> pd.DataFrame:
+    inputs = averages.inputs
+    high, low = checked_setting(inputs, "a", a), checked_setting(inputs, "b", b)
+    if high == low:
+        raise KdrstatError("a and b are the same setting. Give one variable two different values.")
+    for setting in high, low:
+        _warn_beyond_the_data(inputs, setting)
+    return averages.table([(", ".join(high | low), between(inputs, high, low))], level)

@@ -1,0 +1,1 @@
+"""The variance of what a fit estimates."""
