@@ -17,7 +17,7 @@ from kdrstat.exceptions import KdrstatError, KdrstatWarning
 
 MEMORY_LIMIT = 4 * 2**30
 OPERATION_LIMIT = 1e14  # about an hour of matrix products on one core
-# The tables' libraries too, since their `pipe` stands between the caller and us.
+# The table libraries are listed because their `pipe` puts frames between the caller and kdrstat.
 _NOT_THE_CALLER = ("kdrstat", "pandas", "polars", "narwhals", "contextlib")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -127,7 +127,7 @@ def calling_frame() -> tuple[FrameType, int]:
 
 @contextmanager
 def without_warnings() -> Iterator[None]:
-    """Ours, in this thread alone. Python's filters belong to the whole process."""
+    """Silence kdrstat's warnings in this thread only. Python's filters are process-wide."""
     token = _is_quiet.set(True)
     try:
         yield

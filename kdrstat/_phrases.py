@@ -7,12 +7,13 @@ _MOST_LISTED = 8
 
 
 def listed(items: Sequence[Any]) -> str:
-    """The first few, for a message."""
+    """The first few items, quoted and separated by commas, for a message."""
     shown = ", ".join(map(repr, items[:_MOST_LISTED]))
     return f"{shown}, ..." if len(items) > _MOST_LISTED else shown
 
 
 def equals(pvalue: float) -> str:
+    """The text that follows "p" in a sentence, such as "= 0.03" or "< 0.0001"."""
     return "< 0.0001" if pvalue < 1e-4 else f"= {pvalue:.2g}"
 
 

@@ -1,1 +1,1 @@
-"""A file per public function: formula in, result out."""
+"""The public functions, one to a file, and the code that they share."""

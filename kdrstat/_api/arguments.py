@@ -1,4 +1,4 @@
-"""The bridge from a public call's arguments to a problem and an estimator."""
+"""Checks of the method, its options and d in a public call."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -68,7 +68,7 @@ def checked_estimator(name: Any, options: dict[str, Any]) -> Estimator:
 
 
 def suited(estimator: Estimator, problem: Problem) -> Estimator:
-    """With the predictors' names, and without a response width that this response cannot use."""
+    """The estimator with the predictors' names, less a response bandwidth that cannot apply."""
     estimator = replace(estimator, predictor_names=problem.blueprint.used_names)
     if (width := estimator.options.get("response_bandwidth")) is None:
         return estimator

@@ -1,3 +1,5 @@
+"""compare(): several methods scored on the same held-out rows."""
+
 from collections.abc import Sequence
 from typing import Any
 

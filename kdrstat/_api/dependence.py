@@ -1,3 +1,5 @@
+"""dependence(): kernel measures of marginal and conditional dependence."""
+
 from typing import Any
 
 from kdrstat._api.dependence_formula import read_dependence_formula

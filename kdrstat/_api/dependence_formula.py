@@ -1,4 +1,4 @@
-"""The bridge from a dependence formula to its blocks of variables."""
+"""The formula of a dependence measure or test, read as blocks of variables."""
 
 from functools import reduce
 from typing import Any, NamedTuple
@@ -79,7 +79,7 @@ def _design(blocks: list[KernelSide], sampling: SamplingLabels) -> SamplingDesig
 def read_dependence_formula(
     formula: str, data: Any, kernels: tuple[Any, Any, Any], standardize: Any, **rows: Any
 ) -> DependenceFormula:
-    """The rows come in an order set by their values, so that the table's own cannot matter."""
+    """Read the blocks. Rows are ordered by their values, so the table's order cannot matter."""
     opaque = [reads_objects(kernel) for kernel in kernels]
     frame = model_frame(formula, data, opaque=(opaque[0], opaque[1], opaque[2]), **rows)
     if len(frame.weights) < LEAST_ROWS:
@@ -99,7 +99,7 @@ def read_dependence_formula(
         else:
             sides.append((frame.given, kernels[2]))
     blocks = [read_kernel_side(side, frame, kernel, standardize) for side, kernel in sides]
-    # A low-rank factor favours early rows, so their place must not tell of another side's values.
+    # A low-rank factor favours early rows, so the order must not depend on a side's values.
     order = _canonical_order(blocks)[np.random.default_rng(0).permutation(len(frame.weights))]
     blocks = [block.take(order) for block in blocks]
     given = blocks[count] if len(blocks) > count else None

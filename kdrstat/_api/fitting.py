@@ -1,4 +1,4 @@
-"""From a formula and a table of any kind to a fit."""
+"""The steps that kdr() and sdr() share: read a table of any kind, fit it, and warn."""
 
 from dataclasses import replace
 from typing import Any

@@ -1,3 +1,5 @@
+"""independence_test(): kernel tests of marginal, mutual and conditional independence."""
+
 from typing import Any
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""kdr(): kernel dimension reduction from a formula."""
+
 from typing import Any
 
 from kdrstat._api.arguments import checked_estimator

@@ -1,3 +1,5 @@
+"""pool(): Rubin's rules for fits to multiply imputed tables."""
+
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -29,7 +31,7 @@ _IDENTICAL = (
 
 
 def _design_by_row(problem: Problem) -> dict[str, Any]:
-    """For the table's rows in their own order, and None where it does not apply.
+    """Each part of the sampling design, by row in the table's order; None if it is absent.
 
     Clusters and strata are numbered as they occur, so that their labels do not matter.
     """
@@ -52,14 +54,14 @@ def _design_by_row(problem: Problem) -> dict[str, Any]:
     return found
 
 
-def _known_chances(problem: Problem) -> Any:
-    """Fitted ones may differ between imputations."""
+def _known_propensities(problem: Problem) -> Any:
+    """The propensities if the user gave them, or None. Fitted ones may differ by imputation."""
     response = problem.data.response
     is_known = isinstance(response, Treated) and response.has_known_chances
     return response.context[problem.positions] if is_known else None
 
 
-def _facts(fit: Fit) -> dict[str, tuple[Any, str]]:
+def _shared_settings(fit: Fit) -> dict[str, tuple[Any, str]]:
     """What the fits must share, each with the remedy if they do not."""
     problem, blueprint = fit._problem, fit._problem.blueprint
     group = blueprint.group and blueprint.group[0].label
@@ -81,13 +83,13 @@ def _facts(fit: Fit) -> dict[str, tuple[Any, str]]:
         ),
         "predictors": (blueprint.used_names, _SAME_VALUES),
         **{name: (values, _NOT_IMPUTED) for name, values in _design_by_row(problem).items()},
-        "known propensities": (_known_chances(problem), _NOT_IMPUTED),
+        "known propensities": (_known_propensities(problem), _NOT_IMPUTED),
     }
 
 
 def _are_same(a: Any, b: Any) -> bool:
     if isinstance(a, pd.Index):
-        # Its missing labels match each other, which those of two lists need not.
+        # Index.equals treats missing labels as equal, which == on two lists need not.
         return bool(a.equals(b))
     if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
         return np.shape(a) == np.shape(b) and bool(np.allclose(a, b, rtol=1e-9, atol=0))
@@ -99,17 +101,18 @@ def _exposures(problem: Problem) -> np.ndarray:
 
 
 def _completed_values(problem: Problem) -> list[Any]:
-    """All that an imputation can change. The rows' order is set by their values."""
+    """The arrays that an imputation can change, including the value-based order of the rows."""
     data, response = problem.data, problem.data.response
     found = [problem.positions, data.x, data.given_values, data.groups, response.codes]
-    # A treatment's outcome is kept less a mean that depends on rng. It shows in the rows' order.
+    # With a treatment, the stored outcome has had a mean subtracted that depends on rng. So it is
+    # not compared; a change in the outcome still changes the rows' order.
     return found if isinstance(response, Treated) else [*found, response.values, response.context]
 
 
 def _require_alike(fits: tuple[Fit, ...]) -> None:
-    first = _facts(fits[0])
+    first = _shared_settings(fits[0])
     for k, fit in enumerate(fits):
-        for name, (value, remedy) in _facts(fit).items():
+        for name, (value, remedy) in _shared_settings(fit).items():
             if not _are_same(value, first[name][0]):
                 raise KdrstatError(f"fits[0] and fits[{k}] differ in their {name}. {remedy}")
         # An offset is a variable of the formula, so some of its values may have been imputed.

@@ -1,3 +1,5 @@
+"""sdr(): sufficient dimension reduction by a named method."""
+
 from collections.abc import Sequence
 from typing import Any
 

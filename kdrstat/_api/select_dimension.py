@@ -1,3 +1,5 @@
+"""select_dimension(): the choice of the number of directions."""
+
 from typing import Any
 
 from kdrstat._api.arguments import checked_estimator, suited

@@ -1,3 +1,5 @@
+"""select_terms(): variable selection at a given false discovery rate."""
+
 from typing import Any
 
 from kdrstat._api.arguments import checked_d, is_auto

@@ -1,3 +1,5 @@
+"""subspace_distance(): distances between two subspaces."""
+
 from collections.abc import Callable
 from typing import Any
 

@@ -18,7 +18,7 @@ MAX_COLUMNS = 1000
 _MAX_SPLINE_DEGREE = 20
 
 
-def _chosen(given: Any, if_true: Any, if_false: float) -> np.ndarray:
+def _scale_argument(given: Any, if_true: Any, if_false: float) -> np.ndarray:
     if np.ndim(given) == 0 and not given:
         return np.array(if_false)
     return np.array(if_true if isinstance(given, bool | np.bool_) else numbers(given))
@@ -28,11 +28,11 @@ def scale(x: Any, center: Any = True, scale: Any = True, *, _state: State) -> An
     x = numbers(x)
     if not _state:
         known = np.ma.masked_invalid(x)
-        centre = _chosen(center, known.mean(axis=0), 0.0)
+        centre = _scale_argument(center, known.mean(axis=0), 0.0)
         squares = ((known - centre) ** 2).sum(axis=0) / np.maximum(known.count(axis=0) - 1, 1)
-        # A constant stays constant, to be left out by name like any other.
+        # A constant column is divided by 1, so that it is later reported and left out as constant.
         width = np.where(is_constant(known), 1, np.sqrt(squares))
-        _state.update(center=centre, scale=_chosen(scale, width, 1.0))
+        _state.update(center=centre, scale=_scale_argument(scale, width, 1.0))
     return (x - _state["center"]) / _state["scale"]
 
 
@@ -40,7 +40,7 @@ def center(x: Any, *, _state: State) -> Any:
     return scale(x, scale=False, _state=_state)
 
 
-def _whole(name: str, value: Any, least: int, most: int) -> int:
+def _whole_number(name: str, value: Any, least: int, most: int) -> int:
     if np.ndim(value) or not least <= value <= most or value != int(value):
         raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value}")
     return int(value)
@@ -61,7 +61,10 @@ def _column(x: Any) -> np.ndarray:
 
 
 def _recurrence(x: np.ndarray, degree: int) -> tuple[np.ndarray, np.ndarray]:
-    """The centres (degree,) and squared norms (degree + 1,) of Stieltjes' procedure."""
+    """The centres (degree,) and squared norms (degree + 1,) of Stieltjes' procedure.
+
+    For the monic polynomials p[k], norms[k] = sum p[k]^2 and centres[k] = sum x p[k]^2 / norms[k].
+    """
     centres, norms = np.empty(degree), np.full(degree + 1, float(len(x)))
     before, current = np.zeros(len(x)), np.ones(len(x))
     for k in range(degree):
@@ -72,7 +75,10 @@ def _recurrence(x: np.ndarray, degree: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def orthogonal_polynomials(x: np.ndarray, centres: np.ndarray, norms: np.ndarray) -> np.ndarray:
-    """(n, degree), from p[k+1] = (x - centres[k]) p[k] - norms[k] / norms[k-1] p[k-1]."""
+    """The columns p[k] / sqrt(norms[k]) for k = 1, ..., degree, of shape (n, degree).
+
+    p[0] = 1, p[-1] = 0 and p[k+1] = (x - centres[k]) p[k] - norms[k] / norms[k-1] p[k-1].
+    """
     columns = [np.zeros(len(x)), np.ones(len(x))]
     for k, centre in enumerate(centres):
         columns.append((x - centre) * columns[-1] - norms[k] / norms[k - 1] * columns[-2])
@@ -80,7 +86,7 @@ def orthogonal_polynomials(x: np.ndarray, centres: np.ndarray, norms: np.ndarray
 
 
 def poly(x: Any, *more: Any, degree: Any = 1, raw: Any = False, _state: State) -> np.ndarray:
-    """Of several columns, every product whose degrees add up to at most `degree`."""
+    """R's poly. Several columns give every product whose degrees sum to at most `degree`."""
     if 0 < len(more) <= 2 and np.ndim(more[0]) == 0:
         degree, raw, more = more[0], more[1] if len(more) == 2 else raw, ()
     columns = list(np.column_stack([numbers(labels(each)) for each in (x, *more)]).T)
@@ -130,7 +136,7 @@ def _boundary(x: np.ndarray, both: Any, lower: Any = None, upper: Any = None) ->
 def _place_knots(x: np.ndarray, boundary: np.ndarray, knots: Any, df: Any, least: int) -> State:
     """The given knots, or one at a quantile for each degree of freedom beyond the `least`."""
     if knots is None:
-        count = 0 if df is None else _whole("df", df, max(least, 1), MAX_COLUMNS) - least
+        count = 0 if df is None else _whole_number("df", df, max(least, 1), MAX_COLUMNS) - least
         inside = tied_to(tied(x[(boundary[0] <= x) & (x <= boundary[1])]), boundary)
         knots = _off_the_boundary(np.quantile(inside, np.linspace(0, 1, count + 2)[1:-1]), boundary)
     knots = np.sort(numbers([knots]))
@@ -141,7 +147,7 @@ def _place_knots(x: np.ndarray, boundary: np.ndarray, knots: Any, df: Any, least
 
 
 def _off_the_boundary(knots: np.ndarray, boundary: np.ndarray) -> np.ndarray:
-    """As in R, a quantile that ties put on the boundary moves an eighth of the way to the next."""
+    """As in R, move a knot that ties put on the boundary 1/8 of the way to the next knot."""
     for end in boundary:
         if len(others := knots[knots != end]):
             nearest = others[np.abs(others - end).argmin()]
@@ -171,7 +177,7 @@ def bs(
     extrapolation: str = "extend",
     _state: State,
 ) -> np.ndarray:
-    degree = _whole("degree", degree, 0, _MAX_SPLINE_DEGREE)
+    degree = _whole_number("degree", degree, 0, _MAX_SPLINE_DEGREE)
     intercept = bool(intercept or include_intercept)
     if not _state:
         boundary = _boundary(x, Boundary_knots, lower_bound, upper_bound)
@@ -201,7 +207,7 @@ def cr(
         boundary = _boundary(x, None, lower_bound, upper_bound)
         lost = (0 if constraints is None else len(np.atleast_2d(constraints))) + bool(cyclic)
         if df is not None:
-            _whole("df", df, max(3 - lost, 1), MAX_COLUMNS)
+            _whole_number("df", df, max(3 - lost, 1), MAX_COLUMNS)
         placed = _place_knots(np.unique(tied(x)), boundary, knots, df, 2 - lost)
         if isinstance(constraints, str):
             centred_on = x.clip(*boundary) if extrapolation == "clip" else x
@@ -232,6 +238,6 @@ def ns(
         )
     sequence = np.sort(np.append(np.repeat(boundary, 4), knots))
     splines = BSpline(sequence, np.eye(len(knots) + 4)[:, 0 if intercept else 1 :], 3)
-    uncurved = np.linalg.qr(splines(boundary, 2).T, mode="complete")[0][:, 2:]
+    null_space = np.linalg.qr(splines(boundary, 2).T, mode="complete")[0][:, 2:]
     nearest = x.clip(*boundary)
-    return (splines(nearest) + (x - nearest)[:, None] * splines(nearest, 1)) @ uncurved
+    return (splines(nearest) + (x - nearest)[:, None] * splines(nearest, 1)) @ null_space

@@ -21,7 +21,7 @@ from kdrstat._formula.vectors import State, absent_rows, vector
 class Value(NamedTuple):
     data: Any
     missing: Any = False  # a mask if the data has a value for each row, and otherwise one flag
-    precision: np.dtype = DOUBLE  # in which a column is stored
+    precision: np.dtype = DOUBLE  # the float type in which the column is stored
 
     @property
     def is_by_row(self) -> bool:
@@ -39,15 +39,15 @@ def _has_length(data: Any, n_rows: int) -> bool:
     return np.ndim(data) in (1, 2) and len(data) == n_rows
 
 
-def _taken(data: Any, rows: np.ndarray) -> Any:
+def _subset(data: Any, rows: np.ndarray) -> Any:
     if isinstance(data, list):
-        return [_taken(part, rows) for part in data]
+        return [_subset(part, rows) for part in data]
     if rows.all() or not _has_length(data, len(rows)):
         return data
     return vector(pd.Series(data[rows])) if isinstance(data, pd.arrays.BooleanArray) else data[rows]
 
 
-def _at_least_precision(arguments: Arguments) -> Arguments:
+def _at_lowest_precision(arguments: Arguments) -> Arguments:
     """As in pandas, a number that meets a float32 column is rounded like it."""
     least = min((value.precision for _, value in arguments), key=_size, default=DOUBLE)
 
@@ -84,7 +84,7 @@ class Evaluation:
         memory: dict[str, State],
     ) -> None:
         self.variable, self.own_function, self.memory = variable, own_function, memory
-        self.undefined: list[tuple[Node, np.ndarray]] = []  # where, from the innermost part out
+        self.undefined: list[tuple[Node, np.ndarray]] = []  # (part, its rows), innermost first
 
     def value(self, node: Node) -> Value:
         match node:
@@ -117,15 +117,16 @@ class Evaluation:
         arguments = [("", operand) for operand in operands]
         data = self.apply(node, operator, arguments)
         if operator == "%in%" and operands[0].is_by_row:
-            # R finds neither among the values. That suits a missing one, but would hide the other.
+            # R's %in% is FALSE for both missing and undefined values. An undefined one must stay
+            # NA here, or its error would be hidden.
             undefined = absent_rows(vector(operands[0].data)) & ~operands[0].missing
             data = vectors.logical(np.where(undefined, np.nan, data.ravel()))
-        return self.traced(node, data, _any_missing(arguments))
+        return self.classify_na(node, data, _any_missing(arguments))
 
     def apply(self, node: Node, name: str, arguments: Arguments) -> Any:
         key = "" if node[0] == "sum" else deparse(node)
         state = self.memory.get(key, {})
-        arguments = _at_least_precision(arguments) if name in COMPARING else arguments
+        arguments = _at_lowest_precision(arguments) if name in COMPARING else arguments
         data = apply(name, [(keyword, value.data) for keyword, value in arguments], state)
         if state:
             self.memory[key] = state
@@ -137,10 +138,10 @@ class Evaluation:
             data = self.call_own(function, arguments, missing)
         elif name in SUMMARIES:
             known = [
-                (key, Value(_taken(v.data, ~v.missing)) if v.is_by_row else v)
+                (key, Value(_subset(v.data, ~v.missing)) if v.is_by_row else v)
                 for key, v in arguments
             ]
-            return self.remembered(node, self.apply(node, name, known))
+            return self.remember(node, self.apply(node, name, known))
         else:
             data = self.apply(node, name, arguments)
             if name == "c":
@@ -148,7 +149,9 @@ class Evaluation:
             if name == "ifelse" and np.ndim(missing):
                 missing = self.missing_in_chosen_branch(arguments)
         return (
-            self.remembered(node, data) if np.isscalar(data) else self.traced(node, data, missing)
+            self.remember(node, data)
+            if np.isscalar(data)
+            else self.classify_na(node, data, missing)
         )
 
     def missing_in_chosen_branch(self, arguments: Arguments) -> np.ndarray:
@@ -167,7 +170,7 @@ class Evaluation:
         for _, value in (argument for argument in arguments if argument[1].is_by_row):
             is_undecided = isinstance(value.data, pd.arrays.BooleanArray)
             rows &= ~(absent_rows(value.data) if is_undecided else value.missing)
-        given = [(k, _taken(v.data, rows) if v.is_by_row else v.data) for k, v in arguments]
+        given = [(k, _subset(v.data, rows) if v.is_by_row else v.data) for k, v in arguments]
         data = call_python(function, given)
         if not _has_length(data, rows.sum()):
             return data
@@ -175,12 +178,12 @@ class Evaluation:
             data = vector(pd.Series(data)) if np.ndim(data) == 1 else np.asarray(data)
         return vectors.spread(data, rows)
 
-    def remembered(self, node: Node, data: Any) -> Value:
+    def remember(self, node: Node, data: Any) -> Value:
         self.memory[deparse(node)] = {"value": data}
         return Value(data)
 
-    def traced(self, node: Node, data: Any, could_be_missing: Any) -> Value:
-        """What is not available in a result is missing only where an input was."""
+    def classify_na(self, node: Node, data: Any, could_be_missing: Any) -> Value:
+        """Mark an NA in the result as missing if an input was missing, and else as undefined."""
         if not np.ndim(could_be_missing):
             return Value(data, bool(could_be_missing))
         if not _has_length(data, len(could_be_missing)):

@@ -22,8 +22,8 @@ def _as_factor(x: Any) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, pd.Index(list(levels), dtype=object))
 
 
-def _coded(numbers: np.ndarray, names: list[Any], ordered: bool) -> pd.Categorical:
-    """From level numbers that start at 1. Levels that share a name are merged."""
+def _factor_from_numbers(numbers: np.ndarray, names: list[Any], ordered: bool) -> pd.Categorical:
+    """A factor from level numbers that start at 1. Levels that share a name are merged."""
     merged, distinct = pd.factorize(np.array(names, dtype=object))
     codes = np.append(-1, merged)[np.nan_to_num(numbers).astype(int)]
     return pd.Categorical.from_codes(codes, pd.Index(distinct, dtype=object), bool(ordered))
@@ -50,7 +50,7 @@ def factor(
         _state["levels"] = levels_of(found) if levels is None else _items(levels)
     levels = _state["levels"]
     names = levels if labels is None else _names(labels, len(levels))
-    return _coded(level_numbers(found, levels), names, ordered)
+    return _factor_from_numbers(level_numbers(found, levels), names, ordered)
 
 
 def ordered(x: Any, levels: Any = None, labels: Any = None, *, _state: State) -> pd.Categorical:
@@ -62,7 +62,7 @@ def as_factor(x: Any, levels: Any = None, *, _state: State) -> pd.Categorical:
 
 
 def relevel(x: Any, ref: Any, *, _state: State) -> pd.Categorical:
-    """A number is the level of that value if there is one, and otherwise a position."""
+    """R's relevel. A numeric `ref` is the level of that value if any, and else a position."""
     found = _as_factor(x)
     levels = levels_of(found)
     if not _state:
@@ -74,7 +74,7 @@ def relevel(x: Any, ref: Any, *, _state: State) -> pd.Categorical:
             raise ValueError(f"{ref!r} is not a level: they are {listed(levels)}")
         _state["reference"] = plain_level(ref)
     levels = list(dict.fromkeys([_state["reference"], *levels]))
-    return _coded(level_numbers(found, levels), levels, ordered=False)
+    return _factor_from_numbers(level_numbers(found, levels), levels, ordered=False)
 
 
 def add_na(x: Any, ifany: Any = False) -> pd.Categorical:
@@ -82,7 +82,7 @@ def add_na(x: Any, ifany: Any = False) -> pd.Categorical:
     found = _as_factor(x)
     name = "<NA>" if "NA" in found.categories else "NA"
     numbers = np.where(found.isna(), len(found.categories), found.codes) + 1
-    return _coded(numbers, [*levels_of(found), name], found.ordered)
+    return _factor_from_numbers(numbers, [*levels_of(found), name], found.ordered)
 
 
 def interaction(*factors: Any, drop: Any = False, sep: str = ".") -> pd.Categorical:
@@ -97,7 +97,9 @@ def interaction(*factors: Any, drop: Any = False, sep: str = ".") -> pd.Categori
     ]
     if len(set(names)) < len(names):
         raise ValueError(f"two combinations have the same name when joined by sep = {sep!r}")
-    return _coded(vectors.spread(positions.ravel() + 1.0, known), names, ordered=False)
+    return _factor_from_numbers(
+        vectors.spread(positions.ravel() + 1.0, known), names, ordered=False
+    )
 
 
 def _breaks(x: np.ndarray, breaks: Any, right: bool) -> np.ndarray:
@@ -142,7 +144,9 @@ def cut(
     numbers[(numbers == 0) | (numbers == len(breaks))] = np.nan
     if labels is False:
         return numbers
-    return _coded(numbers, names if labels is None else _names(labels, len(names)), ordered_result)
+    return _factor_from_numbers(
+        numbers, names if labels is None else _names(labels, len(names)), ordered_result
+    )
 
 
 def _is_number(level: Any) -> bool:

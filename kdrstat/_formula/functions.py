@@ -54,7 +54,7 @@ def _log(x: Any, base: Any = math.e) -> Any:
 
 
 def _round(x: Any, digits: Any = 0) -> Any:
-    """The nearer of the two neighbours as they are stored, and the even one in a tie."""
+    """R's round: the nearer of the two candidates in floating point, or the even one in a tie."""
     x, unit = numbers(x), 10.0 ** np.floor(numbers(digits) + 0.5)
     below, above = np.floor(x * unit), np.ceil(x * unit)
     down, up = x - below / unit, above / unit - x
@@ -79,17 +79,17 @@ def _parallel(keeping: np.ufunc, skipping: np.ufunc) -> Callable[..., Any]:
     return lambda *x, na_rm=False: reduce(skipping if na_rm else keeping, map(numbers, x))
 
 
-def _pooled(parts: Sequence[Any], na_rm: Any) -> np.ndarray:
+def _concatenate(parts: Sequence[Any], na_rm: Any) -> np.ndarray:
     values = np.concatenate([numbers(part).ravel() for part in parts])
     return values[~pd.isna(values)] if na_rm else values
 
 
 def _of_all(summary: Callable[[Any], Any]) -> Callable[..., Any]:
-    return lambda x, *more, na_rm=False: summary(_pooled([x, *more], na_rm))
+    return lambda x, *more, na_rm=False: summary(_concatenate([x, *more], na_rm))
 
 
 def _extreme(choose: Callable[[Any], Any]) -> Callable[..., Any]:
-    """It is one of the values, so a long whole number keeps its digits."""
+    """R's min or max. The result is one of the values, so a long integer keeps its digits."""
 
     def extreme(x: Any, *more: Any, na_rm: Any = False) -> Any:
         rounded, values = _of_all(choose)(x, *more, na_rm=na_rm), vectors.vector(x)
@@ -100,21 +100,21 @@ def _extreme(choose: Callable[[Any], Any]) -> Callable[..., Any]:
 
 
 def _variance(x: Any, *, na_rm: Any = False) -> Any:
-    values = _pooled([x], na_rm)
+    values = _concatenate([x], na_rm)
     return values.var(ddof=1) if len(values) > 1 else np.nan
 
 
 def _mean(x: Any, *, na_rm: Any = False) -> Any:
-    values = _pooled([x], na_rm)
+    values = _concatenate([x], na_rm)
     return values.sum() / len(values)
 
 
 def _quantile(x: Any, probs: Any = _QUARTILES, na_rm: Any = False) -> Any:
-    return np.quantile(_pooled([x], na_rm), numbers(probs))
+    return np.quantile(_concatenate([x], na_rm), numbers(probs))
 
 
 def _median(x: Any, na_rm: Any = False) -> Any:
-    return np.median(_pooled([x], na_rm))
+    return np.median(_concatenate([x], na_rm))
 
 
 def _sd(x: Any, na_rm: Any = False) -> Any:
@@ -163,7 +163,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "bs": basis_functions.bs,
     "ns": basis_functions.ns,
     "cr": basis_functions.cr,
-    # A list, as the caller's functions expect. It flattens when one of R's reads it.
+    # c() gives a list, as the caller's functions expect. R's functions flatten it.
     "c": lambda *x: list(x),
     "seq": _seq,
     "cbind": lambda *x: np.column_stack([_matrix_column(part) for part in x]),
@@ -220,13 +220,13 @@ SPECIALS = {
 
 @cache
 def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """By their names in R."""
+    """The function's parameters, keyed by their names in R."""
     found = inspect.signature(function).parameters.items()
     return {name.strip("_").replace("_", "."): parameter for name, parameter in found}
 
 
 def learns(name: str) -> bool:
-    """Whether R's function keeps something of the fitted rows for new ones."""
+    """Whether the function stores constants from the fitted rows, to use them on new rows."""
     return name in SUMMARIES or "state" in _parameters(FUNCTIONS[name])
 
 

@@ -63,7 +63,7 @@ def _is_exact(number: Any) -> bool:
 
 
 def holds_long_integers(values: Any) -> bool:
-    """Whether these are such Python numbers. Any other vector of numbers is float64."""
+    """Whether these are the Python numbers that `without_loss` gives in place of float64."""
     if values.dtype != object:
         return False
     content = pd.api.types.infer_dtype(values.ravel())

@@ -21,10 +21,10 @@ _TOKEN = re.compile(
     |(?P<mark>\.\.\.|%in%|%/%|%%|\*\*|[<>=!]=|[-+*/^:~|&!<>=(),.\[\]]))""",
     re.VERBOSE,
 )
-_POWERS = {"~": 1, "|": 2, "&": 3, "+": 6, "-": 6, "*": 7, "/": 7, ":": 9, "^": 11}
-_POWERS |= dict.fromkeys(["<", "<=", ">", ">=", "==", "!="], 5)
-_POWERS |= dict.fromkeys(["%in%", "%%", "%/%"], 8)
-_PREFIX_POWERS = {"!": 4, "+": 10, "-": 10}
+_PRECEDENCE = {"~": 1, "|": 2, "&": 3, "+": 6, "-": 6, "*": 7, "/": 7, ":": 9, "^": 11}
+_PRECEDENCE |= dict.fromkeys(["<", "<=", ">", ">=", "==", "!="], 5)
+_PRECEDENCE |= dict.fromkeys(["%in%", "%%", "%/%"], 8)
+_PREFIX_PRECEDENCE = {"!": 4, "+": 10, "-": 10}
 _MAX_DEPTH = 100  # of brackets
 _MAX_HEIGHT = 200  # of the tree, which a chain of operators also raises
 _LONGEST_QUOTE = 200
@@ -80,29 +80,29 @@ class _Parser:
         if self.depth > _MAX_DEPTH:
             raise self.error("it is nested too deeply")
         left = self.operand()
-        while (power := _POWERS.get(operator := self.mark(), 0)) > floor:
+        while (precedence := _PRECEDENCE.get(operator := self.mark(), 0)) > floor:
             if operator in "+-":
-                left = self.summed(left)
+                left = self.sum_from(left)
             else:
                 self.position += 1
-                left = ("binary", operator, left, self.expression(power - (operator == "^")))
+                left = ("binary", operator, left, self.expression(precedence - (operator == "^")))
         self.depth -= 1
         return left
 
-    def summed(self, first: Node) -> Node:
+    def sum_from(self, first: Node) -> Node:
         parts = [("+", first)]
         while (sign := self.mark()) in ("+", "-"):
             self.position += 1
-            parts.append((sign, self.expression(_POWERS[sign])))
+            parts.append((sign, self.expression(_PRECEDENCE[sign])))
         return ("sum", tuple(parts))
 
     def operand(self) -> Node:
         (kind, text), mark = self.tokens[self.position], self.mark()
-        if kind == "end" or mark not in ("", ".", "...", "(", "[", *_PREFIX_POWERS):
+        if kind == "end" or mark not in ("", ".", "...", "(", "[", *_PREFIX_PRECEDENCE):
             raise self.unexpected()
         self.position += 1
-        if mark in _PREFIX_POWERS:
-            return ("unary", mark, self.expression(_PREFIX_POWERS[mark]))
+        if mark in _PREFIX_PRECEDENCE:
+            return ("unary", mark, self.expression(_PREFIX_PRECEDENCE[mark]))
         if mark == "(":
             inner = self.expression()
             self.skip(")")

@@ -16,7 +16,7 @@ _VARIABLE_IN_BRACKETS = ("<", "<=", ">", ">=", "==", "!=", "&", "!", "%%", "%/%"
 
 
 class Form(IntEnum):
-    """How a term was written. Of several, the greatest counts."""
+    """How a term was written. If it was written in several ways, the greatest value holds."""
 
     DOT = 0
     CURVED_DOT = 1  # s(.)
@@ -28,7 +28,7 @@ class Form(IntEnum):
         return self in (Form.CURVED_DOT, Form.CURVE)
 
 
-# An ordered set of terms, each the numbers of its variables.
+# An ordered set of terms. A term is the set of its variables' numbers.
 _TermSet = dict[frozenset[int], Form]
 
 
@@ -40,13 +40,13 @@ class Sides(NamedTuple):
 
 class ExpandedTerms(NamedTuple):
     terms: list[Term]  # main effects first, as in R
-    mentioned: list[Node]  # the subtracted ones too
-    unnamed: set[Node]  # those that only '.' brings in
+    mentioned: list[Node]  # every variable, including those that are subtracted
+    unnamed: set[Node]  # the variables that only '.' brings in
     curved: dict[Node, Form]  # the main effects that are written in s()
 
 
 def split_formula(formula: Any, one_sided: bool = False) -> Sides:
-    """With `one_sided`, the response may be absent, as in '~ a + b'."""
+    """Split 'y ~ x | z' into its sides. With `one_sided`, y may be absent, as in '~ a + b'."""
     if not isinstance(formula, str):
         raise KdrstatError(
             f"The formula must be text such as 'y ~ x1 + x2', not {type(formula).__name__}."
@@ -98,7 +98,7 @@ def _fill_ellipses(parts: Sequence[tuple[str, Node]]) -> list[tuple[str, Node]]:
 
 
 def _crosses_variables(operator: str, *sides: Node) -> bool:
-    """False for arithmetic such as 1/x, where the 1 would pass for an intercept."""
+    """Whether the operator crosses terms. In 1/x it does not: the 1 is no intercept."""
     return operator in (":", "*", "/", "%in%") and all(
         any(part[0] in ("name", "call", "symbol") for part in walk(side)) for side in sides
     )
@@ -169,7 +169,7 @@ class _Algebra:
             "a column out."
         )
 
-    def straight(self, side: Node, crossing: Node) -> _TermSet:
+    def expand_without_curves(self, side: Node, crossing: Node) -> _TermSet:
         terms = self.expand(side)
         if any(form.is_curved for form in terms.values()):
             raise KdrstatError(
@@ -213,9 +213,12 @@ class _Algebra:
                         f"In a formula, {deparse(node)} crosses {deparse(base)} with itself and "
                         f"is no power. Write I({deparse(node)})."
                     )
-                return _power(self.straight(base, node), int(power))
+                return _power(self.expand_without_curves(base, node), int(power))
             case ("binary", operator, left, right) if _crosses_variables(operator, left, right):
-                first, second = self.straight(left, node), self.straight(right, node)
+                first, second = (
+                    self.expand_without_curves(left, node),
+                    self.expand_without_curves(right, node),
+                )
                 if operator == "/" and not first:
                     raise KdrstatError(
                         f"Cannot expand {deparse(node)!r} into terms: {deparse(left)} leaves "
@@ -251,7 +254,7 @@ def margins(terms: Sequence[frozenset[int]]) -> list[list[int]]:
     where = {term: position for position, term in enumerate(terms)}
 
     def within(term: frozenset[int]) -> list[int]:
-        # Whichever is shorter: the term's subsets, or the list of terms.
+        # Search the term's subsets or the list of terms, whichever is shorter.
         if 2 ** len(term) > len(terms):
             return [position for position, other in enumerate(terms) if other < term]
         subsets = (frozenset(s) for size in range(1, len(term)) for s in combinations(term, size))

@@ -63,7 +63,7 @@ def absent_rows(values: Any) -> np.ndarray:
 
 
 def spread(values: Any, rows: np.ndarray) -> Any:
-    """The values in the marked rows, and nothing in the others."""
+    """A vector as long as the mask `rows`, with the values in the marked rows and NA elsewhere."""
     if rows.all():
         return values
     positions = np.where(rows, np.cumsum(rows) - 1, -1)
@@ -71,7 +71,7 @@ def spread(values: Any, rows: np.ndarray) -> Any:
 
 
 def numbers(x: Any) -> Any:
-    """For arithmetic: truth values count as 0 and 1, and labels are refused."""
+    """The vector as numbers for arithmetic. Truth values are 0 and 1, and labels are refused."""
     values = vector(x)
     if isinstance(values, pd.Categorical) or is_text(values):
         raise ValueError("it needs numbers, and is given labels")
@@ -81,7 +81,7 @@ def numbers(x: Any) -> Any:
 
 
 def exact_numbers(a: Any, b: Any) -> tuple[Any, Any]:
-    """Long whole numbers keep their digits, unless they meet a float that has lost its own."""
+    """Both operands as numbers. Long integers stay exact unless the other has a float as long."""
     sides = vector(a), vector(b)
     floats = [numbers(side) for side in sides if not holds_long_integers(side)]
     if len(floats) == 2 or any(each.dtype != float or is_long(each).any() for each in floats):
@@ -124,7 +124,7 @@ def negation(x: Any) -> Any:
 
 
 def conjunction(a: Any, b: Any) -> Any:
-    """False if either is, even when the other is not available."""
+    """R's &: false if either operand is false, even when the other is NA."""
     a, b = truth(a), truth(b)
     return logical(np.where((a == 0) | (b == 0), 0.0, a * b))
 
@@ -164,7 +164,7 @@ def _is_dated(values: Any) -> bool:
 
 
 def common_type(a: Any, b: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Text if either is text, and otherwise numbers. Text that meets a date is a date."""
+    """Both vectors as text if either is text, else as numbers. Text beside a date is a date."""
     a, b = labels(a), labels(b)
     if _is_dated(a) and is_text(b):
         return _as_dates(a, b)
@@ -180,7 +180,7 @@ def factorized(values: Any, precision: Any = float) -> tuple[np.ndarray, Any]:
 
 
 def among_levels(values: Any, levels: list[Any], precision: Any = float) -> Any:
-    """With each number that differs from a level only by rounding made that level."""
+    """The values, with each number that differs from a level only by rounding set to it."""
     if not isinstance(values, np.ndarray) or values.dtype != float:
         return values
     known = [level for level in levels if isinstance(level, Real)]

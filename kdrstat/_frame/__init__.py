@@ -1,1 +1,1 @@
-"""A table read by a formula: the model frame, its checks, and the same again for new rows."""
+"""A table read by a formula: the model frame, its checks, and the coding of new rows."""

@@ -32,7 +32,7 @@ _MOST_INDICATORS = 1000
 class NewRows(NamedTuple):
     labels: pd.Index
     complete: np.ndarray
-    # Of the complete rows; the groups and covariates only if they were asked for.
+    # These hold the complete rows only. Groups and covariates are read only on request.
     x: np.ndarray
     groups: np.ndarray | None
     given: np.ndarray
@@ -43,21 +43,21 @@ class NewRows(NamedTuple):
         return Predictors(self.x, self.groups, self.given, self.exposure)
 
     def keeping(self, marked: np.ndarray) -> "NewRows":
-        """With only the marked ones of the complete rows still counted as complete."""
+        """A copy in which only the marked ones among the complete rows count as complete."""
         complete = self.complete.copy()
         complete[complete] = marked
         return NewRows(self.labels, complete, *self.predictors.take(marked))
 
 
 class Covariates(NamedTuple):
-    """The right of the bar."""
+    """The covariates z in 'y ~ x | z': how to build their columns, and how to scale them."""
 
     blueprint: "Blueprint"
     scaling: Affine
 
     @property
     def terms(self) -> np.ndarray:
-        """Of each column, numbered without gaps."""
+        """The term of each used column. The terms are numbered without gaps."""
         return np.unique(self.blueprint.terms.of_column, return_inverse=True)[1]
 
 
@@ -66,7 +66,7 @@ class Blueprint:
     recipes: list[Recipe]
     codings: list[Coding]
     names: list[str]  # of every column, also those left out
-    used: np.ndarray  # which of them the methods see
+    used: np.ndarray  # marks the columns that the methods see
     term_labels: list[str]
     term_of_column: np.ndarray
     group: Recipe | None
@@ -100,7 +100,7 @@ class Blueprint:
 
     @property
     def term_curves(self) -> dict[int, Curve]:
-        """By the position of their terms."""
+        """The curve of each s() term, keyed by the term's position."""
         main = ((j, coding[0][0]) for j, coding in enumerate(self.codings) if len(coding) == 1)
         trees = ((j, self.recipes[position][0].tree) for j, position in main)
         return {j: self.curves[tree] for j, tree in trees if tree in self.curves}
@@ -126,7 +126,7 @@ class Blueprint:
         return found
 
     def padded(self, rows: np.ndarray, fill: float = 0.0) -> np.ndarray:
-        """A row for every column, with `fill` for those left out."""
+        """Expand an array with a row per used column to one per column, with `fill` elsewhere."""
         full = np.full((len(self.names), *rows.shape[1:]), fill)
         full[self.used] = rows
         return full
@@ -146,7 +146,7 @@ class Blueprint:
         return [own.index(set(term)) for term in asked]
 
     def of_terms(self, terms: list[int]) -> "Blueprint":
-        """One that builds only the columns of these terms, from only their variables."""
+        """A blueprint that builds only these terms' columns, and reads only their variables."""
         variables = sorted({i for j in terms for i, _ in self.codings[j]})
         place = {i: k for k, i in enumerate(variables)}
         columns = np.flatnonzero(np.isin(self.term_of_column, terms))
@@ -179,7 +179,7 @@ class Blueprint:
         return [*self.variable_recipes, *([self.offset] if self.offset else [])]
 
     def replay(self, data: Any, conditioned: bool = False, skip_unseen: bool = False) -> NewRows:
-        """With `conditioned`, the group, the covariates and the offset are read too."""
+        """Code new rows as the fitted ones. `conditioned` adds group, covariates and offset."""
         table = Table(data, caller_scope())
         recipes = self.all_recipes if conditioned else self.recipes
         given, group = (self.given, self.group) if conditioned else (None, None)
@@ -253,7 +253,7 @@ def _read_side(
 
 
 def _curved_terms(frame: ModelFrame) -> list[int]:
-    """Under s(.), a factor or a number with two values stays as it is."""
+    """The positions of the terms that get a curve. s(.) skips factors and two-valued numbers."""
     side, curved, found = frame.predictors, frame.binding.terms.curved, []
     for term, coding in enumerate(side.codings):
         variable = side.variables[coding[0][0]]
@@ -272,7 +272,10 @@ def _curved_terms(frame: ModelFrame) -> list[int]:
 def _with_curves(
     plain: Blueprint, x: np.ndarray, frame: ModelFrame, given: np.ndarray
 ) -> tuple[Blueprint, np.ndarray]:
-    """They are placed by the fitted rows alone, so their knots hold nothing of the others."""
+    """The blueprint and the matrix, with the cosine columns of the s() terms added.
+
+    The knots come from the fitted rows alone, so they hold nothing of the table's other rows.
+    """
     if not (terms := _curved_terms(frame)):
         return plain, x
     whole, p = plain.padded(x.T).T, len(plain.names)

@@ -1,4 +1,4 @@
-"""A formula's expressions, with each name settled against a table's columns. No row is read."""
+"""A formula's expressions, with each name looked up in a table's columns. No row is read."""
 
 import inspect
 from collections import defaultdict
@@ -34,16 +34,16 @@ class BoundFormula:
     terms: ExpandedTerms
     given: list[Expression]
     given_terms: ExpandedTerms | None
-    mentioned: list[Expression]  # all of those, and any that the formula subtracts
+    mentioned: list[Expression]  # all the variables above, and any that the formula subtracts
     weighting: Expression | None
     grouping: Expression | None
-    declared: dict[str, Expression]  # of cluster, order_by and sampling_weights
+    declared: dict[str, Expression]  # the sampling design's arguments, such as cluster, by name
     surv: Node | None
-    beside: dict[str, Expression]  # of the offset, the treatment and its propensity
+    beside: dict[str, Expression]  # the offset, the treatment and its propensity, by name
 
     @property
     def needed(self) -> list[Expression]:
-        """A row that lacks one of these is dropped."""
+        """The expressions that a row must have values for, or it is dropped."""
         return [
             *self.mentioned,
             *filter(None, (self.weighting, self.grouping)),
@@ -52,7 +52,7 @@ class BoundFormula:
 
 
 def bind_option(name: str, value: Any, table: Table) -> Expression | None:
-    """Such as `weights` or `cluster`: a column, an expression as in a formula, or a vector."""
+    """Bind an argument such as `weights`: a column, a formula's expression, or a vector."""
     if value is None:
         return None
     if not isinstance(value, str):
@@ -66,7 +66,7 @@ def bind_option(name: str, value: Any, table: Table) -> Expression | None:
 
 
 def _lists_variables(argument: str, tree: Node) -> bool:
-    """To R, 'a + b' and 'a * b' name two factors. As arithmetic they would merge their cells."""
+    """Whether R would read several factors, as in 'a + b'. Arithmetic would merge their cells."""
     if tree[0] == "group":
         return _lists_variables(argument, tree[1])
     if tree[0] == "binary" and argument == "group":  # a condition makes two groups
@@ -90,7 +90,7 @@ def _refuse_overlap(own: list[Expression], others: list[Expression], role: str) 
 
 
 def _surv_call(responses: list[Node], table: Table) -> Node | None:
-    """The caller's own function of that name comes first, as always."""
+    """The response's call of Surv. None if there is none, or the caller defines its own Surv."""
     calls = [node for node in responses if node[:2] == ("call", "Surv")]
     if not calls or inspect.isfunction(table.scope.get("Surv")):
         return None

@@ -1,4 +1,4 @@
-"""Warnings of likely slips in a table. Nothing here changes the data."""
+"""Warnings of likely mistakes in a table. Nothing here changes the data."""
 
 import re
 import unicodedata
@@ -55,7 +55,7 @@ def _warn_of_respelt_levels(name: str, codes: np.ndarray, levels: Sequence[Any])
 def warn_of_respelt_columns(
     expressions: Sequence[Expression], table: Table, rows: np.ndarray
 ) -> None:
-    """The caller's functions may mend the spelling, so what they read is not looked at."""
+    """Warn of variant spellings, except in what the caller's functions read and may correct."""
     names = [name for each in expressions if not each.addresses for name in each.columns]
     for name in dict.fromkeys(names):
         values = table.values(name, rows)
@@ -133,7 +133,7 @@ def _is_identifier(name: str, column: np.ndarray) -> bool:
 
 
 def warn_of_identifiers(variables: Sequence[Variable], table: Table) -> None:
-    """Of the numeric columns that only '.' brings in."""
+    """Warn of numeric columns that look like row identifiers, among those that '.' brings in."""
     everywhere = np.ones(len(table), dtype=bool)
     for variable in variables:
         name, values = variable.label, variable.values
@@ -151,7 +151,7 @@ def warn_of_identifiers(variables: Sequence[Variable], table: Table) -> None:
 
 
 def warn_of_a_continuous_group(group: Variable, table: Table) -> None:
-    """Numbers in many groups of uneven size, unless they are declared or named as labels."""
+    """Warn if a group has many numeric levels and nothing shows that they are labels."""
     levels, tree = group.levels or [], group.expression.tree
     if len(levels) <= FEW_LEVELS or any(isinstance(level, str) for level in levels):
         return

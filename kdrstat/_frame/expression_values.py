@@ -36,15 +36,15 @@ class ExpressionValues:
 
     @property
     def precision(self) -> np.dtype:
-        """Expressions are computed in float64."""
+        """The float type in which a column is stored. Expressions are computed in float64."""
         return self.table.precision(self.label) if self.is_column else DOUBLE
 
     def row_name(self, rows: np.ndarray, position: int) -> str:
-        """Of the row at this position among the marked ones."""
+        """The name of the row at this position among the marked rows."""
         return self.table.row_name(np.flatnonzero(rows)[position])
 
     def values(self, rows: np.ndarray) -> Any:
-        """On rows that are not missing. Some may be undefined."""
+        """The values on the marked rows, which must not be missing. Some may be undefined."""
         if self.is_column:
             return self.expression.column_values(self.table, self.label, rows)
         for name, infinite in self._infinite.items():
@@ -86,7 +86,10 @@ class ExpressionValues:
         return f", where {' and '.join(cells)}" if cells else ""
 
     def _undefined(self, row: int) -> KdrstatError:
-        """Traced to the innermost part at fault, which may be in another row if it is summed."""
+        """The error for an undefined value, which names the innermost part at fault.
+
+        That part may be undefined in another row, if a summary such as sum() spreads it.
+        """
         parts = self._outcome.undefined
         if not parts:
             return self.bad_value("undefined", row)

@@ -61,24 +61,24 @@ class Evaluated(NamedTuple):
 
     values: Any
     missing: np.ndarray
-    undefined: list[tuple[Node, np.ndarray]]  # its parts that are, from the innermost out
+    undefined: list[tuple[Node, np.ndarray]]  # each undefined part and its rows, innermost first
 
 
 @dataclass
 class Expression:
-    """Everything that the first evaluation learns is kept, so that new rows are treated alike."""
+    """A parsed expression with the constants that it learnt at the fit, for use on new rows."""
 
     tree: Node
     columns: list[str]
     constants: dict[str, Any] = field(default_factory=dict)  # the caller's plain values
-    addresses: dict[str, tuple[str, str]] = field(default_factory=dict)  # of its other objects
+    addresses: dict[str, tuple[str, str]] = field(default_factory=dict)  # of the caller's objects
     memory: dict[str, State] = field(default_factory=dict)  # what each call has learnt
     rowwise: bool = True
     objects: dict[str, Any] = field(default_factory=dict)  # never stored
 
     @classmethod
     def bind(cls, tree: Node, table: Table) -> "Expression":
-        """Settle what each name means: a column first, then the caller's, then R's."""
+        """Look up each name: among the columns, then the caller's variables, then R's names."""
         if tree[0] == "name" and table.has(tree[1]):
             return cls(tree, [tree[1]])
         bound = cls(tree, [name for name in names_in(tree) if table.has(name)])
@@ -187,7 +187,7 @@ class Expression:
         return Evaluated(spread(values, rows), ~on_all_rows(~outcome.missing), undefined)
 
     def learn(self, table: Table) -> None:
-        """Fill the memory alone, so the result may be a summary."""
+        """Learn the expression's constants and discard its value, which may be a single number."""
         try:
             with np.errstate(all="ignore"):
                 self._compute(table, np.ones(len(table), dtype=bool), self.memory)

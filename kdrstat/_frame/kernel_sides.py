@@ -78,8 +78,12 @@ class KernelSide:
 
     @cached_property
     def test_grams(self) -> list[Gram]:
-        """By default each column also gets a kernel of its own, or many would hide one; and a
-        second kernel holds the interactions of every two columns."""
+        """The Gram matrices that a test uses.
+
+        With several columns and the default kernel there are two. The first adds a kernel for each
+        column, since many irrelevant columns would hide one that matters. The second holds the
+        interactions of every pair of columns.
+        """
         if not self.is_default or self.numbers.shape[1] + len(self.factors) < 2:
             return [self.gram]
         columns = self.numbers, self.factors
@@ -87,13 +91,13 @@ class KernelSide:
 
     @property
     def n_events(self) -> float:
-        """The rows that differ from the usual value; infinite for the user's own kernel."""
+        """The number of rows that differ from the usual value; infinite for a user's kernel."""
         columns = np.column_stack([self.numbers, *self.factors])
         return float(n_events(columns, np.ones(len(self))).sum()) if columns.size else np.inf
 
     @property
     def features(self) -> str:
-        """What the conditional test sees of it, in words."""
+        """The features of this side that the conditional test uses, in words."""
         if not self.is_default:
             return self.gram.description
         parts = ["linear in the residual's location, spread and shape"] * bool(self.numbers.size)

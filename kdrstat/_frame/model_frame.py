@@ -66,9 +66,9 @@ class ModelFrame:
     binding: BoundFormula
     table: Table
     modelling: ModelArguments
-    beside: dict[str, ExpressionValues]  # as in the binding
-    event_levels: list[Any] | None  # all those of Surv's event, if it is a factor
-    stands_for: np.ndarray | None  # so many rows of a larger table, if these are a sample
+    beside: dict[str, ExpressionValues]  # the offset, the treatment and its propensity
+    event_levels: list[Any] | None  # all the levels of Surv's event, if it is a factor
+    stands_for: np.ndarray | None  # in a sample of a larger table, the rows that each represents
 
     @property
     def kept(self) -> np.ndarray:
@@ -80,7 +80,7 @@ class ModelFrame:
 
 
 def _is_condition(subset: Any, table: Table) -> bool:
-    """False for the row numbers that R would take."""
+    """Whether `subset` is a condition, and not the row numbers that R would also take."""
     if isinstance(subset, str):
         return table.has(subset) or bool(names_in(parse(subset.lstrip("~"))))
     return np.asarray(subset).dtype.kind not in "iu"
@@ -129,7 +129,7 @@ def _read_sampling(
     rows: np.ndarray,
     by_weight: ExpressionValues | None,
 ) -> tuple[np.ndarray, SamplingLabels]:
-    """The rows that have a sampling weight, and how those were drawn."""
+    """The marked rows less those of sampling weight 0, and the labels of their design."""
     readings = {name: ExpressionValues(each, table, learn=True) for name, each in declared.items()}
     for name, reading in readings.items():
         require_complete(name, reading, rows)
@@ -240,11 +240,13 @@ def model_frame(
         stands_for=sampled[1][kept] if sampled else None,
     )
     unnamed = bound.terms.unnamed | (bound.given_terms or bound.terms).unnamed
-    _warn_of_slips(frame, table, kept, unnamed)
+    _warn_of_likely_mistakes(frame, table, kept, unnamed)
     return frame
 
 
-def _warn_of_slips(frame: ModelFrame, table: Table, kept: np.ndarray, unnamed: set[Node]) -> None:
+def _warn_of_likely_mistakes(
+    frame: ModelFrame, table: Table, kept: np.ndarray, unnamed: set[Node]
+) -> None:
     sides = filter(None, (frame.response, frame.predictors, frame.given))
     variables = [variable for side in sides for variable in side.variables]
     data_warnings.warn_of_respellings([*variables, *filter(None, [frame.group])], table, kept)

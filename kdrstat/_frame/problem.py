@@ -50,15 +50,15 @@ class Problem:
     formula: str
     blueprint: Blueprint
     response: ResponseNames
-    data: Observations  # in an order of their own
+    data: Observations  # ordered by their values, with repeated rows merged
     positions: Ints  # where each of the table's used rows is in `data`
     index: pd.Index
     n_dropped: int
     seed: int
     sampling_labels: dict[str, str]  # of cluster, strata and the like, where given
-    pieces: Response | None = None  # of each used row, if some were joined into one follow-up
+    pieces: Response | None = None  # each used row's response before follow-ups were joined
     inputs: pd.DataFrame | None = None  # the used rows of columns that the predictors do not show
-    counts: Floats | None = None  # of each used row, unless all are 1
+    counts: Floats | None = None  # each used row's frequency weight, unless all are 1
     census: Census | None = None  # of a table in partitions, if `data` is only a sample of it
     table: LazyTable | None = None  # never stored
     source: Source | None = None  # never stored
@@ -73,12 +73,15 @@ class Problem:
 
     @property
     def n_rows(self) -> float:
-        """Of the whole table, with their copies."""
+        """The number of rows in the whole table, counted with their frequency weights."""
         return self.census.size if self.census else self.data.design.n_rows
 
 
-def _in_own_order(data: Observations, sampling: SamplingLabels) -> tuple[Observations, Ints]:
-    """Rows that merely carry on a follow-up are joined first, so splitting one changes nothing."""
+def _in_canonical_order(data: Observations, sampling: SamplingLabels) -> tuple[Observations, Ints]:
+    """The observations ordered by their values, and the position of each input row among them.
+
+    Rows that only continue a follow-up are joined first, so splitting a follow-up changes nothing.
+    """
     response = data.response
     if not response.enters_late:
         return arranged(data, sampling)
@@ -96,7 +99,10 @@ def _in_own_order(data: Observations, sampling: SamplingLabels) -> tuple[Observa
 
 
 def _inputs(frame: ModelFrame, blueprint: Blueprint) -> pd.DataFrame | None:
-    """Effects are about the table's own columns, such as x where the formula has log(x)."""
+    """The used rows of the columns that cannot be read off the predictors, such as x in log(x).
+
+    They are kept because effects are reported for the table's own columns.
+    """
     names = dict.fromkeys(name for each, _ in blueprint.all_recipes for name in each.columns)
     shown = blueprint.shown_columns
     columns = {name: frame.table.column(name) for name in names if name not in shown}
@@ -112,7 +118,7 @@ def read_problem(
     standardize: bool = True,
     **rows: Any,
 ) -> Problem:
-    """`rows` are the arguments that choose and weigh them, and say how they were sampled."""
+    """Read a formula against a table. `rows` holds subset, weights, the design and the like."""
     seed = seed_from(rng)
     frame = model_frame(
         formula, data, opaque=(reads_objects(response_kernel), False, False), **rows
@@ -152,7 +158,7 @@ def problem_of(
         formula.strip(),
         blueprint,
         names,
-        *_in_own_order(rows_read, frame.sampling),
+        *_in_canonical_order(rows_read, frame.sampling),
         frame.index,
         frame.n_dropped,
         seed,

@@ -1,4 +1,4 @@
-"""Columns that say nothing, repeat others, or are ruled by a few values."""
+"""Checks of the model matrix for constant columns, collinear columns and outliers."""
 
 from collections.abc import Callable
 
@@ -15,15 +15,16 @@ from kdrstat._phrases import listed
 from kdrstat.exceptions import KdrstatError
 
 _COLLINEAR = 1e-11
-_WILD_SHARE = 0.8  # of a column's variance
-_WILD_ROWS = 12  # in a shorter column, an ordinary value can have that share
+_OUTLIER_SHARE = 0.8  # of a column's variance
+_OUTLIER_ROWS = 12  # in a shorter column, an ordinary value can have that share
 # A code such as 999 is in few rows, has few forms, and lies this many times as far from the
 # median as any real value.
 _CODED_SHARE, _MOST_CODES, _CODE_GAP = 0.1, 3, 5
 _LONE_CODE_GAP = 25  # if none repeats, since a long tail has gaps too
 
 
-def _repeats_earlier(x: np.ndarray, weights: np.ndarray, varying: np.ndarray) -> np.ndarray:
+def _collinear_columns(x: np.ndarray, weights: np.ndarray, varying: np.ndarray) -> np.ndarray:
+    """Marks (p,) the varying columns of x (n, p) with 1 - R^2 < _COLLINEAR on earlier ones."""
     repeats = np.zeros(x.shape[1], dtype=bool)
     # With as many predictors as rows every table is collinear, and no column is to blame.
     if not 0 < varying.sum() < len(x):
@@ -43,10 +44,10 @@ def _repeats_earlier(x: np.ndarray, weights: np.ndarray, varying: np.ndarray) ->
 def _nesting_term(
     x: np.ndarray, weights: np.ndarray, terms: Terms, kept: np.ndarray, repeats: np.ndarray
 ) -> np.ndarray:
-    """The columns of the smallest term that others determine, at the cost of part of their own.
+    """Marks the columns of the smallest term in which other terms are nested.
 
-    So regions are determined by their sites. If they stayed, and a site of each were left out,
-    they would stand for those sites.
+    For example, sites determine their regions. If the regions' columns stayed and one site of each
+    were dropped as collinear, the regions' columns would stand for those sites.
     """
     of_column = terms.of_column
     lost = repeats & np.isin(of_column, of_column[kept])
@@ -91,22 +92,22 @@ def usable_columns(
     group: Variable | None = None,
     given: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Those that vary, within the groups if there are any, and do not repeat others."""
+    """Marks the columns that vary, within the groups if there are any, and are not collinear."""
     constant = is_constant(x)
     within = f"constant within each level of {group.label!r}" if group else "constant"
     flat = constant | _is_constant_within(x, group.values) if group else constant
     if flat.all():
         fault = "constant" if constant.all() else within
         raise KdrstatError(f"Every predictor is {fault}: {names[0]!r} too. Add one that varies.")
-    repeats = _repeats_earlier(x, weights, ~flat)
+    repeats = _collinear_columns(x, weights, ~flat)
     nesting = np.zeros_like(repeats)
     while (found := _nesting_term(x, weights, terms, ~(flat | repeats | nesting), repeats)).any():
         nesting |= found
-        repeats = _repeats_earlier(x, weights, ~(flat | nesting))
+        repeats = _collinear_columns(x, weights, ~(flat | nesting))
     used = ~(flat | repeats | nesting)
     if given is not None and given.shape[1] + x.shape[1] < len(x):
         varying = np.append(np.ones(given.shape[1], dtype=bool), used)
-        fixed = _repeats_earlier(np.hstack([given, x]), weights, varying)[given.shape[1] :]
+        fixed = _collinear_columns(np.hstack([given, x]), weights, varying)[given.shape[1] :]
         if fixed.any():
             raise KdrstatError(
                 f"{names[fixed.argmax()]!r} is collinear with the covariates and earlier terms. "
@@ -120,14 +121,17 @@ def usable_columns(
 
 
 def usable_cosines(x: np.ndarray, cosines: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Those that add to x and to earlier ones. A number and its square have the same cosines."""
+    """Marks the cosine columns that are not collinear with x and earlier cosines.
+
+    Such collinearity occurs because a number and its square can have the same cosines.
+    """
     both = np.hstack([x, cosines])
     varying = ~is_constant(both)
-    return (varying & ~_repeats_earlier(both, weights, varying))[x.shape[1] :]
+    return (varying & ~_collinear_columns(both, weights, varying))[x.shape[1] :]
 
 
 def _kurtosis(columns: np.ndarray) -> np.ndarray:
-    """NaN for a column whose fourth powers overflow or vanish."""
+    """n sum(d^4) / sum(d^2)^2 for each centred column d; NaN if the powers overflow or vanish."""
     centres, second, fourth = columns.mean(axis=0), *np.zeros((2, columns.shape[1]))
     with np.errstate(all="ignore"):
         for rows in row_blocks(len(columns)):
@@ -139,7 +143,7 @@ def _kurtosis(columns: np.ndarray) -> np.ndarray:
 
 
 def _coded_rows(column: np.ndarray, most: int) -> np.ndarray:
-    """The rows beyond a wide gap that hold a few values, if there are such."""
+    """The rows that seem to hold a code such as 999: a few distinct values beyond a wide gap."""
     distances = np.abs(column - np.median(column))
     farthest = np.argpartition(-distances, most)[: most + 1]
     farthest = farthest[np.argsort(-distances[farthest], kind="stable")]
@@ -158,18 +162,18 @@ def warn_of_wild_values(
     row_name: Callable[[int], str],
     stands_for: np.ndarray | None = None,
 ) -> None:
-    """One value, or a code in a few rows, that makes up most of its column's variance."""
-    if len(columns) < _WILD_ROWS:
+    """Warn if one value, or a code in a few rows, makes up most of its column's variance."""
+    if len(columns) < _OUTLIER_ROWS:
         return
     most = max(_MOST_CODES, int(_CODED_SHARE * len(columns)))
     # If k rows hold a share s of the variance, the kurtosis is at least s^2 n / k.
-    for j in np.flatnonzero(~(_kurtosis(columns) <= _WILD_SHARE**2 * len(columns) / most)):
+    for j in np.flatnonzero(~(_kurtosis(columns) <= _OUTLIER_SHARE**2 * len(columns) / most)):
         column, copies = columns[:, j], np.ones(len(columns)) if stands_for is None else stands_for
         squares = copies * (column - np.average(column, weights=copies)) ** 2
         rows = _coded_rows(column, most)
         rows = rows if len(rows) else squares.argmax(keepdims=True)
         own, total = squares[rows].sum(), squares.sum()
-        if own <= _WILD_SHARE * total or is_constant(np.delete(column, rows)):
+        if own <= _OUTLIER_SHARE * total or is_constant(np.delete(column, rows)):
             continue
         values = [f"{value:.6g}" for value in np.unique(column[rows])]
         subject = f"value{'s' if len(values) > 1 else ''} {' and '.join(values)}"

@@ -28,11 +28,11 @@ _PLAIN_MARKS = str.maketrans(
 _GAPS = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W\d_])|\s+")
 _WRAPPED = re.compile(r"""(["'`*_]+)(.*[^"'`*_])\1""")
 _GENOTYPE = re.compile(r"(?i)([a-z])\1")  # AA, Aa and aa differ by their case alone
-_RARE_SPELLING = 0.1  # of the commoner case's rows, below which a single letter is a slip
+_RARE_SPELLING = 0.1  # a single letter this rare, relative to its other case, is a typing error
 
 
 def _visible(text: str) -> str:
-    """What a reader sees of it, without width, accents or markup."""
+    """The text as a reader sees it, without width variants, accents or markup."""
     bare = _MARKUP.sub("", unicodedata.normalize("NFKD", html.unescape(text)))
     if not bare.isprintable():
         bare = "".join(each for each in bare if unicodedata.category(each) not in ("Cc", "Cf"))
@@ -75,7 +75,7 @@ def stray_in(values: Any) -> tuple[Any, int] | None:
 
 
 def _plain_spelling(label: str) -> str:
-    """Without width, accents, markup, spacing, quotes or a closing stop. Case stays."""
+    """The label without width, accents, markup, spacing, quotes or a final stop. Case stays."""
     bare = _GAPS.sub("", _visible(label))
     wrapped = _WRAPPED.fullmatch(bare)
     return (wrapped[2] if wrapped else bare).rstrip(".,;") or label.strip()

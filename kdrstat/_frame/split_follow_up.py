@@ -1,4 +1,4 @@
-"""Counted rows of a follow-up, divided so that they can be joined as their copies would be."""
+"""Follow-up rows with frequency weights, split so that they join as their copies would."""
 
 import numpy as np
 
@@ -19,13 +19,13 @@ def matching_pieces(
     cells = np.unique(alike, axis=0, return_inverse=True)[1].ravel()
     keys = np.column_stack([cells.repeat(2), times.ravel(), np.outer(events, [0, 1]).ravel()])
     joints = np.unique(keys, axis=0, return_inverse=True)[1].reshape(-1, 2)
-    room = np.bincount(joints.ravel(), counts.repeat(2))
+    joint_totals = np.bincount(joints.ravel(), counts.repeat(2))
 
     def queued(side: int) -> tuple[Ints, Floats]:
         """The pieces in their turn at each joint, and where each ends on a line of all copies."""
         order = np.lexsort([events[rows], *times[rows].T, joints[rows, side]])
         at = joints[rows[order], side]
-        spare = room - np.bincount(at, counts[order], len(room))
+        spare = joint_totals - np.bincount(at, counts[order], len(joint_totals))
         return order, np.cumsum(counts[order]) + (np.cumsum(spare) - spare)[at]
 
     n_pieces = 0

@@ -29,7 +29,7 @@ _CENSORING_LABELS = (
 
 
 def surv_arguments(call: Node) -> list[Node]:
-    """In the order of the start if there is one, the stop, and the event."""
+    """The arguments of Surv, in the order start (if there is one), stop, event."""
     named = {keyword: argument for keyword, argument in call[2] if keyword}
     if named.get("type") in (("text", "right"), ("text", "counting")):
         del named["type"]
@@ -55,8 +55,8 @@ def _censoring_level(levels: list[Any]) -> Any:
     return None
 
 
-def _written(level: Any) -> str:
-    """As in a formula, which has no escapes."""
+def _level_literal(level: Any) -> str:
+    """A level as it is written in a formula, which has no escape characters."""
     if not isinstance(level, str):
         return repr(level)
     return f'"{level}"' if "'" in level else f"'{level}'"
@@ -66,7 +66,7 @@ def _factor_call(tree: Node, levels: list[Any], censoring: Any) -> str:
     """The call that puts this level first, to be copied into a formula."""
     if tree[0] == "call" and tree[1] in _FACTOR_CALLS and len(tree[2]) == 1:
         tree = tree[2][0][1]
-    ordered = ", ".join(map(_written, dict.fromkeys([censoring, *levels])))
+    ordered = ", ".join(map(_level_literal, dict.fromkeys([censoring, *levels])))
     return f"factor({deparse(tree)}, levels = c({ordered}))"
 
 
@@ -88,7 +88,7 @@ def _labels_as_event(event: Variable, levels: list[Any]) -> KdrstatError:
     return KdrstatError(
         f"The event {event.label!r} holds the labels {listed(levels)}, and Surv must be told which "
         f"is censoring. For one kind of event, write a condition such as {deparse(tree)} == "
-        f"{_written(example)}. {_COMPETING}. {_how_to_order(tree, levels)}"
+        f"{_level_literal(example)}. {_COMPETING}. {_how_to_order(tree, levels)}"
     )
 
 
@@ -119,7 +119,7 @@ def _is_event_code(values: np.ndarray) -> bool:
 
 
 def _events(variable: Variable, all_codes: np.ndarray, times: list[Variable]) -> np.ndarray:
-    """The whole column tells the coding, since a 1 is an event beside 0 and censored beside 2."""
+    """The event indicator (n,). The whole column decides whether it is coded 0/1 or 1/2."""
     if _holds_labels(variable):
         raise _labels_as_event(variable, variable.levels or [])
     codes = _codes(variable)
@@ -146,7 +146,7 @@ def _events(variable: Variable, all_codes: np.ndarray, times: list[Variable]) ->
 
 
 def _is_sorted(levels: list[Any]) -> bool:
-    """As pandas sorts them, with numbers before text."""
+    """Whether the levels are in pandas' sorted order, with numbers before text."""
     return levels == sorted(levels, key=lambda level: (isinstance(level, str), level))
 
 
@@ -155,7 +155,7 @@ def _starts_with_censoring(levels: list[Any]) -> bool:
 
 
 def _column_levels(reading: ExpressionValues, tree: Node) -> list[Any]:
-    """Those that factor() finds in a column, if its first one is there by the user's choice."""
+    """A column's levels as a factor; empty for an expression, or if the first level is unused."""
     if tree[0] != "name" or tree[1] not in reading.expression.columns:
         return []
     column = pd.Categorical(reading.table.values(tree[1], ~reading.table.missing(tree[1])))
@@ -190,7 +190,7 @@ def _is_first_level_chosen(reading: ExpressionValues, tree: Node, levels: list[A
 
 
 def event_levels(reading: ExpressionValues, rows: np.ndarray) -> list[Any] | None:
-    """Also those that no row has, or the first level might not be the one for censoring."""
+    """All the levels of a factor event, or None. Unused ones stay, as the first is censoring."""
     if not isinstance(values := reading.values(rows), pd.Categorical):
         return None
     levels, tree = levels_of(values), reading.expression.tree

@@ -16,7 +16,7 @@ from kdrstat.exceptions import KdrstatError
 
 _FEW_CLUSTERS = 12
 _ROUNDED_WEIGHT = 1e-6  # a relative excess over N/n that shows no second stage, as in float32
-# Calibration, or drawing by size, leaves the mean weight above this share of N/n.
+# Calibration, or sampling in proportion to size, leaves the mean weight above this share of N/n.
 _LEAST_WEIGHT_SHARE = 0.8
 _SLIGHT_FRACTION = 0.05  # up to this n/N, a second stage adds next to nothing
 _POPULATION = "population must be the number of clusters, or of rows, that each stratum has in all"
@@ -58,7 +58,7 @@ def _name(strata: _Labels, stratum: int) -> str:
 def _populations(
     reading: ExpressionValues, strata: _Labels, sizes: np.ndarray, used: np.ndarray, unit: str
 ) -> np.ndarray:
-    """Of each used row's stratum."""
+    """The population size N of each used row's stratum, after checks."""
     given = without_rounding(checked_weights(reading, used, _POPULATION)[used], reading)
     own = strata.codes[used]
     first = pd.Series(given).groupby(own).transform("first").to_numpy()
@@ -98,9 +98,11 @@ def _second_stage(
     copies: np.ndarray,
     used: np.ndarray,
 ) -> SamplingLabels:
-    """With m of a cluster's M rows drawn, their weights are (N/n) (M/m). So they show m/M.
+    """Add the second-stage sampling fractions m/M, which the sampling weights imply.
 
-    `found` has the weights N/n. The `clusters` and the drawn `copies` are of all the table's rows.
+    With m of a cluster's M rows drawn, their weights are (N/n) (M/m), so m/M is N/n over the
+    cluster's mean weight. `found` has the weights N/n. `clusters` and the drawn `copies` cover all
+    the table's rows.
     """
     assert found.weights is not None
     weights = reading.numbers().reindex(range(len(used))).to_numpy()
@@ -145,7 +147,7 @@ def _warn_of_a_weighted_census(reading: ExpressionValues, used: np.ndarray) -> N
 def _check_clusters(
     clusters: np.ndarray, strata: np.ndarray, are_units: np.ndarray, first_label: Any
 ) -> None:
-    """`are_units` marks the rows that were drawn within a certainty cluster."""
+    """Refuse one cluster and warn of few. `are_units` marks rows drawn in a certainty cluster."""
     count, n_strata = clusters.max() + 1, strata.max() + 1
     if count < 2:
         raise KdrstatError(
@@ -167,7 +169,11 @@ def _check_clusters(
 def read_survey(
     readings: dict[str, ExpressionValues], used: np.ndarray, copies: np.ndarray
 ) -> SamplingLabels:
-    """Of the used rows. Any other row that has its labels was drawn too, so many `copies` times."""
+    """The strata, clusters and population sizes of the used rows.
+
+    An unused row that has a stratum and a cluster was also drawn, `copies` times. It counts in its
+    stratum's sample size, as in domain estimation.
+    """
     strata = _strata(readings.get("strata"), used)
     labels = _labels("cluster", readings.get("cluster"), used)
     is_clustered = labels.levels is not None

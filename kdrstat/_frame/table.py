@@ -29,7 +29,7 @@ def caller_scope() -> Mapping[str, Any]:
 
 @contextmanager
 def without_caller_scope() -> Iterator[None]:
-    """For a formula that this package wrote, whose names are not the caller's."""
+    """Hide the caller's variables while reading a formula that this package wrote."""
     token = _is_own_formula.set(True)
     try:
         yield
@@ -101,7 +101,7 @@ def _decoded(column: pd.Series) -> pd.Series:
 
 
 def _dictionary_values(chunks: Any) -> pd.Series:
-    """Through Python objects: on the way to numpy, a null takes the value of another row."""
+    """Decode an Arrow dictionary by way of a list. In numpy, a null gets another row's value."""
     values = pd.Series(chunks.to_pylist(), dtype=object)
     if not chunks.type.ordered:
         return values

@@ -20,7 +20,7 @@ def _counts(reading: ExpressionValues, rows: np.ndarray) -> np.ndarray:
 
 
 def _is_a_share(reading: ExpressionValues, rows: np.ndarray) -> bool:
-    """As opposed to two classes, whose rows have one outcome however many they stand for."""
+    """Whether the response is a proportion, and not two classes coded as 0 and 1."""
     values = reading.values(rows)
     is_number = values.dtype == float and values.ndim == 1
     return is_number and not np.isin(tied(values, reading.precision), (0, 1)).all()
@@ -29,8 +29,11 @@ def _is_a_share(reading: ExpressionValues, rows: np.ndarray) -> bool:
 def copies_and_trials(
     responses: list[ExpressionValues], weights: np.ndarray, by_weight: ExpressionValues | None
 ) -> tuple[np.ndarray, np.ndarray | None, ExpressionValues | None]:
-    """For every row of the table: how often it counts, and its trials unless the response is two
-    classes. Last comes `by_weight`, if it still counts copies. A row without trials is not used."""
+    """Each table row's frequency weight, its number of trials, and `by_weight`.
+
+    The trials are None for a response of two classes. `by_weight` becomes None if the weights were
+    the trials. A row with no trials gets the frequency weight 0.
+    """
     rows = weights > 0
     if len(responses) == 2 and rows.any():
         trials = _counts(responses[0], rows) + _counts(responses[1], rows)

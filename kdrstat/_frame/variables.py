@@ -60,8 +60,8 @@ def factorize_column(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return factorize(as_typed(settle(column), precision), precision)
 
 
-def _stray(reading: ExpressionValues, values: Any, rows: np.ndarray) -> tuple[Any, str]:
-    """A value that is no number, and its row. One that is dropped still makes its column text."""
+def _non_numeric_value(reading: ExpressionValues, values: Any, rows: np.ndarray) -> tuple[Any, str]:
+    """A non-numeric value and its row's name. Even a dropped row can make a column text."""
     if reading.is_column:
         rows = ~reading.missing
         values = reading.values(rows)
@@ -85,7 +85,7 @@ def _check_text(reading: ExpressionValues, values: np.ndarray, rows: np.ndarray,
     numbered = len(distinct) <= _MOST_NUMBERED_CLASSES and all(map(str.isdigit, distinct))
     if role == "response" and (numbered or len(distinct) == 2):
         return
-    value, row = _stray(reading, values, rows)
+    value, row = _non_numeric_value(reading, values, rows)
     raise _numbers_as_text(reading, value, f" in row {row}")
 
 
@@ -106,7 +106,7 @@ def _check_categories(reading: ExpressionValues, values: pd.Categorical) -> None
 
 
 def _holds_labels(reading: ExpressionValues) -> bool:
-    """Whether the whole column does, although the model's rows may show only numbers."""
+    """Whether the whole column holds labels, although the model's rows may show only numbers."""
     if not reading.is_column or reading.table.column(reading.label).dtype != object:
         return False
     distinct = np.asarray(reading.whole_column().unique())
@@ -115,7 +115,7 @@ def _holds_labels(reading: ExpressionValues) -> bool:
 
 def _finite_numbers(reading: ExpressionValues, values: Any, rows: np.ndarray) -> np.ndarray:
     if (values := as_floats(values)).dtype.kind not in "fiub":
-        value, place = _stray(reading, values, rows)
+        value, place = _non_numeric_value(reading, values, rows)
         raise KdrstatError(
             f"{reading.label!r} must hold numbers, and holds {value!r} in row {place}. "
             "Correct it, and convert the column with pandas.to_numeric."
@@ -182,7 +182,10 @@ def _is_numeric(reading: ExpressionValues, values: Any, role: str) -> bool:
 
 
 def read_variable(reading: ExpressionValues, kept: np.ndarray, role: str) -> Variable:
-    """On the model's rows. `role` is "predictor", "response", "surv", "group" or "opaque"."""
+    """An expression on the model's rows, as numbers or as a factor.
+
+    `role` is "predictor", "response", "surv", "group" or "opaque".
+    """
     if role == "opaque":
         return Variable(reading.expression, np.asarray(reading.values(kept)))
     values = reading.defined_values(kept)
@@ -207,7 +210,7 @@ def read_variable(reading: ExpressionValues, kept: np.ndarray, role: str) -> Var
 
 
 def level_codes(reading: ExpressionValues, levels: list[Any], rows: np.ndarray) -> np.ndarray:
-    """-1 for a value that is not among the levels."""
+    """The position of each marked row's value among the levels, or -1 if it is not there."""
     values = among_levels(reading.defined_values(rows), levels, reading.precision)
     codes, found = pd.factorize(values)
 

@@ -18,7 +18,7 @@ _ROUNDING = 1e-9  # relative, of a count that was computed, as from a share
 
 
 def checked_weights(reading: ExpressionValues | None, rows: np.ndarray, rule: str) -> np.ndarray:
-    """For every row of the table, and 0 outside `rows`."""
+    """A checked, non-negative weight for every row of the table, which is 0 outside `rows`."""
     weights = rows.astype(float)
     if reading is not None and rows.any():
         given = as_floats(reading.values(rows))
@@ -41,7 +41,7 @@ def are_fractional(weights: np.ndarray) -> np.ndarray:
 
 
 def frequencies(reading: ExpressionValues | None, rows: np.ndarray) -> np.ndarray:
-    """A fraction in any row, used or not, shows that the column does not hold counts."""
+    """The frequency weights. A fraction is refused in any row, used or not: it is no count."""
     counts = checked_weights(reading, rows, "weights must be finite counts of at least 0")
     if reading is None:
         return counts
@@ -56,7 +56,7 @@ def frequencies(reading: ExpressionValues | None, rows: np.ndarray) -> np.ndarra
 
 
 def table_copies(reading: ExpressionValues | None, n_rows: int) -> np.ndarray:
-    """Of every row, used or not. One whose count cannot be read has none."""
+    """The frequency weight of every row, used or not; 0 where it is missing or invalid."""
     if reading is None:
         return np.ones(n_rows)
     given = reading.numbers().reindex(range(n_rows)).to_numpy()
@@ -64,7 +64,7 @@ def table_copies(reading: ExpressionValues | None, n_rows: int) -> np.ndarray:
 
 
 def require_complete(name: str, reading: ExpressionValues, rows: np.ndarray) -> None:
-    """Dropping such rows would change the design without a word."""
+    """Refuse missing design values, since dropping their rows would silently change the design."""
     if (lacking := reading.missing & rows).any():
         raise KdrstatError(
             f"{name} is missing in {lacking.sum():,} of {rows.sum():,} rows, first in row "
@@ -96,7 +96,7 @@ def without_rounding(values: Any, reading: ExpressionValues) -> Any:
 
 
 def _comparable(values: Any) -> Any:
-    """Text sorts by its letters, which is the order in time only by chance."""
+    """Values that sort in time order. Text must be ISO dates, as its own order is alphabetical."""
     if isinstance(values, pd.Categorical):
         if values.ordered:
             return values

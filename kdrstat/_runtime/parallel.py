@@ -18,7 +18,7 @@ _nested = ContextVar("nested", default=False)
 
 
 def long_work(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """With threads for blocks of rows, and a progress bar.
+    """Decorate a function so that it runs with threads for blocks of rows, and a progress bar.
 
     contextlib's own decorator would put its frame where a formula looks for the caller's.
     """
@@ -55,7 +55,7 @@ def _on_cluster(client: Any, work: Callable[[Task], Result]) -> Any:
 def _from_workers(
     work: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: Any
 ) -> Iterable[Result]:
-    """No results, if the tasks should stay in this thread."""
+    """The tasks' results from joblib's workers; empty if they should run in this thread."""
     from joblib.parallel import Parallel, delayed, get_active_backend
 
     backend, configured_jobs = get_active_backend()
@@ -70,14 +70,14 @@ def _from_workers(
     ahead = "2 * n_jobs" if shared is work and is_main else "all"
     return_as = "generator" if backend.supports_return_generator else "list"
     pool = Parallel(n_jobs, return_as=return_as, pre_dispatch=ahead)
-    # Within the partial, a large task is not scattered either.
+    # Wrapping the task in a partial keeps joblib from scattering a large one.
     return pool(delayed(partial(_run, task))(shared) for task in tasks)
 
 
 def _results(
     work: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: Any
 ) -> Iterator[Result]:
-    """Workers are shut down when the main thread ends. A thread that outlives it goes on alone."""
+    """The results in order. If the workers shut down with the main thread, the rest run here."""
     n_done = 0
     try:
         for result in (
@@ -100,7 +100,10 @@ def checked_jobs(n_jobs: Any) -> Any:
 def run_tasks(
     work: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: Any, description: str
 ) -> list[Result]:
-    """Each task carries its own seed. Tasks within a task stay in their worker."""
+    """[work(task) for task in tasks], in parallel if n_jobs allows.
+
+    Each task carries its own seed. Tasks that a task starts stay in its worker.
+    """
     results = []
     with block_threads(), progress(description, len(tasks)):
         for result in _results(work, tasks, checked_jobs(n_jobs)):

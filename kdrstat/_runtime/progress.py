@@ -10,10 +10,10 @@ from typing import Any
 _DELAY, _REDRAW = 1.0, 0.1  # seconds
 # A bar for each piece of work under way, outermost first; None for those that show none.
 _bars: ContextVar[tuple[Any, ...]] = ContextVar("bars", default=())
-_of_call: ContextVar[Any] = ContextVar("of_call", default=None)
+_current_call_bar: ContextVar[Any] = ContextVar("of_call", default=None)
 
 
-def _is_watched() -> bool:
+def _is_interactive() -> bool:
     # A program without a console has no stderr.
     return sys.stderr is not None and ("ipykernel" in sys.modules or sys.stderr.isatty())
 
@@ -29,7 +29,7 @@ def reporting_to(bar: Any) -> Iterator[None]:
 
 @contextmanager
 def _ticking(bar: Any) -> Iterator[None]:
-    """The bar appears and its clock runs, though a single step takes long."""
+    """Redraw the bar from a thread, so that it appears and its clock runs during a long step."""
     done = threading.Event()
 
     def tick() -> None:
@@ -49,19 +49,19 @@ def _ticking(bar: Any) -> Iterator[None]:
 
 @contextmanager
 def call_bar() -> Iterator[Any]:
-    """The pieces of a call share its clock, so that many short ones cannot add up unseen."""
-    if _of_call.get() is not None or _bars.get() or not _is_watched():
-        yield _of_call.get()
+    """One bar for a whole call, so that many short pieces of work together still bring it up."""
+    if _current_call_bar.get() is not None or _bars.get() or not _is_interactive():
+        yield _current_call_bar.get()
         return
     from tqdm import tqdm
 
     bar = tqdm(desc="Working", leave=False, delay=_DELAY, miniters=0)
-    token = _of_call.set(bar)
+    token = _current_call_bar.set(bar)
     try:
         with bar, _ticking(bar):
             yield bar
     finally:
-        _of_call.reset(token)
+        _current_call_bar.reset(token)
 
 
 @contextmanager

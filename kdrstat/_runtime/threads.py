@@ -1,4 +1,4 @@
-"""BLAS held to one thread, and its threads lent to blocks of rows, whose sums keep one order."""
+"""Threads over blocks of rows, with BLAS limited to one thread and sums in a fixed order."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,8 +23,8 @@ def _limit() -> Any:
     return _controller().limit(limits=1, user_api="blas")
 
 
-def _submitted(pool: ThreadPoolExecutor, work: Callable[[], Result]) -> Future[Result]:
-    """A pool refuses work from the moment that the main thread ends. It is then done here."""
+def _submit(pool: ThreadPoolExecutor, work: Callable[[], Result]) -> Future[Result]:
+    """Submit the work, or do it here if the pool refuses it because the main thread has ended."""
     with suppress(RuntimeError):
         return pool.submit(work)
     done: Future[Result] = Future()
@@ -32,16 +32,17 @@ def _submitted(pool: ThreadPoolExecutor, work: Callable[[], Result]) -> Future[R
     return done
 
 
-def _in_a_passing_thread(action: Callable[[], object]) -> None:
+def _in_a_temporary_thread(action: Callable[[], object]) -> None:
     # While the thread that set a process's limit lives, threadpoolctl lets no other change it.
     with ThreadPoolExecutor(1) as pool:
-        _submitted(pool, action).result()
+        _submit(pool, action).result()
 
 
 class _SharedLimit:
-    """Some BLAS have a limit for each thread, which each holder sets for itself.
+    """A limit of one BLAS thread, which several threads may hold at once.
 
-    Others have one for the process, which the first holder sets and the last lifts.
+    Some BLAS have a limit for each thread, which each holder sets for itself. Others have one for
+    the process, which the first holder sets and the last lifts.
     """
 
     def __init__(self) -> None:
@@ -51,7 +52,7 @@ class _SharedLimit:
     def held(self) -> Iterator[None]:
         with self.lock:
             if not self.holders:
-                _in_a_passing_thread(lambda: self.of_process.enter_context(_limit()))
+                _in_a_temporary_thread(lambda: self.of_process.enter_context(_limit()))
             self.holders += 1
         try:
             with _limit():
@@ -60,7 +61,7 @@ class _SharedLimit:
             with self.lock:
                 self.holders -= 1
                 if not self.holders:
-                    _in_a_passing_thread(self.of_process.close)
+                    _in_a_temporary_thread(self.of_process.close)
 
 
 _blas = _SharedLimit()
@@ -77,13 +78,13 @@ def _sharing(pool: ThreadPoolExecutor | None) -> Iterator[None]:
 
 
 def one_thread() -> AbstractContextManager[None]:
-    """For a task that has other workers beside it."""
+    """Use one BLAS thread and no pool, for a task that runs beside other workers."""
     return _sharing(None)
 
 
 @contextmanager
 def block_threads() -> Iterator[None]:
-    """As many as BLAS would have used, so that the usual ways to limit it hold for these too."""
+    """A pool of as many threads as BLAS would use, so that the usual limits on BLAS apply to it."""
     blas = _controller().select(user_api="blas").lib_controllers
     count = min((each.num_threads or 1 for each in blas), default=1)
     if count == 1:
@@ -95,7 +96,7 @@ def block_threads() -> Iterator[None]:
 
 
 def _over_spans(work: Callable[[Sequence[Block]], Result], blocks: Sequence[Block]) -> list[Result]:
-    """The spans depend on the blocks alone, and not on the number of threads."""
+    """Apply `work` to runs of consecutive blocks. The runs do not depend on the thread count."""
     if len(blocks) < 2:
         return [work(blocks)]
     count, pool = min(len(blocks), _MOST_SPANS), _pool.get()
@@ -110,7 +111,7 @@ def _over_spans(work: Callable[[Sequence[Block]], Result], blocks: Sequence[Bloc
         with np.errstate(**errors):
             return work(span)
 
-    futures = [_submitted(pool, partial(in_thread, span)) for span in spans]
+    futures = [_submit(pool, partial(in_thread, span)) for span in spans]
     try:
         return [future.result() for future in futures]
     finally:

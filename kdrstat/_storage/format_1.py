@@ -1,4 +1,4 @@
-"""Format 1 in terms of format 2. It left some constants unsaid, which are written out here."""
+"""The migration from format 1 to 2. Constants that format 1 did not store are written here."""
 
 import re
 from typing import Any
@@ -107,7 +107,7 @@ def _model(estimate: State, options: State) -> State:
 
 
 def _predictor(old: State, n_means: int) -> State:
-    """One kernel regression gave the means and then the probabilities, with no linear part."""
+    """Format 1 had one kernel regression, with no linear part, for means and then probabilities."""
     d, size = old["matrix"].shape[1], old["centres"].shape[1]
 
     def surface(columns: slice) -> State | None:

@@ -1,4 +1,4 @@
-"""Format 2 in terms of format 3.
+"""The migration from format 2 to 3.
 
 Directions and predictions keep their numbers. What only standard errors and held-out losses need,
 and format 2 did not have, is fitted to the stored rows at the stored directions.

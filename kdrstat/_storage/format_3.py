@@ -1,4 +1,4 @@
-"""Format 3 in terms of format 4."""
+"""The migration from format 3 to 4."""
 
 from typing import Any
 
@@ -11,8 +11,11 @@ State = dict[str, Any]
 
 
 def _rows(rows: State) -> State:
-    """Format 3 did not keep a treatment's means under each arm, its bound, or whether its chances
-    were known. Those that are the same in every row were, since fitted ones differ by fold."""
+    """Add the fields that format 3 did not keep for a treatment.
+
+    These are the differences between the arms' means, the bound, and whether the propensities were
+    known. Propensities that are the same in every row were known, since fitted ones differ by fold.
+    """
     if rows["response_kind"] != "treated":
         return rows | {"further": {}}
     chances = rows["context"]
@@ -44,7 +47,7 @@ def _fit(fit: State) -> State:
 
 
 def _nested(value: Any) -> Any:
-    """The fields of another result, with every problem and set of rows in them brought up."""
+    """The fields of a result other than a fit, with each problem and set of rows migrated."""
     if type(value) in (list, tuple):
         return type(value)(map(_nested, value))
     if not isinstance(value, dict):

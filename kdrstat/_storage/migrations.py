@@ -1,4 +1,4 @@
-"""Older stored forms, each brought up to the next."""
+"""The chain of migrations from each older stored format to the current one."""
 
 from collections.abc import Callable
 

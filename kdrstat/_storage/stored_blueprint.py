@@ -12,7 +12,7 @@ from kdrstat._storage.format_2_rules import Format2Expression
 
 State = dict[str, Any]
 
-# By the format whose rules give a stored expression its meaning.
+# The class that evaluates a stored expression, by the format whose rules it follows.
 _EXPRESSIONS: dict[int, type[Expression]] = {
     1: Format1Expression,
     2: Format2Expression,

@@ -35,7 +35,7 @@ _RESPONSE_TYPES = {kind.stored_as: response_type for response_type, kind in KIND
 
 
 def _further_fields(response: Response) -> list[str]:
-    """Those that its kind has beyond values, codes and context. They are given by keyword."""
+    """The names of a response's keyword-only fields: those beyond values, codes and context."""
     return [each.name for each in fields(response) if each.kw_only]
 
 

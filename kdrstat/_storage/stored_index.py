@@ -62,7 +62,7 @@ _TAGS = {kind: tag for tag, (kind, _) in _AS_TEXT.items()}
 
 
 def _write_label(label: Any) -> Any:
-    """A label is hashable, so a list can only be a tag with its content."""
+    """A label as plain values. A stored list is always [tag, content]."""
     if type(label) in _TAGS:
         return [_TAGS[type(label)], str(label)]
     if isinstance(label, tuple):
@@ -84,7 +84,7 @@ def _read_label(stored: Any) -> Any:
 
 
 def _typed(values: np.ndarray, dtype: str) -> pd.Index:
-    """With the dtype of that name, or as the labels themselves if pandas cannot rebuild it."""
+    """An index with the named dtype, or with an inferred one if pandas cannot rebuild that."""
     try:
         if exact := _ARROW_DECIMAL.fullmatch(dtype):
             make = getattr(importlib.import_module("pyarrow"), exact[1])

@@ -67,7 +67,7 @@ def _by_field(kind: type, names: list[str] | None = None) -> _Form:
 
 
 def _write_model(model: Model) -> State:
-    """Its type is known by a method that returns such models."""
+    """The stored model, with its type recorded as the name of a method that returns that type."""
     method = next(name for name, each in METHODS.items() if each.model_type is type(model))
     return stored_fit.write_model(model) | {"like": method}
 

@@ -14,7 +14,7 @@ State = dict[str, Any]
 
 
 def in_pandas_or_numpy(value: Any) -> Any:
-    """Another library's slice may be pickled with the buffers or levels of the whole."""
+    """Convert another library's table or array, whose slices may be pickled with the whole."""
     if type(value).__module__.partition(".")[0] in ("builtins", "numpy", "pandas"):
         return value
     if is_into_dataframe(value):

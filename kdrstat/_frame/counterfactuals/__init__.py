@@ -1,1 +1,1 @@
-"""The fitted rows with some of their variables set anew, as effects need them."""
+"""The fitted rows with some variables set to other values, for computing effects."""

@@ -19,9 +19,9 @@ from kdrstat._numerics.moments import mean, standard_deviations
 from kdrstat._phrases import level_name, listed
 from kdrstat.exceptions import KdrstatError
 
-# Of a derivative, relative to the smaller of a value and the standard deviation.
+# The step of a central difference, relative to the smaller of |x| and the standard deviation.
 _STEP = 1e-5
-# Of the ranks, per standard deviation: ten times that of a normal variable.
+# The limit on the ranks' mean slope per standard deviation: ten times a normal variable's.
 _STEEPEST = 2.0
 
 
@@ -33,16 +33,16 @@ class Change(NamedTuple):
 
     @property
     def steps(self) -> Floats:
-        """What divides each row's difference."""
+        """The divisor of each row's difference: its step for a slope, and otherwise 1."""
         ones = np.ones(len(self.low.is_unseen))
         return ones if self.per is None else np.where(np.isnan(self.per), ones, self.per)
 
     @property
     def gaps(self) -> Floats:
-        """For each row, how far it moves the predictors."""
+        """Each row's L1 distance between the two settings, plus 1 if its group differs."""
         high, low = self.high.predictors, self.low.predictors
-        moves = np.hstack([high.x - low.x, high.given - low.given])
-        return np.abs(moves).sum(axis=1) + (high.groups != low.groups)
+        differences = np.hstack([high.x - low.x, high.given - low.given])
+        return np.abs(differences).sum(axis=1) + (high.groups != low.groups)
 
 
 def value_name(value: Any) -> str:
@@ -70,15 +70,19 @@ def settings_of(inputs: Inputs, name: str) -> dict[str, Any] | None:
 
 
 def _slope(inputs: Inputs, name: str, values: Floats, step: float) -> Change:
-    """By central differences. Near 0 they are shorter, so that log(x) stays defined."""
+    """The central difference (f(x + h) - f(x - h)) / 2h, with an h (n,) for each row.
+
+    h = step * |x|, with |x| clipped to [1e-4 sd, sd], so that log(x) stays defined near 0. At x =
+    0, h = step * sd.
+    """
     spread = np.nanstd(values)
     sizes = step * np.where(values == 0, spread, np.abs(values).clip(1e-4 * spread, spread))
     high, low = values + sizes, values - sizes
     return Change("slope", inputs.at({name: high}), inputs.at({name: low}), high - low)
 
 
-def _is_crowded(values: Floats, weights: Floats) -> bool:
-    """Whether its ranks rise so steeply that a sliver of its range would decide a mean slope."""
+def _has_steep_ranks(values: Floats, weights: Floats) -> bool:
+    """Whether the ranks rise so steeply that a small part of the range decides a mean slope."""
     ranks = Curve.of(values, weights).rank
     step = _STEP * standard_deviations(values[:, None], weights)
     return bool(mean(ranks(values + step) - ranks(values - step), weights) > _STEEPEST * 2 * _STEP)
@@ -101,7 +105,7 @@ def _compared_values(inputs: Inputs, name: str) -> Floats | None:
     """The quartiles, or else the extremes; None for a number that has a slope."""
     values = inputs.values(name)
     known, weights = values[~np.isnan(values)], inputs.weights[~np.isnan(values)]
-    is_steep = inputs.is_ranked(name) and _is_crowded(known, weights)
+    is_steep = inputs.is_ranked(name) and _has_steep_ranks(known, weights)
     if not is_steep and _is_smooth(inputs, name, values):
         return None
     low, high = ends = np.quantile(known, [0.25, 0.75], method="inverted_cdf", weights=weights)
@@ -123,7 +127,10 @@ def _per_units(inputs: Inputs, name: str, units: Any) -> Change:
 
 
 def changes_of(inputs: Inputs, name: str, units: Any, like: Inputs) -> Iterator[Change]:
-    """`like` decides which values of a number are compared, as one imputation does for all."""
+    """The comparisons that give a variable's effects: a slope, or differences between values.
+
+    The values of a number are chosen from `like`, so that all imputations compare the same ones.
+    """
     if units is not None:
         yield _per_units(inputs, name, units)
         return

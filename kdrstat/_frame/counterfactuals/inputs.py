@@ -1,4 +1,4 @@
-"""The table's columns behind a fit's predictors, and the predictors when some are set anew."""
+"""The table's columns behind a fit's predictors, and the predictors when some are changed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from kdrstat.exceptions import KdrstatError
 
 
 def used_values(problem: Problem, argument: str, given: Any) -> pd.Series:
-    """Of a column or a vector, on the rows that the fit used."""
+    """The values of a named column or of a vector, on the rows that the fit used."""
     source, index = problem.source, problem.index
     if problem.table or problem.census or (isinstance(given, str) and source is None):
         raise KdrstatError(
@@ -41,14 +41,14 @@ def used_values(problem: Problem, argument: str, given: Any) -> pd.Series:
 
 
 class Setting(NamedTuple):
-    """The rows with some of their variables set anew."""
+    """The fitted rows with some of their variables set to other values."""
 
     predictors: Predictors
     is_unseen: np.ndarray  # the rows that would have a new level, and so stay as they were
-    departures: Floats  # as in `Aliases`
+    departures: Floats  # from `Aliases.departures`
 
     def differs_blindly(self, other: "Setting") -> np.ndarray:
-        """For each row, whether no data bear on its difference between the two settings."""
+        """Marks the rows whose difference between the two settings is not estimable."""
         is_aliased = (np.abs(self.departures - other.departures) > 1).any(axis=1)
         return np.asarray(self.is_unseen | other.is_unseen | is_aliased)
 
@@ -56,8 +56,8 @@ class Setting(NamedTuple):
 @dataclass(frozen=True)
 class Inputs:
     problem: Problem
-    rows: Ints  # among the table's used ones
-    weights: Floats  # of each
+    rows: Ints  # positions among the rows that the fit used
+    weights: Floats  # one for each of `rows`
 
     @cached_property
     def predictors(self) -> Predictors:
@@ -65,7 +65,7 @@ class Inputs:
 
     @cached_property
     def recipes(self) -> dict[str, list[Recipe]]:
-        """Those that use each of the table's columns."""
+        """For each of the table's columns, the recipes that use it."""
         found: dict[str, list[Recipe]] = {}
         for recipe in self.problem.blueprint.variable_recipes:
             for name in recipe[0].columns:
@@ -111,7 +111,7 @@ class Inputs:
         return self.problem.blueprint.terms_by_column
 
     def values(self, name: str) -> Any:
-        """Of a column, as a formula reads them."""
+        """A column's values, as a formula reads them."""
         column = self.column(name)
         return as_typed(settle(column), precision_of(column.dtype))
 
@@ -157,7 +157,7 @@ class Inputs:
         return self.aliases.departures(rows, np.hstack(columns))
 
     def at(self, values: Mapping[str, Any]) -> Setting:
-        """With these columns replaced, each by one value or by one for each row."""
+        """The rows with these columns replaced, each by one value or by one for each row."""
         blueprint, found = self.problem.blueprint, self.predictors
         terms = sorted({j for name in values for j in self._terms.get(name, ())}) or [0]
         beside = blueprint.all_recipes[len(blueprint.recipes) :]

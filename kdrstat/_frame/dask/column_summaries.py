@@ -24,7 +24,7 @@ from kdrstat._frame.table import Table
 from kdrstat._row_caps import MINIATURE_ROWS
 from kdrstat.exceptions import KdrstatError
 
-# Many calls at once share so many cells.
+# The most cells that the miniatures of one read may hold together.
 _MINIATURE_CELLS = 12_000_000
 # These take numbers as labels, and learn only if they are given more than the column.
 _OF_LABELS = ("factor", "ordered", "as.factor", "C", "relevel")
@@ -33,11 +33,11 @@ _KEY, _STREAM = "key=", 0
 
 class _Miniature(NamedTuple):
     rows: pd.DataFrame  # with their random keys
-    n_rows: int  # that they stand for
+    n_rows: int  # the number of the table's rows that the miniature represents
 
 
 def _part_of(whole: Expression, node: Node) -> Expression:
-    """It shares the memory of the whole."""
+    """A sub-expression of `whole`, which shares its memory of learnt constants."""
     columns = [name for name in names_in(node) if name in whole.columns]
     return replace(whole, tree=node, columns=columns)
 
@@ -67,14 +67,14 @@ def _depth(whole: Expression, call: Node) -> int:
 
 
 def _arguments(call: Expression, table: Table) -> Iterator[ExpressionValues]:
-    """Those with a value for each row. A real fault in one shows when the call learns."""
+    """The call's arguments that read a column. Their errors are raised when the call learns."""
     for argument in (_part_of(call, node) for node in _operands(call.tree)):
         if argument.columns:
             with suppress(KdrstatError):
                 yield ExpressionValues(argument, table)
 
 
-def _range_of(reading: ExpressionValues, rows: np.ndarray, are_labels: bool) -> np.ndarray:
+def _extreme_rows(reading: ExpressionValues, rows: np.ndarray, are_labels: bool) -> np.ndarray:
     """The positions of the rows with the least and greatest numbers, or the first of each label."""
     positions, values = np.flatnonzero(rows), reading.values(rows)
     values = values if are_labels else as_floats(values)
@@ -83,8 +83,11 @@ def _range_of(reading: ExpressionValues, rows: np.ndarray, are_labels: bool) -> 
     return positions[np.append(values.argmin(axis=0), values.argmax(axis=0))]
 
 
-def _shrunk(call: Expression, size: int, rows: pd.DataFrame) -> _Miniature:
-    """The rows with the least keys are a random sample, however often they are pooled."""
+def _miniature_of(call: Expression, size: int, rows: pd.DataFrame) -> _Miniature:
+    """The miniature of these rows: the `size` or so with the least keys, and the extremes.
+
+    The rows with the least keys are a random sample, however often miniatures are merged.
+    """
     table = Table(rows, {})
     finite = ~np.any([table.infinite(name) for name in call.columns], axis=0)
     readings = list(_arguments(call, table))
@@ -93,7 +96,7 @@ def _shrunk(call: Expression, size: int, rows: pd.DataFrame) -> _Miniature:
     kept = known & (keys <= (np.partition(keys[known], size)[size] if known.sum() > size else 1))
     for reading in readings:
         if (has_value := finite & ~reading.missing).any():
-            kept[_range_of(reading, has_value, call.tree[1] in _OF_LABELS)] = True
+            kept[_extreme_rows(reading, has_value, call.tree[1] in _OF_LABELS)] = True
     return _Miniature(rows[kept], int(known.sum()))
 
 
@@ -101,21 +104,21 @@ def _miniatures(
     calls: list[Expression], size: int, part: pd.DataFrame, number: int
 ) -> list[_Miniature]:
     part = part.rename(columns=str).assign(**{_KEY: random_keys(_STREAM, number, len(part))})
-    return [_shrunk(call, size, part[[*call.columns, _KEY]]) for call in calls]
+    return [_miniature_of(call, size, part[[*call.columns, _KEY]]) for call in calls]
 
 
-def _joined(call: Expression, size: int, a: _Miniature, b: _Miniature) -> _Miniature:
+def _merge_pair(call: Expression, size: int, a: _Miniature, b: _Miniature) -> _Miniature:
     # Unlike pandas' concat, this joins the categories. An empty partition's are only a stand-in.
     from dask.dataframe.dispatch import concat
 
     rows = concat([each.rows for each in (a, b) if len(each.rows)] or [a.rows])
-    return _Miniature(_shrunk(call, size, rows).rows, a.n_rows + b.n_rows)
+    return _Miniature(_miniature_of(call, size, rows).rows, a.n_rows + b.n_rows)
 
 
-def _pooled(
+def _merge_miniatures(
     calls: list[Expression], size: int, a: list[_Miniature], b: list[_Miniature]
 ) -> list[_Miniature]:
-    return [_joined(call, size, x, y) for call, x, y in zip(calls, a, b, strict=True)]
+    return [_merge_pair(call, size, x, y) for call, x, y in zip(calls, a, b, strict=True)]
 
 
 def _is_total(once: Any, twice: Any) -> bool:
@@ -130,7 +133,11 @@ def _state(call: Expression, rows: pd.DataFrame) -> State:
 
 
 def _table_state(call: Expression, miniature: _Miniature) -> State:
-    """What doubles with the rows, as a sum or a polynomial's norms do, is scaled to the table."""
+    """The constants that the call would learn from the whole table, estimated from a miniature.
+
+    A constant that doubles when the rows are doubled, such as a sum or a polynomial's norms, is
+    multiplied by (rows of the table) / (rows of the miniature).
+    """
     rows, n_rows = miniature
     state = _state(call, rows)
     if not state or len(rows) == n_rows:
@@ -150,7 +157,9 @@ def learn_from(table: Any, expressions: list[Expression]) -> None:
             layers.setdefault(_depth(whole, node), []).append(_part_of(whole, node))
     for _, calls in sorted(layers.items()):
         size = min(MINIATURE_ROWS, _MINIATURE_CELLS // sum(len(call.columns) for call in calls))
-        found = reduced(table, partial(_miniatures, calls, size), partial(_pooled, calls, size))
+        found = reduced(
+            table, partial(_miniatures, calls, size), partial(_merge_miniatures, calls, size)
+        )
         for call, miniature in zip(calls, found, strict=True):
             if miniature.n_rows and (state := _table_state(call, miniature)):
                 call.memory[deparse(call.tree)] = state

@@ -28,8 +28,10 @@ def refusal(what: str, remedy: str = "Leave it out") -> KdrstatError:
     )
 
 
-def _bound(formula: str, table: Any, weights: Any, group: Any, **others: Any) -> BoundFormula:
-    """What partitions cannot give is refused before any is read."""
+def _bind_dask_formula(
+    formula: str, table: Any, weights: Any, group: Any, **others: Any
+) -> BoundFormula:
+    """Bind the formula to the columns. Unsupported arguments are refused before any read."""
     from dask.dataframe.utils import make_meta
 
     for name in (name for name, value in others.items() if value is not None):
@@ -53,8 +55,8 @@ def _reader(problem: Problem, frame: ModelFrame) -> Reader:
     return Reader(frame.binding, problem.blueprint, responses, two_values)
 
 
-def _weighted(problem: Problem, frame: ModelFrame, sample: RowSample) -> Observations:
-    """So as to undo the unequal chances."""
+def _weighted_sample(problem: Problem, frame: ModelFrame, sample: RowSample) -> Observations:
+    """The sample's rows, each weighted by (an ordinary row's chance) / (its own chance)."""
     design = problem.data.design
     assert isinstance(design, Independent)
     weights = frame.weights * (sample.share / sample.chances[frame.positions])
@@ -66,7 +68,7 @@ def _weighted(problem: Problem, frame: ModelFrame, sample: RowSample) -> Observa
 def read_dask_problem(
     formula: str, table: Any, rng: Any, standardize: bool, missing: str, **rows: Any
 ) -> Problem:
-    seed, bound = seed_from(rng), _bound(formula, table, **rows)
+    seed, bound = seed_from(rng), _bind_dask_formula(formula, table, **rows)
     one_of("missing", missing, ("drop", "raise"))
     table = with_columns_of(table, bound.needed)
     learn_from(table, bound.needed)
@@ -81,7 +83,10 @@ def read_dask_problem(
     for expression in frame.binding.needed:
         read_again(expression, Table(sample.rows[:0], {}))
     problem = problem_of(formula, frame, seed, "auto", standardize)
-    data, whole = _weighted(problem, frame, sample), DaskTable(table, _reader(problem, frame))
+    data, whole = (
+        _weighted_sample(problem, frame, sample),
+        DaskTable(table, _reader(problem, frame)),
+    )
     held, census = data.subsample(SAMPLE_ROWS), None
     if held.design.is_subsample:
         census = whole.census(survey.n_used, mean(held.x, held.weights))
@@ -90,7 +95,7 @@ def read_dask_problem(
 
 
 def with_few_rows(problem: Problem) -> Problem:
-    """The rows that a fit goes on holding."""
+    """The problem with only the subsample of rows that the finished fit keeps."""
     draw = problem.data.design.subsample(SAMPLE_ROWS)
     data, first = problem.data.drawn(draw), np.unique(problem.positions, return_index=True)[1]
     inputs, rows = problem.inputs, first[draw.rows] if draw else first

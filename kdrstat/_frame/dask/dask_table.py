@@ -28,18 +28,18 @@ Work = Callable[[Observations], Sequence[Any]]
 MOST_LEVELS = 20_000  # more than a model could hold
 _BRANCHES, _BLOCK_CELLS = 8, 2**20
 _ROUNDING = 1e-6  # as a share of the distance between two values
-# No user's seed, so the draws are unrelated to a table that was itself simulated.
+# No user would choose this seed, so the draws are unrelated to a table that was itself simulated.
 _ENTROPY = 0x6B64727374617420_9E3779B97F4A7C15
 
 
 def with_columns_of(table: Any, expressions: Iterable[Expression]) -> Any:
-    """So that a columnar file gives up no others."""
+    """The table with only the expressions' columns, so that no others are read from a file."""
     names = {name for each in expressions for name in each.columns}
     return table[[key for key in table.columns if str(key) in names]]
 
 
 def random_keys(stream: int, number: int, n_rows: int) -> Floats:
-    """Uniform, for the rows of the partition with this number."""
+    """Reproducible uniform draws (n_rows,) for the rows of partition `number`."""
     seed = np.random.SeedSequence(_ENTROPY, spawn_key=(stream, number))
     return np.random.default_rng(seed).random(n_rows)
 
@@ -50,7 +50,7 @@ def _combined(combine: Callable[[Any, Any], Any], *results: Any) -> Any:
 
 
 def reduced(table: Any, work: Callable[[Any, int], Any], combine: Callable[[Any, Any], Any]) -> Any:
-    """The work on each partition and its number, combined in an order that never varies.
+    """Apply work(partition, number) to each partition, and combine the results in a fixed order.
 
     Nothing is scattered, so Dask can redo whatever a lost worker held.
     """
@@ -69,7 +69,7 @@ def _with_dtypes(work: Callable[[pd.DataFrame], Any], dtypes: Any, part: pd.Data
 
 
 def lazily(table: Any, work: Callable[[pd.DataFrame], Any], may_lack: bool) -> Any:
-    """If a result `may_lack` values, all its partitions get the dtypes that can hold a gap."""
+    """Map `work` over the partitions lazily. With `may_lack`, the dtypes can all hold NA."""
     from dask.dataframe.utils import make_meta
 
     meta = work(make_meta(table))
@@ -92,7 +92,7 @@ class Partition(NamedTuple):
 
 
 def _nearest_class(y: Floats, two_values: list[float]) -> np.ndarray:
-    """Rounding errors make no new class."""
+    """The class (n,) of each y (n, 1): the nearer of the two values, allowing for rounding."""
     gaps = np.abs(y - np.array(two_values, dtype=float))
     if (is_other := gaps.min(axis=1) > _ROUNDING * gaps.max(axis=1)).any():
         raise KdrstatError(
@@ -104,7 +104,7 @@ def _nearest_class(y: Floats, two_values: list[float]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Reader:
-    """What the sample taught about the formula, for a worker to apply to a partition."""
+    """The formula's coding as learnt from the sample, for a worker to apply to a partition."""
 
     binding: BoundFormula
     blueprint: Blueprint
@@ -127,7 +127,7 @@ class Reader:
         return Observations(x, response, Independent.of(weights), terms, groups, given)
 
     def summed(self, work: Work, part: pd.DataFrame, _number: int) -> Any:
-        """None if no row is used."""
+        """The sum of `work` over blocks of the partition's used rows; None if no row is used."""
         weights = Partition.read(self.binding, part).weights
         used, size = np.flatnonzero(weights), 1 + _BLOCK_CELLS // len(self.blueprint.names)
         blocks = (used[rows] for rows in row_blocks(len(used), size))
@@ -149,7 +149,7 @@ class DaskTable:
         return reduced(self.table, partial(self.reader.summed, work), added)
 
     def census(self, n_used: int, origin: Floats) -> Census:
-        """`origin` is near the predictors' mean."""
+        """The predictors' mean and covariance over all rows, from sums about a nearby `origin`."""
         size, shift, covariance = moments_from(*self.summed(partial(_predictor_moments, origin)))
         return Census(n_used, size, origin + shift, covariance)
 

@@ -12,13 +12,18 @@ from kdrstat._frame.dask.dask_table import Partition, reduced
 from kdrstat._frame.model_frame import incomplete
 
 
-def _lacking(partition: Partition) -> dict[str, np.ndarray]:
+def _missing_by_column(partition: Partition) -> dict[str, np.ndarray]:
     return data_warnings.gaps(list(partition.readings.values()), ~partition.complete)
 
 
-def _staying(bound: BoundFormula, names: list[str], part: pd.DataFrame, _number: int) -> np.ndarray:
+def _complete_counts(
+    bound: BoundFormula, names: list[str], part: pd.DataFrame, _number: int
+) -> np.ndarray:
     """How many rows would be complete without the first name, the first two, and so on."""
-    lacking, last = _lacking(Partition.read(bound, part)), np.zeros(len(part), dtype=np.intp)
+    lacking, last = (
+        _missing_by_column(Partition.read(bound, part)),
+        np.zeros(len(part), dtype=np.intp),
+    )
     for place, name in enumerate(names):
         last[lacking.get(name, [])] = place
     return np.bincount(last, minlength=len(names)).cumsum()
@@ -32,7 +37,7 @@ class Gaps(NamedTuple):
 
     @classmethod
     def of(cls, partition: Partition, index: pd.Index) -> "Gaps":
-        lacking = _lacking(partition)
+        lacking = _missing_by_column(partition)
         counts = {name: int(rows.sum()) for name, rows in lacking.items()}
         first_rows = {name: str(index[rows.argmax()]) for name, rows in lacking.items()}
         return cls(len(index), int(partition.complete.sum()), counts, first_rows)
@@ -53,7 +58,9 @@ class Gaps(NamedTuple):
             name, count = ranked[0]
             raise incomplete(name, count, self.n_rows, self.first_rows[name], self.n_complete)
         if 2 * self.n_complete < self.n_rows:
-            staying = reduced(table, partial(_staying, bound, [name for name, _ in ranked]), np.add)
+            staying = reduced(
+                table, partial(_complete_counts, bound, [name for name, _ in ranked]), np.add
+            )
             last = int(np.argmax(2 * staying >= self.n_rows))
             blamed = ranked[: last + 1]
             data_warnings.warn_of_empty_columns(blamed, self.n_rows, self.n_complete, staying[last])

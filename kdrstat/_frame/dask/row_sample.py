@@ -17,10 +17,10 @@ from kdrstat._frame.variables import FEW_LEVELS
 from kdrstat._row_caps import SAMPLE_ROWS
 from kdrstat._sampling.independent import RARE_SHARE
 
-# No more cells than this are taken whole, and so get the same fit as in pandas.
+# A table of at most this many cells is read into memory, and so gets the same fit as in pandas.
 WHOLE_CELLS = 12_000_000
-_RARE_ROWS = 50  # wanted of each level and of each tail
-_TELLING_LABELS = 200  # of a partition, enough to tell labels from numbers held as text
+_RARE_ROWS = 50  # the rows to sample from each level and from each tail
+_MOST_DROPPED_LABELS = 200  # per partition, enough to tell labels from numbers held as text
 _CHANCE, _STREAM = "chance=", 1
 
 
@@ -38,7 +38,7 @@ class _Levels(NamedTuple):
 
 
 class _Tail(NamedTuple):
-    """The least values of a column of a numeric variable, times a sign."""
+    """One tail of a numeric variable's column: the lower for sign 1, and the upper for -1."""
 
     variable: Node
     column: int
@@ -59,13 +59,13 @@ Counts = dict[Rarity, pd.Series | None]  # None if there are too many levels
 
 
 def _label_keys(values: Any) -> np.ndarray:
-    """The same for a label in every partition, whatever its dtype and its code there."""
+    """A hash of each label, which is the same in every partition whatever its dtype or code."""
     codes, levels = pd.factorize(values)
     names = np.array([repr(plain_level(level)) for level in levels], dtype=object)
     return pd.util.hash_array(names)[codes]
 
 
-def _kinds(bound: BoundFormula, partition: Partition) -> Iterator[tuple[Rarity, np.ndarray]]:
+def _rarities(bound: BoundFormula, partition: Partition) -> Iterator[tuple[Rarity, np.ndarray]]:
     """Each way in which a row can be rare, with a key for each row that is used."""
     used, labels = partition.weights > 0, {}
     if not used.any():
@@ -98,13 +98,13 @@ class RowCounts(NamedTuple):
     counts: Counts
 
 
-def _surveyed(bound: BoundFormula, part: pd.DataFrame, _number: int) -> RowCounts:
+def _count_partition(bound: BoundFormula, part: pd.DataFrame, _number: int) -> RowCounts:
     partition = Partition.read(bound, part)
-    counts = {kind: kind.counted(keys) for kind, keys in _kinds(bound, partition)}
+    counts = {kind: kind.counted(keys) for kind, keys in _rarities(bound, partition)}
     return RowCounts(Gaps.of(partition, part.index), int((partition.weights > 0).sum()), counts)
 
 
-def _merged(a: RowCounts, b: RowCounts) -> RowCounts:
+def _merge_counts(a: RowCounts, b: RowCounts) -> RowCounts:
     counts = a.counts | b.counts
     for kind in a.counts.keys() & b.counts.keys():
         x, y = a.counts[kind], b.counts[kind]
@@ -113,8 +113,8 @@ def _merged(a: RowCounts, b: RowCounts) -> RowCounts:
 
 
 def count_rows(table: Any, bound: BoundFormula) -> RowCounts:
-    """One read counts the rows of each kind."""
-    return reduced(table, partial(_surveyed, bound), _merged)
+    """Count the complete rows, the used rows and those of each level and tail, in one read."""
+    return reduced(table, partial(_count_partition, bound), _merge_counts)
 
 
 def fits_in_memory(table: Any, n_rows: int) -> bool:
@@ -127,29 +127,31 @@ def _wanted_rows(bound: BoundFormula, kind: Rarity, n_levels: int) -> float:
     return _RARE_ROWS
 
 
-def _chances(bound: BoundFormula, counts: Counts, share: float, partition: Partition) -> np.ndarray:
+def _inclusion_probabilities(
+    bound: BoundFormula, counts: Counts, share: float, partition: Partition
+) -> np.ndarray:
     used = partition.weights > 0
     chances = share * used
-    for kind, keys in _kinds(bound, partition):
+    for kind, keys in _rarities(bound, partition):
         if (sizes := counts.get(kind)) is not None:
             wanted = np.append(_wanted_rows(bound, kind, len(sizes)) / sizes.to_numpy(), 0)
             chances[used] = np.maximum(chances[used], wanted[sizes.index.get_indexer(keys)])
-    # The whole column decides what its text means, so rows that are dropped show theirs too.
+    # Whether text means numbers is judged on the whole column, so dropped rows are sampled too.
     for reading in partition.readings.values():
         rows = np.flatnonzero(dropped := ~used & ~reading.missing)
         if len(rows) and (values := as_floats(reading.values(dropped))).dtype.kind == "O":
-            chances[rows[~pd.DataFrame(values).duplicated().to_numpy()][:_TELLING_LABELS]] = 1
+            chances[rows[~pd.DataFrame(values).duplicated().to_numpy()][:_MOST_DROPPED_LABELS]] = 1
     return chances.clip(max=1)
 
 
-def _drawn(
+def _sample_partition(
     bound: BoundFormula,
     counts: Counts,
     share: float,
     part: pd.DataFrame,
     partition_info: Any = None,
 ) -> pd.DataFrame:
-    chances = _chances(bound, counts, share, Partition.read(bound, part))
+    chances = _inclusion_probabilities(bound, counts, share, Partition.read(bound, part))
     is_drawn = random_keys(_STREAM, partition_info["number"], len(part)) < chances
     return part[is_drawn].assign(**{_CHANCE: chances[is_drawn]})
 
@@ -164,6 +166,6 @@ def draw_sample(table: Any, bound: BoundFormula, survey: RowCounts) -> RowSample
     from dask.dataframe.utils import make_meta
 
     share = 1.0 if fits_in_memory(table, survey.n_used) else SAMPLE_ROWS / survey.n_used
-    draw, meta = partial(_drawn, bound, survey.counts, share), make_meta(table)
+    draw, meta = partial(_sample_partition, bound, survey.counts, share), make_meta(table)
     rows = table.map_partitions(draw, meta=meta.assign(**{_CHANCE: 1.0})).compute()
     return RowSample(rows, rows.pop(_CHANCE).to_numpy(), share)

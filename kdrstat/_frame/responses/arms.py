@@ -43,8 +43,8 @@ def _arms(frame: ModelFrame) -> Variable:
     return variable
 
 
-def _known_chances(frame: ModelFrame, arms: list[Any]) -> Floats:
-    """(rows, arms), or zeros if they are to be fitted."""
+def _known_propensities(frame: ModelFrame, arms: list[Any]) -> Floats:
+    """The given propensities (rows, arms), or zeros if they are to be fitted."""
     given, count, n = frame.modelling.propensity, len(arms), len(frame.weights)
     if given is None:
         return np.zeros((n, count))
@@ -95,7 +95,7 @@ def read_treated(frame: ModelFrame) -> tuple[ResponseNames, Treated]:
     names = ResponseNames(
         names.label, [], None, treatment=arms.label.removesuffix("="), arms=arms.levels
     )
-    chances = _known_chances(frame, arms.levels or [])
+    chances = _known_propensities(frame, arms.levels or [])
     return names, Treated(
         y,
         arms.values,

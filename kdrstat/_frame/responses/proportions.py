@@ -1,4 +1,4 @@
-"""The response of family="binomial", and the calls that R would read so but that lack it."""
+"""The response of family="binomial", and errors for binomial data given without the family."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from kdrstat.exceptions import KdrstatError
 
 _FORMS = "Write 'cbind(successes, failures) ~ x', or 'share ~ x' with the trials as weights=."
 _MOST_DECIMALS = 9
-# Percentages look like any measurement, so they are believed only if chance is this unlikely.
+# Any measurement can look like a percentage, so it is taken as one only below this probability.
 _BY_CHANCE = 1e-4
 
 
@@ -28,7 +28,7 @@ def _is_two_classes(variables: list[Variable]) -> bool:
 
 
 def read_proportions(frame: ModelFrame) -> tuple[str, Proportions] | None:
-    """None for a response of two classes, which has a binomial likelihood without the family."""
+    """The label and the proportions; None for two classes, which are binomial in any case."""
     variables, trials = frame.response.variables, frame.trials
     if offset := frame.beside.get("offset"):
         raise KdrstatError(
@@ -61,14 +61,14 @@ def read_proportions(frame: ModelFrame) -> tuple[str, Proportions] | None:
 
 
 def _subtracts(whole: Node, part: Node) -> bool:
-    """Whether it is written as in `size - part`."""
+    """Whether `whole` is written as a difference such as `size - part`."""
     while whole[0] == "group" or whole[:2] == ("call", "I"):
         whole = whole[1] if whole[0] == "group" else whole[2][0][1]
     return whole[0] == "sum" and ("-", part) in whole[1]
 
 
 def _are_successes_and_failures(first: Variable, second: Variable) -> bool:
-    """Two counts, of which one is what the other leaves of a total."""
+    """Whether both are counts, and their sum is constant or one is written as n - the other."""
     counts, trees = (
         np.hstack([first.values, second.values]),
         (first.expression.tree, second.expression.tree),
@@ -79,8 +79,11 @@ def _are_successes_and_failures(first: Variable, second: Variable) -> bool:
 
 
 def _chance_of_being_shares(values: np.ndarray, trials: np.ndarray) -> float:
-    """If each value is successes / trials to its last decimal, the chance that a measurement from
-    0 to 1 would look so. Otherwise infinity."""
+    """The probability that uniform values (n,) would all look like successes / trials (n,).
+
+    With k decimals, it is the product of min(1, trials / 10^k) over the values inside (0, 1). It is
+    infinite if there are none, or if some value is not such a share to its last decimal.
+    """
     places = (k for k in range(_MOST_DECIMALS) if np.allclose(values.round(k), values, 0, 1e-12))
     steps = trials * 10.0 ** -next(places, _MOST_DECIMALS - 2)
     successes = values * trials
@@ -92,7 +95,7 @@ def _chance_of_being_shares(values: np.ndarray, trials: np.ndarray) -> float:
 
 
 def refuse_grouped_binary(frame: ModelFrame) -> None:
-    """Read as numbers, or with trials as copies of a row, they would give another model."""
+    """Refuse binomial data without the family, since as plain numbers they give another model."""
     variables, weighting = frame.response.variables, frame.binding.weighting
     if not all(map(_is_one_number, variables)):
         return

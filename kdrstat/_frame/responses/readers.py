@@ -50,7 +50,7 @@ def _values_if_few(column: np.ndarray) -> np.ndarray | None:
 
 
 def _with_ties(variable: Variable) -> Variable:
-    """Ranks, slices and the order of the rows would otherwise turn on the last digits."""
+    """Tie numbers that differ only by rounding, which must not decide ranks, slices or order."""
     if variable.levels is not None:
         return variable
     return replace(variable, values=np.column_stack([tied(y) for y in variable.values.T]))
