@@ -76,7 +76,7 @@ class Censored(Response):
 class Causes(Censored):
     """Competing risks. A code is 0 if the row is censored, and otherwise numbers its cause."""
 
-    count: int = 0  # of the causes, of which some rows may lack a few
+    count: int = 0  # the number of causes; a subset of the rows may lack some
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "count", self.count or int(self.codes.max()))
@@ -87,10 +87,13 @@ class Causes(Censored):
 
 
 def aalen_johansen(steps: Floats) -> Floats:
-    """From the hazards' steps (..., times, causes), the incidences before and after each."""
+    """The cumulative incidences (..., 1 + times, causes), from 0, given the hazards' steps dH.
+
+    F_k(t) is the sum over s <= t of S(s-) dH_k(s), and S is the product of 1 - sum_k dH_k.
+    """
     steps = steps / np.maximum(steps.sum(axis=-1, keepdims=True), 1)
-    lasting = np.cumprod((1 - steps.sum(axis=-1, keepdims=True)).clip(0), axis=-2)
-    steps[..., 1:, :] *= lasting[..., :-1, :]
+    survival = np.cumprod((1 - steps.sum(axis=-1, keepdims=True)).clip(0), axis=-2)
+    steps[..., 1:, :] *= survival[..., :-1, :]
     return np.pad(steps.cumsum(axis=-2), [(0, 0)] * (steps.ndim - 2) + [(1, 0), (0, 0)])
 
 
@@ -111,7 +114,7 @@ class FollowUp:
         return cls(times, *np.searchsorted(times, intervals.T, "right"))
 
     def at_risk(self, values: Floats) -> Floats:
-        """At each time, the sum of these over the rows at risk."""
+        """At each time, the sum of the values over the rows at risk."""
         size = len(self.times) + 1
         changes = np.bincount(self.end, values, size) - np.bincount(self.first, values, size)
         # Summed from the end, where risk sets are small and rounding would swamp them.
@@ -121,11 +124,12 @@ class FollowUp:
         return np.bincount(self.end, weights * events, len(self.times) + 1)[1:].astype(float)
 
     def increments(self, weights: Floats, risks: Floats, events: np.ndarray) -> Floats:
-        """Of the baseline's cumulative hazard, by Breslow's estimator."""
+        """Breslow's steps of the baseline hazard: sum(w event) / sum(w risk) over each risk set."""
         counts = self.n_events(weights, events)
         return counts / np.maximum(self.at_risk(weights * risks), 1e-12 * counts + 1e-300)
 
     def over_rows(self, by_time: Floats) -> Floats:
+        """For each row, the sum of `by_time` over the times at which it is at risk."""
         totals = np.append(0, np.cumsum(by_time))
         return totals[self.end] - totals[self.first]
 

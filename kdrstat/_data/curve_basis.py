@@ -27,21 +27,23 @@ def _cosines(ranks: Floats, count: int) -> Floats:
 
 
 def _bends(values: Floats, ranks: Floats, masses: Floats) -> Floats:
-    """The principal components of what a line leaves of the cosines, at m values; (m, <= m - 2).
+    """The principal components (m, <= m - 2) of the cosines' residuals on a line, at m values.
 
     On a few values the cosines nearly repeat the line, and could bend only by cancelling it.
     """
     cosines = centred(_cosines(ranks, min(N_COSINES, len(values) - 1)), masses)
     line = centred(values, masses)
-    left = cosines - np.outer(line, (masses * line) @ cosines / (masses @ line**2))
-    axes = np.linalg.svd(left * np.sqrt(masses)[:, None], full_matrices=False)[2]
-    return left @ axes[: len(values) - 2].T
+    residuals = cosines - np.outer(line, (masses * line) @ cosines / (masses @ line**2))
+    axes = np.linalg.svd(residuals * np.sqrt(masses)[:, None], full_matrices=False)[2]
+    return residuals @ axes[: len(values) - 2].T
 
 
 @dataclass(frozen=True)
 class Curve:
-    """The rank is a smooth function of the value. Beyond the knots it is constant, and the cosines
-    level off there, so a curve goes on along its linear part."""
+    """One variable's cosine basis, with the rank as a smooth function of the value.
+
+    Beyond the knots the rank and the cosines are constant, so a curve continues linearly.
+    """
 
     knots: Floats
     ranks: Floats  # of the knots, from 0 to 1
@@ -69,16 +71,16 @@ class Curve:
 
     @cached_property
     def _rank(self) -> scipy.interpolate.PchipInterpolator:
-        return scipy.interpolate.PchipInterpolator(self._placed(self.knots), self.ranks)
+        return scipy.interpolate.PchipInterpolator(self._on_unit_interval(self.knots), self.ranks)
 
-    def _placed(self, values: Floats) -> Floats:
+    def _on_unit_interval(self, values: Floats) -> Floats:
         return ((values - self.knots[0]) / np.ptp(self.knots)).clip(0, 1)
 
     def rank(self, values: Floats) -> Floats:
-        return self._rank(self._placed(values))
+        return self._rank(self._on_unit_interval(values))
 
     def cosines(self, values: Floats) -> Floats:
-        """(n, n_cosines)."""
+        """The basis (n, n_cosines) at these values."""
         if not self.n_cosines:
             return np.empty((len(values), 0))
         if self.bends is None:
@@ -89,7 +91,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class Curves:
-    """For some columns of a matrix, by their position."""
+    """The curves of some columns of a matrix, by column position."""
 
     by_column: Mapping[int, Curve]
 
@@ -98,7 +100,7 @@ class Curves:
         return cls({int(j): Curve.of(x[:, j], weights) for j in columns})
 
     def __call__(self, x: Floats) -> Floats:
-        """Each column is followed by its cosines."""
+        """The matrix x with each column followed by its cosines."""
         if not self.by_column:
             return x
         is_cosine = self.are_cosines(x.shape[1])
@@ -119,7 +121,7 @@ class Curves:
         return np.diff(self.sources(p), prepend=-1) == 0
 
     def keeping(self, usable: np.ndarray) -> "Curves":
-        """Each curve up to the first of its cosines that is not marked, among all in order."""
+        """Cut each curve before its first unusable cosine. `usable` marks all cosines in order."""
         ordered = sorted(self.by_column.items())
         marks = np.split(usable, np.cumsum([curve.n_cosines for _, curve in ordered]))
         counts = (int(np.cumprod(own).sum()) for own in marks)
@@ -127,8 +129,10 @@ class Curves:
 
 
 def with_curves(data: Observations) -> tuple[Observations, Curves]:
-    """A curve for each main effect that is one column of over two values; and the map from x to
-    the new columns, for other rows."""
+    """The data with a curve for each one-column main effect that has more than two values.
+
+    The `Curves` that are also returned expand other rows in the same way.
+    """
     terms = data.terms
     single = (j for j, own in enumerate(terms.columns) if len(own) == 1 and not terms.margins[j])
     chosen = [j for j in single if len(np.unique(data.x[:, terms.columns[j]])) > 2]

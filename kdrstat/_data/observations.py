@@ -104,7 +104,7 @@ class Observations:
         )
 
     def unconditioned(self, curves: bool) -> "Observations":
-        """With the covariates and groups as further predictors; and without `curves`, none."""
+        """The rows with covariates and groups as predictors; cosines are kept only if `curves`."""
         x, terms = self.x, self.terms
         if not curves:
             x, terms = x[:, ~terms.are_cosines], terms.linear()

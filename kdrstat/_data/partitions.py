@@ -38,7 +38,7 @@ class Census(NamedTuple):
 
 
 def moment_sums(columns: Floats, weights: Floats) -> Floats:
-    """The products of the columns and a last one of ones. Roughly centred, they lose no digits."""
+    """[X, 1]' W [X, 1] for the columns X, which should be roughly centred to lose no digits."""
     padded = with_ones(columns)
     return padded.T @ (padded * weights[:, None])
 

@@ -63,7 +63,7 @@ class ValuesAndRanks(Basis):
     centre: Floats
     scale: Floats
     tail: float
-    knots: tuple[Floats, ...]  # for each column: its values over their mid-ranks
+    knots: tuple[Floats, ...]  # for each column, (2, m): its distinct values and their mid-ranks
     n_classes: int  # the ranks of different classes lie apart; 0 without classes
     widths: tuple[float, ...]
     centres: tuple[Floats, ...]  # for each width
@@ -142,7 +142,7 @@ class GaussianKernel:
         return self.cholesky(response, *((1e-14, n) if exact else (1e-6, MAX_RESPONSE_RANK)))[0]
 
     def features(self, response: ResponseRows) -> FeatureMap:
-        """Nystrom's, from these rows."""
+        """Nystrom's features, with pivots among these rows as the centres."""
         factor, pivots = self.cholesky(response, 1e-6, MAX_RESPONSE_RANK)
         basis = GaussianFunctions(self.widths, response.values[pivots], response.codes[pivots])
         return FeatureMap(basis, np.linalg.inv(factor[pivots]).T)

@@ -1,4 +1,4 @@
-"""What a response and its parts are called."""
+"""The names of a response and of its parts, for reports."""
 
 from dataclasses import dataclass
 from typing import Any

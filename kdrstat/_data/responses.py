@@ -29,7 +29,7 @@ class Response(ABC):
 
     values: Floats  # (n, q)
     codes: Ints  # (n,); a fold or a resample may lack some classes
-    context: Floats = field(default_factory=lambda: _NO_CONTEXT)  # (n, k) that its law is given
+    context: Floats = field(default_factory=lambda: _NO_CONTEXT)  # (n, k) to condition on
 
     slice_noun: ClassVar[str] = "slices"
     # Whether minus the values would be the same kind of response, as minus a count would not.
@@ -59,12 +59,12 @@ class Response(ABC):
 
     @property
     def n_classes(self) -> int:
-        """Of the codes, or 0 for a kind that has none."""
+        """The number of classes, or 0 for a kind of response that has none."""
         return 0
 
     @property
     def n_contrasts(self) -> int:
-        """How many predictors a linear model of it has."""
+        """How many linear predictors a linear model of this response has."""
         return self.numbers.shape[1] + max(self.n_classes - 1, 0)
 
     @property
@@ -82,7 +82,7 @@ class Response(ABC):
         return bool(np.ptp(self.codes) or np.ptp(self.values, axis=0).any())
 
     def fewest_events(self, weights: Floats) -> float:
-        """The rows of the smallest class, or that depart from a column's usual value."""
+        """The least weight in any class, or away from any column's commonest value."""
         sizes = np.bincount(self.codes, weights)
         return min(sizes[sizes > 0].min(), n_events(self.values, weights).min(initial=np.inf))
 
@@ -136,12 +136,12 @@ class Response(ABC):
         return [one_hot(self.codes)] if self.n_classes else []
 
     def cumulative_indicators(self, weights: Floats, n_slices: int) -> Floats:
-        """Of each class, and of each number being at most the end of each of its slices."""
+        """An indicator of each class, and of y <= c for each column y and inner slice end c."""
         sliced = (one_hot(slice_values(y, weights, n_slices)) for y in self.values.T)
         return np.hstack([*self._class_indicators(), *(s.cumsum(axis=1)[:, :-1] for s in sliced)])
 
     def squared_gaps(self, weights: Floats) -> Floats:
-        """Between every two rows: of the whitened numbers, and infinite across classes."""
+        """The squared distances (n, n) between the whitened numbers; infinite across classes."""
         gaps = np.zeros((len(weights), len(weights)))
         for column in whitening(self.values, weights)(self.values).T:
             gaps += np.subtract.outer(column, column) ** 2
@@ -202,7 +202,7 @@ class Ordered(Classes):
 
 
 class KernelFactor(Response):
-    """Known only through the user's kernel, of whose Gram matrix the values are a factor."""
+    """A response known only through the user's kernel. The values F have FF' = K."""
 
     @classmethod
     def of(cls, factor: Floats) -> Self:
@@ -213,7 +213,7 @@ class KernelFactor(Response):
         return self.values[:, :0]
 
     def row_keys(self) -> Floats:
-        # A factor is unique only up to rotation, which the Gram matrix's row means do not feel.
+        # A factor is unique only up to rotation, which leaves the Gram matrix's row means alone.
         return tied(row_keys(self.values @ self.values.mean(axis=0)[:, None]))
 
     def broad_features(self, weights: Floats) -> FeatureMap:

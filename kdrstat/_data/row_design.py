@@ -19,6 +19,7 @@ _LARGE_ROWS = 5
 
 
 def _excess_leverages(columns: Floats, counts: Floats) -> Floats:
+    """Each row's leverage beyond `ORDINARY_LEVERAGE` times the mean; 0 unless n > 2p."""
     n, p = columns.shape
     if not 0 < 2 * p < n:
         return np.zeros(n)
@@ -45,9 +46,9 @@ def _rarity(x: Floats, response: Response, counts: Floats, strata: Ints) -> Floa
 def _is_tabulated(x: Floats, counts: Floats) -> bool:
     """Whether copies come from discrete values, and are not duplicated records.
 
-    They do if there are only a few patterns, or if many rows share their predictors with a
-    different response. They also do if such rows and a few large ones, as where every exposure is
-    0, hold many copies and the rest few.
+    They do if there are only a few distinct rows, or if many rows share their predictors with a
+    different response. They also do if the copies are concentrated in such rows and in the few
+    with the largest counts, such as the row in which every exposure is 0.
     """
     if len(x) < LEAST_FOLDED_ROWS:
         return True

@@ -32,8 +32,8 @@ _MOST_REFINEMENTS = 5
 def _response_keys(data: Observations) -> tuple[Floats, np.ndarray]:
     """A number for each row, and marks of the response's columns that it leaves out.
 
-    Each column is turned so that it is skewed to the right, and so y and -y have the same keys. A
-    symmetric column cannot be turned, so it orders the rows as a predictor does.
+    Each column gets the sign that skews it to the right, so y and -y have the same keys. A
+    symmetric column has no such sign, so it orders the rows as a predictor does.
     """
     response = data.response
     signs: Floats = np.ones(response.values.shape[1])
@@ -47,7 +47,7 @@ def _standardized(columns: Floats, weights: Floats) -> Floats:
 
 
 def _coordinates(data: Observations, weights: Floats, symmetric: np.ndarray) -> Floats:
-    """Of the rows. Other units, signs or baseline levels only rotate them."""
+    """The rows' standardised coordinates. Other units, signs or baselines only rotate them."""
     columns = [data.terms.standardization(data.x, weights)(data.x), data.given_values]
     if symmetric.any():
         columns.append(_standardized(data.response.values[:, symmetric], weights))
@@ -59,7 +59,7 @@ def _factors(data: Observations) -> list[Ints]:
 
 
 def _order(data: Observations, weights: Floats, keys: Floats, symmetric: np.ndarray) -> Ints:
-    """Of distinct rows: by the response's keys, then by their coordinates, then by other rows."""
+    """Order distinct rows by the response's keys, then their coordinates, then their neighbours."""
     points = _coordinates(data, weights, symmetric)
     own = rotation_free_keys(points).round(9)
     order = np.lexsort([own, keys])
@@ -84,7 +84,7 @@ def _order(data: Observations, weights: Floats, keys: Floats, symmetric: np.ndar
 
 
 def _places(data: Observations, keys: Floats, symmetric: np.ndarray) -> Ints:
-    """Among the distinct rows, when the predictors settle the ties of the response's `keys`."""
+    """Each row's rank among the distinct rows, with the predictors breaking ties in `keys`."""
     numbers = [data.x, data.given_values, data.response.values]
     numbers += [data.response.context] if data.response.context.size else []
     rows, positions = merged_rows(keys + row_keys(*numbers), numbers, _factors(data), data.weights)
@@ -113,13 +113,13 @@ def _distinct(data: Observations) -> tuple[Ints, Ints]:
 def _distinct_in_design(
     places: Ints, sampling: SamplingLabels, counts: Floats
 ) -> tuple[Ints, Ints]:
-    """As `_distinct`, whose `places` are split by stratum, cluster, time and sampling weight."""
+    """Split the `places` from `_distinct` by stratum, cluster, time and sampling weight."""
     factors: list[Ints] = [np.unique(each, return_inverse=True)[1] for each in sampling.declared]
     return merged_rows(np.sqrt(places), [], factors, counts)
 
 
 def arranged(data: Observations, sampling: SamplingLabels) -> tuple[Observations, Ints]:
-    """With their design, and where each row went. Repeated rows become counts."""
+    """The sorted rows with their design, and each row's new position. Repeats become counts."""
     sampling, (rows, positions) = sampling.essential(data.weights), _distinct(data)
     if sampling.declared:
         rows, positions = _distinct_in_design(positions, sampling, data.weights)

@@ -34,7 +34,7 @@ class Standardization:
         return scaled
 
     def loadings(self, standardized: Floats) -> Floats:
-        """Those on the predictors that give the same scores."""
+        """The loadings on the predictors that give the same scores as these standardised ones."""
         loadings = standardized.copy()
         for block in self.blocks:
             loadings[block.columns] = 0
@@ -73,7 +73,7 @@ class Terms:
 
     @cached_property
     def are_cosines(self) -> np.ndarray:
-        """For each column."""
+        """Marks the columns that are cosines of a curve."""
         marks = np.zeros(len(self.of_column), dtype=bool)
         for j in self.curves:
             marks[self.columns[j][1:]] = True
@@ -86,7 +86,7 @@ class Terms:
 
     @property
     def rank_columns(self) -> Ints:
-        """Those that are not cosines, but for a curve its first, which is monotone and bounded."""
+        """The linear columns, with a curve's replaced by its first cosine: monotone and bounded."""
         columns = np.arange(len(self.of_column))
         for own in (self.columns[j] for j in self.curves):
             columns[own[0]] = own[:2][-1]
@@ -99,8 +99,10 @@ class Terms:
         return 2 * self.of_column + self.are_cosines
 
     def mean_variances(self, variances: Floats) -> Floats:
-        """Over the linear columns, and over the cosines; (2,). A kind without any takes that of
-        all the columns."""
+        """The mean prior variance of the linear columns, and of the cosines; (2,).
+
+        If either kind has no positive variance, the mean over all the columns stands in for it.
+        """
         each, kinds = variances.take(self.priors), (~self.are_cosines, self.are_cosines)
         return np.array([each[kind].mean() if each[kind].any() else each.mean() for kind in kinds])
 
@@ -121,18 +123,18 @@ class Terms:
         return np.concatenate([np.empty(0, dtype=np.intp), *(self.columns[j] for j in terms)])
 
     def with_margins(self, terms: Ints) -> Ints:
-        """Sorted. Without its margins, what an interaction means would depend on the coding."""
+        """These terms and their margins, sorted. An interaction alone depends on the coding."""
         return np.unique([*terms, *(m for j in terms for m in self.margins[j])]).astype(np.intp)
 
     def subset(self, terms: Ints) -> "Terms":
-        """Of the columns `columns_of(terms)`."""
+        """The terms of the matrix that has only the columns `columns_of(terms)`."""
         place = {term: j for j, term in enumerate(terms)}
         columns = np.split(np.arange(self.sizes[terms].sum()), np.cumsum(self.sizes[terms])[:-1])
         margins = [[place[m] for m in self.margins[j] if m in place] for j in terms]
         return Terms(columns, margins, [place[j] for j in self.curves if j in place])
 
     def linear(self) -> "Terms":
-        """Of the columns that are not cosines."""
+        """The terms of the matrix without its cosines."""
         places = np.cumsum(~self.are_cosines) - 1
         return Terms([places[own[~self.are_cosines[own]]] for own in self.columns], self.margins)
 

@@ -31,8 +31,8 @@ def within_bound(effects: Floats, bound: float) -> Floats:
 class Treated(Response):
     """The codes are the arms, and the context is each row's chance of each.
 
-    Once those and the outcome's mean are fitted, the values are the outcome less that mean. Until
-    then they are the outcome, a chance that is not known is 0, and so are the `differences`.
+    Once the chances and the outcome's mean are fitted, the values are the outcome less that mean.
+    Until then the values are the outcome, and unknown chances and the `differences` are 0.
     """
 
     # (n, arms - 1): the outcome's cross-fitted mean under each arm, less that under the first.
@@ -81,12 +81,14 @@ class Treated(Response):
         return np.asarray((self.chances >= least).all(axis=1))
 
     def averaged(self, weights: Floats) -> np.ndarray:
-        """Marks the rows of the average effect. The inverse of a small chance is too unsure if that
-        was fitted, but it is exact if that is known."""
+        """Marks the rows in the average effect: those with overlap, or all if chances are known.
+
+        The inverse of a small fitted chance is too noisy, whereas that of a known chance is exact.
+        """
         return self.overlap(weights) | self.has_known_chances
 
     def errors(self, effects: Floats) -> Floats:
-        """Of the outcomes (n, 1), if the arms have these effects (n, arms - 1)."""
+        """The outcomes' residuals (n, 1), if the arms have these effects (n, arms - 1)."""
         return self.values - (self.assignments * effects).sum(axis=1, keepdims=True)
 
     @property

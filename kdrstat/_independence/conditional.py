@@ -98,7 +98,10 @@ def _test_of_products(
     n_resamples: int,
     seed: int,
 ) -> ProductTest:
-    """By permutations where they are exact or signs fail. Under a design they only confirm."""
+    """Test by random signs, or by permutations for a small table of cells or skewed products.
+
+    If the rows are not exchangeable, a permutation test can only raise the p-value.
+    """
     span, (left, right, _) = adjustment.span, components[0]
     is_small_table = adjustment.is_exact and len(left) <= PERMUTED_ROWS
     signs = partial(sign_test, components, design, span.leverages, span.residualize)

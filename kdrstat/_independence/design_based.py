@@ -1,7 +1,7 @@
 """HSIC tests for rows that cannot be permuted: weighted, clustered or in a series.
 
 Under independence each sampled unit's sum of centred feature products has mean 0, so the units get
-random signs. That keeps whatever depends within a unit, whatever its size.
+random signs. That preserves any dependence within a unit, whatever its size.
 """
 
 from functools import partial
@@ -42,24 +42,24 @@ def _component(pair: tuple[Floats, Floats], share: float, design: SamplingDesign
     narrow = leading_components(narrow, weights, int(count**0.5))
     wide = leading_components(wide, weights, count // narrow.shape[1])
     sides = (narrow, wide), (wide, narrow)
-    evened = (
+    rescaled = (
         without_design_effects(a, leading_components(b, weights, 1), design) for a, b in sides
     )
-    return Component(next(evened), next(evened), share)
+    return Component(next(rescaled), next(rescaled), share)
 
 
-def _signed(sums: list[Floats], rng: Any, count: int) -> Floats:
+def _random_sign_statistics(sums: list[Floats], rng: Any, count: int) -> Floats:
     signs = rng.choice([-1.0, 1.0], (count, len(sums[0])))
     return np.column_stack([((signs @ each) ** 2).sum(axis=1) for each in sums])
 
 
-def _drawn_pvalue(
+def _random_sign_pvalue(
     components: list[Component], design: SamplingDesign, span: Span, resampling: Resampling
 ) -> float:
     units = [unit_products(each, design, span.leverages, span.residualize) for each in components]
     observed = [(sums.sum(axis=0) ** 2).sum() for sums, _, _ in units]
     restored = [sums / np.sqrt(1 - h.clip(max=0.9))[:, None] for sums, _, h in units]
-    draws = permuted_statistics(partial(_signed, restored), resampling)
+    draws = permuted_statistics(partial(_random_sign_statistics, restored), resampling)
     return least_pvalue_test(np.vstack([observed, draws]), np.array([c.share for c in components]))
 
 
@@ -70,7 +70,7 @@ def design_based_test(
     null: str,
     resampling: Resampling,
 ) -> HsicTest:
-    """Of pairs of kernel factors. The statistic is the first pair's weighted HSIC."""
+    """Test the pairs of kernel factors. The statistic is the first pair's weighted HSIC."""
     if null not in ("auto", "permutation"):
         raise KdrstatError(
             f"The {null} null assumes independent rows of equal weight. Leave null at 'auto'."
@@ -79,7 +79,7 @@ def design_based_test(
     components = [_component(*each, design) for each in zip(pairs, shares, strict=True)]
     span = Span(weights, np.zeros(len(weights), dtype=np.intp))
     if null == "permutation" or design.n_units <= _MOST_DRAWN_UNITS:
-        null, pvalue = "permutation", _drawn_pvalue(components, design, span, resampling)
+        null, pvalue = "permutation", _random_sign_pvalue(components, design, span, resampling)
     else:
         null = "three-moment chi-square"
         pvalue = sign_test(components, design, span.leverages, span.residualize).pvalue

@@ -19,10 +19,11 @@ def _effective_units(products: Floats, design: SamplingDesign) -> Floats:
 
 
 def without_design_effects(columns: Floats, residuals: Floats, design: SamplingDesign) -> Floats:
-    """For a test of their products with the residuals (n, 1), as of a predictor that is constant
-    within clusters beside one that is not.
+    """The columns (n, k), rescaled for a test of their products with the residuals (n, 1).
 
-    Only sums of squares over the units set the scales, so random signs leave them as they are.
+    The products' design effects are brought into the range that chance gives. This matters when one
+    predictor is constant within clusters and another is not. Only sums of squares over the units
+    set the scales, so random signs leave the scales unchanged.
     """
     if design.is_exchangeable or not columns.size:
         return columns

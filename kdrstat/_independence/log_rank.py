@@ -1,7 +1,7 @@
 """A test that the hazard does not depend on x, given z: a score test on the risk sets.
 
-Features of x meet the martingale residuals of a Cox model on functions of z. The censoring may
-depend on x and z in any way.
+Features of x are multiplied by the martingale residuals of a Cox model on functions of z. The
+censoring may depend on x and z in any way.
 """
 
 import numpy as np

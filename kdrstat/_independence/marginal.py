@@ -98,7 +98,7 @@ class _Reordered:
 
 
 def _draw(pairs: list[_Reordered], design: SamplingDesign, rng: Any, count: int) -> Floats:
-    """(count, pairs)."""
+    """The statistics (count, pairs) of `count` random permutations."""
     size, draws = 1 + _BATCH_ENTRIES // max(pair.moved.size for pair in pairs), []
     for start in range(0, count, size):
         orders = np.array([design.permutation(rng) for _ in range(min(size, count - start))])
@@ -111,17 +111,17 @@ def _seeded(draw: Callable[[Any, int], Floats], task: tuple[int, ...]) -> Floats
 
 
 def permuted_statistics(draw: Callable[[Any, int], Floats], resampling: Resampling) -> Floats:
-    """`draw` gives the statistics of so many permutations from a generator."""
+    """All the permutations' statistics, in batches. `draw(rng, count)` computes one batch."""
     count, seed, n_jobs = resampling
     tasks = [(seed, i, min(_BATCH, count - i)) for i in range(0, count, _BATCH)]
     return np.concatenate(run_tasks(partial(_seeded, draw), tasks, n_jobs, "Permutations"))
 
 
 def least_pvalue_test(statistics: Floats, shares: Floats) -> float:
-    """From a row of statistics for the sample, and then one for each permutation.
+    """The p-value of a min-p test. The first row is the sample's, and the others are resamples'.
 
-    A row counts by its least p-value over that p-value's share. These come from a normal law for
-    the cube roots, fitted to all the rows alike, so that the test stays exact.
+    Rows are ranked by their least ratio of p-value to share. Those p-values come from a normal law
+    for the cube roots, fitted to all the rows alike, so that the test stays exact.
     """
     roots = np.cbrt(statistics)
     scores = (roots - roots.mean(axis=0)) / (roots.std(axis=0) + 1e-6 * roots.max(axis=0) + 1e-100)

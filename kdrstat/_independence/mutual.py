@@ -20,13 +20,13 @@ from kdrstat._numerics.chisquare import gamma_tail, monte_carlo_pvalue
 from kdrstat._sampling.design import SamplingDesign
 from kdrstat.exceptions import KdrstatError
 
-# Multiplications: some minutes' work. An entry of an n x n matrix takes the time of about 30.
+# The limit is some minutes of multiplications. An entry of an n x n matrix costs about 30 of them.
 _MOST_WORK, _ENTRY_COST = 5e12, 30
 _BLOCK_ENTRIES = 2**20
 
 
 def _costs(factors: list[Floats]) -> tuple[float, float]:
-    """Of one statistic through the product kernel's features, and through its entries."""
+    """The cost of one statistic from the product kernel's features, and from its n^2 entries."""
     n, ranks = len(factors[0]), [factor.shape[1] for factor in factors]
     by_features = n * math.prod(map(float, ranks[:-1])) * (ranks[-1] + _ENTRY_COST)
     return by_features, n**2 * float(sum(ranks) + _ENTRY_COST * len(ranks))
@@ -83,19 +83,19 @@ def _gamma_pvalue(factors: list[Floats], statistic: float) -> float:
     return gamma_tail(n * statistic, mean, variance)
 
 
-def _shuffled(factors: list[Floats], orders: list[Ints]) -> float:
+def _permuted_dhsic(factors: list[Floats], orders: list[Ints]) -> float:
     return dhsic([factors[0], *(f[order] for f, order in zip(factors[1:], orders, strict=True))])
 
 
 def _draw(factors: list[Floats], design: SamplingDesign, rng: Any, count: int) -> Floats:
     orders = ([design.permutation(rng) for _ in factors[1:]] for _ in range(count))
-    return np.array([_shuffled(factors, each) for each in orders])
+    return np.array([_permuted_dhsic(factors, each) for each in orders])
 
 
 def mutual_test(
     factors: list[Floats], design: SamplingDesign, null: str, resampling: Resampling
 ) -> HsicTest:
-    """In a permutation, every variable but the first moves on its own."""
+    """The dHSIC test. Every variable but the first is permuted separately."""
     if null == "spectral":
         raise KdrstatError("The mutual test has no spectral null. Use 'permutation' or 'gamma'.")
     if null == "auto":

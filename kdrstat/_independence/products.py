@@ -31,7 +31,7 @@ class Component(NamedTuple):
 
 
 class ProductTest(NamedTuple):
-    statistic: float  # of the component that speaks most against the null
+    statistic: float  # of the component with the least p-value over its share
     pvalue: float
     component: int
     n_strata: int | None = None  # within which the rows were permuted, if they were
@@ -58,7 +58,7 @@ def sign_test(
     leverages: Floats,
     residualize: Residualizer = None,
 ) -> ProductTest:
-    """Each component under random signs on the sampled units, and the least of the p-values."""
+    """Test each component by random signs on the sampled units, and combine by Sidak's rule."""
     shares, fit = _shares(components), (design, leverages, residualize)
     statistics, pvalues = np.transpose(
         [mean_zero_test(*unit_products(c, *fit)) for c in components]
@@ -98,8 +98,8 @@ def similar_rows(*predictions: Floats) -> Ints:
 class _Studentized:
     """The components' squared sums over their variances, for any order of the right sides.
 
-    A variance is the larger of two. That of the products themselves allows for spreads that vary
-    together; that over the permutations stays right when the few large products fail to occur.
+    The larger of two variances is used. The empirical one allows for spreads that vary together,
+    and the permutation variance stays right when the few large products fail to occur.
     """
 
     def __init__(
@@ -118,13 +118,13 @@ class _Studentized:
         ]
 
     def __call__(self, orders: Ints) -> Floats:
-        """(components, orders)."""
-        statistics, moved = [], {}
+        """The statistics (components, orders) for these orders (orders, n) of the rows."""
+        statistics, permuted = [], {}
         for k, (_, right, _) in enumerate(self.components):
-            if id(right) not in moved:
+            if id(right) not in permuted:
                 columns = right.T.take(orders, axis=1)
-                moved[id(right)] = columns, np.einsum("jbi,jbi->bi", columns, columns)
-            columns, squares = moved[id(right)]
+                permuted[id(right)] = columns, np.einsum("jbi,jbi->bi", columns, columns)
+            columns, squares = permuted[id(right)]
             sums = ((columns @ self.lefts[k].T) ** 2).sum(axis=(0, 2))
             statistics.append(sums / np.maximum(squares @ self.sizes[k], self.floors[k]))
         return np.array(statistics)
@@ -143,7 +143,7 @@ def permutation_test(
     n_resamples: int,
     seed: int,
 ) -> ProductTest:
-    """The right sides move within the strata, in each of which the columns must sum to 0.
+    """Permute the right sides within the strata. The columns must sum to 0 in each stratum.
 
     It is exact if the strata's means are all that was fitted. Other terms shrink the observed
     products more than their sum, which the `leverages` of the whole fit make up for.
@@ -177,7 +177,7 @@ def permutation_test(
     else:
         pvalue = (1 + reached.sum()) / (1 + n_resamples)
     if not reached.any():
-        # Beyond the reach of the permutations, the more cautious large-sample tail takes over.
+        # No permutation was as extreme, so the larger of two large-sample p-values may be used.
         signs = sign_test(components, design, leverages).pvalue
         pvalue = min(pvalue, max(least_pvalue_tail(least, shares), signs))
     return ProductTest(float(statistics[best, 0]), float(pvalue), best, int(strata.max()) + 1)
@@ -191,7 +191,7 @@ def matched_permutation_test(
     n_resamples: int,
     seed: int,
 ) -> ProductTest:
-    """Where no strata are given, the rows move among those with similar predictions."""
+    """The permutation test within strata of rows that have similar predictions."""
     strata, weights = similar_rows(*predictions), design.weights
     blocks = {id(block): block for component in components for block in component[:2]}
     centred = {key: b - stratum_means(b, strata, weights) for key, b in blocks.items()}

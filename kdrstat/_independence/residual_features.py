@@ -36,7 +36,10 @@ class ResidualFeatures(NamedTuple):
     shape: Floats  # the spread, and finer features
 
     def residualized(self, span: Span) -> "ResidualFeatures":
-        """The others are also freed of the location, so that their tests are nearly independent."""
+        """The residuals on the span. Spread and shape are also regressed on the location.
+
+        That makes their tests nearly independent of the location's.
+        """
         location, *others = map(span.remainder, self)
         location = location[:, (location**2).mean(axis=0) > NEGLIGIBLE]
         others = [each - location @ np.linalg.lstsq(location, each, 1e-6)[0] for each in others]
@@ -45,7 +48,7 @@ class ResidualFeatures(NamedTuple):
 
 
 class ResidualSide:
-    """x or y: its numeric columns, and the `labels` of its classes or of its kernel."""
+    """One side of the test, x or y: its numbers, and `labels` for its classes or its kernel."""
 
     def __init__(self, response: Response, weights: Floats) -> None:
         values = standardized(response.numbers, weights)
@@ -76,7 +79,7 @@ class ResidualSide:
         return (target - span.residualize(target))[:, 0]
 
     def choose_scale(self, span: Span) -> None:
-        """Take normal scores where they leave less noise, by a measure that feels its tails."""
+        """Replace a column by its normal scores if their residuals have a smaller fourth moment."""
         plain, ranked = (span.residualize(each) ** 4 for each in (self.numbers, self.scores))
         is_smaller = self.weights @ ranked < (1 - 1e-6) * self.weights @ plain
         self.numbers = np.where(is_smaller, self.scores, self.numbers)
@@ -84,22 +87,24 @@ class ResidualSide:
     def features(self, span: Span) -> ResidualFeatures:
         """Functions of the residual, so that z has little effect on them.
 
-        With many ties the residual would trace the fitted values, and the value itself serves.
+        With many ties the residual would reveal the fitted values, so the value itself is used.
         """
         weights, free = self.weights, ~self.is_tied
         # Leverage shrinks both sides' residuals alike, which their sizes would show.
-        noise = span.residualize(self.numbers)
-        noise /= np.sqrt(np.maximum(1 - span.leverages, 0.01))[:, None]
-        fitted = centred(self.numbers - noise, weights)
-        spreads = standard_deviations(noise, weights)
-        noise /= np.where(spreads**2 > NEGLIGIBLE, spreads, np.inf)
-        bent = _RESIDUAL_BOUND * np.tanh(np.where(free, noise, self.numbers) / _RESIDUAL_BOUND)
-        size = standardized(bent**2, weights)
+        residuals = span.residualize(self.numbers)
+        residuals /= np.sqrt(np.maximum(1 - span.leverages, 0.01))[:, None]
+        fitted = centred(self.numbers - residuals, weights)
+        spreads = standard_deviations(residuals, weights)
+        residuals /= np.where(spreads**2 > NEGLIGIBLE, spreads, np.inf)
+        bounded = _RESIDUAL_BOUND * np.tanh(
+            np.where(free, residuals, self.numbers) / _RESIDUAL_BOUND
+        )
+        size = standardized(bounded**2, weights)
         # The square of a side is that of its residual, plus twice this product.
         scale = np.hypot(standard_deviations(fitted, weights), spreads / 2 + 1e-100)
-        slope = _SLOPE_WEIGHT * (bent * np.tanh(fitted / scale))[:, free]
-        angles = np.pi * scipy.special.ndtr(noise[:, free])
+        slope = _SLOPE_WEIGHT * (bounded * np.tanh(fitted / scale))[:, free]
+        angles = np.pi * scipy.special.ndtr(residuals[:, free])
         waves = (_WAVE_WEIGHT * np.cos(k * angles) for k in (3, 4))
-        location = np.hstack([np.where(free, bent, self.numbers), self.labels])
+        location = np.hstack([np.where(free, bounded, self.numbers), self.labels])
         blocks = location, size, np.hstack([size, slope, *waves])
         return ResidualFeatures(*(leading_components(block, weights) for block in blocks))

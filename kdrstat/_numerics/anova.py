@@ -29,16 +29,18 @@ def with_main_effects(joint: Gram, numbers: Floats, factors: list[Ints]) -> Gram
 
 
 def pairwise_interactions(numbers: Floats, factors: list[Ints]) -> Gram:
-    """The sum over pairs of columns of the product of their centred kernels."""
+    """The sum over ordered pairs of distinct columns of the product of their centred kernels."""
     n = len(numbers)
     trends = np.array([mid_ranks(column, np.ones(n)) - 0.5 for column in numbers.T]).reshape(-1, n)
-    bends = trends**2 - (trends**2).mean(axis=1, keepdims=True)
+    curvatures = trends**2 - (trends**2).mean(axis=1, keepdims=True)
     trends /= trends.std(axis=1, keepdims=True)
-    bends *= _CURVATURE_WEIGHT / np.maximum(bends.std(axis=1, keepdims=True), 0.05)
+    curvatures *= _CURVATURE_WEIGHT / np.maximum(curvatures.std(axis=1, keepdims=True), 0.05)
     shares = [np.bincount(codes)[codes] / n for codes in factors]
 
     def between(first: Any, second: Any) -> Floats:
-        singles = trends[:, first] * trends[:, second] + bends[:, first] * bends[:, second]
+        singles = (
+            trends[:, first] * trends[:, second] + curvatures[:, first] * curvatures[:, second]
+        )
         total, squares = singles.sum(axis=0), np.einsum("ij,ij->j", singles, singles)
         for codes, share in zip(factors, shares, strict=True):
             centred = (codes[first] == codes[second]) - share[first] - share[second] + share.mean()

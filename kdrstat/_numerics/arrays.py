@@ -34,7 +34,7 @@ def row_products(a: Floats, b: Floats) -> Floats:
 
 
 def blocks_of(x: Floats) -> Iterator[slice]:
-    """Each long enough that threads do not queue for the interpreter between operations."""
+    """Slices of x's rows, long enough that threads do not queue for the interpreter lock."""
     return row_blocks(len(x), max(2048, 2**17 // max(x.shape[1], 1)))
 
 

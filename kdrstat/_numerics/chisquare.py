@@ -11,6 +11,7 @@ def chi_square_tail(statistic: float, df: float) -> float:
 
 
 def gamma_tail(statistic: float, mean: float, variance: float) -> float:
+    """The upper tail of the gamma law that has this mean and variance."""
     if not variance > 0:
         return np.nan
     return chi_square_tail(2 * statistic * mean / variance, 2 * mean**2 / variance)
@@ -31,17 +32,19 @@ def weighted_tail(statistic: float, weights: Floats) -> float:
         return 1.0
     weights, statistic = weights[weights > 0] / largest, statistic / largest
     # The slope of the cumulant function is convex, so Newton's steps from above never overshoot.
-    point = 0.5 - 0.5 / statistic
+    saddlepoint = 0.5 - 0.5 / statistic
     for _ in range(200):
-        tilted = weights / (1 - 2 * point * weights)
-        excess, bend = tilted.sum() - statistic, 2 * tilted @ tilted
+        tilted = weights / (1 - 2 * saddlepoint * weights)
+        excess, curvature = tilted.sum() - statistic, 2 * tilted @ tilted
         if excess < 1e-12 * statistic:
             break
-        point -= excess / bend
-    standardized = point * np.sqrt(bend)
+        saddlepoint -= excess / curvature
+    standardized = saddlepoint * np.sqrt(curvature)
     if abs(standardized) < 1e-3:
         return two_moment_tail(statistic, weights)
-    root = np.sign(point) * np.sqrt(2 * point * statistic + np.log1p(-2 * point * weights).sum())
+    root = np.sign(saddlepoint) * np.sqrt(
+        2 * saddlepoint * statistic + np.log1p(-2 * saddlepoint * weights).sum()
+    )
     return float(np.exp(scipy.special.log_ndtr(-root - np.log(standardized / root) / root)))
 
 
@@ -53,11 +56,11 @@ def covariance_weights(vectors: Floats, weights: Floats) -> Floats:
 
 
 def mean_zero_test(vectors: Floats, weights: Floats, leverages: Floats) -> tuple[float, float]:
-    """That rows of residual products have mean 0: the squared sum over its null mean, and p.
+    """Test that the rows v (n, k) have mean 0. Returns |sum(w v)|^2 over its null mean, and p.
 
     The null has the first three moments that random signs on the rows would give, which stay
     right when a few rows dominate or there are as many columns as rows. Fitting shrinks the
-    rows more than their sum, so the leverages restore them.
+    rows more than their sum, so each row is divided by sqrt(1 - leverage).
     """
     total = weights @ vectors
     rows = vectors / np.sqrt(1 - np.minimum(leverages, 0.9))[:, None]
@@ -91,5 +94,5 @@ def least_pvalue_tail(least: float, shares: Floats) -> float:
 
 
 def monte_carlo_pvalue(statistic: float, draws: Floats) -> float:
-    """Never 0, since the sample counts as a draw; ties up to rounding count against it."""
+    """(1 + the draws that reach the statistic up to rounding) / (1 + all the draws)."""
     return float(1 + np.sum(draws >= statistic * (1 - 1e-10))) / (1 + len(draws))

@@ -21,9 +21,9 @@ def incomplete_cholesky(
 ) -> tuple[Floats, Ints]:
     """A factor F (n, rank) with FF' near K, and its pivots.
 
-    Columns are added until the mean diagonal of K - FF' is `tolerance` times that of K. Each
-    pivot is the row served worst, so outliers can take them all. With `by_mass`, every other one
-    is the row at which the shortfall's running total reaches a share that is spread evenly.
+    Columns are added until the mean diagonal of K - FF' is `tolerance` times that of K. Each pivot
+    is the row with the largest residual diagonal, so outliers can take them all. With `by_mass`,
+    every second pivot is instead drawn in proportion to that residual, by a golden-ratio sequence.
     """
     residual = np.array(diagonal, dtype=float)
     enough = tolerance * residual.sum()

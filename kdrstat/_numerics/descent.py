@@ -20,13 +20,18 @@ class Descent(NamedTuple):
 
 
 def updated_inverse(inverse: Floats, step: Floats, change: Floats, gradient: Floats) -> Floats:
-    """By BFGS, after a step that changed this gradient by so much."""
-    bend, slope = step @ change, gradient @ step
-    if bend <= 0.05 * -slope:
-        # Flat or concave along this step: trust it further next time.
+    """The BFGS update of an inverse Hessian H (p, p): (I - sy'/s'y) H (I - ys'/s'y) + ss'/s'y.
+
+    s is the step, `gradient` is that before the step, and y is its change.
+    """
+    curvature, slope = step @ change, gradient @ step
+    if curvature <= 0.05 * -slope:
+        # The objective is flat or concave along this step, so the next step is made longer.
         return inverse + step[:, None] * (2 * step / -slope)
-    image = inverse @ change / bend
-    inverse = inverse + step[:, None] * ((1 / bend + change @ image / bend) * step - image)
+    image = inverse @ change / curvature
+    inverse = inverse + step[:, None] * (
+        (1 / curvature + change @ image / curvature) * step - image
+    )
     inverse -= image[:, None] * step
     return inverse
 

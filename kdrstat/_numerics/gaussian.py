@@ -22,7 +22,7 @@ def gaussian_gram(a: Floats, b: Floats) -> Floats:
 
 
 def median_distance(points: Floats, at_most: int = 1000) -> float:
-    """The upper median of the distances between rows; of the positive ones if that is 0."""
+    """The upper median of the distances between rows, or of the positive distances if it is 0."""
     squares = scipy.spatial.distance.pdist(
         points[evenly_spaced(len(points), at_most)], "sqeuclidean"
     )

@@ -13,7 +13,7 @@ from kdrstat._numerics.cholesky import INDEFINITE, incomplete_cholesky
 from kdrstat._row_caps import EXACT_ROWS, WHOLE_FACTOR_ROWS
 from kdrstat.exceptions import KdrstatError
 
-_ILL_SERVED_ROWS = 2_000
+_WORST_APPROXIMATED_ROWS = 2_000
 _TOLERANCE, _RANK, _RANK_ON_MANY_ROWS = 1e-7, 300, 100
 
 
@@ -23,7 +23,7 @@ class Gram:
     diagonal: Floats
     description: str
     characteristic: bool | None  # None when it is not known
-    n_levels: int = 0  # of a delta kernel in it, each of which needs a column of a factor
+    n_levels: int = 0  # of a delta kernel, if there is one; each needs a column of the factor
 
     def __len__(self) -> int:
         return len(self.diagonal)
@@ -62,7 +62,7 @@ class Gram:
         return lambda rows: (root @ [self.entries(i, rows) for i in candidates[pivots]]).T
 
     def factor_of_rows(self) -> Callable[[slice], Floats]:
-        """The rows of a factor on request, so that many rows need little memory."""
+        """A function that gives a slice of the factor's rows, to save memory when n is large."""
         rank = max(min(self.n_levels, EXACT_ROWS), _RANK_ON_MANY_ROWS)
         if len(self) <= WHOLE_FACTOR_ROWS:
             return self.factor(rank).__getitem__
@@ -70,7 +70,9 @@ class Gram:
         first = self._extension(some, rank)
         kept = [(first(rows) ** 2).sum(axis=1) for rows in row_blocks(len(self), 8192)]
         # Rare levels and outlying rows may be missing from the first candidates.
-        worst = np.argsort(np.concatenate(kept) - self.diagonal, kind="stable")[:_ILL_SERVED_ROWS]
+        worst = np.argsort(np.concatenate(kept) - self.diagonal, kind="stable")[
+            :_WORST_APPROXIMATED_ROWS
+        ]
         return self._extension(np.union1d(some, worst), rank)
 
 

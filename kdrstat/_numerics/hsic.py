@@ -11,7 +11,7 @@ def centre(factor: Floats) -> Floats:
 
 
 def biased(x: Floats, y: Floats) -> float:
-    """Tr[G_X G_Y] / n^2."""
+    """The biased HSIC, Tr[G_X G_Y] / n^2, from factors (n, r). G is a centred Gram matrix."""
     return float(np.sum((x.T @ centre(y)) ** 2)) / len(x) ** 2
 
 

@@ -11,7 +11,10 @@ _BLOCK_ROWS = 16_384
 
 
 class KernelMoments:
-    """The kernels are named by their positions in `grams`."""
+    """The covariances of several kernels' factors. `x`, `y` and `given` are positions in `grams`.
+
+    In the formulas, G is a centred Gram matrix and R = G (G + n eps I)^-1.
+    """
 
     def __init__(self, grams: Sequence[Gram]) -> None:
         self.n, factors = len(grams[0]), [gram.factor_of_rows() for gram in grams]
@@ -45,7 +48,7 @@ class KernelMoments:
     def hsic_unbiased(self, x: int, y: int) -> float:
         """The U-statistic of Song et al. (2012), on Gram matrices without their diagonals."""
         n, traces = self.n, self._cross(x, x).trace() * self._cross(y, y).trace()
-        # Centred, each row of a Gram matrix sums to 0, and so to minus its diagonal without it.
+        # Each row of G sums to 0, so its off-diagonal entries sum to minus its diagonal entry.
         own = self._diagonal(x) @ self._covariance @ self._diagonal(y) + traces
         return float(self.hsic(x, y) + traces / ((n - 1) * (n - 2)) - own / (n - 2)) * n / (n - 3)
 
@@ -67,7 +70,7 @@ class KernelMoments:
         return float(np.sum((on_x.T @ cross @ on_y) ** 2))
 
     def explained(self, y: int, given: int, regularization: float) -> float:
-        """Tr[G_Y R_X] / n, by which the conditional trace falls short of the whole."""
+        """Tr[G_Y R_X] / n, which is Tr[G_Y] / n less the conditional trace."""
         return float(
             np.sum((self._cross(y, given) @ self._inverse_root(given, regularization)) ** 2)
         )

@@ -34,7 +34,7 @@ def _numbers(x: Any) -> Floats:
 
 
 class Kernel(ABC):
-    """Only a characteristic kernel can detect every kind of dependence."""
+    """A positive semi-definite kernel. Only a characteristic one can detect every dependence."""
 
     @property
     @abstractmethod
@@ -252,7 +252,7 @@ def is_automatic(kernel: Any) -> bool:
 
 
 def gram_of(x: Any, kernel: Any) -> Gram:
-    """From a kernel, its name, a function of two observations, or "precomputed"."""
+    """The Gram matrix of x under a kernel, its name, a function of two rows, or "precomputed"."""
     if isinstance(kernel, str):
         if one_of("A kernel's name", kernel, [*NAMED, "precomputed"]) != "precomputed":
             return NAMED[kernel]()._gram(x)

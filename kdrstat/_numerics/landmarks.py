@@ -11,7 +11,10 @@ _CELLS_PER_ROW = 10
 
 
 def _one_in_each_cell(cells: Floats) -> Ints:
-    """From the (d, n) positions on a grid. Marking the grid is quicker than sorting the rows."""
+    """One row from each occupied cell, given the rows' positions (d, n) on a grid.
+
+    On a small grid, marking the cells is quicker than sorting the rows.
+    """
     shape = cells.max(axis=1) + 1
     if np.log2(shape).sum() > np.finfo(float).nmant:
         # A float cannot number so many cells, so their positions are hashed.
@@ -28,7 +31,7 @@ def _one_in_each_cell(cells: Floats) -> Ints:
 
 def _cell_representatives(z: Floats, at_most: int) -> Ints:
     """One row from each occupied cell of a grid, so that sparse regions keep their rows."""
-    # The sign of an axis is arbitrary, so the rows fix it.
+    # The sign of an axis is arbitrary, so the first and last rows set it.
     axes, d = np.multiply(z.T, np.where(z[0] < z[-1], -1.0, 1.0)[:, None], order="C"), z.shape[1]
     axes -= axes.min(axis=1, keepdims=True)
     sides = np.maximum(axes.max(axis=1, keepdims=True), 1e-12)

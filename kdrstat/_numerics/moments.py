@@ -26,7 +26,7 @@ def covariance(x: Floats, weights: Floats) -> Floats:
 
 
 def standard_deviations(x: Floats, weights: Floats) -> Floats:
-    """Of each column, with the total weight as the divisor."""
+    """The standard deviation of each column, with the total weight as the divisor."""
     centre = mean(x, weights)
     squares = block_sums(lambda rows: [weights[rows] @ (x[rows] - centre) ** 2], blocks_of(x))[0]
     return np.sqrt(squares / weights.sum())
@@ -40,6 +40,6 @@ def mid_ranks(values: Floats, weights: Floats) -> Floats:
 
 
 def n_events(columns: Floats, weights: Floats) -> Floats:
-    """For each column, the rows that differ from its commonest value."""
+    """For each column, the total weight of the rows that differ from its commonest value."""
     positions = (np.unique(column, return_inverse=True)[1] for column in columns.T)
     return np.array([weights.sum() - np.bincount(each, weights).max() for each in positions])

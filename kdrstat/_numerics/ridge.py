@@ -15,7 +15,7 @@ from kdrstat._numerics.arrays import Floats, Ints, row_blocks, row_products, wit
 from kdrstat._numerics.gaussian import LOWEST_EXPONENT, gaussian_gram
 from kdrstat._runtime.threads import block_map, block_sums
 
-# Keeps the landmarks' Gram matrix invertible when two of them meet as the projection turns.
+# Keeps the landmarks' Gram matrix invertible when the projections of two of them coincide.
 # Times a small penalty it must still outweigh rounding, or the log determinant is noisy.
 # It moves fitted values by about ten times itself.
 _JITTER = 5e-7
@@ -33,11 +33,13 @@ def inverse_root(matrix: Floats) -> Floats:
 
 
 def _kernel_blocks(n_rows: int, centres: Floats) -> list[slice]:
-    """A block of kernel values, and the few of its size made from it, stay in the L2 cache."""
+    """Slices of rows so short that their kernel values and a few temporaries fit the L2 cache."""
     return list(row_blocks(n_rows, max(512, 2**16 // max(len(centres), 1))))
 
 
 def kernel_expansion(z: Floats, centres: Floats, coefficients: Floats) -> Floats:
+    """K(z, centres) @ coefficients; (n, r) from z (n, d), centres (m, d), coefficients (m, r)."""
+
     def on_block(rows: slice) -> Floats:
         return gaussian_gram(z[rows], centres) @ coefficients
 
@@ -52,21 +54,27 @@ def expansion_slopes(k: Floats, z: Floats, centres: Floats, coefficients: Floats
 
 
 def landmark_gram(centres: Floats) -> Floats:
-    """From differences, since far from 0 `gaussian_gram` loses the digits that keep it positive."""
+    """K(centres, centres) plus the jitter on its diagonal; (m, m).
+
+    It uses differences: far from 0, `gaussian_gram` loses the digits that keep it positive.
+    """
     squares = scipy.spatial.distance.cdist(centres, centres, "sqeuclidean")
     gram = np.exp(np.maximum(-squares, LOWEST_EXPONENT))
     gram.flat[:: len(gram) + 1] += _JITTER
     return gram
 
 
-def _pull(strength: Floats, a: Floats, b: Floats) -> Floats:
-    """Gradient in the rows of a of sum(c * K(a, b)), where strength is c * K."""
-    sums = strength @ with_ones(b)
+def _kernel_gradient(weighted_kernel: Floats, a: Floats, b: Floats) -> Floats:
+    """The gradient (n, d) in a of sum(c * K(a, b)), from the products c * K(a, b) (n, m)."""
+    sums = weighted_kernel @ with_ones(b)
     return 2 * (sums[:, :-1] - sums[:, -1:] * a)
 
 
 class Ridge(ABC):
-    """The regression of targets (n, r) on points z (n, d), both solvers' common face."""
+    """The regression of targets L (n, r) on points z (n, d), with weights W.
+
+    `value` is the least sum of w |L - intercept - f(z)|^2, plus the penalty times |f|^2.
+    """
 
     value: float
     centres: Floats
@@ -78,7 +86,7 @@ class Ridge(ABC):
 
     @abstractmethod
     def gradient(self) -> Floats:
-        """Of `value` in z; (n, d)."""
+        """The gradient (n, d) of `value` in z."""
 
     @abstractmethod
     def residualize(self, columns: Floats) -> Floats:
@@ -103,7 +111,7 @@ class Ridge(ABC):
 
 
 class ExactRidge(Ridge):
-    """Through the n x n Gram matrix."""
+    """The exact solution, from the inverse of the n x n matrix K + penalty W^-1."""
 
     def __init__(self, z: Floats, targets: Floats, weights: Floats, penalty: float) -> None:
         super().__init__(z, targets, weights, penalty)
@@ -118,17 +126,18 @@ class ExactRidge(Ridge):
         self.value = penalty * float(np.vdot(targets, self.coefficients))
 
     def gradient(self) -> Floats:
-        strength = self.coefficients @ (-self.penalty * self.coefficients.T)
-        return 2 * _pull(strength * self._gram, self.z, self.z)
+        weighted_kernel = self.coefficients @ (-self.penalty * self.coefficients.T)
+        return 2 * _kernel_gradient(weighted_kernel * self._gram, self.z, self.z)
 
     def residualize(self, columns: Floats) -> Floats:
         return self.penalty * (self._resolvent @ columns) / self.weights[:, None]
 
 
 class LandmarkRidge(Ridge):
-    """Through the kernel functions of a few rows, in time and memory linear in n.
+    """The solution among the kernel functions of m landmarks, in time and memory linear in n.
 
-    `landmarks` numbers those rows. Or it holds the centres themselves, which then do not follow z.
+    With K (n, m) the centred kernel values, (K'WK + penalty K_mm) coefficients = K'WL. `landmarks`
+    holds row numbers, or else the centres themselves, which then do not move with z.
     """
 
     _CACHED_ENTRIES = 2**22
@@ -175,15 +184,21 @@ class LandmarkRidge(Ridge):
         among = alpha @ (self.penalty * alpha.T)
         on_rows = np.empty_like(self.z)
 
-        def pulls(rows: slice, k: Floats) -> list[Floats]:
+        def block_gradients(rows: slice, k: Floats) -> list[Floats]:
             twice = 2 * self.weights[rows, None]
-            strength = (twice * (k @ alpha + self.intercept - self.targets[rows])) @ alpha.T
-            strength *= k
-            on_rows[rows] = _pull(strength, self.z[rows], centres)
-            return [] if self._rows is None else [_pull(strength.T, centres, self.z[rows])]
+            weighted_kernel = (twice * (k @ alpha + self.intercept - self.targets[rows])) @ alpha.T
+            weighted_kernel *= k
+            on_rows[rows] = _kernel_gradient(weighted_kernel, self.z[rows], centres)
+            return (
+                []
+                if self._rows is None
+                else [_kernel_gradient(weighted_kernel.T, centres, self.z[rows])]
+            )
 
-        for on_centres in self._summed(pulls):
-            on_rows[self._rows] += on_centres + 2 * _pull(among * self._inner, centres, centres)
+        for on_centres in self._summed(block_gradients):
+            on_rows[self._rows] += on_centres + 2 * _kernel_gradient(
+                among * self._inner, centres, centres
+            )
         return on_rows
 
     def residualize(self, columns: Floats) -> Floats:

@@ -41,33 +41,38 @@ def _as_decimals(values: Floats, sizes: Floats | float) -> Floats:
 
 
 def _are_typed(values: Floats, size: float) -> np.ndarray:
-    """Whole numbers and short decimals, which are no result of rounding. So doses of 0 and 1e-10
-    stay apart, and so do the numbers of two households."""
+    """Marks whole numbers and short decimals, which are taken as exact.
+
+    So doses of 0 and 1e-10 stay apart, and so do the identifiers of two households.
+    """
     is_noise = (values != 0) & (np.abs(values) < rounding_error(size))
     return (values == _as_decimals(values, np.abs(values))) & ~is_noise
 
 
-def _size(distinct: Floats) -> float:
-    """Of the large values, but not of a wild one."""
+def _magnitude(distinct: Floats) -> float:
+    """The 90% quantile of the absolute values: a magnitude that one outlier cannot set."""
     return float(np.quantile(np.abs(distinct), 0.9))
 
 
-def _reach(distinct: Floats, precision: Any) -> float:
+def _largest_rounding_gap(distinct: Floats, precision: Any) -> float:
     """The largest gap among these values that can be rounding."""
     spread = np.ptp(np.quantile(distinct, [0.1, 0.9]))
-    return float(max(_TOLERANCE * spread, rounding_error(_size(distinct), precision)))
+    return float(max(_TOLERANCE * spread, rounding_error(_magnitude(distinct), precision)))
 
 
 def _merged(distinct: Floats, precision: Any) -> Floats:
     """What each of the sorted, distinct, finite values becomes."""
-    reach, gaps = _reach(distinct, precision), np.diff(distinct, prepend=-np.inf, append=np.inf)
+    reach, gaps = (
+        _largest_rounding_gap(distinct, precision),
+        np.diff(distinct, prepend=-np.inf, append=np.inf),
+    )
     starts = np.flatnonzero(gaps > reach)
     first, last = starts[:-1], starts[1:] - 1
     runs = np.repeat(np.arange(len(first)), last - first + 1)
     # A run of near values is one value if it is narrow, and far from its neighbours.
     widest = np.minimum(reach, np.minimum(gaps[first], gaps[last + 1]) / _ISOLATION)
     is_tie = distinct[last] - distinct[first] <= widest
-    size = _size(distinct)
+    size = _magnitude(distinct)
     n_typed = np.bincount(runs, is_typed := _are_typed(distinct, size))
     middles = distinct[(first + last) // 2]
     decimals = _as_decimals(middles, np.median(np.abs(middles)))
@@ -98,7 +103,7 @@ def _are_whole(values: Floats) -> bool:
 
 
 def tied_columns(columns: Floats, precision: Any = float) -> Floats:
-    """Each column of a matrix, tied on its own. It is the same array if none needs it.
+    """Apply `tied` to each column. The same array is returned if no column needs it.
 
     Sorting every long column would take as long as the fit, so a sample of rows shows which do.
     """
@@ -120,8 +125,11 @@ def tied_to(values: Floats, known: Floats, precision: Any = float) -> Floats:
     if not len(known):
         return values
     places = np.searchsorted((known[1:] + known[:-1]) / 2, values)
-    reach, gaps = _reach(known, precision), np.diff(known, prepend=-np.inf, append=np.inf)
+    reach, gaps = (
+        _largest_rounding_gap(known, precision),
+        np.diff(known, prepend=-np.inf, append=np.inf),
+    )
     widest = np.minimum(reach, np.minimum(gaps[:-1], gaps[1:]) / _ISOLATION)
-    nearest, size = known[places], _size(known)
+    nearest, size = known[places], _magnitude(known)
     are_typed = _are_typed(values, size) & _are_typed(nearest, size)
     return np.where((np.abs(values - nearest) <= widest[places]) & ~are_typed, nearest, values)

@@ -41,7 +41,7 @@ def rotation_free_keys(x: Floats) -> Floats:
 def neighbour_keys(x: Floats, factors: list[Ints], marks: Floats) -> Floats:
     """For each row i, the sum over the rows j of marks_j (x_i'x_j + the levels that they share).
 
-    It changes with no rotation of x and no renaming of levels, if the marks do not.
+    It is invariant to rotations of x and to renaming the levels, if the marks are.
     """
     keys = x @ (x.T @ marks)
     for codes in factors:

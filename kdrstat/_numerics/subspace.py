@@ -28,7 +28,7 @@ def leading_eigenvectors(matrix: Floats, count: int) -> Floats:
 
 
 def principal_angles(a: Floats, b: Floats) -> Floats:
-    """In radians, the largest first. Either argument may be a stack of bases."""
+    """The principal angles in radians, the largest first. Either basis may be a stack of bases."""
     small, large = sorted((orthonormal(a), orthonormal(b)), key=lambda axes: axes.shape[-1])
     # Sines keep their precision for the small angles that matter; cosines do not.
     sines = np.linalg.svd(small - large @ (large.mT @ small), compute_uv=False)
@@ -42,7 +42,7 @@ def projector_distance(a: Floats, b: Floats) -> Floats:
 
 
 def largest_angle(a: Floats, b: Floats) -> Floats:
-    """In degrees."""
+    """The largest principal angle, in degrees."""
     return np.degrees(principal_angles(a, b).max(axis=-1, initial=0))
 
 
@@ -57,7 +57,10 @@ def trace_correlation(a: Floats, b: Floats) -> Floats:
 
 
 def floored_inverse(curvature: Floats) -> Floats:
-    """An axis without slope, or more predictors than rows, leaves a curvature singular."""
+    """(H + eps I)^-1 for a curvature H (p, p), with eps 1e-10 of its largest diagonal entry.
+
+    H is singular if the link is flat along an axis, or there are more predictors than rows.
+    """
     floor = 1e-10 * curvature.diagonal().max(initial=0) + 1e-100
     return np.linalg.inv(curvature + floor * np.eye(len(curvature)))
 

@@ -23,11 +23,14 @@ def _mean_with_upper_tail(tail: float, size: Floats, threshold: Floats) -> Float
 def truncated_interval(
     statistics: Floats, thresholds: Floats, freedom: Floats, level: float
 ) -> tuple[Floats, Floats]:
-    """The ends in standard errors, for t statistics known to pass their thresholds in size."""
+    """Confidence limits, in standard errors, for t statistics given that |t| > threshold.
+
+    They invert the truncated normal law, and are widened by the t quantile over the normal one.
+    """
     tail, sizes = (1 - level) / 2, np.abs(statistics)
-    widening = scipy.special.stdtrit(freedom, tail) / scipy.special.ndtri(tail)
+    quantile_ratio = scipy.special.stdtrit(freedom, tail) / scipy.special.ndtri(tail)
     near, far = (
-        sizes + widening * (_mean_with_upper_tail(each, sizes, thresholds) - sizes)
+        sizes + quantile_ratio * (_mean_with_upper_tail(each, sizes, thresholds) - sizes)
         for each in (tail, 1 - tail)
     )
     # Just past the threshold, both ends can lie nearer to 0 than the estimate.
@@ -36,5 +39,6 @@ def truncated_interval(
 
 
 def truncated_pvalues(statistics: Floats, thresholds: Floats, freedom: Floats) -> Floats:
+    """P(|T| > |statistic|) / P(|T| > threshold), for Student's T."""
     beyond, reported = (scipy.special.stdtr(freedom, -np.abs(t)) for t in (statistics, thresholds))
     return np.minimum(beyond / np.maximum(reported, 1e-300), 1)

@@ -1,1 +1,1 @@
-"""Figures."""
+"""The plots of fits and results, drawn with matplotlib."""

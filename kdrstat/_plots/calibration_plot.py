@@ -26,7 +26,7 @@ def _bins(chances: Floats, observed: np.ndarray, weights: Floats) -> np.ndarray:
 
 
 def _draw(ax: Any, at: Floats, shares: Floats, sizes: Floats) -> None:
-    """With Wilson's intervals, on axes that end where those do."""
+    """Draw the shares with Wilson's 95% intervals, and the diagonal over their range."""
     centres = (shares * sizes + 1.92) / (sizes + 3.84)
     halves = 1.96 * np.sqrt(shares * (1 - shares) * sizes + 0.96) / (sizes + 3.84)
     ends = np.array([centres - halves, centres + halves])

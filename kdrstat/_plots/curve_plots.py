@@ -33,7 +33,7 @@ def _chosen_terms(blueprint: Blueprint, solution: Solution, terms: Any) -> list[
 
 
 def _contrasts(blueprint: Blueprint, solution: Solution, term: int, grid: Floats) -> Floats:
-    """Those that give the curve at these values from the loadings, less its mean over the rows."""
+    """C (grid, p) such that C @ loadings is the curve on the grid, less its mean over the rows."""
     columns, centre = solution.data.terms.columns[term], solution.geometry.centre
     contrasts = np.zeros((len(grid), len(centre)))
     cosines = blueprint.term_curves[term].cosines(grid)

@@ -28,7 +28,7 @@ class _Axis(NamedTuple):
 
     @property
     def gaps(self) -> Floats:
-        """Where each begins. Evenly spaced values, such as small counts, have none."""
+        """The value at which each gap begins. Evenly spaced values, as of counts, have no gaps."""
         distinct = np.unique(self.values)
         steps = np.diff(distinct)
         return distinct[:-1][steps > max(_GAP * np.ptp(distinct), 1.5 * steps.min())]
@@ -99,9 +99,9 @@ def _draw(ax: Any, axis: _Axis, curves: Floats) -> list[Any]:
 def _limit_range(ax: Any, curves: Floats) -> None:
     """A few very wide intervals are cut off, or they would flatten every curve on the axis."""
     middle, lower, upper = (each[np.isfinite(curves).all(axis=0)] for each in curves)
-    if middle.size and (room := max(np.ptp(middle) / 2, 2 * np.median(upper - lower))):
+    if middle.size and (padding := max(np.ptp(middle) / 2, 2 * np.median(upper - lower))):
         low, high = ax.get_ylim()
-        ax.set_ylim(max(low, middle.min() - room), min(high, middle.max() + room))
+        ax.set_ylim(max(low, middle.min() - padding), min(high, middle.max() + padding))
 
 
 def effects_plot(averages: Averages, terms: Any, ax: Any) -> Any:
@@ -135,7 +135,7 @@ def effects_plot(averages: Averages, terms: Any, ax: Any) -> Any:
 
 
 def probability_plot(view: PlottedRows, ax: Any) -> Any:
-    """Of two classes on one direction."""
+    """The fitted probability of the second of two classes against the score, for d = 1."""
     solution, outcome, score = view.solution, view.outcome, view.scores[:, 0]
     grid = np.linspace(score.min(), score.max(), 200)
     found, ends = Margins.of(solution).bands()(view.along(0, grid), 0.95)

@@ -22,7 +22,7 @@ _REACH = 3.0
 
 
 def is_spectrum(names: list[str], data: Observations) -> bool:
-    """Many numbered columns, each much like the one before."""
+    """Whether there are many numbered columns, each highly correlated with the one before."""
     if len(names) <= _MOST_NAMED or np.mean([bool(re.search(r"\d", n)) for n in names]) < 0.9:
         return False
     data = data.subsample(PLOTTED_ROWS)
@@ -32,7 +32,7 @@ def is_spectrum(names: list[str], data: Observations) -> bool:
 
 
 def _drawable(values: Floats) -> tuple[Floats, str]:
-    """Of one direction. Intervals say nothing if most are wider than the axes would be."""
+    """One direction's values and axis label, without intervals if missing or mostly too wide."""
     estimate, lower, upper = values
     if np.isnan(lower).all():
         return np.array([estimate] * 3), "Standardised loading\n(unstable: do not interpret)"
@@ -44,7 +44,7 @@ def _drawable(values: Floats) -> tuple[Floats, str]:
 
 
 def _limits(values: Floats) -> tuple[float, float]:
-    """A few wide intervals run off the axes, lest they squeeze all the rest."""
+    """The axis limits. A few wide intervals are cut off, so that the rest stay readable."""
     reach = _REACH * np.abs(values[0]).max()
     low, high = np.clip([min(np.nanmin(values), 0), max(np.nanmax(values), 0)], -reach, reach)
     return low - (high - low) / 20, high + (high - low) / 20
@@ -68,7 +68,7 @@ def channels_plot(names: list[str], values: Floats, ax: Any) -> Any:
 def intervals_plot(
     names: list[str], values: Floats, kept: np.ndarray, influences: Floats, ax: Any
 ) -> Any:
-    """In the formula's order; or, if they are too many, the most influential first."""
+    """Loadings in the formula's order or, if they are too many, the most influential first."""
     shown, d = np.flatnonzero(kept), values.shape[1]
     others = [f"{(~kept).sum():,} more columns at 0"] if not kept.all() else []
     if len(shown) > _MOST_NAMED:

@@ -31,7 +31,7 @@ def _of_levels(title: str, levels: Any, codes: Ints) -> Colouring:
 
 
 def _first_covariate(given: Covariates, rows: Observations) -> tuple[str, list[Any], Ints]:
-    """As a factor: itself if it is one, and otherwise its thirds."""
+    """The name, levels and codes of the first covariate. A number is cut into thirds."""
     blueprint, scaling = given
     values = np.linalg.lstsq(scaling.matrix.T, rows.given_values.T)[0].T + scaling.centre
     term = int(blueprint.terms.of_column[0])
@@ -101,7 +101,7 @@ class PlottedRows:
         return self.typical(geometry.centre + np.outer(scores, slopes / (slopes @ own)))
 
     def typical(self, x: Floats) -> Predictors:
-        """With the covariates at their means, in the largest group, and an exposure of 1."""
+        """Rows at x with the covariates at their means, the largest group and an exposure of 1."""
         rows = self.rows
         groups = None if rows.groups is None else np.full(len(x), np.bincount(rows.groups).argmax())
         return Predictors(x, groups, np.zeros((len(x), rows.given_values.shape[1])))

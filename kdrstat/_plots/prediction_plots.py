@@ -24,7 +24,7 @@ def _forecast(view: PlottedRows) -> Forecast:
 
 
 def _over_plane(view: PlottedRows, plane: Floats) -> tuple[Floats, Floats]:
-    """With the other scores at their means."""
+    """The predicted means and class shares on a plane of two scores, the others at their means."""
     solution, forecast = view.solution, _forecast(view)
     new = view.typical(solution.geometry.centre + plane @ np.linalg.pinv(solution.basis)[:2])
     return forecast.means(new), forecast.shares(new)
@@ -79,7 +79,7 @@ def surface_plot(view: PlottedRows, ax: Any) -> Any:
 
 
 def _residuals(view: PlottedRows) -> tuple[Floats, Floats]:
-    """And the predicted means."""
+    """The residuals and the predicted means."""
     forecast = _forecast(view)
     if view.held_out:
         means, residuals = view.held_out.means, view.held_out.residuals

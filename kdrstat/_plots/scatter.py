@@ -11,7 +11,7 @@ from kdrstat._numerics.rounding import tied
 from kdrstat._plots.canvas import GREY, MARKERS, colour, drawn, ink, label, legend_beside, panels
 
 _LEAST_SMOOTHED, _LEAST_WINDOW, _MOST_CURVES, _CURVE_POINTS = 5, 18, 4, 100
-MANY_COPIES = 1.1  # for each distinct point, from which the areas show how many there are
+MANY_COPIES = 1.1  # above so many rows for each distinct point, areas show the counts
 
 
 class Colouring(NamedTuple):
@@ -33,7 +33,7 @@ class PlottedResponse:
 
     @property
     def in_plane(self) -> Colouring | None:
-        """Where y has no axis of its own."""
+        """The colouring for a panel in which y has no axis: the chosen one, or else y itself."""
         shade = Colouring(self.y_names[0], self.y[:, 0]) if self.y.size else None
         return self.colouring or shade
 
@@ -59,7 +59,7 @@ def points(
     /,
     **look: Any,
 ) -> list[Any]:
-    """Each has an area in proportion to its weight."""
+    """Draw the points, each with an area in proportion to its weight."""
     x, y, by, weights = _merged(x, y, by, weights)
     look = {"s": 20 if len(x) <= 1000 else 8, "alpha": 0.75, "linewidths": 0} | look
     area = look.pop("s")
@@ -106,7 +106,7 @@ def _lowess(x: Floats, y: Floats, weights: Floats | None) -> Floats:
 def smoothed_points(
     ax: Any, x: Floats, y: Floats, by: Colouring | None, weights: Floats | None = None
 ) -> list[Any]:
-    """With a lowess curve for each of a few levels, or else one for all."""
+    """Draw the points, with a lowess curve for each of a few levels or else one for all."""
     curves = [(np.ones(len(x), dtype=bool), ink(ax))]
     if by and by.names and len(by.names) <= _MOST_CURVES:
         curves = [(by.values == k, colour(ax, k)) for k in range(len(by.names))]
@@ -184,16 +184,16 @@ def _standardized_plane(scores: Floats) -> Floats:
 
 
 def aligned_scores(scores: Mapping[str, Floats], like: Floats) -> dict[str, Floats]:
-    """Each fit's first two scores, standardised and turned to match the scores `like`."""
-    reference, turned = _standardized_plane(like), {}
+    """Each fit's first two scores, standardised and rotated to match the scores `like`."""
+    reference, aligned = _standardized_plane(like), {}
     for name, raw in scores.items():
         own = _standardized_plane(raw)
         if own.shape == reference.shape:
             left, _, right = np.linalg.svd(own.T @ reference)
-            turned[name] = own @ left @ right
+            aligned[name] = own @ left @ right
         else:
-            turned[name] = own * np.where(own.T @ reference[:, 0] < 0, -1, 1)
-    return turned
+            aligned[name] = own * np.where(own.T @ reference[:, 0] < 0, -1, 1)
+    return aligned
 
 
 def _span(limits: list[tuple[float, float]]) -> tuple[float, float]:

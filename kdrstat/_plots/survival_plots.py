@@ -1,4 +1,4 @@
-"""A censored response in words and pictures."""
+"""Plots of a censored response: survival and incidence curves by thirds of the scores."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ def by_event(data: Observations) -> Colouring:
 
 
 def _numbers_at_risk(ax: Any, data: Observations, groups: np.ndarray) -> None:
-    """Under the curves, at the ticks of the time axis."""
+    """Write each group's number at risk under the curves, at the ticks of the time axis."""
     (start, stop), shown = data.response.values.T, np.unique(groups)
     times = [time for time in as_fitted_times(ax.get_xticks(), data) if 0 <= time <= stop.max()]
     look = {"fontsize": 8, "va": "center"}
@@ -53,7 +53,7 @@ def _numbers_at_risk(ax: Any, data: Observations, groups: np.ndarray) -> None:
 def _by_thirds(
     ax: Any, data: Observations, scores: Floats, cause: int | None
 ) -> tuple[list[Any], np.ndarray]:
-    """A cause's incidence, or else survival; gives the lines, and each row's third."""
+    """Draw a cause's incidence, or else survival. Returns the lines and each row's third."""
     thirds, lines = (3 * mid_ranks(scores, data.weights)).astype(int), []
     assert isinstance(data.response, Censored)
     for k in np.unique(thirds):
@@ -79,7 +79,7 @@ def incidence_plot(
 
 
 def survival_plot(scores: Floats, data: Observations, outcome: PlottedResponse, ax: Any) -> Any:
-    """For each direction: Kaplan-Meier curves by thirds of its scores, over the times."""
+    """For each direction, Kaplan-Meier curves by thirds of its scores, above the times."""
     response = data.response
     assert isinstance(response, Censored)
     axes = panels(ax, 2, scores.shape[1], (4.2, 3.2), sharey="row")

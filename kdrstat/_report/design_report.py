@@ -15,8 +15,8 @@ def _n_clusters(design: SamplingDesign) -> float:
 
 
 def design_words(design: SamplingDesign, labels: dict[str, str]) -> str:
-    """Empty for rows that were not declared to have a design."""
-    # A vector is known by its argument, as in "cluster=".
+    """A description of the design, or "" if none was declared."""
+    # A vector has only its argument as a label, as in "cluster=", which is not shown.
     named = {k: "" if label.endswith("=") else f" ({label})" for k, label in labels.items()}
     parts = []
     if "cluster" in named:

@@ -1,4 +1,4 @@
-"""The choice of d as a table, a plot and sentences."""
+"""The choice of d as a table and sentences."""
 
 import numpy as np
 import pandas as pd
@@ -97,7 +97,7 @@ def dimension_notes(
     dimension: DimensionChoice, solution: Solution, test: SufficiencyResult | None, absence: str
 ) -> list[str]:
     chosen, d, notes = dimension.d, solution.d, []
-    # The choice has made this very test, and has the last word on it.
+    # The choice of d has already tested d = 0, so a second test of it is not reported.
     test = None if chosen == d == 0 and dimension.pvalue is not None else test
     rejected = test is not None and test.pvalue < 0.05
     if 0 == chosen < d and (rejected or dimension.subsample):

@@ -32,7 +32,7 @@ class Section:
 
 
 def shortened(name: str, width: int) -> str:
-    """Without its middle: a factor's columns differ at their ends."""
+    """The name cut to this width. Its middle goes, as a factor's columns differ at their ends."""
     return name if len(name) <= width else f"{name[: width // 2 - 1]}..{name[1 - width // 2 :]}"
 
 
@@ -97,7 +97,7 @@ def _bullets(title: str, items: Sequence[str]) -> list[list[str]]:
 
 
 def with_rows(sections: list[Section]) -> list[Section]:
-    """A fit may have only curves, or may have dropped them all."""
+    """The sections whose tables have rows. A fit may have only curves, or have dropped them all."""
     return [each for each in sections if len(each.cells) > 1]
 
 

@@ -22,10 +22,10 @@ def _prediction(solution: Solution, found: Analysis) -> str:
     if not found.performance:
         return ""
     last, linear = found.performance[-1], found.baselines.get("linear")
-    if last.column:  # of several responses, which the table has
+    if last.column:  # there are several responses, which only the table reports
         return ""
-    rival = "a linear model without curves" if solution.data.terms.curves else "a linear model"
-    beside = f", against {linear[-1].estimate:.3f} for {rival}" if linear else ""
+    baseline = "a linear model without curves" if solution.data.terms.curves else "a linear model"
+    beside = f", against {linear[-1].estimate:.3f} for {baseline}" if linear else ""
     return f"The held-out {measure_name(last.name)} is {last.estimate:.3f}{beside}."
 
 
@@ -43,7 +43,7 @@ def _terms(problem: Problem, solution: Solution, found: Analysis) -> str:
 
 
 def _other_methods(found: Analysis) -> str:
-    """A difference counts from twice the larger of the two standard errors."""
+    """A sentence on the other methods. A clear difference exceeds twice both standard errors."""
     if not found.comparison:
         return ""
     own, *others = found.comparison

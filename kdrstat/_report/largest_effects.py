@@ -18,9 +18,9 @@ def quick_averages(problem: Problem, solution: Solution) -> Averages:
 
 
 def largest_effects(averages: Averages) -> pd.DataFrame:
-    """By the nearer end of the interval, per standard deviation: noise cannot put one first.
+    """The leading effects, ranked by the interval's end nearer to 0, per standard deviation.
 
-    Covariates come last, since they are only adjusted for.
+    So an effect cannot come first by noise. Covariates come last, as they are only adjusted for.
     """
     table = effects_table(averages, leading_variables(averages, _COMPUTED), 0.95)
     spreads = [

@@ -58,7 +58,7 @@ def loadings_table(
 
 
 def outside_curves(blueprint: Blueprint) -> np.ndarray:
-    """For each column. A report gives a curve one row, in a table of its own."""
+    """Marks the columns that belong to no curve. Curves have a table of their own."""
     return ~np.isin(blueprint.term_of_column, list(blueprint.term_curves))
 
 
@@ -96,7 +96,7 @@ def _test_caption(freedom: Floats | None) -> str:
 def loadings_section(
     blueprint: Blueprint, solution: Solution, table: pd.DataFrame, freedom: Floats | None
 ) -> Section:
-    """With only the standardised loadings, if all would not fit across a page."""
+    """The table of loadings. Only the standardised ones are shown if d > 2 and it is too wide."""
     (rows, others), names = printed_rows(blueprint, solution), direction_names(solution.d)
     table, test, looks = (
         table.loc[[blueprint.names[j] for j in rows]],

@@ -65,26 +65,29 @@ def _combined(tables: Sequence[pd.DataFrame]) -> PooledEstimates:
 def _filled(
     table: pd.DataFrame, found: PooledEstimates, ends: Floats, limits: Floats
 ) -> pd.DataFrame:
-    """Within the limits (2, rows). No true value lies beyond them, so no coverage is lost."""
+    """The table with the pooled estimates and ends, clipped to the limits (2, rows).
+
+    No true value lies beyond the limits, so no coverage is lost.
+    """
     columns = estimate_columns(found.estimates, ends.clip(*limits))
     columns["estimate"] = columns["estimate"].clip(*limits)
     return table.assign(**columns, df=found.estimates.freedom, fmi=found.missing_information)
 
 
 def _by_row(limits: Floats, table: pd.DataFrame) -> Floats:
-    """From the limits of each outcome (2, k). The outcomes take turns in a table's rows."""
+    """Each row's limits, from each outcome's (2, k). The rows cycle through the outcomes."""
     return limits[:, np.arange(len(table)) % limits.shape[1]]
 
 
 def difference_limits(means: Floats) -> Floats:
-    """Of the difference between two means that have these limits (2, outcomes)."""
+    """The limits of a difference between two means that have these limits (2, outcomes)."""
     return means - means[::-1]
 
 
 def effect_table(tables: Sequence[pd.DataFrame], limits: Floats, level: float) -> pd.DataFrame:
-    """From tables with 95% intervals. Those of a rate ratio give the standard error of its log.
+    """Pool tables of effects. A rate ratio's 95% interval gives the standard error of its log.
 
-    The `limits` (2, outcomes) do not hold a slope, whose size depends on its variable's units.
+    The `limits` (2, outcomes) do not apply to a slope, whose size depends on its variable's units.
     """
     found, first = _combined(tables), tables[0]
     is_slope = first["contrast"].str.fullmatch(r"slope( per \S+)?").to_numpy(bool)

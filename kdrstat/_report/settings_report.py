@@ -13,7 +13,7 @@ _FAMILIES = {
     "treatment": "treatment contrast",
     "hazard": "partial likelihood",
 }
-# Of the other methods, from their tuning and facts. A line with a missing value is left out.
+# Templates for methods other than KDR. A line is left out if the tuning and facts lack its value.
 _LINES = {
     "linear": ["Ridge penalty: {regularization:.3g} (tuned)"],
     "mave": ["Smoother: local linear, Gaussian weights of width {bandwidth:.3g}"],

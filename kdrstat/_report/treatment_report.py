@@ -36,7 +36,7 @@ def average_table(problem: Problem, level: Any) -> pd.DataFrame:
 
 
 def average_sentence(problem: Problem) -> str:
-    """Empty without a treatment."""
+    """A sentence on the average effect, or "" if there is no treatment."""
     if not problem.response.arms:
         return ""
     ends = average_table(problem, 0.95)[["contrast", "estimate", "lower", "upper"]]
@@ -48,7 +48,7 @@ def average_sentence(problem: Problem) -> str:
 
 
 def lack_of_overlap(problem: Problem) -> str:
-    """Empty if every row has it."""
+    """A note on the rows that lack overlap, or "" if there are none."""
     data = problem.data
     if (overlap := treated(data).overlap(data.weights)).all():
         return ""

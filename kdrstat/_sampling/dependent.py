@@ -33,7 +33,7 @@ class Weighted(SamplingDesign):
 
     @cached_property
     def _factors(self) -> Floats:
-        # Rows that are thinned out have fewer neighbours to repeat.
+        # A subsample keeps fewer rows of each cluster, so its design effect is smaller.
         return self.scales / (1 + (self.design_effect - 1) * self.rows.share)
 
     @cached_property
@@ -81,7 +81,7 @@ class Weighted(SamplingDesign):
         return (draw := self.rows.tuning_sample(n_rows)) and self._over(draw)
 
     def variance_sample(self, n_rows: int) -> Draw | None:
-        """All the rows: a subsample tells too little of large weights, and of sums by cluster."""
+        """None, so all rows are used: a subsample misses large weights and clusters' sums."""
         return None
 
     def as_whole_table(self) -> Self:
@@ -91,7 +91,7 @@ class Weighted(SamplingDesign):
         return self.rows.folds(rng, n_folds)
 
     def resample(self, rng: np.random.Generator) -> Draw:
-        # Weighted shares of the classes vary from sample to sample, so they are not held.
+        # Weighted shares of the classes vary from sample to sample, so they are not held fixed.
         pooled = replace(self.rows, strata=np.zeros_like(self.rows.strata))
         return self._over(pooled.resample(rng))
 
@@ -167,8 +167,8 @@ class Clustered(Weighted):
 
     def table_resample(self, rng: np.random.Generator) -> Draw:
         whole = self.as_whole_table()
-        moves = (self._multiples(rng) - 1) * np.sqrt(self.size / whole.size)
-        return whole._over(whole.rows.with_counts(whole.rows.counts * (1 + moves).clip(0)))
+        changes = (self._multiples(rng) - 1) * np.sqrt(self.size / whole.size)
+        return whole._over(whole.rows.with_counts(whole.rows.counts * (1 + changes).clip(0)))
 
     def units(self, values: Floats) -> tuple[Floats, Floats]:
         return self._sums(values), np.ones(self.n_clusters)
@@ -199,7 +199,7 @@ class Clustered(Weighted):
         return values - stratum_means(values, self._codes, self.copies)
 
     def plain_influences(self, influences: Floats, errors: Floats) -> Floats:
-        """A difference within a cluster, as of a pair, is spared the noise that its rows share."""
+        """Shrink the influences' within-cluster part, in which a cluster's shared noise cancels."""
         if (freedom := self.copies.sum() - self.n_clusters) <= 2:
             return influences
         # The mean of the variance's posterior, which is large where few rows share a cluster.
@@ -211,7 +211,7 @@ class Clustered(Weighted):
 
 @dataclass(frozen=True)
 class Series(Clustered):
-    """Its clusters are blocks of consecutive rows, so long that they are nearly independent."""
+    """A series, whose clusters are long and so nearly independent blocks of consecutive rows."""
 
     times: Ints  # each row's place in the series
     block_length: int

@@ -53,21 +53,21 @@ class SamplingDesign(ABC):
 
     @abstractmethod
     def subsample(self, n_rows: int, misfits: Floats | None = None) -> Draw | None:
-        """About `n_rows` rows and the rare ones, weighted to undo that top-up.
+        """A sample of about `n_rows` rows plus the rare ones, weighted by inverse chances.
 
-        None if that would be most of them. Rows with much of a fit's `misfits` are rare too.
+        None if that would be most of the table. Rows with large `misfits` count as rare.
         """
 
     @abstractmethod
     def validation_sample(self, n_rows: int | None) -> Draw | None:
-        """A subsample from which any row can be held out without leaving a trace of itself.
+        """A subsample that keeps duplicated records together, so that folds cannot split them.
 
         Without `n_rows`, it has every distinct row at least once.
         """
 
     @abstractmethod
     def tuning_sample(self, n_rows: int) -> Draw | None:
-        """A validation sample whose weights sum to the rows that show how noisy the response is."""
+        """A validation sample whose weights sum to Kish's size, with duplicates as one row."""
 
     @abstractmethod
     def variance_sample(self, n_rows: int) -> Draw | None:
@@ -83,7 +83,7 @@ class SamplingDesign(ABC):
 
     @abstractmethod
     def resample(self, rng: np.random.Generator) -> Draw:
-        """A bootstrap sample: its sums vary about these as these do about their expectations."""
+        """A bootstrap sample. Its sums vary about this sample's as those do about their means."""
 
     @abstractmethod
     def table_resample(self, rng: np.random.Generator) -> Draw:
@@ -108,7 +108,7 @@ class SamplingDesign(ABC):
 
     @abstractmethod
     def row_leverages(self, leverages: Floats) -> Floats:
-        """From the leverage of each row with all its weight, that of one copy."""
+        """The leverage of one copy of each row, from that of the row with all its weight."""
 
     def unit_leverages(
         self, leverages: Floats, along: Floats | None = None, residualize: Residualizer = None
@@ -121,9 +121,10 @@ class SamplingDesign(ABC):
         return np.ones(influences.shape[1])
 
     def plain_influences(self, influences: Floats, errors: Floats) -> Floats:
-        """For the model-based variance, which sums over the rows as if they were independent.
+        """The influences adjusted for the model-based variance, which takes rows as independent.
 
-        The influences (n, k) are those of errors of one size, and `errors` (n,) is their pattern.
+        The influences (n, k) assume errors of equal variance. `errors` (n,) shows how they
+        correlate.
         """
         return influences
 
@@ -133,17 +134,17 @@ class SamplingDesign(ABC):
 
     @property
     def rowwise(self) -> "SamplingDesign":
-        """With the same weights, and the rows taken as independent."""
+        """The design with the same weights, but with the rows taken as independent."""
         return self
 
     @property
     def n_rows(self) -> float:
-        """With their copies."""
+        """The number of rows, counting their copies."""
         return self.size
 
     @property
     def n_units(self) -> float:
-        """How many independent pieces a variance rests on."""
+        """The number of independent units on which a variance rests."""
         return self.effective_size
 
     @property
@@ -153,7 +154,7 @@ class SamplingDesign(ABC):
 
     @property
     def finite_correction(self) -> float:
-        """About the share of a variance that is left, if the population is finite."""
+        """The finite population correction: roughly the factor 1 - n/N on a variance."""
         return 1.0
 
     @property
@@ -166,16 +167,16 @@ class SamplingDesign(ABC):
         return self.size**2 / float(self.process_variances(np.ones((len(self.weights), 1)))[0])
 
     def variances(self, influences: Floats) -> Floats:
-        """Of each column of `weights @ influences`, where the influences have mean 0."""
+        """The variance of each column of `weights @ influences`, for influences with mean 0."""
         return self.process_variances(influences)
 
     def error_terms(self, influences: Floats) -> tuple[Floats, Floats]:
-        """Terms (m, k) whose squares, so many times each (m,), sum to about the `variances`."""
+        """Terms (m, k) and counts (m,) such that `counts @ terms**2` is about the `variances`."""
         terms, counts = self.units(influences)
         return terms * np.sqrt(self.finite_correction), counts
 
     def process_variances(self, influences: Floats) -> Floats:
-        """The same about the process that made the population, which tuning and tests are about."""
+        """The superpopulation variances, for tuning and tests: no finite population correction."""
         terms, counts = self.units(influences)
         return counts @ terms**2
 

@@ -17,14 +17,14 @@ _WORTHWHILE_RATIO, SMALLEST_SUBSAMPLE = 1.5, 400
 # Of a rare level or class, a subsample keeps this many rows if it has the room; a large one keeps
 # this share of its size, since rare events hold nearly all that such a table knows.
 _RARE_ROWS, RARE_SHARE = 100, 0.05
-# So much of a subsample may be added for rows that a fit finds hard, as beside a rare class.
+# A subsample may grow by this share for badly fitted rows, such as those near a rare class.
 _MISFIT_SHARE = 0.25
 # The usual mark of a high leverage, as a multiple of the mean one.
 ORDINARY_LEVERAGE = 3.0
 
 
 def _systematic(expected: Floats) -> Floats:
-    """How often each row is drawn by even steps through the running total: no randomness."""
+    """How often systematic sampling, with a fixed start, draws rows with these expected counts."""
     return np.diff(np.floor(np.cumsum(expected) + 0.5 + 1e-6), prepend=0)
 
 
@@ -40,7 +40,7 @@ class Independent(SamplingDesign):
 
     @classmethod
     def of(cls, counts: Floats) -> Self:
-        """With no strata, and no row taken as rare."""
+        """The design with these counts, no strata, and no row taken as rare."""
         n = len(counts)
         return cls(counts, np.zeros(n, dtype=np.intp), np.zeros(n), False, np.ones(n), counts)
 
@@ -75,7 +75,7 @@ class Independent(SamplingDesign):
         return Draw(rows, replace(self.take(rows), counts=counts[rows]))
 
     def favouring(self, scales: Floats) -> Self:
-        """With the rows of large sampling weight as rare ones, which subsamples keep."""
+        """The design with rows of large sampling weight marked as rare, so subsamples keep them."""
         shares = self.counts * scales**2 / (self.counts @ scales**2)
         excess = shares - ORDINARY_LEVERAGE * self.counts / self.counts.sum()
         return replace(self, rarity=np.maximum(self.rarity, excess))
@@ -171,10 +171,10 @@ class Independent(SamplingDesign):
         return self.with_counts(self._drawn_counts(rng))
 
     def table_resample(self, rng: np.random.Generator) -> Draw:
-        """A row that stands for k of the table's moves 1 / sqrt(k) as far as in a resample."""
+        """If a row stands for k rows of the table, its bootstrap change is divided by sqrt(k)."""
         whole = self.as_whole_table()
-        moves = (self._drawn_counts(rng) / self.counts - 1) * np.sqrt(self.counts / whole.counts)
-        return whole.with_counts(whole.counts * np.where(moves > 1e-9 - 1, 1 + moves, 0))
+        changes = (self._drawn_counts(rng) / self.counts - 1) * np.sqrt(self.counts / whole.counts)
+        return whole.with_counts(whole.counts * np.where(changes > 1e-9 - 1, 1 + changes, 0))
 
     def permutation(self, rng: np.random.Generator) -> Ints:
         return rng.permutation(len(self.counts))

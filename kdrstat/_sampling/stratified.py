@@ -14,12 +14,12 @@ from kdrstat._sampling.units import StratifiedUnits, TwoStageUnits, Units
 
 @dataclass(frozen=True)
 class Stratified(Clustered):
-    """Any part of its rows is a domain: the units that it leaves out still count as drawn."""
+    """A stratified sample. A subset of its rows is a domain: absent units still count as drawn."""
 
     strata: Ints  # of each row
     sizes: Floats  # of each stratum: how many units were drawn
     fractions: Floats  # of each stratum: their share of its population, or 0 if that is not known
-    draws_rows: bool  # so that `clusters` only numbers them, and each copy of a row is a unit
+    draws_rows: bool  # if so, `clusters` only numbers the rows, and each copy of one is a unit
 
     def take(self, rows: Ints) -> Self:
         return replace(super().take(rows), strata=self.strata[rows])
@@ -31,7 +31,7 @@ class Stratified(Clustered):
 
     @cached_property
     def _codes(self) -> Ints:
-        """Copies that a draw has separated are separate units."""
+        """Each row's unit, from 0. Copies that a subsample has separated are separate units."""
         own = self.clusters.max() + 1 + np.arange(len(self.clusters))
         return np.unique(np.where(self._are_units, own, self.clusters), return_inverse=True)[1]
 
@@ -61,7 +61,7 @@ class Stratified(Clustered):
 
     @property
     def _chances(self) -> Floats:
-        """Of each row, to be drawn from the population; 0 if that is infinite."""
+        """Each row's chance of being drawn from the population; 0 if that is infinite."""
         return self.fractions[self.strata]
 
     @property
@@ -69,7 +69,7 @@ class Stratified(Clustered):
         return float(np.average(1 - self._chances, weights=self.weights**2 / self.copies))
 
     def _totals(self, values: Floats) -> Floats:
-        """Of one occurrence of each unit."""
+        """The weighted total of the values in one occurrence of each unit."""
         return self._sums(values) / self._units.repeats[:, None]
 
     def variances(self, influences: Floats) -> Floats:
@@ -109,11 +109,11 @@ class Stratified(Clustered):
 class TwoStage(Stratified):
     """Only some of each cluster's rows were drawn.
 
-    The clusters' totals vary by that too, so tests need nothing more. But the finite population
-    correction takes away a share n/N of that variance, which the second stage puts back.
+    The clusters' totals include the second stage's variance, so tests need nothing more. But the
+    finite population correction removes a share n/N of it, which a second-stage term restores.
 
-    A cluster that was certain to be drawn, and is alone in its stratum, is that stratum. So its
-    rows are units of the first stage, and `sizes` and `fractions` count them.
+    A cluster that was certain to be drawn, and is alone in its stratum, is treated as a stratum:
+    its rows are units of the first stage, and `sizes` and `fractions` count them.
     """
 
     are_certain: np.ndarray  # of each stratum: whether it is such a cluster

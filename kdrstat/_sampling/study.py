@@ -19,7 +19,7 @@ _LEAST_BLOCKS = 8
 
 
 class SamplingLabels(NamedTuple):
-    """For each row, or None."""
+    """The declared sampling. Each field has a value for each row, or is None."""
 
     clusters: Ints | None = None
     times: Ints | None = None  # ranks
@@ -36,9 +36,9 @@ class SamplingLabels(NamedTuple):
         return SamplingLabels(*(None if each is None else each[rows] for each in self))  # type: ignore[arg-type]
 
     def essential(self, counts: Floats) -> "SamplingLabels":
-        """Without times within clusters, which change nothing.
+        """The labels without times within clusters, which change nothing.
 
-        Clusters of one row are rows with sampling weights, and keep the design-based variance.
+        Clusters of one row become rows with sampling weights, and keep the design-based variance.
         """
         if self.clusters is None:
             return self
@@ -53,7 +53,7 @@ class SamplingLabels(NamedTuple):
 
 
 def _estimating_functions(x: Floats, y: Floats, weights: Floats) -> Floats:
-    """Of a linear regression on a few bounded columns, which stand for those of any fit."""
+    """The products x * residual of a regression on a few bounded columns: a proxy for any fit's."""
     x, y = x[:, evenly_spaced(x.shape[1], _PROBED_COLUMNS)], y[:, :_PROBED_RESPONSES]
     x, y = (np.tanh(centred(each, weights) / column_scales(each, weights) / 3) for each in (x, y))
     x, y, roots = centred(x, weights), centred(y, weights), np.sqrt(weights)[:, None]
@@ -69,8 +69,11 @@ def _with_design_effect(design: Clustered, functions: Floats) -> Clustered:
 
 
 def _series(rows: Independent, scales: Floats, times: Ints, functions: Floats) -> Clustered:
-    """Blocks of length L miss a share b / L of the variance, with b = 2r / (1 - r^2) for an
-    autocorrelation r. L = sqrt(n b) balances that against the L / n of having few blocks."""
+    """The design of a series, in blocks of length L = sqrt(n b).
+
+    Blocks miss a share b / L of the variance, with b = 2r / (1 - r^2) for an autocorrelation r.
+    This L balances that bias against the relative variance L / n from having few blocks.
+    """
     n = len(times)
 
     def in_blocks(length: float) -> Clustered:
@@ -127,7 +130,7 @@ def _renumbered(codes: Ints) -> Ints:
 
 
 def study_design(rows: Independent, sampling: SamplingLabels, x: Floats, y: Floats) -> Weighted:
-    """The rows come in an order set by their values, which also numbers the clusters."""
+    """The declared design. Clusters are numbered by the rows' order, which their values set."""
     clusters, times, scales, strata = sampling[:4]
     scales = np.ones(len(x)) if scales is None else scales / scales.max()
     scales = scales * (rows.counts @ scales) / (rows.counts @ scales**2)

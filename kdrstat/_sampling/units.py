@@ -11,7 +11,7 @@ from kdrstat._numerics.arrays import Floats, Ints
 
 @dataclass(frozen=True)
 class Units:
-    """Drawn independently from one population, so each total with mean 0 is a term of its own."""
+    """Units drawn independently from one population. Each centred total is one variance term."""
 
     labels: Ints  # of each row
     repeats: Floats  # how often each unit occurs
@@ -36,7 +36,7 @@ class Units:
 
     @property
     def corrections(self) -> Floats:
-        """Of each term's square, for a finite population."""
+        """The finite population correction of each term's square."""
         return np.ones(len(self.repeats))
 
     @property
@@ -46,7 +46,7 @@ class Units:
 
 @dataclass(frozen=True)
 class StratifiedUnits(Units):
-    """A fixed number was drawn in each stratum, so only differences within one are error.
+    """A fixed number of units was drawn in each stratum, so only variation within strata counts.
 
     The squared contrasts of a stratum sum to n / (n - 1) times the squared deviations of its n
     totals from their mean. A unit that has no rows, as outside a domain, has a total of 0.
@@ -76,7 +76,7 @@ class StratifiedUnits(Units):
 
     @cached_property
     def counts(self) -> Floats:
-        """A complete stratum's mean costs it one term."""
+        """How often each term occurs. A stratum whose units all have rows loses one to its mean."""
         is_first = self._firsts == np.arange(len(self.strata))
         return (self.repeats - (is_first & self._is_complete)).clip(0)
 
@@ -90,9 +90,10 @@ class StratifiedUnits(Units):
         return max(float(self.repeats.sum()) - len(np.unique(self.strata)), 1.0)
 
     def contrasts(self, totals: Floats) -> Floats:
-        """Deviations from a stratum's mean are correlated, and the two of a pair are the same.
+        """Uncorrelated contrasts of the totals (units, k) within each stratum.
 
-        So a Householder reflection turns its n totals into n - 1 uncorrelated contrasts.
+        Deviations from a stratum's mean are correlated, and with two units they are equal in size.
+        So a Householder reflection turns the stratum's n totals into n - 1 contrasts.
         """
         columns = np.arange(len(totals) + 1)
         sums = (scipy.sparse.csc_array((self.repeats, self.strata, columns)) @ totals)[self.strata]
@@ -107,7 +108,7 @@ class StratifiedUnits(Units):
     def exchangeable(self, totals: Floats) -> tuple[Floats, Floats]:
         """Terms with the same sum and variance, as of a sample without strata; and their counts.
 
-        It is the reflection back, from all the contrasts and the sum. Random signs on these terms
+        They are the inverse reflection of all the contrasts and the sum. Random signs on them
         allow for the few degrees of freedom, as Student's t does.
         """
         m = self.counts.sum() + 1
@@ -117,7 +118,10 @@ class StratifiedUnits(Units):
         return np.vstack([terms, mean - excess]), np.append(self.counts, 1)
 
     def exchangeable_leverages(self, leverages: Floats) -> Floats:
-        """From those of the units. A stratum's first has a share of 1 / n in each contrast."""
+        """The leverages of the `exchangeable` terms, from those of the units.
+
+        A stratum's first unit has a share of 1 / n in each of its contrasts.
+        """
         mixed = leverages + (leverages[self._firsts] - leverages) * self._is_complete / self._drawn
         return np.append(mixed, np.average(leverages, weights=self.repeats))
 

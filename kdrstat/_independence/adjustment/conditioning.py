@@ -68,7 +68,7 @@ class Adjustment:
         self, z: Floats, strata: Ints, design: SamplingDesign, sides: list[ResidualSide]
     ) -> None:
         self.z, self.columns, self.span = z, z, _span(design, strata)
-        self.is_exact = not z.size  # the strata are all that z says
+        self.is_exact = not z.size  # z consists of the strata alone
         self._search: TermPursuit | None = None
         self._rows: Ints | slice = slice(None)
         self._applied = 0
@@ -112,7 +112,10 @@ def _lacks_fit(span: Span, of_cells: Span, targets: Floats) -> bool:
 
 
 def adjust(sides: list[ResidualSide], given: Conditions, design: SamplingDesign) -> Adjustment:
-    """By the cells' means if z is one factor, if cells are large, or if a search lacks fit."""
+    """Regress the sides on z, by a stepwise search or by the means of the cells of z.
+
+    The means are used if z is one factor, if the cells are large, or if the search lacks fit.
+    """
     cells = given.cells()
     is_one_factor = len(given.factors) == 1 and not given.numbers.size
     n_units = len(design.unit_leverages(np.zeros(len(cells))))

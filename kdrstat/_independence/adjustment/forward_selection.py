@@ -38,7 +38,7 @@ _SURFACE_DEGREES = {2: 10, 3: 6}
 # These bound the work.
 _MOST_TERMS, _MOST_POOLED_SIZES, _MOST_COLUMNS, _MOST_ROUNDS = 300, 6, 24, 3
 
-Handicaps = dict[Nested | Steps, float]
+Penalties = dict[Nested | Steps, float]
 
 
 def _curve(z: Floats, coordinate: Term, size: int = _SPLINE_SIZES[-1]) -> Term:
@@ -46,31 +46,31 @@ def _curve(z: Floats, coordinate: Term, size: int = _SPLINE_SIZES[-1]) -> Term:
     return lambda z: spline(coordinate(z)[:, 0], knots)[:, :size]
 
 
-def _picked(*columns: int) -> Term:
+def _column_term(*columns: int) -> Term:
     return lambda z: z[:, list(columns)]
 
 
-def _most_telling(z: Floats, targets: Floats, span: Span) -> Ints:
+def _screened_columns(z: Floats, targets: Floats, span: Span) -> Ints:
     """The columns that get nonlinear terms: all, or those that a cubic shows to matter most."""
     if z.shape[1] <= _MOST_COLUMNS:
         return np.arange(z.shape[1])
-    residuals, gains = span.standardized_remainder(targets), np.zeros(z.shape[1])
+    residuals, explained = span.standardized_remainder(targets), np.zeros(z.shape[1])
     for power in range(1, 4):
         left = span.remainder(np.tanh(z / 2) ** power)
-        gains += ((residuals.T @ left) ** 2).sum(axis=0) / ((left**2).sum(axis=0) + NEGLIGIBLE)
-    return np.argsort(-gains, kind="stable")[:_MOST_COLUMNS]
+        explained += ((residuals.T @ left) ** 2).sum(axis=0) / ((left**2).sum(axis=0) + NEGLIGIBLE)
+    return np.argsort(-explained, kind="stable")[:_MOST_COLUMNS]
 
 
 class TermPursuit:
-    """It starts the span with the terms that need no test. `terms` records all that has entered.
+    """The search for terms. It first adds those that need no test; `terms` lists all added.
 
     `efficiency` is the effective size over the number of rows.
     """
 
     def __init__(self, z: Floats, span: Span, targets: Floats, efficiency: float) -> None:
         self.z, self.span, self.terms = z, span, list[Term]()
-        df, self.columns = span.residual_df, _most_telling(z, targets, span)
-        self.curved = [_picked(j) for j in self.columns if len(np.unique(z[:, j])) > 2]
+        df, self.columns = span.residual_df, _screened_columns(z, targets, span)
+        self.curved = [_column_term(j) for j in self.columns if len(np.unique(z[:, j])) > 2]
         self._start(int(efficiency * df))
         self.most = min(int(_TOTAL_SHARE * df), span.basis.shape[1] + _MOST_TERMS)
         self.additive: list[Nested | Steps] = [
@@ -84,7 +84,7 @@ class TermPursuit:
         self.span.add(self.span.new_axes(term(self.z)))
 
     def _start(self, df: int) -> None:
-        """Many faint effects add up, though none could be detected: these terms need no test."""
+        """Add the terms that get no test, since effects too faint to be detected can add up."""
         z, count = self.z, int(_LINEAR_SHARE * df)
         if z.shape[1] <= count:
             self._add(lambda z: z)
@@ -109,7 +109,7 @@ class TermPursuit:
         return Nested(self.span, self.z, lambda z: term(z)[:, order], counts)
 
     def _surface(self, residuals: Floats, size: int) -> Nested:
-        """On so many of the columns as interact most in these residuals."""
+        """A family of surfaces in the `size` columns that interact most in these residuals."""
         k, degree = len(self.columns), _SURFACE_DEGREES[size]
         curves = np.linalg.qr(cosines(self.z[:, self.columns].T, 3) * self.span.roots)
         low = curves.Q[..., 1:] * (np.abs(curves.R.diagonal(0, 1, 2))[:, None, 1:] > 1e-6)
@@ -121,7 +121,7 @@ class TermPursuit:
         sizes = np.bincount(exponents(size, degree).sum(axis=1)).cumsum()[2:]
         return Nested(self.span, self.z, lambda z: surface(z[:, best], degree), sizes.tolist())
 
-    def _pursued(self, targets: Floats) -> Handicaps:
+    def _projection_pursuit(self, targets: Floats) -> Penalties:
         """The best link of indices, and finer curves and steps along the first of them."""
         span, z = self.span, self.z
         if len(self.columns) < 2 or (fit := pursue(span, z, self.columns, targets)) is None:
@@ -129,14 +129,14 @@ class TermPursuit:
         sizes = [fit.terms(z[:1]).shape[1] + size for size in (0, *_SPLINE_SIZES)]
         curves = Nested(span, z, joined([fit.terms, _curve(z, fit.index)]), sizes)
         # The best of m columns of noise gains about 2 log m in the likelihood ratio.
-        handicap = 2 * np.log(len(fit.factors)) * np.count_nonzero(fit.loadings)
-        return {curves: handicap, Steps(span, z, fit.index): handicap}
+        penalty = 2 * np.log(len(fit.factors)) * np.count_nonzero(fit.loadings)
+        return {curves: penalty, Steps(span, z, fit.index): penalty}
 
-    def _step(self, targets: Floats, families: Handicaps) -> bool:
+    def _step(self, targets: Floats, families: Penalties) -> bool:
         """Add the best of the families' offers, if there is one."""
         residuals = self.span.standardized_remainder(targets)
-        room = self.most - self.span.basis.shape[1]
-        offers = {each: offer for each in families if (offer := each.offer(residuals, room))}
+        max_columns = self.most - self.span.basis.shape[1]
+        offers = {each: offer for each in families if (offer := each.offer(residuals, max_columns))}
         for each in sorted(offers, key=lambda each: round(families[each] - offers[each][0], 6)):
             term = offers[each][1]
             if is_supported(self.span, self.span.new_axes(term(self.z)), residuals):
@@ -151,7 +151,9 @@ class TermPursuit:
             residuals, before = span.standardized_remainder(targets), span.basis.shape[1]
             sizes = [size for size in _SURFACE_DEGREES if size <= len(self.columns)]
             surfaces = [self._surface(residuals, size) for size in sizes]
-            families = dict.fromkeys([*self.additive, *surfaces], 0.0) | self._pursued(targets)
+            families = dict.fromkeys([*self.additive, *surfaces], 0.0) | self._projection_pursuit(
+                targets
+            )
             while self._step(targets, families):
                 pass
             if not before < span.basis.shape[1] < self.most:

@@ -1,7 +1,7 @@
-"""Families of functions of z, each of which follows a span as it grows.
+"""Families of candidate functions of z, each kept up to date with a growing `Span`.
 
-For residuals from `Span.standardized_remainder`, each offers its best significant member of at most
-`room` columns.
+Given residuals from `Span.standardized_remainder`, a family's `offer` returns its best significant
+member that has at most `max_columns` columns.
 """
 
 from collections.abc import Callable, Sequence
@@ -29,18 +29,19 @@ _SEPARATE_STEPS = 60
 _MOST_STEPS = 16
 
 
-def surpluses(gains: Floats, df: Floats | float, n_rivals: float, residual_df: int) -> Floats:
-    """From the sums of squares (..., r) that candidates explain of r targets with unit noise.
+def surpluses(explained: Floats, df: Floats | float, n_rivals: float, residual_df: int) -> Floats:
+    """Each candidate's likelihood ratio statistic, with Bartlett's factor, less its critical value.
 
-    A candidate counts for the target that needs it most, or for all together.
+    `explained` (..., r) holds the sums of squares that it explains of r targets with unit noise.
+    The result is the larger of that for the best single target and that for all the targets.
     """
-    r = gains.shape[-1]
+    r = explained.shape[-1]
     score = -scipy.special.ndtri(_FALSE_ENTRY / (n_rivals * r))
 
     def critical(df: Floats | float) -> Floats:  # of chi-square, after Wilson and Hilferty
         return df * (1 - 2 / (9 * df) + score * np.sqrt(2 / (9 * df))) ** 3
 
-    ratios = -np.log(np.maximum(1 - gains / residual_df, NEGLIGIBLE))
+    ratios = -np.log(np.maximum(1 - explained / residual_df, NEGLIGIBLE))
     bartlett = residual_df - df / 2
     return np.maximum(
         bartlett * ratios.max(axis=-1) - critical(df),
@@ -53,8 +54,11 @@ def joined(terms: Sequence[Term]) -> Term:
 
 
 class Nested:
-    """Ever more of a basis. It offers one size more than the residuals show a need for, since
-    what is too faint to be detected can still pass for dependence."""
+    """The leading columns of a basis, in increasing `sizes`.
+
+    It offers one size more than the residuals show a need for, since an effect that is too faint to
+    be detected can still pass for dependence.
+    """
 
     def __init__(self, span: Span, z: Floats, term: Term, sizes: Sequence[int]) -> None:
         self.span, self.seen, columns = span, span.basis.shape[1], term(z)
@@ -68,12 +72,12 @@ class Nested:
         self.unspanned = np.einsum("ij,ij->j", self.axes, self.axes)
         self.within = (kept < self.sizes[:, None]).astype(float)
 
-    def offer(self, residuals: Floats, room: int) -> Offer | None:
+    def offer(self, residuals: Floats, max_columns: int) -> Offer | None:
         new, self.seen = self.span.basis[:, self.seen :], self.span.basis.shape[1]
         self.unspanned -= ((new.T @ self.axes) ** 2).sum(axis=0)
-        df, gains = self.within @ self.unspanned, self.within @ (self.axes.T @ residuals) ** 2
-        df, gains = np.maximum(df[df <= room], 1), gains[df <= room]
-        found = surpluses(gains, df, len(self.sizes), self.span.residual_df)
+        df, explained = self.within @ self.unspanned, self.within @ (self.axes.T @ residuals) ** 2
+        df, explained = np.maximum(df[df <= max_columns], 1), explained[df <= max_columns]
+        found = surpluses(explained, df, len(self.sizes), self.span.residual_df)
         if not found.max(initial=0) > 0:
             return None
         size, term = self.sizes[min(int(found.argmax()) + 1, len(found) - 1)], self.term
@@ -96,22 +100,24 @@ class Steps:
         self.unspanned = mass - mass**2 / span.weights.sum()
 
     def _products(self, columns: Floats, some: slice = slice(None)) -> Floats:
-        """Of each column with every step of some coordinates; (r, some, n - 1)."""
+        """The inner products (r, some, n - 1) of r columns with every step of some coordinates."""
         return (columns * self.span.roots).T.take(self.order[some, :-1], axis=1).cumsum(axis=2)
 
     def _step(self, j: int, row: int) -> Term:
         return lambda z: 1.0 * (self.coordinates(z)[:, [j]] < self.points[j, row : row + 2].mean())
 
-    def offer(self, residuals: Floats, room: int) -> Offer | None:
+    def offer(self, residuals: Floats, max_columns: int) -> Offer | None:
         new, self.seen = self.span.basis[:, self.seen :], self.span.basis.shape[1]
         for block in row_blocks(new.shape[1], 8):
             self.unspanned -= (self._products(new[:, block]) ** 2).sum(axis=0)
         trial, unspanned, some = copy(self.span), self.unspanned, slice(0, None)
         terms, evidence, rivals = list[Term](), list[float](), _SEPARATE_STEPS * len(self.points)
-        while len(terms) < min(room, _MOST_STEPS, 2 * len(evidence) or 1):
-            gains = self._products(residuals, some) ** 2 / np.maximum(unspanned, self.floor[some])
-            k, row = divmod(int(gains.sum(axis=0).argmax()), gains.shape[2])
-            surplus = surpluses(gains[:, k, row], 1, rivals, trial.residual_df)
+        while len(terms) < min(max_columns, _MOST_STEPS, 2 * len(evidence) or 1):
+            explained = self._products(residuals, some) ** 2 / np.maximum(
+                unspanned, self.floor[some]
+            )
+            k, row = divmod(int(explained.sum(axis=0).argmax()), explained.shape[2])
+            surplus = surpluses(explained[:, k, row], 1, rivals, trial.residual_df)
             if not (terms or surplus > 0):
                 break
             terms.append(self._step(j := some.start + k, row))
@@ -127,7 +133,7 @@ class Steps:
 def is_supported(span: Span, axes: Floats, residuals: Floats) -> bool:
     """Whether these orthonormal columns fit more than a few large residuals, such as rare events.
 
-    This is the score test with a sandwich variance: the noise is taken where the columns act.
+    This is the score test with a sandwich variance: it uses the noise where the columns are large.
     """
     if not axes.size:
         return False

@@ -1,7 +1,7 @@
 """Joint effects of z, by projection pursuit: a link of indices that combine monomials of z.
 
-A step in a quadratic is a chequerboard or a ball, and a curve in it is a cone. Planes in several
-regions make a corner or a maximum.
+A step function of a quadratic index can fit a chequerboard or a ball, and a smooth function of one
+can fit a cone. A separate plane in each of several regions can fit a corner or a maximum.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,7 +20,10 @@ _MOST_STEPS, _TOLERANCE, _MOST_LOADINGS, _SHORTLIST = 30, 0.5, 25, 30
 
 
 def _regions(indices: Floats) -> Floats:
-    """Soft ones, where 0 or one index is largest. Their borders sharpen as the loadings grow."""
+    """Soft memberships (n, 1 + k) of the regions where 0, or one of the k indices, is largest.
+
+    They are softmax(3 [0, indices]), so the borders sharpen as the loadings grow.
+    """
     logits = 3 * np.vstack([np.zeros(len(indices)), indices.T])
     odds = np.exp(np.maximum(logits - logits.max(axis=0), -50))
     return (odds / odds.sum(axis=0)).T
@@ -30,17 +33,17 @@ def _planes(indices: Floats, columns: Floats) -> Floats:
     return row_products(_regions(indices)[:, 1:], columns)
 
 
-def _bend(index: Floats, columns: Floats) -> Floats:
+def _broken_line(index: Floats, columns: Floats) -> Floats:
     return np.hstack([index, _planes(index, with_ones(index))])
 
 
-def _wave(index: Floats, columns: Floats) -> Floats:
+def _cosine_series(index: Floats, columns: Floats) -> Floats:
     return np.hstack([index, cosines(index[:, 0], 9)[:, 1:]])
 
 
 @dataclass
 class IndexFit:
-    """To the combination of the targets that the link explains best, beside the span."""
+    """A link of indices, fitted beside the span to the targets' best explained combination."""
 
     span: Span
     targets: Floats  # from `Span.standardized_remainder`
@@ -60,22 +63,25 @@ class IndexFit:
         self.residuals = self.targets @ mixings[:, -1] - self.basis @ self.heights
 
     def surplus(self, charge: int = 2) -> float:
-        """A loading is charged for its derivative, and for the search."""
+        """The fit's `surpluses`. A loading costs `charge` df, for its derivative and the search."""
         df = self.basis.shape[1] + charge * np.count_nonzero(self.loadings)
         return float(surpluses(self.gains, df, 6, self.span.residual_df))
 
     def _slopes(self, indices: Floats, columns: Floats, step: float = 1e-5) -> Floats:
         shifts = step * np.eye(indices.shape[1] + 1, indices.shape[1], -1)
-        here, *moved = (self.link(indices + shift, columns) @ self.heights for shift in shifts)
-        return (np.array(moved) - here).T / step
+        here, *shifted = (self.link(indices + shift, columns) @ self.heights for shift in shifts)
+        return (np.array(shifted) - here).T / step
 
     def index(self, z: Floats) -> Floats:
-        """The first, standardised."""
+        """The first index at these z, standardised."""
         (first,) = _standardized(self.columns, self.loadings[:, [0]], self.span.weights)
         return monomials(z, self.factors[self.active]) @ first[self.active]
 
     def terms(self, z: Floats) -> Floats:
-        """With the derivatives in the loadings, whose errors then have no first-order effect."""
+        """The link's basis at z, and the fit's derivatives in the loadings.
+
+        With those in the regression, errors in the loadings have no first-order effect.
+        """
         columns = monomials(z, self.factors[self.active])
         at = columns @ self.loadings[self.active], columns
         return np.hstack([self.link(*at), row_products(columns, self._slopes(*at))])
@@ -87,15 +93,19 @@ class IndexFit:
         tangents = span.remainder(row_products(columns[:, active], slopes))
         if len(active) >= min(_MOST_LOADINGS, len(self.factors)):
             return active, tangents
-        pulls = slopes * span.roots * columns
-        scores = (self.residuals @ pulls) ** 2 / (np.einsum("ij,ij->j", pulls, pulls) + 1e-9)
-        listed, fitted = np.argsort(-scores)[:_SHORTLIST], np.hstack([tangents, self.basis])
-        rivals = span.remainder(slopes * columns[:, listed])
-        new = forward_selection(rivals, self.targets, fitted, span.residual_df, 1 / len(scores), 1)
-        return np.append(active, listed[new]), np.hstack([tangents, rivals[:, new]])
+        derivatives = slopes * span.roots * columns
+        scores = (self.residuals @ derivatives) ** 2 / (
+            np.einsum("ij,ij->j", derivatives, derivatives) + 1e-9
+        )
+        shortlist, fitted = np.argsort(-scores)[:_SHORTLIST], np.hstack([tangents, self.basis])
+        candidates = span.remainder(slopes * columns[:, shortlist])
+        new = forward_selection(
+            candidates, self.targets, fitted, span.residual_df, 1 / len(scores), 1
+        )
+        return np.append(active, shortlist[new]), np.hstack([tangents, candidates[:, new]])
 
     def refined(self) -> "IndexFit":
-        """By Levenberg and Marquardt's steps."""
+        """The fit after Levenberg-Marquardt steps in the loadings."""
         fit, damping = self, 1e-3
         for _ in range(_MOST_STEPS):
             (active, tangents), before = fit._tangents(), fit
@@ -110,12 +120,12 @@ class IndexFit:
         return fit
 
     def softened(self) -> "IndexFit":
-        """A sharp border no longer feels the rows that it has put on the wrong side."""
+        """The fit with smaller loadings, as misplaced rows have no gradient at a sharp border."""
         spread = (self.columns @ self.loadings).std(axis=0).max()
         return replace(self, loadings=self.loadings / max(1, spread / 2))
 
     def splits(self) -> Iterator["IndexFit"]:
-        """With one region cut in two, along an axis of the residuals in it."""
+        """The fits that cut one region in two, along one of the `_axes` of its residuals."""
         left, weights = self.residuals / self.span.roots[:, 0], self.span.weights
         for k, inside in enumerate(_regions(self.columns @ self.loadings).T):
             for axis in _axes(self.columns, left, inside * weights + 1e-9):
@@ -154,11 +164,18 @@ def pursue(span: Span, z: Floats, among: Ints, targets: Floats) -> IndexFit | No
         whole = np.eye(m)[:, chosen] @ solve(centred[:, chosen], target)
         parts = whole * np.transpose([degrees > 0, degrees == 2, degrees == 3])
         polynomials += _standardized(columns, parts, span.weights)
-    for link, starts in ((_planes, axes), (_bend, polynomials), (_wave, polynomials)):
+    for link, starts in (
+        (_planes, axes),
+        (_broken_line, polynomials),
+        (_cosine_series, polynomials),
+    ):
         some = degrees <= (1 if link is _planes else 3)
         model = span, residuals, link, factors[some], columns[:, some]
-        rivals = [IndexFit(*model, start) for start in starts]
-        if rivals and (start := max(rivals, key=lambda each: each.gain)).surplus(charge=0) > 0:
+        candidates = [IndexFit(*model, start) for start in starts]
+        if (
+            candidates
+            and (start := max(candidates, key=lambda each: each.gain)).surplus(charge=0) > 0
+        ):
             fits.append(start.refined())
             while link is _planes and fits[-1].loadings.size < _MOST_LOADINGS:
                 fits.append(max(fits[-1].softened().splits(), key=lambda each: each.gain).refined())

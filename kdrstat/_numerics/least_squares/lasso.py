@@ -14,7 +14,7 @@ _MOST_STEPS, _TOLERANCE = 300, 0.02
 
 
 class LassoFit(NamedTuple):
-    """It minimises the mean of |y - B'x|^2 / 2, plus the penalty times the groups' lengths."""
+    """The B that minimises the mean of |y - B'x|^2 / 2 plus the penalty times the groups' norms."""
 
     coefficients: Floats  # (p, k)
     penalty: float
@@ -23,7 +23,10 @@ class LassoFit(NamedTuple):
 
 
 def held_out_losses(regression: GroupedRegression, predictions: Floats) -> Floats:
-    """After the best common rescaling, since only the span of the coefficients is wanted."""
+    """Each row's w |y - c * prediction|^2, with the best factor c >= 0 for each column of y.
+
+    The predictions are rescaled because only the span of the coefficients is wanted.
+    """
     weights, y = regression.weights[:, None], regression.y
     scales = (weights * y * predictions).sum(axis=0) / (
         (weights * predictions**2).sum(axis=0) + 1e-300
@@ -31,7 +34,7 @@ def held_out_losses(regression: GroupedRegression, predictions: Floats) -> Float
     return (weights * (y - scales.clip(0) * predictions) ** 2).sum(axis=1)
 
 
-def _group_lengths(members: scipy.sparse.csr_array, values: Floats) -> Floats:
+def _group_norms(members: scipy.sparse.csr_array, values: Floats) -> Floats:
     """For values (p, fits, k): the root mean square of each column's group, in each fit."""
     return np.sqrt(members @ (values**2).sum(axis=2))
 
@@ -55,15 +58,17 @@ def _accelerated_descent(
     members, scaled = _membership(groups), x * np.sqrt(shares.max(axis=1))[:, None]
     gram = scaled @ scaled.T if len(x) < x.shape[1] else scaled.T @ scaled
     step = 1 / np.linalg.eigvalsh(gram)[-1]
-    point, ahead, momentum = start, start, 0
+    point, extrapolated, momentum = start, start, 0
     for _ in range(_MOST_STEPS):
-        moved = ahead - step * _gradient(x, y, shares, x @ ahead.reshape(len(ahead), -1))
-        kept = (1 - step * lasso / (_group_lengths(members, moved) + 1e-300)).clip(0)
-        new = moved * kept[:, :, None]
-        if np.abs(new - ahead).max() < _TOLERANCE * step * lasso:
+        gradient_step = extrapolated - step * _gradient(
+            x, y, shares, x @ extrapolated.reshape(len(extrapolated), -1)
+        )
+        shrinkage = (1 - step * lasso / (_group_norms(members, gradient_step) + 1e-300)).clip(0)
+        new = gradient_step * shrinkage[:, :, None]
+        if np.abs(new - extrapolated).max() < _TOLERANCE * step * lasso:
             return new, True
-        momentum = 0 if np.vdot(ahead - new, new - point) > 0 else momentum + 1
-        point, ahead = new, new + momentum / (momentum + 3) * (new - point)
+        momentum = 0 if np.vdot(extrapolated - new, new - point) > 0 else momentum + 1
+        point, extrapolated = new, new + momentum / (momentum + 3) * (new - point)
     return point, False
 
 
@@ -75,26 +80,26 @@ def _path(regression: GroupedRegression, folds: Ints) -> Iterator[LassoFit]:
     members = _membership(groups)
     coefficients = np.zeros((x.shape[1], shares.shape[1], y.shape[1]))
     fitted = np.zeros((len(x), *coefficients.shape[1:]))
-    pulls = _group_lengths(members, _gradient(x, y, shares, fitted))
-    for lasso in pulls[:, -1].max() * _PATH_RATIO ** np.arange(1, _PATH_LENGTH + 1):
+    gradient_norms = _group_norms(members, _gradient(x, y, shares, fitted))
+    for lasso in gradient_norms[:, -1].max() * _PATH_RATIO ** np.arange(1, _PATH_LENGTH + 1):
         working = coefficients.any(axis=(1, 2))
         joining = np.ones(1)
         while joining.any():
-            joining = (pulls.max(axis=1) > lasso) & ~working
+            joining = (gradient_norms.max(axis=1) > lasso) & ~working
             working |= joining
             part = x[:, working]
             found, converged = _accelerated_descent(
                 part, y, shares, groups[working], coefficients[working], lasso
             )
             coefficients[working], fitted = found, np.tensordot(part, found, 1)
-            pulls = _group_lengths(members, _gradient(x, y, shares, fitted))
-            joining = (pulls.max(axis=1) > 1.02 * lasso) & ~working
+            gradient_norms = _group_norms(members, _gradient(x, y, shares, fitted))
+            joining = (gradient_norms.max(axis=1) > 1.02 * lasso) & ~working
         losses = held_out_losses(regression, fitted[np.arange(len(x)), folds])
         yield LassoFit(coefficients[:, -1].copy(), float(lasso), losses, converged)
 
 
 def cross_validated_lasso(regression: GroupedRegression, folds: Ints) -> LassoFit:
-    """The penalty with the least held-out loss."""
+    """The fit on the path that has the least held-out loss."""
     fits: list[LassoFit] = []
     for fit in _path(regression, folds):
         if fits and ROWS_PER_COLUMN * fit.coefficients.any(axis=1).sum() > len(folds):

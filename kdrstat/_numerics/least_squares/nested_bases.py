@@ -1,4 +1,4 @@
-"""Nested bases for curves and surfaces: the first columns of each span a smoother one."""
+"""Nested bases for curves and surfaces: the leading columns span the smoother functions."""
 
 from functools import cache
 from itertools import combinations_with_replacement, product
@@ -18,13 +18,13 @@ def bounded(t: Floats) -> Floats:
 
 
 def cosines(t: Floats, degree: int) -> Floats:
-    """With 0 to `degree` half-periods over the bounded image of t, along a new last axis."""
+    """cos(k pi bounded(t)) for k = 0, ..., `degree`, along a new last axis."""
     return np.polynomial.chebyshev.chebvander(np.cos(np.pi * bounded(t)), degree)
 
 
 @cache
 def exponents(n_variables: int, degree: int) -> np.ndarray:
-    """Of the monomials up to this total degree, the lowest first."""
+    """The exponents (m, n_variables) of the monomials of total degree 1 to `degree`, in order."""
     powers = (p for p in product(range(degree + 1), repeat=n_variables) if 0 < sum(p) <= degree)
     return np.array(sorted(powers, key=sum))
 
@@ -38,7 +38,7 @@ def surface(points: Floats, degree: int) -> Floats:
 def spline_knots(t: Floats, count: int) -> Floats:
     """Up to `count` knots; the first 1, 3, 7, ... of them are each spread over all the values.
 
-    They follow the quantiles, and partly the values, so that the tails get their share.
+    They are evenly spaced in the mean of the rank and `bounded(t)`, so that the tails get knots.
     """
     values = np.unique(t)
     if len(values) < 5 or count < 1:
@@ -53,13 +53,19 @@ def spline_knots(t: Floats, count: int) -> Floats:
 
 
 def spline(t: Floats, knots: Floats) -> Floats:
-    """A cubic spline's truncated powers, each facing its nearer tail to keep them apart."""
+    """t, t^2, t^3 and a truncated cube for each knot; (n, 3 + knots).
+
+    Each cube is nonzero towards its nearer tail, which keeps the columns far from collinear.
+    """
     gaps = np.maximum((t[:, None] - knots) * np.where(knots < knots[:1], -1, 1), 0)
     return np.column_stack([t, t * t, t * t * t, gaps * gaps * gaps])
 
 
 def monomial_factors(columns: Ints, most_cubed: int = 8) -> Ints:
-    """Three columns for each, with -1 for none: the constant, ..., the cubics in the first few."""
+    """The three factors (m, 3) of each monomial, as column numbers with -1 for none.
+
+    The constant comes first, then degrees 1 and 2, then the cubics in `most_cubed` columns.
+    """
     low = [(-1, *pair) for pair in combinations_with_replacement([-1, *columns], 2)]
     return np.array([*low, *combinations_with_replacement(columns[:most_cubed], 3)])
 

@@ -7,7 +7,7 @@ import scipy
 
 from kdrstat._numerics.arrays import Floats, Ints
 
-# What is left of a column, as a share of its sum of squares, when only rounding is left.
+# A residual sum of squares below this share of the column's own is rounding error.
 NEGLIGIBLE = 1e-11
 
 
@@ -21,7 +21,7 @@ def stratum_means(columns: Floats, strata: Ints, weights: Floats) -> Floats:
 class Span:
     """An intercept for each stratum, and an orthonormal basis of the columns added since.
 
-    The basis lives among rows that are multiplied by `roots`, the square roots of the weights.
+    The rows of the basis are multiplied by `roots`, the square roots of the weights.
     `unit_sums` adds up such rows within each independent unit.
     """
 
@@ -48,24 +48,24 @@ class Span:
             means = self.weights @ columns / self.sizes[0]
         else:
             means = stratum_means(columns, self.strata, self.weights)
-        left = (columns - means) * self.roots
-        left -= self.basis @ (self.basis.T @ left)
-        return left
+        residuals = (columns - means) * self.roots
+        residuals -= self.basis @ (self.basis.T @ residuals)
+        return residuals
 
     def standardized_remainder(self, columns: Floats) -> Floats:
-        """With a residual variance of 1, or 0 for a column of which nothing is left."""
-        left = self.remainder(columns)
-        squares = (left**2).sum(axis=0) + NEGLIGIBLE * (self.weights @ columns**2) + 1e-300
-        return left * np.sqrt(self.residual_df / squares)
+        """The `remainder` scaled to a residual variance of 1, or 0 for a column in the span."""
+        residuals = self.remainder(columns)
+        squares = (residuals**2).sum(axis=0) + NEGLIGIBLE * (self.weights @ columns**2) + 1e-300
+        return residuals * np.sqrt(self.residual_df / squares)
 
     def residualize(self, columns: Floats) -> Floats:
         return self.remainder(columns) / self.roots
 
     def new_axes(self, columns: Floats) -> Floats:
-        """Orthonormal columns for what these would add to the basis."""
-        left = self.remainder(columns) / np.sqrt(self.weights @ columns**2 + 1e-300)
-        squares, axes = np.linalg.eigh(left.T @ left)
-        new = left @ (axes[:, squares > NEGLIGIBLE] / np.sqrt(squares[squares > NEGLIGIBLE]))
+        """An orthonormal basis of the part of these columns that lies outside the span."""
+        residuals = self.remainder(columns) / np.sqrt(self.weights @ columns**2 + 1e-300)
+        squares, axes = np.linalg.eigh(residuals.T @ residuals)
+        new = residuals @ (axes[:, squares > NEGLIGIBLE] / np.sqrt(squares[squares > NEGLIGIBLE]))
         if squares[squares > NEGLIGIBLE].min(initial=1) < NEGLIGIBLE**0.5:
             # Nearly dependent columns magnify rounding, which a second pass removes.
             new = self.remainder(new / self.roots)
@@ -77,6 +77,7 @@ class Span:
 
 
 def solve(columns: Floats, targets: Floats, damping: float = 1e-9) -> Floats:
+    """(X'X + damping diag(X'X) + 1e-9 I)^-1 X'Y, for columns X (n, p) and targets Y (n, k)."""
     gram = columns.T @ columns
     return np.linalg.solve(gram + np.diag(damping * gram.diagonal() + 1e-9), columns.T @ targets)
 
@@ -84,17 +85,19 @@ def solve(columns: Floats, targets: Floats, damping: float = 1e-9) -> Floats:
 def forward_selection(
     columns: Floats, targets: Floats, fitted: Floats, df: int, level: float, most: int = 12
 ) -> list[int]:
-    """The columns that add significantly to the `fitted` ones, each target being judged apart.
+    """The columns that add significantly to the `fitted` ones, by a chi-square over the targets.
 
-    A choice by the targets' sum would leave their residuals negatively correlated.
+    Each target is fitted separately: fitting their sum would correlate the residuals negatively.
     """
     chosen, squares = list[int](), np.einsum("ij,ij->j", columns, columns)
     while len(chosen) < most:
-        left, overlaps = targets - fitted @ solve(fitted, targets), solve(fitted, columns)
+        residuals, overlaps = targets - fitted @ solve(fitted, targets), solve(fitted, columns)
         lengths = (1 + 1e-6) * squares + 1e-9 - (fitted.T @ fitted @ overlaps * overlaps).sum(0)
-        gains = df / ((left**2).sum(axis=0) + 1e-9) @ (left.T @ columns) ** 2 / lengths
-        if scipy.special.chdtrc(left.shape[1], gains.max()) > level:
+        statistics = (
+            df / ((residuals**2).sum(axis=0) + 1e-9) @ (residuals.T @ columns) ** 2 / lengths
+        )
+        if scipy.special.chdtrc(residuals.shape[1], statistics.max()) > level:
             break
-        chosen.append(int(gains.argmax()))
+        chosen.append(int(statistics.argmax()))
         fitted = np.hstack([fitted, columns[:, chosen[-1:]]])
     return chosen

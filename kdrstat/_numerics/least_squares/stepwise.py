@@ -25,7 +25,7 @@ class GroupedRegression:
 
     @cached_property
     def n_rows(self) -> float:
-        """With their copies."""
+        """The number of rows with nonzero weight, counting their copies."""
         return float(np.sum((self.weights != 0) * self.copies))
 
     @cached_property
@@ -36,7 +36,11 @@ class GroupedRegression:
         return np.flatnonzero(np.isin(self.groups, chosen))
 
     def noise(self, residuals: Floats, n_columns: float = 0) -> float:
-        """The mean gain from a column of noise, whether or not the weights are precisions."""
+        """The expected drop in a target's residual sum of squares from adding a column of noise.
+
+        It is sum(w^2 |r|^2 / copies) / (k sum(w)) times n / (n - n_columns - 1), which holds
+        whether or not the weights are precisions.
+        """
         n, k = self.n_rows, self.y.shape[1]
         squares = (
             self.weights**2 / self.copies @ (residuals**2).sum(axis=1) / self.weights.sum() / k
@@ -51,7 +55,7 @@ class GroupedRegression:
         return inverse @ (weighted @ self.y), inverse
 
     def effective_rows(self, parts: Floats) -> Floats:
-        """How many equal parts a sum over the last axis is worth, with each row's copies apart."""
+        """Kish's effective number over the last axis: sum(parts)^2 / sum(parts^2 / copies)."""
         return parts.sum(axis=-1) ** 2 / ((parts**2 / self.copies).sum(axis=-1) + 1e-300)
 
     def noise_freedom(self, residuals: Floats, n_columns: int) -> float:
@@ -62,7 +66,10 @@ class GroupedRegression:
         return k * max(freedom, 3)
 
     def critical_values(self, level: float, freedom: float = 1e6) -> Floats:
-        """For each group, the gain over the noise that `level` inactive groups pass on average."""
+        """For each group, the critical value of its drop in the sum of squares over `noise`.
+
+        On average, `level` of the inactive groups exceed theirs.
+        """
         degrees, position = np.unique(self.sizes.clip(1) * self.y.shape[1], return_inverse=True)
         share = min(level / np.count_nonzero(self.sizes), 0.5)
         values = degrees * scipy.special.fdtri(degrees, freedom, 1 - share)
@@ -70,24 +77,31 @@ class GroupedRegression:
 
 
 def forward(regression: GroupedRegression, start: Ints, level: float) -> Ints:
-    """Add the group that gains most, while it passes its critical value."""
+    """Forward selection: add the group that most exceeds its critical value, while one does."""
     x, groups, roots = regression.x, regression.groups, np.sqrt(regression.weights)[:, None]
-    critical, room = regression.critical_values(level), np.count_nonzero(roots) // ROWS_PER_COLUMN
+    critical, max_columns = (
+        regression.critical_values(level),
+        np.count_nonzero(roots) // ROWS_PER_COLUMN,
+    )
     lengths = np.einsum("i,ij,ij->j", regression.weights, x, x)
     floor = 1e-6 * np.bincount(groups, lengths) + 1e-300
     span, residuals, chosen, new = roots[:, :0], regression.y * roots, start, start
     while True:
         block = x[:, regression.columns(new)] * roots
-        axes, spreads, _ = np.linalg.svd(block - span @ (span.T @ block), full_matrices=False)
-        axes = axes[:, spreads**2 > _COLLINEAR * regression.weights.sum()]
+        axes, singular_values, _ = np.linalg.svd(
+            block - span @ (span.T @ block), full_matrices=False
+        )
+        axes = axes[:, singular_values**2 > _COLLINEAR * regression.weights.sum()]
         span, residuals = np.hstack([span, axes]), residuals - axes @ (axes.T @ residuals)
         products = np.hstack([axes, residuals]).T * roots.T @ x
         lengths = lengths - (products[: axes.shape[1]] ** 2).sum(axis=0)
-        pulls = np.bincount(groups, (products[axes.shape[1] :] ** 2).sum(axis=0))
-        gains = pulls * regression.sizes / np.maximum(np.bincount(groups, lengths), floor)
+        squared_products = np.bincount(groups, (products[axes.shape[1] :] ** 2).sum(axis=0))
+        reductions = (
+            squared_products * regression.sizes / np.maximum(np.bincount(groups, lengths), floor)
+        )
         noise = regression.noise(residuals / np.where(roots > 0, roots, 1), span.shape[1])
-        margins = gains / noise - critical
-        margins[chosen], margins[regression.sizes + span.shape[1] > room] = -1, -1
+        margins = reductions / noise - critical
+        margins[chosen], margins[regression.sizes + span.shape[1] > max_columns] = -1, -1
         if margins.max() <= 0:
             return chosen
         new = margins.argmax(keepdims=True)
@@ -95,15 +109,15 @@ def forward(regression: GroupedRegression, start: Ints, level: float) -> Ints:
 
 
 def backward(regression: GroupedRegression, chosen: Ints, level: float) -> Ints:
-    """Drop the group that gains least, while it falls short of its critical value."""
+    """Backward elimination: drop the group furthest below its critical value, while one is."""
     while len(chosen):
         columns = regression.columns(chosen)
         (coefficients, inverse), groups = regression.solve(columns), regression.groups[columns]
         scaled = np.linalg.solve(inverse * (groups[:, None] == groups), coefficients)
-        gains = np.bincount(groups, (coefficients * scaled).sum(axis=1), len(regression.sizes))
-        left = regression.y - regression.x[:, columns] @ coefficients, len(columns)
-        critical = regression.critical_values(level, regression.noise_freedom(*left))
-        margins = (gains / regression.noise(*left) - critical)[chosen]
+        reductions = np.bincount(groups, (coefficients * scaled).sum(axis=1), len(regression.sizes))
+        fit = regression.y - regression.x[:, columns] @ coefficients, len(columns)
+        critical = regression.critical_values(level, regression.noise_freedom(*fit))
+        margins = (reductions / regression.noise(*fit) - critical)[chosen]
         if margins.min() > 0:
             break
         chosen = np.delete(chosen, margins.argmin())
