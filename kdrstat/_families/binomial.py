@@ -35,7 +35,7 @@ def _probabilities(eta: Floats) -> Floats:
 
 
 def _effective_trials(trials: Floats, correlation: float) -> Floats:
-    """So many independent trials would give a share as precisely."""
+    """m / (1 + rho (m - 1)): the number of independent trials that are as precise as m."""
     return trials / (1 + correlation * (trials - 1))
 
 
@@ -71,7 +71,7 @@ class Binomial(Family):
 
     @classmethod
     def plain(cls, data: Observations) -> "Binomial":
-        """Without overdispersion, as in a logistic regression."""
+        """The family without overdispersion, as in a logistic regression."""
         return cls(is_fixed=True)
 
     def rows(self, data: Observations, groups: Floats | None = None) -> Rows:
@@ -106,7 +106,7 @@ class ProportionForecast(Forecast):
     """Its mean is the probability of a success. The successes of a row are beta-binomial."""
 
     link: Link
-    correlation: float  # as left-out rows show it
+    correlation: float  # estimated from leave-one-out predictions
 
     stored_as = "proportion forecast"
 
@@ -114,7 +114,7 @@ class ProportionForecast(Forecast):
     def fitted(cls, scored: ScoredRows) -> "ProportionForecast":
         family = Binomial(is_fixed=scored.is_straight)
         found = scored.smooth(rows := family.rows(scored.data, scored.groups), family)
-        # One Newton step says little of a row that is far from the others.
+        # The one-step approximation is poor for a row of high leverage, so it is bounded.
         left_out = found.left_out.clip(found.eta - 1, found.eta + 1)
         return cls(scored.link(found.surface), trial_correlation(rows.y, left_out, rows.weights))
 
@@ -180,7 +180,7 @@ class Proportions(Numeric):
         return self.context[:, 0]
 
     def row_keys(self) -> Floats:
-        """The same if successes and failures change places."""
+        """Keys that stay the same if successes and failures change places."""
         return row_keys(np.abs(self.values - 0.5).round(12), self.context, used=1000)
 
     def checked_bandwidth(self, width: float) -> None:

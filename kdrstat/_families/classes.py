@@ -20,7 +20,7 @@ LEAST_PROBABILITY = 1e-15
 
 
 def log_shares(eta: Floats) -> Floats:
-    """One column is the log odds of the second of two classes."""
+    """The log probabilities (n, classes). An eta of one column is the second class's log odds."""
     if eta.shape[1] == 1:
         return np.minimum(eta * [-1, 1], 0) - np.log1p(np.exp(-np.abs(eta)))
     # numpy reduces a short last axis many times more slowly than a first one.
@@ -65,7 +65,8 @@ class Multinomial(Family):
 
     def working(self, y: Floats, eta: Floats) -> Working:
         shares, r = np.exp(log_shares(eta)), eta.shape[1]
-        # The classes' predictors are fitted side by side, and each step also moves the others.
+        # Each class takes its own Newton step, which also changes the others' probabilities.
+        # Inflating the weights keeps the joint step from overshooting.
         overlap = r / max(r - 1, 1)
         return Working((y - shares)[:, -r:], overlap * (shares * (1 - shares))[:, -r:])
 
@@ -83,7 +84,7 @@ class SharesForecast(Forecast):
     link: Link
 
     def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
-        """Of two classes, the second."""
+        """The classes' probabilities; of two classes, only that of the second."""
         n_classes = self.shares(data.predictors.take(slice(1))).shape[1]
         count = n_classes if n_classes > 2 else 1
         means, residuals = (partial(_last, count, each) for each in (self.shares, self.residuals))

@@ -1,6 +1,6 @@
 """The law of a numeric response's standardised errors, as held-out rows show it.
 
-It is taken from the nearby rows if that predicts better.
+A row's law is estimated from the rows with nearby scores, if that predicts better.
 """
 
 from typing import NamedTuple
@@ -17,16 +17,16 @@ _POOLED_ROWS = 20.0
 
 
 def _excess(values: Floats) -> float:
-    """The sum of the largest sqrt(n) sorted values, over the one before them."""
+    """The summed excesses of the k = sqrt(n) largest sorted values over the next largest."""
     count = int(len(values) ** 0.5)
     return float((values[-count:] - values[-count - 1]).sum())
 
 
 def _tail(n: int, rarity: Floats) -> Floats:
-    """How far beyond the last value a draw is that is so many times rarer, over their `_excess`.
+    """rarity^(1 / k) - 1: how far a quantile lies beyond the last value, in units of `_excess`.
 
-    The largest sqrt(n) of them are taken as exponential. With the scale unknown, that is
-    Pareto's law.
+    `rarity` is the last value's tail probability over the quantile's. The k = sqrt(n) largest
+    values are taken as exponential. With the scale unknown, a new one follows Pareto's law.
     """
     return np.maximum(rarity, 1) ** (1 / int(n**0.5)) - 1
 
@@ -34,7 +34,7 @@ def _tail(n: int, rarity: Floats) -> Floats:
 def weighted_quantiles(
     values: Floats, weights: Floats, levels: Floats, tails: tuple[float, float] = (0, 0)
 ) -> Floats:
-    """Of sorted values, under each row of weights; (rows, levels).
+    """The quantiles of sorted values, under each row of weights; (rows, levels).
 
     A new draw is under the k-th of n values with a chance of k / (n + 1), so the levels are
     stretched by that much, for the effective n.
@@ -59,13 +59,16 @@ class Errors(NamedTuple):
     values: Floats  # sorted
     points: Floats  # the scores and covariates of their rows
     weights: Floats
-    pooled_share: float  # of its weight, what a row has however far it is
+    pooled_share: float  # added to every kernel weight, however far the row is
     width: float
     tails: tuple[float, float]  # the `_excess` below and above
 
     @classmethod
     def of(cls, values: Floats, points: Floats, weights: Floats) -> "Errors":
-        """With the widest kernel whose pinball loss is within a standard error of the best."""
+        """The law with the widest kernel whose pinball loss is close to the best.
+
+        Close means within one standard error of the paired difference.
+        """
         order, rows = np.argsort(values), evenly_spaced(len(values), ERROR_LAW_ROWS)
         tails = _excess(-values[order][::-1]), _excess(values[order])
         pooled = cls(

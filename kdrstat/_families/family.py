@@ -1,4 +1,4 @@
-"""What a family offers. Other code asks it, and never which kind of response it has."""
+"""The interfaces of a family and of a forecast, which every kind of response implements."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar
@@ -13,7 +13,7 @@ from kdrstat._smoothing.likelihood import Likelihood, Rows
 
 
 class Forecast(ABC):
-    """The law of the response given the predictors. What it does not have is None."""
+    """The law of the response given the predictors. A quantity that it lacks is None or empty."""
 
     stored_as: ClassVar[str]  # its name in a pickle, which must never change
 
@@ -23,15 +23,15 @@ class Forecast(ABC):
         return None
 
     def means(self, new: Predictors) -> Floats:
-        """A column for each number."""
+        """The predicted means, with a column for each numeric response."""
         return new.x[:, :0]
 
     def shares(self, new: Predictors) -> Floats:
-        """A column for each class."""
+        """The predicted probabilities, with a column for each class."""
         return new.x[:, :0]
 
     def fitted_values(self, new: Predictors) -> Floats:
-        """Of all that the response has: its numbers, its classes or its kernel's features."""
+        """The predictions of the response's numbers, its classes or its kernel's features."""
         return np.hstack([self.means(new), self.shares(new)])
 
     @abstractmethod
@@ -43,10 +43,10 @@ class Forecast(ABC):
 
     @abstractmethod
     def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
-        """What effects are on. `times` ask a censored response for its curves there."""
+        """The means on which effects are measured. `times` are for a censored response."""
 
     def with_observed_total(self, data: Observations) -> "Forecast":
-        """Where a GLM would predict these rows' total number of events, shifted to do so too."""
+        """Shift the link to predict these rows' total of events, if a GLM would predict it."""
         return self
 
     def standardized(self, data: Observations) -> Floats:
@@ -54,7 +54,7 @@ class Forecast(ABC):
         return data.x[:, :0]
 
     def calibrated(self, data: Observations, errors: Floats) -> "Forecast":
-        """With these rows' held-out `standardized` errors."""
+        """The forecast with an error law from these rows' held-out `standardized` errors."""
         return self
 
     def quantiles(self, new: Predictors, levels: Floats) -> Floats | None:
@@ -64,11 +64,11 @@ class Forecast(ABC):
         return None
 
     def up_to(self, horizon: float) -> "Forecast":
-        """With the mean time restricted to this."""
+        """The forecast whose mean time is restricted to this horizon."""
         raise NotImplementedError
 
     def curves(self, times: Floats) -> Outcomes:
-        """Those of `survival`."""
+        """The survival probabilities at these times, as outcomes."""
         raise NotImplementedError
 
     def survival(self, new: Predictors, times: Floats) -> Floats | None:
@@ -83,26 +83,26 @@ class Family(Likelihood):
     @property
     @abstractmethod
     def name(self) -> str:
-        """For the report to word."""
+        """The key by which the report describes the family."""
 
     @abstractmethod
     def rows(self, data: Observations, groups: Floats | None = None) -> Rows: ...
 
     def learned(self, rows: Rows, regression: Regression) -> "Family":
-        """With its features weighted by how well this regression predicts them."""
+        """The family with its features weighted by how well this regression predicts them."""
         return self
 
     def simpler(self, data: Observations) -> "Family | None":
-        """One that is more precise if it holds."""
+        """A more restrictive family, which is more precise if it holds; or None."""
         return None
 
     def for_tests(self, data: Observations, eta: Floats, n_loadings: float) -> "Family | None":
-        """Another one, if Wald's tests cannot work under this at such a fit."""
+        """A family to use instead if Wald's tests fail under this one at eta; or None."""
         return None
 
     @property
     def n_learned(self) -> int:
-        """How many weights it fits to the rows."""
+        """The number of feature weights that are fitted to the rows."""
         return 0
 
     def contrast_targets(self, y: Floats) -> Floats:

@@ -22,15 +22,18 @@ _FEATURE_RIDGE = 0.01
 
 
 def signal_to_noise(regression: Regression, features: Floats) -> tuple[Floats, Floats]:
-    """Combinations of the features, best predicted first, with their explained over residual
-    variance. Each has a residual variance of about 1."""
+    """Ratios of explained to residual variance (r,), and the features' combinations (r, r).
+
+    They solve (total - noise) v = ratio * noise v, with a small ridge on the noise on the right.
+    The best predicted comes first, and each has a residual variance of about 1.
+    """
     shares = regression.weights / regression.weights.sum()
     features, residuals = centred(features, shares[:, 0]), regression.residualize(features)
     residuals /= np.sqrt(1 - regression.leverages)
     total, noise = features.T @ (shares * features), residuals.T @ (shares * residuals)
     root = inverse_root(noise + (_FEATURE_RIDGE * total.trace() + 1e-100) * np.eye(len(total)))
-    ratios, turn = np.linalg.eigh(root @ (total - noise) @ root.T)
-    return ratios[::-1], root.T @ turn[:, ::-1]
+    ratios, eigenvectors = np.linalg.eigh(root @ (total - noise) @ root.T)
+    return ratios[::-1], root.T @ eigenvectors[:, ::-1]
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class FeatureFamily(Squares, Family):
 
     @classmethod
     def of(cls, data: Observations) -> "FeatureFamily":
-        """Broad enough to show every aspect of the distribution."""
+        """The family with features broad enough to show every aspect of the distribution."""
         fixed = data.response.fixed_features()
         return cls(fixed) if fixed else cls(data.response.broad_features(data.weights), True)
 
@@ -61,7 +64,7 @@ class FeatureFamily(Squares, Family):
         return self.targets(y)
 
     def learned(self, rows: Rows, regression: Regression) -> "FeatureFamily":
-        """Whitened by their noise, as in generalised least squares, and the faint ones shrunk."""
+        """Whiten the features by their noise, as in GLS, and shrink the poorly predicted ones."""
         if not self.learns:
             return self
         ratios, combinations = signal_to_noise(regression, rows.y)
@@ -82,7 +85,7 @@ class FeatureFamily(Squares, Family):
 
 @dataclass(frozen=True)
 class FeatureForecast(Forecast):
-    """Of a response that is known only through its kernel."""
+    """The forecast of a response that is known only through its kernel."""
 
     link: Link
     noise: float

@@ -1,4 +1,4 @@
-"""The one table of the kinds of response. Other code reads it, and never asks which kind it has."""
+"""The table of the kinds of response, with the family, forecast and wording of each."""
 
 from collections.abc import Callable
 from functools import partial
@@ -41,12 +41,12 @@ class ResponseKind(NamedTuple):
     contrast: Callable[[Observations], Family] = FeatureFamily.of  # for KDR as it was published
     probes: Callable[[Observations], Family] = FeatureFamily.of  # for tests that assume no law
     glm: Callable[[Observations], Family] | None = None  # for the method "glm"
-    linear_method: str = "linear"  # its baseline
+    linear_method: str = "linear"  # the method that serves as its linear baseline
     compared: tuple[str, ...] = ("kdr", "sir", "save", "phd", "linear")  # in a summary
     needs: str = ""  # what a method must allow for in order to take it
     conditional_test: str | None = "residuals"  # None leaves tests of terms to the linear method
     measures: Callable[[Observations, Predictions], list[Measure]] = usual_measures
-    has_squared_error: bool = False  # whether that counts in the choice of d, beside the likelihood
+    has_squared_error: bool = False  # whether squared error also counts in the choice of d
     can_be_certain: bool = False  # whether a perfect prediction has a loss of 0
     wording: type[Wording] = Wording
     plot: str = "scatter"

@@ -16,12 +16,12 @@ from kdrstat._sampling.design import SamplingDesign
 class Measure(NamedTuple):
     name: str
     estimate: float
-    se: float  # of the rows' sampling, with the fits held as they are
+    se: float  # from the sampling of the rows, with the fits held fixed
     column: int | None = None  # of a numeric response
 
 
 class Predictions(NamedTuple):
-    """For each row, from the fit without its fold."""
+    """The predictions for each row, from the fit without its fold."""
 
     means: Floats
     shares: Floats
@@ -38,7 +38,7 @@ def _of_mean(name: str, values: Floats, design: SamplingDesign) -> Measure:
 
 
 def explained_share(y: Floats, residuals: Floats, design: SamplingDesign) -> Measure:
-    """Of all the columns together."""
+    """R^2 = 1 - MSE / variance, of all the columns of y (n, q) together."""
     squares, totals = ((each**2).sum(axis=1) for each in (residuals, centred(y, design.weights)))
     mse, variance = float(mean(squares, design.weights)), float(mean(totals, design.weights))
     on_ratio = (squares - mse / variance * totals) / variance
@@ -55,7 +55,7 @@ def _of_numbers(y: Floats, means: Floats, design: SamplingDesign, column: int) -
 
 
 def tied_risks(risks: Floats) -> Floats:
-    """Rounding must not decide between two rows that have the same prediction."""
+    """The risks, with those that differ only by rounding made equal."""
     return np.column_stack([tied(each) for each in risks.T])
 
 
@@ -94,7 +94,7 @@ def _of_classes(codes: Ints, shares: Floats, folds: Ints, design: SamplingDesign
 
 
 def design_by_trials(data: Observations) -> SamplingDesign:
-    """A share of many trials counts for more than one of a few."""
+    """The design weighted by the trials, so that a share of many trials counts for more."""
     trials = data.response.trials
     return data.design if isinstance(trials, float) else weighted(data.design, trials)
 

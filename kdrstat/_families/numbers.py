@@ -26,7 +26,8 @@ from kdrstat._smoothing.likelihood import Likelihood, Rows, Working
 from kdrstat._smoothing.link import Link, ScoredRows
 from kdrstat._smoothing.smooth import newton
 
-# Of the overall scale, what is added to each residual's size: ties would shrink a scale to 0.
+# The floor under each residual's size, as a share of the overall scale. Without it, ties would
+# shrink a scale to 0.
 _LEAST_SIZE = 0.1
 # An extreme value that this share of the rows has, such as a count of 0, is a bound.
 _BOUND_SHARE = 0.02
@@ -37,7 +38,7 @@ def _scales(residuals: Floats, data: Observations) -> Floats:
 
 
 class LogScale(Likelihood):
-    """y has the sizes of the residuals."""
+    """Student's likelihood for the log scale eta, where y has the absolute residuals."""
 
     def start(self, y: Floats) -> Floats:
         return np.zeros_like(y)
@@ -66,8 +67,11 @@ def _spreads(rows: Rows) -> Floats:
 
 
 def _means(scored: ScoredRows, rows: Rows, precisions: Floats | None = None) -> Surface:
-    """Precisions give the shape. They would bias the mean of a skewed y, so its level and its
-    size are those of the unweighted fit."""
+    """The regression of the mean, weighted by the precisions if they are given.
+
+    Such weights would bias the mean of a skewed y. So the weighted fit gives only the shape, and
+    its level and amplitude are those of the unweighted fit.
+    """
     centre, spreads = mean(rows.y, rows.weights), _spreads(rows)
     rows, weights = replace(rows, y=(rows.y - centre) / spreads), rows.weights
     if precisions is None:
@@ -80,7 +84,7 @@ def _means(scored: ScoredRows, rows: Rows, precisions: Floats | None = None) -> 
 
 
 def _location_and_scale(scored: ScoredRows, rows: Rows) -> tuple[Surface, Surface]:
-    """The second is of the log of the scale."""
+    """The surfaces of the location and of the log scale, under Student's law."""
     data, y = scored.data, rows.y
     middle = np.median(y, axis=0)
     units = _scales(y - middle, data)
@@ -120,8 +124,8 @@ class NumberForecast(Forecast):
             return cls(means, means, constant, bounds, bounds)
         location, log_scale = _location_and_scale(scored, rows)
         if not is_plain:
-            # Unweighted, the link would chase the noise where that is large. But the link also
-            # errs, however little noise there is, so every row has the mean variance as well.
+            # An unweighted link would overfit where the noise is large. The link has an error of
+            # its own even where the noise is small, so the mean variance is added to each row's.
             variances = np.exp(2 * log_scale(rows.points(scored.scores)))
             precisions = 1 / (1 + variances / mean(variances, data.weights))
         means = scored.link(_means(scored, rows, precisions))

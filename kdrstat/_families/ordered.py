@@ -23,7 +23,7 @@ from kdrstat._smoothing.link import Link, ScoredRows
 
 
 def _cumulative(cuts: Floats, eta: Floats) -> Floats:
-    """From 0 to 1; (n, classes + 1)."""
+    """P(y <= k), with a first column of 0 and a last of 1; (n, classes + 1)."""
     return expit(np.r_[-np.inf, cuts, np.inf] - eta)
 
 
@@ -72,7 +72,7 @@ def cumulative_indicators(data: Observations) -> FeatureFamily:
 
 
 class Ordinal(Multinomial):
-    """The search starts from this, and takes the order if that is as precise."""
+    """The multinomial logit, which gives way to the cumulative one if that is as precise."""
 
     stored_as = "ordinal"
 

@@ -15,7 +15,7 @@ _MARGIN = 1e-12
 
 
 class Scale:
-    """A mean's canonical link, here the identity. Its variance is a multiple of `slope`."""
+    """A mean's canonical link, here the identity. The variance function is `slope`."""
 
     least_dispersion = 0.0
 
@@ -26,15 +26,15 @@ class Scale:
         return eta
 
     def slope(self, means: Floats) -> Floats:
-        """Of the mean in its link."""
+        """The derivative of the mean in the linear predictor."""
         return np.ones_like(means)
 
     def is_end(self, means: Floats) -> np.ndarray:
-        """Whether each is at an end of its range, which the link never reaches."""
+        """Whether each mean is at an end of its range, which the link never reaches."""
         return np.isin(means, self.unlinked(np.array([-np.inf, np.inf])))
 
     def expected_slope(self, means: Floats, errors: Floats) -> Floats:
-        """If the link has these standard errors."""
+        """The mean of `slope`, if the linear predictor has these standard errors."""
         return self.slope(means)
 
 
@@ -50,7 +50,7 @@ class Log(Scale):
 
 
 class Logit(Scale):
-    """Of a mean between 0 and `most`; by default of a probability."""
+    """The logit of a mean between 0 and `most`, which by default is a probability."""
 
     def __init__(self, most: float | None = None) -> None:
         self.most, self.least_dispersion = most or 1.0, float(most is None)
@@ -75,7 +75,7 @@ class Logit(Scale):
 
 
 class Outcomes(NamedTuple):
-    """Each is a column of `means` and of `residuals`."""
+    """The means on which effects are measured, each a column of `means` and of `residuals`."""
 
     means: Callable[[Predictors], Floats]
     # Given a row's predictors, their expectation is the error of its means.
@@ -89,7 +89,7 @@ class Outcomes(NamedTuple):
     origins: Floats | float = 0.0
 
     def from_nothing(self) -> "Outcomes":
-        """With means of 0 and no link, so that a linear correction is least squares itself."""
+        """The outcomes with means of 0 and identity links: correcting them is least squares."""
         means, scales = partial(_zeros, len(self.scales)), [Scale()] * len(self.scales)
         return self._replace(means=means, residuals=partial(_observed, self), scales=scales)
 

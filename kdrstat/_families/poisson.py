@@ -19,7 +19,7 @@ from kdrstat._smoothing.likelihood import Rows, Working
 from kdrstat._smoothing.link import Link, ScoredRows
 from kdrstat.exceptions import KdrstatError
 
-# A count of over so many times its mean gets more weight, or its Newton step would overflow.
+# A count above this multiple of its mean gets more weight, or its Newton step would overflow.
 _WILDEST_RATIO = 200.0
 _LARGEST_SIZE = 1e6
 
@@ -60,7 +60,7 @@ class Poisson(Family):
 
 
 def variance_function(counts: Floats, means: Floats, weights: Floats) -> Floats:
-    """a and b in a variance of a mean + b mean^2, by a gamma regression of the squared errors."""
+    """a and b in Var(y) = a mu + b mu^2, by a gamma regression of the squared errors."""
     columns, squares = np.column_stack([means, means**2]), (counts - means) ** 2
     found = np.array([weights @ squares / (weights @ means) + 1e-12, 0])
     for _ in range(6):
@@ -72,10 +72,10 @@ def variance_function(counts: Floats, means: Floats, weights: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class NegativeBinomial(Poisson):
-    """With a variance proportional to mean + mean^2 / size.
+    """A quasi-likelihood with a variance proportional to mean + mean^2 / size.
 
-    Whatever a model leaves out makes large counts vary more. Under Poisson weights those few
-    would pass for precise: a link would bend to meet them, and they would decide every test.
+    Omitted predictors make large counts overdispersed. Poisson weights would overstate the
+    precision of those few counts, which would then dominate the link and every test.
     """
 
     size: float = _LARGEST_SIZE
@@ -112,7 +112,7 @@ class CountForecast(Forecast):
     def fitted(cls, scored: ScoredRows) -> "CountForecast":
         rows = Poisson().rows(scored.data, scored.groups)
         found = scored.smooth(rows, Poisson() if scored.is_straight else NegativeBinomial())
-        # One Newton step says little of a row that is far from the others.
+        # The one-step approximation is poor for a row of high leverage, so it is bounded.
         means = _means(rows.y[:, 1:], found.left_out.clip(found.eta - 1, found.eta + 1))[:, 0]
         return cls(scored.link(found.surface), variance_function(rows.y[:, 0], means, rows.weights))
 

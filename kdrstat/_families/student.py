@@ -13,6 +13,7 @@ FREEDOM = 5.0
 
 
 def student_loss(squares: Floats) -> Floats:
+    """Minus Student's log density, up to a constant, at squared standardised errors."""
     return (FREEDOM + 1) / 2 * np.log1p(squares / FREEDOM)
 
 
@@ -52,7 +53,7 @@ class WeightedSquares(Likelihood):
 
 @dataclass(frozen=True)
 class Squares(Likelihood):
-    """Of the distance from eta to the targets."""
+    """Half the squared distance from eta to the targets, or Student's loss of that distance."""
 
     # The squared scale of Student's law. An infinite one gives least squares, and is not refitted.
     variance: float = field(default=np.inf, kw_only=True)

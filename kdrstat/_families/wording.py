@@ -10,7 +10,7 @@ from kdrstat._phrases import abridged, level_name
 
 @dataclass(frozen=True)
 class Wording:
-    """Of numbers and classes, and of a response that is known only through its kernel."""
+    """The wording for numbers, classes, and a response that is known only through its kernel."""
 
     names: ResponseNames
     data: Observations
@@ -41,11 +41,11 @@ class Wording:
         return self.names.numeric_names
 
     def residuals(self) -> list[Any]:
-        """Empty if nothing can be predicted."""
+        """The names of the residuals' columns; none if nothing can be predicted."""
         return [*self.means(), *(self.names.levels or ())]
 
     def outcomes(self, time: float | None = None) -> list[Any]:
-        """What effects are on. A class is known by its level, and of two only the second counts."""
+        """The names of the outcomes. A class has its level; of two, only the second counts."""
         levels = self.names.levels or []
         return [*self.means(), *(levels[1:] if len(levels) == 2 else levels)]
 

@@ -31,8 +31,8 @@ from kdrstat._row_caps import CROSS_FIT_ROWS
 from kdrstat._runtime.parallel import checked_jobs
 from kdrstat.exceptions import KdrstatError
 
-# How many resamples a summary takes unasked: few if they keep the tuning, and otherwise enough
-# for the standard errors, which then rest on them.
+# A summary's default numbers of resamples. Few are taken if they keep the tuning. Otherwise the
+# standard errors come from them, which needs more.
 QUICK_RESAMPLES, _WHOLE_RESAMPLES = 50, 200
 
 

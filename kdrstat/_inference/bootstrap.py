@@ -46,7 +46,7 @@ def _refit_once(refit: Refitter, response: Response, draw: Drawer, seed: Any) ->
 def resampled_bases(
     refit: Refitter, response: Response, draw: Drawer, n_resamples: int, seed: int, n_jobs: Any
 ) -> Floats:
-    """(B, p, d), each ordered by importance. Those that cannot be fitted are left out."""
+    """The resamples' bases (B, p, d), without those that cannot be fitted."""
     work = partial(_refit_once, refit, response, draw)
     bases = run_tasks(work, [(seed, i) for i in range(n_resamples)], n_jobs, "Bootstrap")
     kept = [basis for basis in bases if basis is not None]
@@ -58,13 +58,13 @@ def resampled_bases(
     return np.array(kept)
 
 
-def _tilt(geometry: Geometry, bases: Floats, basis: Floats) -> float:
-    """The tangent of the root mean square angle."""
+def _rms_tangent(geometry: Geometry, bases: Floats, basis: Floats) -> float:
+    """The tangent of the root mean square angle between the bases and the fitted one."""
     return float(np.tan(np.radians(np.sqrt((geometry.angle(bases, basis) ** 2).mean())))) + 1e-12
 
 
 class Movement(NamedTuple):
-    """Of one leading subspace, in each resample."""
+    """How far one leading subspace is from the fitted one, in each resample."""
 
     angles: Floats  # (B, k) principal angles between the scores, in radians
     distances: Floats  # between the projectors
@@ -82,8 +82,9 @@ class Bootstrap:
     bases: Floats
     n_degenerate: int
     frequencies: Floats  # for each term, the share of the resamples in which it has a loading
-    table_bases: Floats | None = None  # for a subsample: moved only as far as the table's would
-    # If the resamples kept the tuning: for each leading subspace, how much further refits move it.
+    table_bases: Floats | None = None  # for a subsample: resamples that vary as the table's would
+    # If the resamples kept the tuning: for each leading subspace, the factor by which full refits
+    # vary more than they do.
     widening: list[float] | None = None
 
     def _movement(self, bases: Floats, k: int) -> Movement:
@@ -91,20 +92,20 @@ class Bootstrap:
         if self.widening and self.widening[k - 1] > 1:
             # What the tuning adds is of second order, so it fades as the rows determine more.
             own, sample = (
-                _tilt(self.geometry, each[:, :, :k], fitted) for each in (bases, self.bases)
+                _rms_tangent(self.geometry, each[:, :, :k], fitted) for each in (bases, self.bases)
             )
             factor = np.sqrt(1 + (self.widening[k - 1] ** 2 - 1) * min(own / sample, 1) ** 2)
-            bases = self.geometry.tilted(bases, fitted, factor)
+            bases = self.geometry.with_scaled_angles(bases, fitted, factor)
         angles = principal_angles(self.geometry.as_scores(bases), self.geometry.as_scores(fitted))
         return Movement(angles, projector_distance(bases, fitted), bases)
 
     @cached_property
     def movements(self) -> list[Movement]:
-        """Of the first direction, the first two, and so on."""
+        """The movement of the first direction, of the first two, and so on."""
         found = [self._movement(self.bases, k + 1) for k in range(self.basis.shape[1])]
         if self.table_bases is None:
             return found
-        # A direction that is not determined does not settle as n grows.
+        # An undetermined direction varies as much in the table as in the subsample.
         return [
             self._movement(self.table_bases, k + 1) if each.is_stable else each
             for k, each in enumerate(found)
@@ -112,7 +113,7 @@ class Bootstrap:
 
     @cached_property
     def deviations(self) -> Floats:
-        """Of the loadings (B, p, d), after turning each resample's basis towards the fit's."""
+        """Each resample's loadings less the fit's (B, p, d), after a Procrustes rotation."""
         return self.geometry.aligned(self.movements[-1].bases, self.basis) - self.basis
 
     @property
@@ -126,7 +127,7 @@ def _frequencies(bases: Floats, terms: Terms) -> Floats:
 
 
 def _filled(bases: Floats, solution: Solution, seed: int) -> Floats:
-    """A direction that the rows say nothing about is drawn from the prior, as it could be any."""
+    """The bases with each column of zeros, an undetermined direction, drawn from the prior."""
     draws = np.random.default_rng(seed).normal(size=bases.shape) / solution.geometry.scales
     return np.where(bases.any(axis=1, keepdims=True), bases, draws)
 
@@ -134,9 +135,10 @@ def _filled(bases: Floats, solution: Solution, seed: int) -> Floats:
 def _widening(
     solution: Solution, found: Bootstrap, n_rows: float, seed: int, n_jobs: Any
 ) -> list[float]:
-    """A fit to m of n rows differs from the whole fit with a variance that goes as 1/m - 1/n.
+    """For each leading subspace, the spread of the folds' fits over that of the resamples.
 
-    That of the resamples goes as 1 / `n_rows`.
+    Both are put on one scale: a fit to m of n rows differs from the whole fit with a variance
+    proportional to 1/m - 1/n, and a resample with one proportional to 1 / `n_rows`.
     """
     cross_fit, geometry = solution.cross_fits.on(CROSS_FIT_ROWS, seed), solution.geometry
     bases = [each.basis for each in cross_fit.models(solution.d, n_jobs)]
@@ -146,8 +148,8 @@ def _widening(
     factor = (whole.finite_correction / n_rows / (1 / training - 1 / whole.n_rows)) ** 0.5
     return [
         factor
-        * _tilt(geometry, filled[:, :, :k], solution.basis[:, :k])
-        / _tilt(geometry, found.bases[:, :, :k], found.basis[:, :k])
+        * _rms_tangent(geometry, filled[:, :, :k], solution.basis[:, :k])
+        / _rms_tangent(geometry, found.bases[:, :, :k], found.basis[:, :k])
         for k in range(1, solution.d + 1)
     ]
 
@@ -160,9 +162,10 @@ def bootstrap(
     max_rows: int | None = None,
     keep_tuning: bool = False,
 ) -> Bootstrap:
-    """Beyond `max_rows`, the resamples of a subsample stand in for the table's.
+    """Refit the directions to resamples of the table, or of a subsample beyond `max_rows`.
 
-    Those keep the fit's tuning if the method can, and are then widened to match the cross-fit.
+    A subsample's refits keep the fit's tuning if the method can, as do all under `keep_tuning`.
+    Their spread is then widened to match that of the cross-fit.
     """
     solution.require_directions("resample")
     n_resamples = whole_number("n_resamples", n_resamples, 2)

@@ -55,7 +55,10 @@ def _in_row_order(folds: Ints, by_fold: Any) -> Floats:
 
 
 def over_copies(data: Observations, values: Floats) -> Floats:
-    """From a cross-fit of every row: each row's mean over its copies, which the folds may part."""
+    """Each row's mean of the values over its copies, which may lie in different folds.
+
+    The values come from a cross-fit of every row.
+    """
     if (draw := data.design.validation_sample(None)) is None:
         return values
     first = np.searchsorted(draw.rows, np.arange(len(data)))
@@ -64,7 +67,7 @@ def over_copies(data: Observations, values: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """For each row, from the fit without its fold."""
+    """The predictions and losses of each row, from the fit without its fold."""
 
     data: Observations
     folds: Ints
@@ -76,17 +79,17 @@ class HeldOut:
     errors: Floats  # standardised
 
     def scores(self, basis: Floats, geometry: Geometry) -> Floats:
-        """Each fold's directions are turned towards these; one that it lacks gives scores of 0."""
+        """Held-out scores, with each fold's basis aligned to this one; 0 where it has none."""
         x, found = self.data.x - geometry.centre, []
         for fold, own in enumerate(self.bases):
-            turned = geometry.aligned(own, basis) if own.size and basis.size else 0 * basis
-            found.append(x[self.folds == fold] @ turned)
+            rotated = geometry.aligned(own, basis) if own.size and basis.size else 0 * basis
+            found.append(x[self.folds == fold] @ rotated)
         return _in_row_order(self.folds, found)
 
 
 @dataclass(frozen=True, eq=False)
 class CrossFit:
-    """It keeps its work, and each d starts from the one before."""
+    """The folds' fits and predictions, cached by d. KDR starts each d from the one before."""
 
     estimator: Estimator
     data: Observations
@@ -126,7 +129,7 @@ class CrossFit:
 
 @dataclass(frozen=True, eq=False)
 class CrossFits:
-    """Those of one estimator and table, for whoever asks for the same rows and folds again."""
+    """A cache of the cross-fits of one estimator and table, by their sample and seed."""
 
     estimator: Estimator
     data: Observations

@@ -1,4 +1,4 @@
-"""Bases compared and normalised in the light of the predictors' covariance."""
+"""Bases, compared and normalised in the metric of the predictors' covariance."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -49,7 +49,7 @@ class Geometry:
         return [columns for columns in several if are_exclusive(self.data.x[:, columns])]
 
     def against_mean(self, bases: Floats) -> Floats:
-        """Loadings (..., p, d), with each level's less the mean over the rows of its factor's."""
+        """The loadings (..., p, d), with each factor's levels centred on their mean over rows."""
         contrasts = bases.copy()
         for columns in self.factors:
             contrasts[..., columns, :] -= self.centre[None, columns] @ bases[..., columns, :]
@@ -64,10 +64,11 @@ class Geometry:
         return scales
 
     def sizes(self, basis: Floats) -> Floats:
-        """Of each column, then of each factor's baseline. No size depends on which level that is.
+        """The standardised loadings of each column, and then of each factor's baseline level.
 
-        The squares of a factor's sizes sum to the variance of its part of the scores. A
-        curve has one size, in its first column: its standard deviation, with the sign of its trend.
+        None depends on which level is the baseline. The squares of a factor's sizes sum to the
+        variance of its part of the scores. A curve has one size, in its first column: its standard
+        deviation, with the sign of its trend.
         """
         sizes = self.against_mean(basis) * self.size_scales
         for columns in (self.data.terms.columns[j] for j in self.data.terms.curves):
@@ -91,7 +92,7 @@ class Geometry:
         return self.root @ basis
 
     def correlations(self, basis: Floats) -> Floats:
-        """Of each predictor with each direction's scores."""
+        """The correlation of each predictor with each direction's scores; (p, d)."""
         if self.census:
             products = self.census.covariance @ basis
         else:
@@ -128,8 +129,8 @@ class Geometry:
         left, _, right = np.linalg.svd(others.mT @ axes, full_matrices=False)
         return bases @ (np.linalg.pinv(scores) @ others @ left @ right @ (axes.T @ reference))
 
-    def tilted(self, bases: Floats, directions: Floats, factor: float) -> Floats:
-        """Spans further from the directions': the tangents of their angles times the factor."""
+    def with_scaled_angles(self, bases: Floats, directions: Floats, factor: float) -> Floats:
+        """The bases, with the tangents of their angles to the directions times the factor."""
         within = np.linalg.pinv(self.as_scores(directions)) @ self.as_scores(bases)
         return factor * bases + (1 - factor) * directions @ within
 

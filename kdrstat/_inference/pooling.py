@@ -26,7 +26,7 @@ class PooledEstimates(NamedTuple):
 
 
 def rubins_rules(each: Estimates) -> PooledEstimates:
-    """From arrays (imputations, ...), with Barnard and Rubin's degrees of freedom."""
+    """Pool arrays (imputations, ...), with Barnard and Rubin's degrees of freedom."""
     m, complete = len(each.values), each.freedom.mean(axis=0)
     between = (1 + 1 / m) * each.values.var(axis=0, ddof=1)
     within = (each.errors**2).mean(axis=0)
@@ -83,7 +83,7 @@ def combined_test(tests: Sequence[TestRow], increase: float) -> TestRow:
 
 
 def _stacked_geometry(solutions: Sequence[Solution]) -> Geometry:
-    """Of the predictors of all the completed tables. A geometry does not read the response."""
+    """The geometry of all the completed tables, stacked. Its response is a placeholder."""
     first, x = solutions[0].data, np.vstack([each.data.x for each in solutions])
     design = Independent.of(np.concatenate([each.data.weights for each in solutions]))
     response = first.response.take(np.zeros(len(x), dtype=np.intp))
@@ -93,23 +93,24 @@ def _stacked_geometry(solutions: Sequence[Solution]) -> Geometry:
 def _mean_basis(bases: Floats, geometry: Geometry) -> Floats:
     """The leading eigenvectors of the mean projector, among scores so that units do not matter.
 
-    Within that subspace, the k-th direction is the one left that the first k of the bases
-    (m, p, d) share most. Each is a combination of the bases, so a row of zeros stays one.
+    Within that subspace, direction k is orthogonal to the earlier ones and closest to the first k
+    columns of the bases (m, p, d). Each is a combination of the bases, so a row of zeros stays
+    zero.
     """
     d, scores = bases.shape[2], geometry.as_scores(bases)
     white = bases @ np.linalg.inv(orthonormal(scores).mT @ scores)
     joined = np.hstack(list(white))
-    axes, sizes, turn = np.linalg.svd(geometry.as_scores(joined), full_matrices=False)
+    axes, sizes, right_vectors = np.linalg.svd(geometry.as_scores(joined), full_matrices=False)
     within, chosen = axes[:, :d].T @ geometry.as_scores(white), np.empty((d, 0))
     for k in range(d):
         rest = complement(chosen)
         shared = np.linalg.svd(rest.T @ np.hstack(list(within[:, :, : k + 1])))[0][:, :1]
         chosen = np.hstack([chosen, rest @ shared])
-    return joined @ (turn[:d].T / sizes[:d]) @ chosen
+    return joined @ (right_vectors[:d].T / sizes[:d]) @ chosen
 
 
 def common_solution(solutions: Sequence[Solution]) -> Solution:
-    """It has the directions and their geometry, and cannot predict."""
+    """The pooled directions and their geometry, as a solution that cannot predict."""
     first, geometry = solutions[0], _stacked_geometry(solutions)
     bases = np.array([each.basis for each in solutions])
     basis = geometry.presented(_mean_basis(bases, geometry)) if first.d else first.basis
@@ -120,7 +121,7 @@ def common_solution(solutions: Sequence[Solution]) -> Solution:
 
 
 def angles_to(common: Solution, solutions: Sequence[Solution]) -> Floats:
-    """In degrees, the largest between each one's scores and the common ones."""
+    """The largest angle, in degrees, between each solution's scores and the common ones."""
     if not common.d:
         return np.zeros(len(solutions))
     return common.geometry.angle(np.array([each.basis for each in solutions]), common.basis)
@@ -129,7 +130,7 @@ def angles_to(common: Solution, solutions: Sequence[Solution]) -> Floats:
 def combined_loadings(
     common: Solution, solutions: Sequence[Solution], seeds: Sequence[int]
 ) -> PooledEstimates:
-    """Each basis is first turned, within its own span, to the common one."""
+    """Rubin's rules for the loadings, after rotating each basis to match the common one."""
     found = []
     for each, seed in zip(solutions, seeds, strict=True):
         basis = common.geometry.aligned(each.basis, common.basis) if each.d else each.basis

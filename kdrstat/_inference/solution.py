@@ -32,7 +32,7 @@ class Solution:
     model: Model  # its basis is the directions as they are presented
     geometry: Geometry
     stored_forecast: Forecast | None = None
-    known_cross_fits: CrossFits | None = None  # that the choice of d made
+    known_cross_fits: CrossFits | None = None  # those made while choosing d
 
     @property
     def d(self) -> int:
@@ -47,13 +47,13 @@ class Solution:
         return self.geometry.against_mean(self.basis) * self.geometry.standardizing(self.basis)
 
     def _largest(self, sizes: Callable[[Floats], Floats]) -> Floats:
-        """Over the directions that the rows determine. The first counts most."""
+        """Each row's largest size over the determined directions, with the k-th divided by k."""
         leading = self.basis[:, : self.model.n_determined]
         return (sizes(leading) / np.arange(1, leading.shape[1] + 1)).max(axis=1, initial=0)
 
     @property
     def influences(self) -> Floats:
-        """Of each column on the scores."""
+        """How much each column contributes to the scores."""
         return self._largest(self.geometry.contributions)
 
     @property
@@ -76,7 +76,10 @@ class Solution:
     @cached_property
     @long_work
     def calibrated_forecast(self) -> Forecast:
-        """With the law of held-out errors, if its quantiles need one. Few rows lend their own."""
+        """The forecast with the law of held-out errors, if its quantiles need one.
+
+        If the rows cannot be cross-fitted, the in-sample errors are used.
+        """
         forecast, data = self.forecast, self.data.validation_sample(CROSS_FIT_ROWS)
         errors = forecast.standardized(data)
         if not errors.size or forecast.quantiles(data.predictors, np.empty(0)) is not None:
@@ -87,7 +90,7 @@ class Solution:
 
     @cached_property
     def score_limits(self) -> Floats:
-        """Where the fitted scores end, below and above: a new row is seldom further out."""
+        """Limits (2, d) a little beyond the fitted scores, which a new row seldom exceeds."""
         scores = np.sort(self.scores(self.data.x), axis=0)
         count, spreads = min(5, len(scores) - 1), standard_deviations(scores, self.data.weights)
         lower_tail = scores[count] - scores[:count].mean(axis=0)
@@ -141,7 +144,7 @@ def solve(
 def on_whole_table(
     solution: Solution, held: Observations, table: Partitions, census: Census
 ) -> Solution:
-    """From the solution for a sample. Only the `held` rows stay in memory."""
+    """Extend a sample's solution to the whole table. Only the `held` rows stay in memory."""
     estimator, model, geometry = solution.estimator, solution.model, Geometry(held, census)
     if model.d and estimator.method.on_table:
         model = estimator.method.on_table(model, solution.data, table, **estimator.options)

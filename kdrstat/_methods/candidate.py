@@ -1,4 +1,4 @@
-"""The shared half of every method that takes the eigenvectors of a candidate matrix."""
+"""The steps shared by the methods that take the eigenvectors of a candidate matrix."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ _MOST_NAMED = 8
 
 
 class CollinearityError(KdrstatError):
-    """Raised with the positions of the columns, for whoever knows their names."""
+    """It carries the columns' positions, so that a caller can raise it again with names."""
 
     columns: Ints
     place: str
@@ -53,14 +53,14 @@ class Sphered(NamedTuple):
 
 
 def cell_means(x: Floats, codes: Ints, weights: Floats) -> Floats:
-    """A row for each code up to the largest; 0 for one that does not occur."""
+    """The weighted means of x, in a row for each code; 0 for a code that does not occur."""
     sizes = np.bincount(codes, weights)
     sums = np.column_stack([np.bincount(codes, weights * column) for column in x.T])
     return sums / np.where(sizes > 0, sizes, 1)[:, None]
 
 
 def _collinear_columns(x: Floats, weights: Floats) -> Ints:
-    """Those that reach into the null space of the correlation matrix."""
+    """The columns that have a component in the null space of the correlation matrix."""
     axes = principal_axes(x, weights, column_scales(x, weights))[1]
     involvement = 1 - (axes**2).sum(axis=1)
     return np.flatnonzero(involvement > _LEAST_INVOLVEMENT)
@@ -88,7 +88,7 @@ def sphere(data: Observations) -> Sphered:
 
 
 def response_width(data: Observations) -> int:
-    """The numeric columns and the classes together."""
+    """The number of numeric columns plus the number of classes."""
     return data.response.values.shape[1] + data.response.n_classes
 
 
@@ -102,7 +102,7 @@ def check_cost(label: str, data: Observations, n_floats: float, n_operations: fl
 
 
 def check_request(data: Observations, d: int, **options: object) -> None:
-    """For a method that needs only the sphered rows and a few p x p matrices."""
+    """Check the cost of a method that needs only the sphered rows and a few p x p matrices."""
     n, p = data.x.shape
     # Without more rows than predictors, `sphere` refuses with a better reason.
     if n > p:

@@ -31,9 +31,9 @@ def check_request(data: Observations, d: int) -> None:
 
 
 def _slopes(data: Observations) -> tuple[Floats, Floats, bool]:
-    """In the predictors' own units, with their covariance, and whether they are finite.
+    """The slopes (p, 1) in the predictors' units, their covariance, and whether they converged.
 
-    Any covariates enter the linear predictor beside them.
+    Any covariates enter the linear predictor beside the predictors.
     """
     (z, matrix), family, p = sphere(data), Hazard.of(data, 1), data.x.shape[1]
     rows = family.rows(data)
@@ -56,7 +56,7 @@ def fit(data: Observations, d: int) -> Model:
 
 
 def coordinate_test(data: Observations, columns: Ints, d: Any) -> TestRow:
-    """Wald's."""
+    """Wald's test that these columns' slopes are 0."""
     slopes, covariance, converged = _slopes(data)
     own = slopes[columns, 0]
     statistic = np.nan

@@ -46,7 +46,7 @@ def candidate(data: Observations, factor: Floats, width: float, regularization: 
 
 
 def _best_settings(data: Observations, d: int, choices: list[list]) -> tuple:
-    """Those whose directions predict best when rows are left out of the smoother."""
+    """The widths and regularization whose directions best predict the response's features."""
     targets = data.response.broad_features(data.weights).factor(data.response)
     kernel = LinkPrior(np.eye(d) / 2, np.empty(0), 3.0, 3.0)
     factors = {width: _response_factor(data, width, 1e-4) for width in choices[1]}

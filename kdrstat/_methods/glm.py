@@ -57,7 +57,7 @@ def fit(data: Observations, d: int) -> Model:
 
 
 def coordinate_test(data: Observations, columns: Ints, d: Any) -> TestRow:
-    """Wald's, with the jackknife's variance."""
+    """Wald's test that these columns' loadings are 0, with the jackknife's variance."""
     kernels = fit(data, most_directions(data)[0]).kernels
     assert kernels is not None
     found = kernels.influence(data).tests([columns], kernels.n_informative)

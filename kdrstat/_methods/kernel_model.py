@@ -26,7 +26,7 @@ class KernelModel:
     # (terms, 2): of the standardised loadings of a term's linear part and cosines; 0 if dropped
     variances: Floats
     n_informative: int  # how many of the axes gain more than noise would
-    covariance: Floats | None = None  # of `scoring`'s columns in turn, if a table's passes gave it
+    covariance: Floats | None = None  # of the stacked columns of `scoring`, from the passes
 
     def standardization(self, data: Observations) -> Standardization:
         found = data.terms.standardization(data.x, data.weights)
@@ -53,7 +53,7 @@ class KernelModel:
         return Influence(local, x, basis, variances, inflation)
 
     def with_terms(self, data: Observations, terms: np.ndarray) -> "KernelModel":
-        """For `data.with_terms(terms)`."""
+        """The same model for `data.with_terms(terms)`."""
         columns = data.terms.columns_of(terms)
         scoring = Affine(*(each[columns] for each in self.scoring))
         return replace(self, scoring=scoring, variances=self.variances[terms])

@@ -87,10 +87,12 @@ def ridge(data: Observations, d: int) -> Model:
         slopes, penalty = _least_squares(data, x @ axes, variances, y)
     else:
         slopes, penalty = _logistic(data, x @ axes)
-    _, sizes, turn = np.linalg.svd(slopes * np.sqrt(variances)[:, None], full_matrices=False)
+    _, sizes, right_vectors = np.linalg.svd(
+        slopes * np.sqrt(variances)[:, None], full_matrices=False
+    )
     if len(sizes) < d or not sizes[d - 1] > _EXHAUSTED:
         raise KdrstatError(f"The fitted values span fewer than {d} directions. Lower d.")
-    return StraightModel(axes @ slopes @ turn[:d].T / scales, {"regularization": penalty})
+    return StraightModel(axes @ slopes @ right_vectors[:d].T / scales, {"regularization": penalty})
 
 
 def partial_least_squares(data: Observations, d: int) -> Model:

@@ -79,7 +79,7 @@ class Model:
         return self.kernels.scoring if self.kernels else whitened_scores(data, self.basis)
 
     def link_kernel(self, data: Observations) -> LinkPrior | None:
-        """For a link on the scores to start from."""
+        """The kernel from which the tuning of a link on the scores starts."""
         return self.kernels.kernel if self.kernels else None
 
     def left_out_shifts(self, data: Observations) -> Floats:
@@ -106,7 +106,7 @@ class Model:
         return None
 
     def warm_refitter(self, data: Observations) -> Refitter | None:
-        """For slightly reweighted rows: a descent from this fit, with its tuning held."""
+        """A refit for slightly reweighted rows, which starts here and holds the tuning."""
         return None
 
 

@@ -40,17 +40,17 @@ class Method:
     model_type: type[Model] = Model
     takes_groups: bool = False
     takes_covariates: bool = False
-    takes: tuple[str, ...] = ()  # of what kinds of response need, such as "censoring"
-    has_likelihood: bool = False  # the response's own, so it takes every kind
+    takes: tuple[str, ...] = ()  # the `ResponseKind.needs` that it meets, such as "censoring"
+    has_likelihood: bool = False  # it uses the response's own, and so takes every kind
     takes_response_kernel: bool = False
     takes_wide_tables: bool = False
     takes_working_dimension: bool = False  # in its coordinate test
-    is_least_squares: bool = False  # so are its effects, and their variances
-    tests_censoring: bool = False  # its coordinate test allows for it
+    is_least_squares: bool = False  # its effects and their variances are those of least squares
+    tests_censoring: bool = False  # its coordinate test allows for censoring
     held_in_refits: tuple[str, ...] = ()  # the options that are tuned once, on all the rows
     walks_a_path: bool = False  # its fit takes `previous`, with one direction fewer, and `rough`
     check_request: Callable[..., None] = candidate.check_request  # its options and its limits
-    on_table: Callable[..., Model] | None = None  # from a sample's fit to all the partitions'
+    on_table: Callable[..., Model] | None = None  # extends a sample's fit to all the partitions
     most_directions: Callable[..., tuple[int, str]] | None = None
     dimension_test: Callable[..., TestRow] | None = None
     coordinate_test: Callable[..., TestRow] | None = None
@@ -271,7 +271,7 @@ class Estimator:
         return self.method.model_type(basis)
 
     def holding(self, model: Model) -> "Estimator":
-        """With the options that the model tuned now fixed."""
+        """The estimator with its `held_in_refits` options fixed as the model tuned them."""
         held = self.method.held_in_refits
         return self.with_options(**{k: v for k, v in model.tuning.items() if k in held})
 

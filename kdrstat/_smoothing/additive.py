@@ -18,7 +18,7 @@ class Additive(NamedTuple):
 
 
 def additive(x: Floats, y: Floats, weights: Floats, terms: Terms) -> Additive:
-    """Of y (n,) on standardised columns, under the prior of the loadings."""
+    """The ridge regression of y (n,) on standardised x (n, p), with a prior variance per term."""
     unit, shares = standard_deviations(y[:, None], weights)[0] + 1e-100, weights[:, None]
     x, target = centred(x, weights), centred(y[:, None], weights) / unit
     system = (OnColumns if len(x) > x.shape[1] else OnRows)(x, shares, shares * target)

@@ -24,7 +24,7 @@ class LinkPrior(NamedTuple):
     """The prior of a function of the scores and the covariates."""
 
     metric: Floats  # (d, d): the Gaussian kernel has width 1 on `scores @ metric`
-    scales: Floats  # the same for each covariate
+    scales: Floats  # (g,): the inverse of each covariate's width
     linear: float  # the variance of each slope
     curved: float  # the variance of the kernel part; 0 for a straight link
     warps: Warps = ()  # of the covariates
@@ -50,7 +50,7 @@ class LinkPrior(NamedTuple):
 
     @property
     def widths(self) -> Floats:
-        """Along the metric's principal axes, the narrowest first."""
+        """The kernel's widths along the metric's principal axes, the narrowest first."""
         return 1 / np.linalg.svd(self.metric, compute_uv=False)
 
     def landmarks(self, points: Floats) -> Floats:
@@ -63,7 +63,12 @@ class LinkPrior(NamedTuple):
 
 
 class Surface(NamedTuple):
-    """A linear function of the points, plus Gaussian kernel functions of their `placed` values."""
+    """A fitted function of q coordinates, with r values.
+
+        f(z) = intercept + z'slopes + sum_j coefficients_j exp(-|placed(z) - centres_j|^2)
+
+    The slopes are (q, r), the centres (m, q) and the coefficients (m, r).
+    """
 
     matrix: Floats
     centres: Floats
@@ -73,7 +78,7 @@ class Surface(NamedTuple):
     warps: Warps = ()
 
     def placed(self, points: Floats) -> Floats:
-        """In widths of the kernel. The last columns may be left out."""
+        """The warped points in units of the kernel's width. They may lack the last columns."""
         return warped(points, self.warps) @ self.matrix[: points.shape[1], : points.shape[1]]
 
     def __call__(self, points: Floats) -> Floats:
@@ -90,7 +95,7 @@ class Surface(NamedTuple):
         return values, slopes.reshape(*values.shape, d) + self.slopes[:d].T
 
     def mixed(self, mixing: Floats) -> "Surface":
-        """Whose values are these times the matrix."""
+        """The surface f(z) @ mixing."""
         return self._replace(
             coefficients=self.coefficients @ mixing,
             slopes=self.slopes @ mixing,
@@ -106,7 +111,10 @@ class Surface(NamedTuple):
 
 
 class KernelBasis:
-    """The columns 1, the points and the kernel functions of the landmarks, with their prior."""
+    """The design matrix F = [1, points, K(points, landmarks)] (n, m), and its prior.
+
+    The prior precision P is block diagonal: 0, I / linear and K(landmarks, landmarks) / curved.
+    """
 
     def __init__(self, points: Floats, kernel: LinkPrior, landmarks: Floats | None = None) -> None:
         self.points, self.kernel = points, kernel
@@ -130,7 +138,7 @@ class KernelBasis:
         return Surface(self.kernel.matrix, self.centres, *parts, warps)
 
     def products(self, weights: Floats) -> Floats:
-        """Of the columns with each other, under each column of weights; (c, m, m)."""
+        """F'WF for each column W of the weights (n, c); (c, m, m)."""
         scaled = (self.values * np.sqrt(each)[:, None] for each in weights.T)
         return np.array([each.T @ each for each in scaled])
 
@@ -143,7 +151,10 @@ def _scatter(strengths: Floats, a: Floats, b: Floats) -> Floats:
 
 
 class Regression:
-    """On some features, with weights (n, c): shared by the targets, or a column for each."""
+    """The ridge regression (F'WF + P)^-1 F'W t of targets t (n, r) on a `KernelBasis`.
+
+    The weights W are (n, 1) if the targets share them, and otherwise (n, r).
+    """
 
     def __init__(
         self, features: KernelBasis, weights: Floats, products: Floats | None = None
@@ -170,7 +181,7 @@ class Regression:
 
     @cached_property
     def variances(self) -> Floats:
-        """Of each row's fitted value, over the dispersion; (n, c)."""
+        """The diagonal of F (F'WF + P)^-1 F': the fit's variances over the dispersion; (n, c)."""
         whitened = (self.features.values @ root.T for root in self.roots)
         return np.column_stack([np.einsum("ij,ij->i", each, each) for each in whitened])
 
@@ -191,7 +202,10 @@ class Regression:
 
     @property
     def complexity(self) -> float:
-        """The log of the ratio of the prior's and the posterior's determinants."""
+        """log det(F'WF + P) - log det P, summed over the columns of weights.
+
+        The intercept has a flat prior, and is left out of det P.
+        """
         features, kernel = self.features, self.features.kernel
         prior = features.points.shape[1] * np.log(kernel.linear)
         prior += np.log((kernel.curved or 1) * self._gram_root.diagonal() ** 2).sum()
@@ -199,14 +213,14 @@ class Regression:
 
     @cached_property
     def degrees_of_freedom(self) -> Floats:
-        """Of each coefficient, summed over the columns of weights."""
+        """The diagonal (m,) of I - (F'WF + P)^-1 P, summed over the columns of weights."""
         shrinkage = (self._covariances.sum(axis=0) * self.features.precision).sum(axis=1)
         return len(self.roots) - shrinkage
 
     def gradient(
         self, coefficients: Floats, residuals: Floats, scale: float, tuned: Ints
     ) -> tuple[Floats, ...]:
-        """Of half the complexity plus half the scale times the penalised sum of squares.
+        """The gradient of (complexity + scale * penalised sum of squares) / 2.
 
         It is with respect to the `tuned` rows and columns of the kernel's matrix, and to the
         logarithms of its two variances.

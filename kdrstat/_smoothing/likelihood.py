@@ -50,11 +50,11 @@ class Rows:
         return -(-len(self) // int(np.count_nonzero(np.bincount(self.subjects))))
 
     def points(self, scores: Floats) -> Floats:
-        """From the observations' scores."""
+        """Each row's scores and covariates (n, d + g), from the observations' scores."""
         return np.concatenate([scores.take(self.subjects, axis=0), self.covariates], axis=1)
 
     def summed(self, values: Floats, n_subjects: int) -> Floats:
-        """Over the rows of each observation; (n_subjects, k)."""
+        """The sums of the values over the rows of each observation; (n_subjects, k)."""
         sums = [np.bincount(self.subjects, column, n_subjects) for column in values.T]
         return np.array(sums, dtype=float).reshape(-1, n_subjects).T
 
@@ -72,7 +72,7 @@ class Working(NamedTuple):
 
 
 class Likelihood(ABC):
-    """Of y given the predictor eta (n, r)."""
+    """The likelihood of y given the predictor eta (n, r)."""
 
     # Whether the loss is known only up to a factor, as a sum of squares is.
     has_dispersion: ClassVar[bool] = False
@@ -94,9 +94,9 @@ class Likelihood(ABC):
     def working(self, y: Floats, eta: Floats) -> Working: ...
 
     def information(self, y: Floats, eta: Floats, slopes: Floats) -> Floats:
-        """About each row's scores (n, d, d), in which eta has these slopes (n, r, d)."""
+        """Each row's information J'WJ (n, d, d) about its scores, where J (n, r, d) is `slopes`."""
         return slopes.mT @ (self.working(y, eta).weights[:, :, None] * slopes)
 
     def refitted(self, rows: Rows, eta: Floats) -> Self:
-        """With its own parameters, such as a baseline hazard, estimated at this predictor."""
+        """A copy whose nuisance parameters, such as a baseline hazard, are estimated at eta."""
         return self

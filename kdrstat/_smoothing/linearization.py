@@ -13,7 +13,7 @@ from kdrstat._smoothing.likelihood import Likelihood, Rows
 
 @dataclass(frozen=True)
 class Linearization:
-    """A link at some scores. Everything here has an entry for each of the rows."""
+    """The first-order expansion of a link about some scores, with an entry for each row."""
 
     scores: Floats  # (n, d) of the observations
     rows: Rows
@@ -36,23 +36,23 @@ class Linearization:
 
     @property
     def slopes(self) -> Floats:
-        """Of eta in the scores; (n, r, d)."""
+        """The derivatives of eta in the scores; (n, r, d)."""
         return self._link[1]
 
     @cached_property
     def gradients(self) -> Floats:
-        """Of each row's log likelihood in its scores; (n, d)."""
+        """The gradient of each row's log likelihood in its scores; (n, d)."""
         score = self.likelihood.working(self.rows.y, self.eta).score
         return np.einsum("nrd,nr->nd", self.slopes, score)
 
     @cached_property
     def information(self) -> Floats:
-        """Of each row about its scores; (n, d, d)."""
+        """Each row's information about its scores; (n, d, d)."""
         return self.likelihood.information(self.rows.y, *self._link)
 
     @cached_property
     def axes(self) -> Floats:
-        """The rotation of the scores that decouples their total information, the greatest first."""
+        """The eigenvectors (d, d) of the scores' total information, the greatest first."""
         return np.linalg.eigh(np.tensordot(self.rows.weights, self.information, 1))[1][:, ::-1]
 
     @cached_property
@@ -62,7 +62,7 @@ class Linearization:
 
     @cached_property
     def smoother(self) -> Regression:
-        """With the link's own kernel and weights."""
+        """The working regression, with the link's own kernel and weights."""
         known = self.regression
         if known and self.likelihood.is_quadratic:
             return known
@@ -70,12 +70,12 @@ class Linearization:
         return Regression(features, self._weights[:, None])
 
     @property
-    def room(self) -> Floats:
-        """The share of each row's residual that the link leaves; (n, 1)."""
+    def one_minus_leverage(self) -> Floats:
+        """The share of each row's residual that remains after fitting the link; (n, 1)."""
         return 1 - self.smoother.leverages
 
     def _split(self, x: Floats) -> tuple[Floats, Floats]:
-        """The rows' x as its linear trend in the scores, and what the points leave of it."""
+        """x's linear trend in the scores given the covariates, and its residual on both."""
         weights, d = self._weights, self.scores.shape[1]
         points, x = centred(self.points, weights), centred(x[self.rows.subjects], weights)
         weighted = points.T * weights
@@ -92,16 +92,21 @@ class Linearization:
         return np.add(*self._split(x))
 
     def efficient(self, x: Floats) -> Floats:
-        """The rows' x, less what a new link would absorb of a change in its loadings.
+        """The rows' x (n, p) as it enters the efficient score: less its smooth on the points.
 
-        Its linear trend in the scores stays: their scale is as uncertain as the link's steepness.
+        A refitted link would absorb that part of a change in the loadings. The linear trend in the
+        scores is kept, since their scale is as uncertain as the link's steepness.
         """
         trend, rest = self._split(x)
         return trend + self.smoother.residualize(rest)
 
-    def chi_squares(self, room: Floats | float) -> Floats:
-        """For each axis, the precision of a loading on a column of pure noise."""
-        room, weights = np.ravel(room), self.rows.weights
-        information = np.tensordot(weights * room, self.information, 1)
-        spread = self.gradients.T * (weights / room) @ self.gradients
+    def chi_squares(self, one_minus_leverage: Floats | float) -> Floats:
+        """For each axis, the precision of a loading on a column of pure noise; (d,).
+
+        These are the eigenvalues of A B^-1 A, where A = sum w (1 - h) information and B = sum w g
+        g' / (1 - h), for the rows' weights w, leverages h and gradients g.
+        """
+        one_minus_leverage, weights = np.ravel(one_minus_leverage), self.rows.weights
+        information = np.tensordot(weights * one_minus_leverage, self.information, 1)
+        spread = self.gradients.T * (weights / one_minus_leverage) @ self.gradients
         return np.linalg.eigvalsh(information @ np.linalg.pinv(spread) @ information).clip(0)

@@ -14,7 +14,7 @@ from kdrstat._smoothing.smooth import Smooth, smooth
 
 # A curved link holds new scores within this many standard deviations of the fitted range.
 SCORE_MARGIN = 0.5
-_LEAKED = 3.0  # in log likelihood
+_LEAKED = 3.0  # in log likelihood: a greater advantage of left-out scores is suspect
 
 Law = TypeVar("Law", bound=Likelihood)
 
@@ -32,18 +32,18 @@ class Link(NamedTuple):
         return np.hstack([scores, new.covariates(self.group_points)])
 
     def scaled_points(self, new: Predictors) -> Floats:
-        """In widths of the kernel."""
+        """The points in units of the kernel's width."""
         return self.surface.placed(self.points(new))
 
     def __call__(self, new: Predictors) -> Floats:
         return self.surface(self.points(new))
 
     def shifted(self, amounts: Floats) -> "Link":
-        """With these added to its values."""
+        """The link with these amounts added to its values."""
         return self._replace(surface=self.surface.scaled(np.ones(len(amounts)), amounts))
 
     def trend(self, new: Predictors) -> Floats:
-        """What going on along the tangent would add, where the scores are beyond their bounds."""
+        """What linear extrapolation would add to the link, for scores beyond their bounds."""
         scores = Affine(self.centre, self.matrix)(new.x)
         excess = scores - scores.clip(self.low, self.high)
         added, beyond = np.zeros((len(scores), len(self.surface.intercept))), excess.any(axis=1)
@@ -54,7 +54,7 @@ class Link(NamedTuple):
 
 
 def _extra_loss(found: Smooth, points: Floats) -> float:
-    """Of the link at these points over its own, in log likelihood."""
+    """The loss at these points less that at the link's own, in log likelihood."""
     rows, likelihood = found.rows, found.likelihood
     own, other = (
         rows.weights @ likelihood.loss(rows.y, eta) for eta in (found.eta, found.surface(points))
@@ -67,9 +67,9 @@ class ScoredRows(NamedTuple):
 
     data: Observations
     scoring: Affine
-    scores: Floats  # as fitted without each row, if the method can tell: as those of new rows are
+    scores: Floats  # leave-one-out if the method has them, so that they resemble new rows'
     kernel: LinkPrior | None  # to start from, or to keep if it is straight
-    table: Observations  # of which the data are a part, with all its classes and groups
+    table: Observations  # the whole table, which has every class and group
     means_only: bool = False  # so that the spread of a number need not be modelled
 
     @property

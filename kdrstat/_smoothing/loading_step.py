@@ -33,7 +33,12 @@ def _solved(roots: list[Floats], sides: Floats) -> Floats:
 
 
 class OnColumns:
-    """For each axis, a ridge regression with its own weights, solved among the columns."""
+    """For each of d axes, a ridge regression on x (n, p), solved as a p x p system.
+
+        mean = (X'WX / dispersion + V^-1)^-1 X'Wz / dispersion
+
+    W has the axis's weights, z is its working response, and V has the prior variances (p,).
+    """
 
     def __init__(self, x: Floats, weights: Floats, totals: Floats) -> None:
         """`totals` (n, d) are the working responses times the weights."""
@@ -48,8 +53,8 @@ class OnColumns:
             precision = products / dispersion + np.diag(1 / variances + floor / dispersion)
             roots.append(inverse_root(precision))
         means = _solved(roots, self.cross)
-        left = np.array([np.einsum("ij,ij->j", root, root) for root in roots]) / variances
-        return Posterior(means / dispersions, (1 - left.T).clip(0), roots)
+        ratios = np.array([np.einsum("ij,ij->j", root, root) for root in roots]) / variances
+        return Posterior(means / dispersions, (1 - ratios.T).clip(0), roots)
 
     def evidence(self, variances: Floats, dispersions: Floats) -> float:
         """The log marginal likelihood, less that of loadings of 0."""
@@ -58,7 +63,7 @@ class OnColumns:
         return float(np.vdot(found.means, self.cross / dispersions) / 2 + spreads)
 
     def score_variances(self, found: Posterior, dispersions: Floats) -> Floats:
-        """Of each row's scores, over the dispersion; (n, d)."""
+        """The posterior variance of each row's scores, over the dispersion; (n, d)."""
         whitened = (self.x @ root.T for root in found.roots)
         return np.array([np.einsum("ij,ij->i", each, each) for each in whitened]).T / dispersions
 
@@ -69,7 +74,10 @@ def _inverse_diagonals(roots: list[Floats]) -> Floats:
 
 
 class OnRows:
-    """The same, solved among the rows, which are fewer."""
+    """The regressions of `OnColumns` for n <= p, each solved as an n x n system.
+
+    mean = V X' (X V X' + dispersion W^-1)^-1 z
+    """
 
     def __init__(self, x: Floats, weights: Floats, totals: Floats) -> None:
         weights = weights + 1e-9 * weights.mean(axis=0) + 1e-100
@@ -96,10 +104,12 @@ class OnRows:
 def pooled_variances(
     variances: Floats, found: Posterior, terms: Ints, sizes: Ints, least_total: float = 1.0
 ) -> Floats:
-    """MacKay's update for each term, from its squared loadings and their effective number.
+    """MacKay's update of each term's prior variance, shrunk towards a common value.
 
-    Each column of the variances (terms, kinds) is pooled apart. Scores have variance 1, so the
-    prior cannot give them a smaller total.
+        (sum of squared loadings + POOLING * common) / (their effective number + POOLING)
+
+    Each column of the variances (terms, kinds) has its own common value. The scores have variance
+    1, so the variances are scaled up if their total over the columns of x is below `least_total`.
     """
     squares = np.bincount(terms, (found.means**2).sum(axis=1), len(sizes))
     counts = np.bincount(terms, found.determined.sum(axis=1), len(sizes))
@@ -114,13 +124,13 @@ def pooled_variances(
     return updated.reshape(variances.shape) / (total / least_total if total < least_total else 1)
 
 
-def _opened(
+def _widened_variances(
     system: OnColumns, variances: Floats, dispersions: Floats, terms: Ints, sizes: Ints
 ) -> Floats:
-    """Variances as large as the least-squares loadings ask for, if the evidence is for them.
+    """The prior variances, raised to fit huge least-squares loadings if the evidence favours it.
 
-    Terms that nearly cancel, such as a year and its square, need huge loadings. The updates cannot
-    climb there from a narrow prior, since the evidence first falls.
+    Terms that nearly cancel, such as a year and its square, need huge loadings. MacKay's updates
+    cannot reach them from a narrow prior, since the marginal likelihood falls before it rises.
     """
     free = system.posterior(np.full(len(terms), _FLAT), dispersions).means
     wanted = np.bincount(terms, (free**2).mean(axis=1), len(sizes)) / sizes.clip(1)
@@ -133,13 +143,13 @@ def _opened(
 
 class Step(NamedTuple):
     change: Floats  # of the loadings (p, d)
-    moves: Floats  # of each row's scores, less what a new intercept and covariates would absorb
-    shifts: Floats  # of each observation's new scores, when it is left out of the step
+    score_changes: Floats  # (n, d), less what a new intercept and covariates would absorb
+    shifts: Floats  # the change in each observation's new scores if it is left out of the step
     variances: Floats  # of each term's loadings
     dispersion: float
     determined: Floats  # (p, d): as in the posterior, the most informative axis first
     n_loadings: float  # their sum
-    shrinkage: float  # the prior's mean weight, beside the loss over its value without scores
+    shrinkage: float  # the prior's mean precision, relative to the loss of a model without scores
 
 
 def gauss_newton_step(
@@ -148,44 +158,55 @@ def gauss_newton_step(
     basis: Floats,
     terms: Ints,
     variances: Floats,
-    room: Floats | float,
+    one_minus_h: Floats | float,
     shrinkage: float | None,
     n_updates: int,
 ) -> Step:
-    """On the rows' `columns`, of which `terms` has each one's flat position in the variances.
+    """One step from the loadings `basis` (p, d) on the rows' `columns` (n, p).
 
-    The axes are treated apart, after decoupling them. `room` is the share of each residual that
-    the link leaves. A `shrinkage` replaces the variances.
+    The axes are rotated to make their total information diagonal. Each then has a ridge regression
+    of its working response, scores + gradient / information, weighted by the information. `terms`
+    (p,) has each column's flat position in the prior `variances`, which are updated `n_updates`
+    times. A given `shrinkage` replaces them by one ridge prior. h is the link's leverage.
     """
-    rows, turn, n = local.rows, local.axes, len(local.scores)
-    basis, weights, size = basis @ turn, rows.weights[:, None], rows.design.size
-    gradients = local.gradients @ turn * weights
-    information = ((local.information @ turn) * turn).sum(axis=1).clip(0) * weights
+    rows, rotation, n = local.rows, local.axes, len(local.scores)
+    basis, weights, size = basis @ rotation, rows.weights[:, None], rows.design.size
+    gradients = local.gradients @ rotation * weights
+    information = ((local.information @ rotation) * rotation).sum(axis=1).clip(0) * weights
     solver = OnColumns if len(columns) > columns.shape[1] else OnRows
     system = solver(columns, information, information * (columns @ basis) + gradients)
-    room, sizes = np.maximum(room, 0.05), np.bincount(terms, minlength=variances.size)
-    left, used, dispersions = gradients, np.zeros(len(turn)), np.ones(len(turn))
+    one_minus_h, sizes = (
+        np.maximum(one_minus_h, 0.05),
+        np.bincount(terms, minlength=variances.size),
+    )
+    residual_gradients, used, dispersions = (
+        gradients,
+        np.zeros(len(rotation)),
+        np.ones(len(rotation)),
+    )
     found: Posterior | None = None
     for updates in range(max(n_updates, local.likelihood.has_dispersion) + 1):
         if local.likelihood.has_dispersion:
             # Only the part of the residuals along the link's slopes affects the loadings.
-            free = (information * room).sum(axis=0) * (1 - used / size).clip(0.05) + 1e-100
-            dispersions = (left**2 / weights).sum(axis=0) / free + 1e-14
+            free = (information * one_minus_h).sum(axis=0) * (1 - used / size).clip(0.05) + 1e-100
+            dispersions = (residual_gradients**2 / weights).sum(axis=0) / free + 1e-14
         variation = size + information.sum() / dispersions[0]
         if shrinkage is not None:
             variances = np.full(variances.shape, 1 / (max(shrinkage, 1e-14) * variation))
         elif not found and n_updates and isinstance(system, OnColumns):
-            variances = _opened(system, variances, dispersions, terms, sizes)
+            variances = _widened_variances(system, variances, dispersions, terms, sizes)
         elif found and updates <= n_updates:
             variances = pooled_variances(variances, found, terms, sizes)
         found = system.posterior(variances.take(terms), dispersions)
-        moves, used = columns @ (found.means - basis), found.determined.sum(axis=0)
-        left = gradients - information * moves
+        score_changes, used = columns @ (found.means - basis), found.determined.sum(axis=0)
+        residual_gradients = gradients - information * score_changes
     assert found is not None
     spreads = system.score_variances(found, dispersions)
     leverages = rows.summed(information * spreads, n)
-    shifts = -rows.summed(spreads * left, n) / (1 - leverages).clip(1e-3)
-    change, moves, shifts = (each @ turn.T for each in (found.means - basis, moves, shifts))
+    shifts = -rows.summed(spreads * residual_gradients, n) / (1 - leverages).clip(1e-3)
+    change, score_changes, shifts = (
+        each @ rotation.T for each in (found.means - basis, score_changes, shifts)
+    )
     weight = 1 / (variation * variances.take(terms).mean()) if shrinkage is None else shrinkage
     counts = found.determined, used.sum()
-    return Step(change, moves, shifts, variances, dispersions[0], *counts, float(weight))
+    return Step(change, score_changes, shifts, variances, dispersions[0], *counts, float(weight))

@@ -18,14 +18,17 @@ _LONGEST_STEP = 5.0
 _MOST_STEPS, _MOST_ROUNDS = 200, 6
 # In log marginal likelihood. A round that gains less leaves the working regression much as it was.
 _SETTLED = 0.5
-_STALE_SHARE = 0.1  # of the weights, how much may change before a step renews them
+_STALE_SHARE = 0.1  # the relative change in the weights at which a step recomputes F'WF
 _NOTHING_HELD = HeldParts()
 
 Law = TypeVar("Law", bound=Likelihood)
 
 
 def bounded_working(likelihood: Likelihood, y: Floats, eta: Floats) -> Working:
-    """A row with a large score and hardly any information gets more. The optimum is the same."""
+    """The scores and weights, with weights raised until |score / weight| <= _LONGEST_STEP.
+
+    This bounds the Newton step without changing the optimum. A loss with a dispersion is exempt.
+    """
     score, weights = likelihood.working(y, eta)
     if likelihood.has_dispersion:
         return Working(score, weights)
@@ -56,7 +59,10 @@ class Smooth(Generic[Law]):
 
     @property
     def left_out(self) -> Floats:
-        """Each row's predictor, as fitted without it."""
+        """Each row's leave-one-out predictor, by one Newton step; (n, r).
+
+        eta - weight * score * Regression.variances / (1 - leverage)
+        """
         score = self.likelihood.working(self.rows.y, self.eta).score * self.rows.weights[:, None]
         return self.eta - score * self.regression.variances / (1 - self.regression.leverages)
 
@@ -66,7 +72,7 @@ class Smooth(Generic[Law]):
 
     @property
     def dispersion(self) -> float:
-        """Pearson's, since the deviance of small counts is far from their noise."""
+        """Pearson's estimate, since the deviance estimates it badly for small counts."""
         if not self.likelihood.has_dispersion:
             return 1.0
         score, information = self.likelihood.working(self.rows.y, self.eta)
@@ -157,9 +163,9 @@ def retuned(
     held: HeldParts = _NOTHING_HELD,
     max_steps: int = 10,
 ) -> Smooth[Law]:
-    """One round: the kernel that suits the working regression at eta, and the fit with it.
+    """One round of tuning: the best kernel for the working regression at eta, and its fit.
 
-    The kernel is a prior, so a sample of many rows can tell it.
+    The kernel is only a prior, so on many rows it is tuned on a sample.
     """
     score, information = bounded_working(likelihood.refitted(rows, eta), rows.y, eta)
     draw = _tuning_sample(rows) if len(rows) > TUNING_ROWS else None
@@ -182,7 +188,7 @@ def smooth(
     start: LinkPrior | None = None,
     held: HeldParts = _NOTHING_HELD,
 ) -> Smooth[Law]:
-    """With every number of the kernel set by marginal likelihood, on a sample of many rows."""
+    """The penalised fit, with the kernel tuned by marginal likelihood on a sample of the rows."""
     kernel = start or first_kernel(rows, points.shape[1] - rows.covariates.shape[1])
     if not (kernel.curved and points.size):
         return newton(KernelBasis(points, kernel), rows, likelihood, tolerance=1e-14)

@@ -1,7 +1,8 @@
 """The scale on which the kernel sees a skewed covariate: halfway to its normal scores.
 
-On its own scale no one width suits both the crowd and the tail, and what the link then misses of
-it is credited to the predictors that follow it. The link's linear part keeps that scale.
+On the raw scale no one width suits both the bulk and the tail. The part of the covariate's effect
+that the link then misses is credited to predictors that correlate with it. The link's linear part
+keeps the raw scale.
 """
 
 from dataclasses import replace
@@ -34,7 +35,7 @@ def _warp(values: Floats, weights: Floats) -> Curve | None:
 
 
 def covariate_warps(rows: Rows) -> Warps:
-    """For the covariates that are terms of one column."""
+    """A warp for each covariate that is a term of one column and is far from normal."""
     is_alone = rows.members @ rows.members.sum(axis=0) == 1
     pairs = zip(rows.covariates.T, is_alone, strict=True)
     warps = tuple(_warp(values, rows.weights) if alone else None for values, alone in pairs)
@@ -42,7 +43,7 @@ def covariate_warps(rows: Rows) -> Warps:
 
 
 def after(d: int, warps: Warps) -> Warps:
-    """For points with d more columns in front."""
+    """The same warps, for points that have d more columns in front."""
     return (None,) * d + warps if warps else ()
 
 

@@ -1,4 +1,4 @@
-"""Tables with a row out for every row in: of the fitted rows, of new ones, or lazily in Dask."""
+"""Tables with one row for each row of the input: the fitted rows, new ones, or a Dask table."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,6 +22,7 @@ Tabulator = Callable[[NewRows], pd.Series | pd.DataFrame]
 
 
 def spread(values: Floats, rows: NewRows, columns: Any) -> pd.DataFrame:
+    """The complete rows' values as a table of all the rows, with NaN for the incomplete ones."""
     full = np.full((len(rows.labels), len(columns)), np.nan)
     full[rows.complete] = values
     return pd.DataFrame(full, rows.labels, columns, copy=False)
@@ -43,18 +44,18 @@ def for_fitted_rows(problem: Problem, tabulate: Tabulator) -> Any:
 
 
 def _determined(rows: NewRows, table: Any, aliases: Aliases, skips: bool) -> NewRows:
-    """Without the rows that lie in a cell where the fit has none, or else an error."""
+    """Drop the rows whose combination of values the fit has not seen; raise unless `skips`."""
     lost = [side.replay(table, skip_unseen=True) for side in aliases.sides]
     columns = np.hstack([each.x[rows.complete[each.complete]] for each in lost])
-    is_blind = np.abs(aliases.departures(rows.predictors, columns)) > 1
-    if is_blind.any() and not skips:
-        row, column = np.argwhere(is_blind)[0]
+    is_undetermined = np.abs(aliases.departures(rows.predictors, columns)) > 1
+    if is_undetermined.any() and not skips:
+        row, column = np.argwhere(is_undetermined)[0]
         raise KdrstatError(
             f"Row {rows.labels[rows.complete][row]} has a combination of values that the fit has "
             f"not seen, and for which it left out {aliases.names[column]!r}. In a prediction, "
             "unseen='nan' gives NaN for such rows."
         )
-    return rows.keeping(~np.any(is_blind, axis=1))
+    return rows.keeping(~np.any(is_undetermined, axis=1))
 
 
 def _replayed(
@@ -65,8 +66,11 @@ def _replayed(
 
 
 def _aliases(problem: Problem, conditioned: bool) -> Aliases | None:
-    """None if they cannot be told: they may involve covariates that were not asked for, or
-    columns that a fit of an earlier release does not hold."""
+    """The aliased columns, or None if they cannot be determined.
+
+    They may involve covariates that were not asked for, or columns that a fit stored by an earlier
+    release does not hold.
+    """
     blueprint, rows = problem.blueprint, np.unique(problem.positions, return_index=True)[1]
     if conditioned or not (blueprint.given or blueprint.group):
         with suppress(KdrstatError):
@@ -77,7 +81,7 @@ def _aliases(problem: Problem, conditioned: bool) -> Aliases | None:
 def by_row(
     problem: Problem, new: Any, unseen: str, tabulate: Tabulator, conditioned: bool = True
 ) -> Any:
-    """Without `new`, for the rows that the fit used."""
+    """Apply `tabulate` to the rows of `new`, or else to the rows that the fit used."""
     options = conditioned, one_of("unseen", unseen, ("raise", "nan")) == "nan"
     if new is None and problem.table is None:
         return for_fitted_rows(problem, tabulate)

@@ -1,4 +1,4 @@
-"""Effects and contrasts as tables, and the largest as a section of the summary."""
+"""Average effects and contrasts, as tables."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -27,12 +27,12 @@ _OWN_COLUMNS = {"term", "contrast", "outcome", "estimate", "std_error", "pvalue"
 _OWN_COLUMNS |= {"df", "fmi", "ratio", "ratio_lower", "ratio_upper"}
 _MOST_GROUPS, _MOST_LEVELS = 50, 15
 _FAR_BEYOND = 1.1
-_MOST_UNDETERMINED = 0.1  # of the rows in an average, the share on which no data may bear
+_MOST_UNDETERMINED = 0.1  # the largest share of an average's rows whose change is not estimable
 
 
 @dataclass(frozen=True)
 class Averages:
-    """Of a fit's predictions over the table's rows."""
+    """Averages of a fit's predictions over the table's rows."""
 
     problem: Problem
     solution: Solution
@@ -65,7 +65,7 @@ class Averages:
 
     @cached_property
     def _groups(self) -> tuple[pd.DataFrame, np.ndarray]:
-        """Their labels, and each row's."""
+        """The labels of the groups of `by`, and each row's group."""
         if self.by is None:
             return pd.DataFrame(index=[0]), np.zeros(len(self.inputs.rows), dtype=np.intp)
         is_list = isinstance(self.by, list | tuple) and 0 < len(self.by) < len(self.problem.index)
@@ -91,14 +91,16 @@ class Averages:
         return AverageWeights(shares / shares.sum(axis=0), positions)
 
     def over(
-        self, is_blind: np.ndarray, is_lacking: Any = False
+        self, is_undetermined: np.ndarray, is_lacking: Any = False
     ) -> tuple[AverageWeights, np.ndarray]:
-        """The averaging over the rows that have the variable and on which the data bear; and for
-        each group, whether too few are left for an average."""
+        """The weights that average over the rows that have the variable and an estimable change.
+
+        Also returned is whether each group has too few such rows for an average.
+        """
         shares, positions = self.averaging
-        kept = shares * ~(is_blind | is_lacking)[:, None]
+        kept = shares * ~(is_undetermined | is_lacking)[:, None]
         totals = kept.sum(axis=0)
-        is_unknown = (is_blind @ shares > _MOST_UNDETERMINED) | (totals == 0)
+        is_unknown = (is_undetermined @ shares > _MOST_UNDETERMINED) | (totals == 0)
         shares = np.where(totals > 0, kept / (totals + 1e-300), shares)
         return AverageWeights(shares, positions), is_unknown
 
@@ -127,8 +129,13 @@ class Averages:
             # The levels of a factor share their baseline.
             if change.low is not baseline:
                 baseline, low = change.low, margins.tangent.at(change.low.predictors)
-            is_blind, is_slope = change.high.differs_blindly(change.low), change.per is not None
-            over, is_unknown = self.over(is_blind, change.per is not None and np.isnan(change.per))
+            is_undetermined, is_slope = (
+                change.high.differs_blindly(change.low),
+                change.per is not None,
+            )
+            over, is_unknown = self.over(
+                is_undetermined, change.per is not None and np.isnan(change.per)
+            )
             keys.append((term, change.label, is_slope, not change.gaps.any()))
             undetermined.append(is_unknown)
             functionals.append(self._functionals(change, low, over))
@@ -184,14 +191,14 @@ def _are_impossible(about: pd.DataFrame, found: Estimates, limits: Floats) -> np
 
 
 def _free_name(name: Any, taken: Collection[Any]) -> Any:
-    """For a column of groups' labels: one that no other column of the table has."""
+    """A name for a column of groups' labels that no other column of the table has."""
     name = f"by_{name}" if name in _OWN_COLUMNS else name
     candidates = chain([name], (f"{name}_{k}" for k in count(2)))
     return next(each for each in candidates if each not in taken)
 
 
 def named_variables(inputs: Inputs, terms: Any) -> dict[str, Any]:
-    """With the units of each one's slope, where they are given."""
+    """The variables that `terms` names, each with the units of its slope or None."""
     if terms is None:
         return dict.fromkeys(inputs.recipes)
     if not isinstance(terms, Mapping):
@@ -202,20 +209,21 @@ def named_variables(inputs: Inputs, terms: Any) -> dict[str, Any]:
 
 
 def leading_variables(averages: Averages, most: int) -> list[str]:
-    """In the formula's order, those that move the scores most, and then the covariates.
+    """The variables that contribute most to the scores, in the formula's order.
 
-    Dropped terms are passed over, as is a factor with more levels than could be shown.
+    Covariates fill any places that remain. Dropped terms are passed over, as is a factor with more
+    levels than could be shown.
     """
     blueprint, recipes = averages.problem.blueprint, averages.inputs.recipes
     sizes = averages.solution.term_influences
-    moves = {name: sizes[terms].sum() for name, terms in blueprint.terms_by_column.items()}
+    influences = {name: sizes[terms].sum() for name, terms in blueprint.terms_by_column.items()}
     shown = [
         name
         for name in recipes
         if max(len(levels or ()) for _, levels in recipes[name]) <= _MOST_LEVELS
     ]
-    shown = [name for name in shown if moves.get(name, 1) > 0]
-    leading = sorted(shown or recipes, key=lambda name: -moves.get(name, 1e-300))[:most]
+    shown = [name for name in shown if influences.get(name, 1) > 0]
+    leading = sorted(shown or recipes, key=lambda name: -influences.get(name, 1e-300))[:most]
     return [name for name in recipes if name in leading]
 
 

@@ -39,8 +39,10 @@ def _require_censoring(problem: Problem, solution: Solution) -> None:
 
 
 def _came_from_float32(times: Floats) -> bool:
-    """A fit does not keep its columns' types. But float32 holds these times, and short decimals,
-    which any type could have held, do not."""
+    """Whether the times seem to have been float32, since a fit does not keep its columns' types.
+
+    They do if float32 holds them all, unless all are short decimals, which any type could hold.
+    """
     probed = times[evenly_spaced(len(times), _PROBED_TIMES)]
     are_short = all(float(f"{time:.6g}") == time for time in probed)
     return not are_short and bool((as_typed(probed, _SINGLE) == probed).all())

@@ -180,7 +180,7 @@ def incidence_curves(
 def _quantiles(
     forecast: Forecast, levels: Floats, names: Any, response: ResponseNames, rows: NewRows
 ) -> pd.DataFrame:
-    """Those of an ordered factor are its levels."""
+    """The table of quantiles. Those of an ordered factor are given as its levels."""
     table = _of_curves(forecast.quantiles, levels, names, rows)
     if not response.levels:
         return table

@@ -101,7 +101,7 @@ def test_the_marginal_likelihood_is_the_gaussian_density(rng, n_weights, size):
         rest = stats.norm.logpdf(np.log(variances), 0, evidence._VARIANCE_SPREAD)
         return prior.sum() + rest.sum() - (misfit + np.linalg.slogdet(shapes)[1].sum()) / 2
 
-    moves = rng.uniform(-0.3, 0.3, (4, objective.n_moves))
+    moves = rng.uniform(-0.3, 0.3, (4, objective.n_parameters))
     expected = [-log_posterior(objective.kernel(move)) for move in moves]
     assert_allclose(np.diff([objective(move)[0] for move in moves]), np.diff(expected), atol=1e-4)
 
@@ -112,7 +112,7 @@ def test_the_marginal_likelihoods_gradient_matches_finite_differences(rng, n_wei
     objective = marginal_likelihood(rng, n_weights, size)
     objective.start = objective.start._replace(warps=warps)
     objective.landmarks = objective.points[:15]
-    move = rng.uniform(-0.3, 0.3, objective.n_moves)
+    move = rng.uniform(-0.3, 0.3, objective.n_parameters)
     expected = differences(lambda at: objective(at)[0], move)
     assert_allclose(objective(move)[1](), expected, rtol=1e-5, atol=1e-5)
 

@@ -29,7 +29,7 @@ def _run_edges(steps: Floats) -> Ints:
     """Divides the baselines' steps (times, causes) into runs: run i is edges[i]:edges[i + 1].
 
     Runs lengthen as the hazard builds up, so their number grows as the log of that of the times.
-    A row whose risk is so high that a run is long for it has almost no chance of getting there.
+    A row with a large hazard within one run has almost no chance of surviving to that run.
     """
     totals, edges = np.ascontiguousarray(steps.cumsum(axis=0).T), [0, 1]
     while (start := edges[-1]) < len(steps):
@@ -60,10 +60,12 @@ def _expansion(steps: Floats, edges: Ints, degree: int, at: Ints) -> dict[Monomi
     for size in range(1, degree + 1):
         for monomial in combinations_with_replacement(range(steps.shape[1]), size):
             places = {cause: place for place, cause in enumerate(monomial)}
-            gains = [
+            contributions = [
                 steps[:, k] * products[monomial[:i] + monomial[i + 1 :]] for k, i in places.items()
             ]
-            products[monomial] = -sums_in_runs(np.sum(gains, axis=0), np.arange(len(steps)), starts)
+            products[monomial] = -sums_in_runs(
+                np.sum(contributions, axis=0), np.arange(len(steps)), starts
+            )
     return {
         monomial: sums_in_runs(steps * product[:, None], at + 1, starts[at])
         for monomial, product in products.items()
@@ -88,19 +90,19 @@ def _period_incidences(risks: Floats, steps: Floats, at: Ints, is_exact: bool) -
         before = aalen_johansen(whole.transpose(1, 2, 0))[:, runs]
         # As in aalen_johansen, chances that sum to more than 1 are scaled down.
         part = np.minimum(part, whole[:, :, runs]) / np.maximum(whole[:, :, runs].sum(axis=0), 1)
-        found[rows] = before + _lasting(before) * part.transpose(1, 2, 0)
+        found[rows] = before + _event_free(before) * part.transpose(1, 2, 0)
     return found
 
 
-def _lasting(incidences: Floats) -> Floats:
+def _event_free(incidences: Floats) -> Floats:
     return (1 - incidences.sum(axis=-1, keepdims=True)).clip(0)
 
 
 class CauseForecast(SurvivalForecast):
     stored_as = "cause forecast"
 
-    def _leaving(self, risks: Floats, edges: Floats) -> Floats:
-        """The chance of each cause in each interval, for a row that has lasted until then."""
+    def _transition_probabilities(self, risks: Floats, edges: Floats) -> Floats:
+        """Each cause's chance in each interval, given no earlier event; (n, intervals, causes)."""
         steps = np.diff(self._by_cause(risks, edges), axis=1)
         chances = -np.expm1(-np.diff(self._total(risks, edges)))
         return steps * (chances / (steps.sum(axis=2) + 1e-300))[:, :, None]
@@ -125,32 +127,41 @@ class CauseForecast(SurvivalForecast):
                 (first < counts) & (counts <= end),
             )
             at = np.append(counts[is_within], end) - first - 1
-            gains = _period_incidences(risks[:, period], hazard.increments[first:end], at, is_exact)
-            curves = reached + _lasting(reached) * gains
+            contributions = _period_incidences(
+                risks[:, period], hazard.increments[first:end], at, is_exact
+            )
+            curves = reached + _event_free(reached) * contributions
             found[:, is_within], reached = curves[:, :-1], curves[:, -1:]
         # Rounding could let a level stretch of a curve fall in its last digit.
         return np.maximum.accumulate(found, axis=1)[:, places]
 
     def survival(self, new: Predictors, times: Floats) -> Floats:
-        return _lasting(self.incidences(new, times))[:, :, 0]
+        return _event_free(self.incidences(new, times))[:, :, 0]
 
     def _on_grid(self, time: float, new: Predictors) -> Floats:
         """The incidences at one time, from a few steps: it is quicker, and nearly the same."""
         edges = time_grid(self.hazard.times, np.array([time]))
-        return aalen_johansen(self._leaving(np.exp(self._log_risks(new)), edges))[:, -1]
+        return aalen_johansen(self._transition_probabilities(np.exp(self._log_risks(new)), edges))[
+            :, -1
+        ]
 
     def shares(self, new: Predictors) -> Floats:
         """The incidences at the horizon."""
         return self._on_grid(self.end, new)
 
     def _incidence_residuals(self, time: float, data: Observations) -> Floats:
-        """An event adds 1 to its own cause, and takes away the chances that were still to come."""
+        """The martingale steps, weighted by their effect on the incidences; (n, causes).
+
+        An event adds 1 to its own cause, and removes each cause's chance of occurring later.
+        """
         edges, risks, steps = self._martingales(data, np.array([time]))
-        leaving = self._leaving(risks, edges)
+        transitions = self._transition_probabilities(risks, edges)
         remaining, residuals = np.zeros((2, len(data), self.hazard.n_causes))
         for j in reversed(range(steps.shape[1])):
             residuals += steps[:, j] - remaining * steps[:, j].sum(axis=1, keepdims=True)
-            remaining = leaving[:, j] + remaining * (1 - leaving[:, j].sum(axis=1, keepdims=True))
+            remaining = transitions[:, j] + remaining * (
+                1 - transitions[:, j].sum(axis=1, keepdims=True)
+            )
         return residuals
 
     def up_to(self, horizon: float) -> Self:

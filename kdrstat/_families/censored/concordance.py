@@ -9,10 +9,11 @@ from kdrstat._row_caps import CONCORDANCE_ROWS
 
 
 def concordance(data: Observations, risks: Floats, folds: Ints) -> tuple[float, float]:
-    """How often a row that outlasts an event had the lower risk (n, causes) of it; and the error.
+    """The concordance of the risks (n, causes), and its standard error.
 
-    A row with a competing event outlasts every event of this cause (Wolbers).
-    Only rows of one fold are paired, since the fits of different folds differ in level.
+    It is the share of pairs in which the row that outlasts an event had the lower risk of it. A row
+    with a competing event outlasts every event of this cause (Wolbers). Only rows of one fold are
+    paired, since the fits of different folds differ in level.
     """
     if draw := data.design.subsample(CONCORDANCE_ROWS):
         data, risks, folds = data.drawn(draw), risks[draw.rows], folds[draw.rows]

@@ -21,7 +21,7 @@ HORIZON_QUANTILE = 0.9
 
 
 def period_positions(count: int) -> Floats:
-    """Of the periods, as a covariate with a variance of about 1."""
+    """The periods as an evenly spaced covariate, with mean 0 and a variance of about 1."""
     return (np.arange(count) - (count - 1) / 2) * 12**0.5 / count
 
 
@@ -61,7 +61,7 @@ class Hazard(Family):
         return cls(cuts, n_causes=data.response.n_causes)
 
     def rows(self, data: Observations, groups: Floats | None = None) -> Rows:
-        """One for each subject and period at risk, with the period as a covariate."""
+        """A row for each subject and period at risk, with the period as a covariate."""
         (start, stop), edges = data.response.values.T, np.r_[-np.inf, self.cuts, np.inf]
         first, last = np.maximum(start[:, None], edges[:-1]), np.minimum(stop[:, None], edges[1:])
         subjects, periods = np.nonzero(first < last)
@@ -75,7 +75,7 @@ class Hazard(Family):
         return replace(rows, y=y, covariates=covariates, members=members)
 
     def indicators(self, codes: np.ndarray) -> Floats:
-        """(n, causes)."""
+        """The indicators of each cause's events; (n, causes)."""
         return (codes[:, None] == 1 + np.arange(self.n_causes)).astype(float)
 
     def start(self, y: Floats) -> Floats:
@@ -101,7 +101,10 @@ class Hazard(Family):
         return Working(self.indicators(y[:, 2]) - expected, expected)
 
     def partial_information(self, rows: Rows, eta: Floats, columns: Floats) -> Floats:
-        """About the slopes of these columns, in the partial likelihood of one cause."""
+        """The information (k, k) about the slopes of columns (n, k), in Cox's partial likelihood.
+
+        It is for one cause.
+        """
         follow_up, risks = (
             FollowUp.of(rows.y[:, :2], rows.y[:, 2]),
             rows.weights * _risks(eta[:, 0]),

@@ -1,4 +1,4 @@
-"""Events less their hazards, weighted so that they stand for rows that are never censored."""
+"""Martingale increments, weighted by the inverse probability of being under observation."""
 
 import numpy as np
 
@@ -17,10 +17,10 @@ def time_grid(event_times: Floats, times: Floats) -> Floats:
 def weighted_martingales(
     data: Observations, edges: Floats, hazards: Floats, ends: Floats, totals: Floats
 ) -> Floats:
-    """Each row's steps (n, intervals, causes), over the chance of being followed at that time.
+    """(observed - expected events) / P(under observation); (n, intervals, causes).
 
     The cumulative `hazards` (n, edges, causes) are at the edges, and `ends` (2, n, causes) at each
-    row's own start and stop. `totals` (n, edges) are minus the log of survival. The chance is
+    row's own start and stop. `totals` (n, edges) are minus the log of survival. The probability is
     taken to be the same for all who have had no event.
     """
     codes, stop = data.response.codes, data.response.values[:, 1]
@@ -28,6 +28,6 @@ def weighted_martingales(
     observed = np.diff(stop[:, None] <= edges, axis=1)[:, :, None] * (
         codes[:, None, None] == 1 + np.arange(hazards.shape[2])
     )
-    unhindered = -np.diff(np.exp(-totals), axis=1)
-    followed = data.weights @ expected.sum(axis=2) / (data.weights @ unhindered + 1e-300)
+    uncensored = -np.diff(np.exp(-totals), axis=1)
+    followed = data.weights @ expected.sum(axis=2) / (data.weights @ uncensored + 1e-300)
     return (observed - expected) / np.where(followed > 0, followed, np.inf)[:, None]

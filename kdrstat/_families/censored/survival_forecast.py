@@ -17,12 +17,13 @@ from kdrstat._numerics.arrays import Floats, Ints, row_blocks
 from kdrstat._smoothing.link import Link, ScoredRows
 
 _MOST_MEAN_STEPS = 500
-# A tie that takes this share of the rows at risk changes its step in the hazard by half as much.
+# Ties of less than this share of the rows at risk get no correction. Its relative size in the
+# hazard's step would be half of that share.
 _NEGLIGIBLE_TIE = 0.01
 
 
 def _ties(data: Observations) -> Floats:
-    """For each time at which many fail together: it, and their number; (ties, 2)."""
+    """Each time at which many rows fail together, and their number; (ties, 2)."""
     events = data.response.codes > 0
     follow_up = FollowUp.of(data.response.values, events)
     counts = follow_up.n_events(data.design.copies, events).clip(1)
@@ -41,7 +42,7 @@ class SurvivalForecast(Forecast):
 
     @classmethod
     def fitted(cls, scored: ScoredRows) -> Self:
-        """A straight link has proportional hazards, and so has one on nothing."""
+        """A linear link has proportional hazards, as has one without scores or covariates."""
         data = scored.data
         is_flat = not (scored.scores.size or data.given or data.groups is not None)
         family = Hazard.of(data, 1) if is_flat or scored.is_straight else Hazard.of(data)
@@ -58,7 +59,7 @@ class SurvivalForecast(Forecast):
         return replace(self, end=horizon)
 
     def _log_risks(self, new: Predictors) -> Floats:
-        """(rows, periods, causes)."""
+        """The log relative hazards; (rows, periods, causes)."""
         points, positions = self.link.points(new), period_positions(len(self.hazard.cuts) + 1)
         at = (np.column_stack([points, np.full(len(points), each)]) for each in positions)
         return np.stack([self.link.surface(each) for each in at], axis=1).clip(-50, 50)
@@ -74,7 +75,7 @@ class SurvivalForecast(Forecast):
     def _tie_corrections(self, risks: Floats) -> Floats:
         """What the first 0, 1, ... ties add to minus the log of survival; (rows, ties + 1).
 
-        A step h in the hazard leaves exp(-h) for one event, and 1 - h for many. Tied events are
+        A hazard step h is survived with chance exp(-h) for one event, and 1 - h for many. Ties are
         taken in turn, as by Fleming and Harrington, which passes from the one to the other.
         """
         (times, counts), hazard = self.ties.T, self.hazard
@@ -145,7 +146,7 @@ class SurvivalForecast(Forecast):
         return edges, risks, weighted_martingales(data, edges, *hazards, self._total(risks, edges))
 
     def _time_after_events(self, edges: Floats) -> Floats:
-        """For each interval, the mean of what its events leave of it."""
+        """For each interval, the mean time from an event in it to the interval's end."""
         times, steps = self.hazard.times, self.hazard.increments.sum(axis=1)
         places, count = np.searchsorted(edges, times).clip(max=len(edges) - 1), len(edges)
         steps = steps * (times <= edges[-1])
@@ -153,18 +154,18 @@ class SurvivalForecast(Forecast):
         return (sums / (np.bincount(places, steps, count) + 1e-300))[1:]
 
     def _mean_residuals(self, data: Observations) -> Floats:
-        """Each martingale's step, times the mean time that is still to come."""
+        """Minus the sum of each martingale step times the mean remaining time; (n, 1)."""
         edges, risks, steps = self._martingales(data, np.array([self.end]))
-        lasting, steps = np.exp(-np.diff(self._total(risks, edges))), steps.sum(axis=2)
+        surviving, steps = np.exp(-np.diff(self._total(risks, edges))), steps.sum(axis=2)
         lengths, after = np.diff(edges.clip(0)), self._time_after_events(edges)
         remaining, residuals = np.zeros((2, len(data)))
         for j in reversed(range(len(lengths))):
             residuals -= (remaining + after[j]) * steps[:, j]
-            remaining = lasting[:, j] * (remaining + after[j]) + lengths[j] - after[j]
+            remaining = surviving[:, j] * (remaining + after[j]) + lengths[j] - after[j]
         return residuals[:, None]
 
     def _curve_residuals(self, times: Floats, data: Observations) -> Floats:
-        """Each martingale's step, times the chance of lasting from there on."""
+        """Minus the sum of each martingale step at s times S(t) / S(s); (n, times)."""
         edges, risks, steps = self._martingales(data, times)
         totals, steps = self._total(risks, edges), steps.sum(axis=2)
         ends = np.searchsorted(edges, times)
@@ -189,7 +190,7 @@ class SurvivalForecast(Forecast):
         return self.hazard.indicators(data.response.codes) - (stop - start)
 
     def losses(self, data: Observations, held: np.ndarray) -> Floats:
-        """With a baseline from all the rows, since a held row's time is new to the fitted one."""
+        """The baseline is refitted to all rows, as the fitted one has no step at a held time."""
         rows = self.hazard.rows(data, self.link.group_points)
         periods = np.searchsorted(self.hazard.cuts, rows.y[:, 1])
         eta = self._log_risks(data.predictors)[rows.subjects, periods]

@@ -64,7 +64,8 @@ def bootstrap_dimension(
     for d in range(1, top + 1):
         found = bootstrap(solve(estimator, data, d), n_resamples, seed, n_jobs)
         variability.append(_variability(found.geometry, found.bases, found.basis))
-    # Part of the true subspace can turn freely within it, so each d takes the least from there on.
+    # Below the true d, a subspace can rotate freely within the true one. So each d takes the least
+    # variability of itself and all larger d.
     least = np.minimum.accumulate(variability[::-1])[::-1]
     rises = np.diff(np.log(np.append(least, _NOISE_VARIABILITY) + _NEGLIGIBLE_VARIABILITY))
     return Choice(int(rises.argmax()), {"variability": np.array(variability)})
@@ -97,8 +98,10 @@ def ladle_dimension(
     refit = partial(_eigenvectors, estimator.holding(model), data, model.d)
     bases = resampled_bases(refit, data.response, data.design.resample, n_resamples, seed, n_jobs)
     geometry = Geometry(data)
-    moves = [_variability(geometry, bases[:, :, :k], model.basis[:, :k]) for k in range(1, top + 1)]
-    variability, values = np.array([0.0, *moves]), np.abs(model.eigenvalues[: top + 1])
+    by_dimension = [
+        _variability(geometry, bases[:, :, :k], model.basis[:, :k]) for k in range(1, top + 1)
+    ]
+    variability, values = np.array([0.0, *by_dimension]), np.abs(model.eigenvalues[: top + 1])
     ladle = variability / (1 + variability.sum()) + values / (1 + values.sum())
     top = min(top, estimator.most_directions(data)[0])
     columns = {"ladle": ladle, "variability": variability, "next_eigenvalue": values}
@@ -192,7 +195,8 @@ def choose_dimension(
             part = cross_fit.data
             estimator.check(part.take(np.arange(len(part)) % N_FOLDS > 0), 1)
             choice = held_out_dimension(cross_fit, data, n_jobs, max_d, at_least)
-            # Each loading costs half a unit of log likelihood, which must not hide what matters.
+            # Each loading costs 1/2 in held-out log likelihood. A larger sample is tried unless
+            # those costs are well below the loss that is negligible.
             if not part.design.is_subsample or part.size * choice.negligible > part.terms.n_linear:
                 break
         return _named(choice, criterion, part)
@@ -210,7 +214,7 @@ def _named(choice: Choice, criterion: str, part: Observations | None) -> Dimensi
 def solve_by_choice(
     estimator: Estimator, data: Observations, d: int | None, seed: int, n_jobs: Any
 ) -> tuple[Solution, DimensionChoice | None]:
-    """With d chosen by held-out rows, unless it is given."""
+    """The solution and the choice of d, which held-out rows make unless d is given."""
     estimator.check(data, d or 1)
     if d is not None:
         return solve(estimator, data, d), None

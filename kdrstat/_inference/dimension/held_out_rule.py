@@ -17,13 +17,14 @@ from kdrstat.exceptions import KdrstatError
 
 FIRST_MAX_D, LAST_MAX_D = 3, 6
 LEVEL = 0.05
-# Of the level, what goes to the held-out gain. The score test has more power, where it has any.
+# The share of the level that is spent on the test of the held-out gain. The rest goes to the score
+# test, which has more power against the alternatives that it can detect.
 _HELD_OUT_SHARE = 0.1
 # A direction matters if it saves this share of the squared error or the log loss; or, where the
 # signal is faint, both a standard error and this share of what all the directions save.
 _WORTHWHILE, _SHARE_OF_SIGNAL = 0.05, 0.1
 _PLAUSIBLE = 2.0  # paired standard errors
-_MOST_LINEAR = 4  # directions that are tried because a linear model has them
+_MOST_LINEAR = 4  # up to this d, all the directions of a linear model are tried
 
 
 class Choice(NamedTuple):
@@ -37,9 +38,9 @@ class Choice(NamedTuple):
 def held_out_losses(held_out: list[HeldOut]) -> Floats:
     """Minus the log score of each row under each d; (rows, d).
 
-    It is robust to outliers, which matter to the mean. So for a numeric response it is averaged
-    with a normal log score, whose mean is half the log of the mean squared error. Not so for
-    counts, whose squared error is that of the few largest.
+    That score is robust to outliers, but outliers matter to the mean. So for a numeric response it
+    is averaged with a normal log score, whose mean is half the log of the mean squared error.
+    Counts are exempt, since the few largest dominate their squared error.
     """
     data, losses = held_out[0].data, np.column_stack([each.losses for each in held_out])
     if not kind_of(data.response).has_squared_error:
@@ -55,7 +56,7 @@ def held_out_losses(held_out: list[HeldOut]) -> Floats:
 
 
 class LossComparison(NamedTuple):
-    """Of each d against the best beyond 0, in log likelihood for each row."""
+    """The mean held-out loss of each d less that of the best d > 0, in log likelihood."""
 
     excess: Floats
     errors: Floats  # paired
@@ -78,7 +79,7 @@ class LossComparison(NamedTuple):
         return [int(d) for d in np.flatnonzero(self.excess <= margins.clip(self.negligible)) if d]
 
     @property
-    def least_close(self) -> int:
+    def smallest_close_to_best(self) -> int:
         return self._within(self.errors.clip(max=self.worthwhile))[0]
 
     @property
@@ -86,7 +87,7 @@ class LossComparison(NamedTuple):
         return self._within(_PLAUSIBLE * self.errors)
 
     @property
-    def last_gains(self) -> bool:
+    def last_improves(self) -> bool:
         return bool(self.excess[1:-1].min(initial=np.inf) > self.excess[-1] + self.negligible)
 
 
@@ -143,13 +144,13 @@ def held_out_dimension(
         losses = held_out_losses([cross_fit.held_out(d, n_jobs) for d in range(top + 1)])
         if top == first:
             pvalue = _independence_pvalue(losses[:, :3], data, table)
-        contest = LossComparison.of(losses, data)
+        comparison = LossComparison.of(losses, data)
         # One curved direction can stand in for two straight ones, so those are all tried.
-        if pvalue >= LEVEL or not (contest.last_gains or top < linear):
+        if pvalue >= LEVEL or not (comparison.last_improves or top < linear):
             break
-    d = contest.least_close if pvalue < LEVEL else 0
-    plausible = [0] * (pvalue >= LEVEL) + contest.plausible
-    if not d and -contest.excess[0] > _PLAUSIBLE * contest.errors[0]:
+    d = comparison.smallest_close_to_best if pvalue < LEVEL else 0
+    plausible = [0] * (pvalue >= LEVEL) + comparison.plausible
+    if not d and -comparison.excess[0] > _PLAUSIBLE * comparison.errors[0]:
         plausible = [0]
-    columns = _columns(cross_fit, losses, contest.errors)
-    return Choice(d, columns, plausible, pvalue, contest.negligible)
+    columns = _columns(cross_fit, losses, comparison.errors)
+    return Choice(d, columns, plausible, pvalue, comparison.negligible)

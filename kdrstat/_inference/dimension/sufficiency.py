@@ -23,7 +23,7 @@ from kdrstat._smoothing.smooth import bounded_working
 from kdrstat.exceptions import KdrstatError
 
 _SEED = 0
-# Of the level at d = 0, what goes to a linear effect on the leading feature.
+# At d = 0, the share of the level that is spent on a linear effect on the leading feature.
 _LINEAR_SHARE = 0.75
 # Principal components with less variance than this are downweighted, as by a ridge.
 _FAINT_VARIANCE = 0.3
@@ -32,7 +32,10 @@ _MOST_COMPONENTS, _MOST_CROSSED = 200, 15
 
 
 def _unit_total(block: Floats, weights: Floats) -> Floats:
-    """Scaled so that every kind of departure brings about the same noise to the statistic."""
+    """The block, scaled so that its covariance has a Frobenius norm of 1.
+
+    Every kind of departure then adds about the same noise to the statistic.
+    """
     products = block.T * weights @ block / weights.sum()
     return block / (np.vdot(products, products) ** 0.25 + 1e-100)
 
@@ -56,7 +59,10 @@ class SufficiencyResult(NamedTuple):
 
 
 def _link(data: Observations, model: Model) -> tuple[Rows, Regression, Floats]:
-    """On the fitted scores; and its working responses, whose leading one is best predicted."""
+    """The rows, the regression on the fitted scores, and its working responses.
+
+    If the family learns its features, the best predicted one comes first.
+    """
     family, scoring = kind_of(data.response).probes(data), model.scoring(data)
     rows, kernel = family.rows(data), model.kernels.kernel if model.kernels else None
     scored = ScoredRows(data, scoring, scoring(data.x), kernel, data)
@@ -96,7 +102,7 @@ def _rest_of_x(data: Observations, model: Model) -> Floats:
 class Sufficiency:
     """Residuals of response features against functions of the rest of x.
 
-    Tilting the subspace changes a residual by its slope times the rest of x. Those changes are
+    An error in the basis changes a residual by its slope times the rest of x. Those changes are
     regressed out of both sides, so the error of the fitted directions has no first-order effect.
     """
 
@@ -132,8 +138,8 @@ class Sufficiency:
         residuals = (self.regression.residualize(block) for block in blocks if block.size)
         return np.hstack([_unit_total(each, weights) for each in residuals])
 
-    def _untilted(self, rest: Floats) -> tuple[list[Component], Floats]:
-        """For each residual, the probes and it without what a tilt explains; and the leverages."""
+    def _orthogonalized(self, rest: Floats) -> tuple[list[Component], Floats]:
+        """Each residual and the probes, less their fit on slopes times `rest`; and leverages."""
         probes, roots = self._probes(rest), np.sqrt(self.weights)[:, None]
         components, leverages = [], []
         for residual, slopes in zip(self.residuals.T, self.slopes.transpose(1, 0, 2), strict=True):
@@ -143,16 +149,17 @@ class Sufficiency:
             weighted = both[:, :1] * roots**2 / self.design.weights[:, None]
             components.append(Component(both[:, 1:], weighted, 1.0))
             leverages.append((tangents**2).sum(axis=1))
-        of_link, of_tilt = self.regression.leverages[:, 0], np.mean(leverages, axis=0)
-        return components, 1 - (1 - of_link) * (1 - of_tilt)
+        of_link, of_directions = self.regression.leverages[:, 0], np.mean(leverages, axis=0)
+        return components, 1 - (1 - of_link) * (1 - of_directions)
 
     def _test(self, rest: Floats) -> tuple[float, float]:
         if not rest.size:
             return 0.0, 1.0
-        components, leverages = self._untilted(rest)
+        components, leverages = self._orthogonalized(rest)
         products = np.hstack([probes * residual for probes, residual, _ in components])
         leverages = self.design.unit_leverages(leverages)
-        # A linear effect on the leading feature is the commonest, and a tilt explains it if d > 0.
+        # A linear effect on the leading feature is the commonest departure, so at d = 0 it has its
+        # own test. If d > 0, it has been regressed out as an error in the basis.
         parts = [products] if self.scores.size else np.hsplit(products, [rest.shape[1]])
         found = np.array([mean_zero_test(*self.design.units(each), leverages) for each in parts])
         shares = np.array([1.0] if self.scores.size else [_LINEAR_SHARE, 1 - _LINEAR_SHARE])
@@ -166,7 +173,7 @@ class Sufficiency:
             return SufficiencyResult(float(statistic), pvalue)
         # Rare events that fail to coincide leave tiny products of one sign, which random
         # signs take for dependence. Permutations must confirm it.
-        components, leverages = self._untilted(self.rest)
+        components, leverages = self._orthogonalized(self.rest)
         if not self.scores.size:
             probes, residual, _ = components[0]
             weight = len(components) * _LINEAR_SHARE / (1 - _LINEAR_SHARE)

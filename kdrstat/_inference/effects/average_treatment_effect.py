@@ -1,4 +1,4 @@
-"""What a treatment's effect is measured against, and its doubly robust averages."""
+"""Cross-fitted propensities and outcome means, and doubly robust average effects."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,7 +26,8 @@ from kdrstat.exceptions import KdrstatError
 
 _MOST_DIRECTIONS, _LEAST_CHANCE, N_GROUPS = 3, 1e-3, 5
 _NEGLIGIBLE_LOSS = 0.01  # in log likelihood for each row
-# Held-out chances cannot beat the true ones, so a loss below this share of theirs is no luck.
+# Held-out chances cannot beat the true ones on average. A log loss below this share of that of the
+# given chances therefore shows that the predictors reveal the arm.
 _LEAST_LOSS_RATIO = 2 / 3
 # From a forecast and some rows: a column of predictions for each arm.
 ByArm = Callable[[Forecast, Predictors], Floats]
@@ -57,7 +58,7 @@ def _shares(forecast: Forecast, new: Predictors) -> Floats:
 
 
 def _log_loss(data: Observations, chances: Floats) -> float:
-    """Of the arms that the rows had."""
+    """The mean of minus the log chance of each row's own arm."""
     own = chances[np.arange(len(data)), data.response.codes]
     return -float(mean(np.log(own + _LEAST_CHANCE), data.weights))
 
@@ -100,7 +101,10 @@ def _with_outcome_means(data: Observations, response: Treated, seed: int, n_jobs
 
 
 def _require_overlap(data: Observations, fitted: Treated, name: str) -> None:
-    """By the fitted chances, since known ones say nothing of a predictor that copies the arm."""
+    """Refuse if under half of the rows could have had any arm.
+
+    The fitted chances decide, since known ones cannot show that a predictor copies the arm.
+    """
     share, given = float(mean(fitted.overlap(data.weights), data.weights)), treated(data)
     if share >= 0.5:
         return
@@ -119,7 +123,7 @@ def _require_overlap(data: Observations, fitted: Treated, name: str) -> None:
 def adjusted(
     data: Observations, name: str, arms: list[Any], seed: int, n_jobs: Any
 ) -> Observations:
-    """With the chances of the arms, unless they are known, and the outcome less its mean."""
+    """The data with the arms' chances, fitted unless known, and the outcome less its mean."""
     response, confounders = treated(data), with_curves(data.unconditioned(curves=True))[0]
     if response.has_known_chances:
         require_credible_chances(data, name, arms)
@@ -130,7 +134,7 @@ def adjusted(
 
 
 def average_effects(data: Observations, rows: Any = True) -> Estimates:
-    """Of each arm against the first: the mean of the marked rows' doubly robust scores."""
+    """Each arm's effect against the first: the marked rows' mean doubly robust score."""
     response, design = treated(data), data.design
     used, scores = response.averaged(data.weights) & rows, response.robust_scores
     size = data.weights @ used + 1e-300
@@ -141,13 +145,13 @@ def average_effects(data: Observations, rows: Any = True) -> Estimates:
 
 
 def bounded_ends(data: Observations, effects: Estimates, level: float) -> Floats:
-    """Of their intervals, cut off where no effect can lie."""
+    """The ends of the effects' intervals, cut off at the bound on an effect."""
     bound = treated(data).bound
     return effects.ends(level).clip(-bound, bound)
 
 
 def by_predicted_effect(held_out: HeldOut, arm: int) -> tuple[Floats, Estimates]:
-    """For each fifth of the held-out predictions of an arm's effect: their mean, and the truth's.
+    """For each fifth of the rows by predicted effect: the mean prediction and the average effect.
 
     The rows are ranked within their folds, since the fits of different folds differ in level.
     """

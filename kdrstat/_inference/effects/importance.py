@@ -17,7 +17,7 @@ from kdrstat._runtime.parallel import run_tasks
 
 
 class Removal(NamedTuple):
-    """Marks what a variable takes with it."""
+    """The predictors' columns, covariates and groups that are removed with a variable."""
 
     columns: np.ndarray
     given: np.ndarray
@@ -25,7 +25,7 @@ class Removal(NamedTuple):
 
 
 def _without(data: Observations, removal: Removal) -> Observations:
-    """The predictors stay, since the directions can ignore them."""
+    """The data without the removed covariates and groups. `_projected` removes the predictors."""
     given = None
     if data.given and not removal.given.all():
         terms = np.unique(data.given.terms[~removal.given], return_inverse=True)[1]
@@ -34,7 +34,10 @@ def _without(data: Observations, removal: Removal) -> Observations:
 
 
 def _projected(model: Model, data: Observations, removal: Removal) -> Model:
-    """With the removed columns' part of the scores predicted from the others, by a unit ridge."""
+    """The model with the removed columns' part of the scores predicted from the other columns.
+
+    The prediction is a ridge regression with a penalty of 1.
+    """
     basis, scales = model.basis.copy(), column_scales(data.x, data.weights)
     x = centred(data.x, data.weights) * np.sqrt(data.weights)[:, None]
     gone, others = removal.columns, x[:, ~removal.columns] / scales[~removal.columns]
@@ -43,8 +46,8 @@ def _projected(model: Model, data: Observations, removal: Removal) -> Model:
         slopes = right.T * (sizes / (sizes**2 + 1)) @ left.T @ x[:, gone] @ basis[gone]
         basis[gone] = 0
         basis[~gone] += slopes / scales[~gone, None]
-    _, sizes, turn = np.linalg.svd(x @ basis, False)
-    basis = basis @ turn[sizes > 1e-8 * sizes.max(initial=0)].T
+    _, sizes, right_vectors = np.linalg.svd(x @ basis, False)
+    basis = basis @ right_vectors[sizes > 1e-8 * sizes.max(initial=0)].T
     return (StraightModel if isinstance(model, StraightModel) and basis.size else Model)(basis)
 
 
@@ -65,7 +68,10 @@ def _losses(cross_fit: CrossFit, d: int, removal: Removal) -> Floats:
 
 
 def lost_skill(cross_fit: CrossFit, d: int, removals: list[Removal], n_jobs: Any) -> Estimates:
-    """As a share of the whole skill, which is NaN if that is not positive."""
+    """Each removal's rise in held-out loss, over the rise from removing everything.
+
+    It is NaN if the latter is not positive.
+    """
     data, design = cross_fit.data, cross_fit.data.design
     is_used = np.any([model.basis.any(axis=1) for model in cross_fit.models(d, n_jobs)], axis=0)
     matter = [is_used[each.columns].any() or each.given.any() or each.groups for each in removals]

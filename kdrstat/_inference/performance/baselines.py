@@ -12,9 +12,10 @@ from kdrstat._methods.registry import Estimator
 
 
 def baselines(cross_fit: CrossFit, known: Iterable[CrossFit] = ()) -> dict[str, list[Measure]]:
-    """In the same folds. The linear model takes the covariates and groups as predictors.
+    """The measures of the overall mean and of a linear model, in the cross-fit's folds.
 
-    `known` are other methods' cross-fits of these rows and folds, which may have done its work.
+    The linear model takes the covariates and groups as predictors. `known` are other methods'
+    cross-fits of these rows and folds; the linear one is reused if it is among them.
     """
     data = cross_fit.data.unconditioned(curves=False)
     found = {

@@ -17,7 +17,10 @@ def held_out_survival(cross_fit: CrossFit, d: int, time: float) -> Floats:
 
 
 def survival_with_error(data: Observations, time: float) -> tuple[float, float]:
-    """The error is the design's, from each row's influence on the cumulative hazard."""
+    """Kaplan and Meier's estimate at this time, and its standard error under the design.
+
+    The error comes from each row's influence on the cumulative hazard.
+    """
     intervals, weights = data.response.values, data.weights
     events = (data.response.codes > 0) & (intervals[:, 1] <= time)
     if not events.any():

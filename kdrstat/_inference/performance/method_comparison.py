@@ -74,7 +74,7 @@ def compare_methods(
     if n_resamples == 1:
         raise KdrstatError("n_resamples must be at least 2, or 0 to leave stability out.")
     part = data.validation_sample(CROSS_FIT_ROWS)
-    part.design.folds(np.random.default_rng(seed))  # too few rows are no one method's failure
+    part.design.folds(np.random.default_rng(seed))  # raises on too few rows, before any method
     results = [MethodResult(estimator) for estimator in estimators]
     results[0].solution = known
     for result in results:

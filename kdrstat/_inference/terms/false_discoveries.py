@@ -10,7 +10,7 @@ from kdrstat._methods.model import TermEvidence, TestRow
 from kdrstat._methods.registry import term_evidence
 from kdrstat._numerics.arrays import Floats
 
-# Without a given d, the search opens at most so many directions, while each pays for itself.
+# Without a given d, the search adds informative directions up to this number.
 MOST_DIRECTIONS = 3
 
 
@@ -25,7 +25,7 @@ class Discoveries(NamedTuple):
 
 
 def discover(data: Observations, d: int | None, fdr: float) -> Discoveries:
-    """By Benjamini and Hochberg's rule."""
+    """Test every term, and adjust the p-values by Benjamini and Hochberg's rule."""
     evidence = term_evidence(data, d or MOST_DIRECTIONS)
     tested = np.isfinite(evidence.tests.pvalue)
     adjusted = np.where(tested, 1.0, np.nan)
@@ -53,5 +53,5 @@ def thresholds(evidence: TermEvidence, terms: np.ndarray, statistics: Floats) ->
     degrees, pvalues = evidence.tests.df[terms], np.maximum(evidence.tests.pvalue[terms], 1e-300)
     whole = scipy.special.chdtri(degrees, pvalues)[:, None]
     spare = whole - scipy.special.chdtri(degrees, evidence.level)[:, None]
-    # A loading that fills a direction of length 1 has a t statistic far beyond its term's test.
+    # A loading near 1 in a direction of length 1 has a t statistic far beyond its term's test.
     return np.sqrt(np.maximum(np.minimum(statistics**2, whole) - spare.clip(0), 0))

@@ -12,11 +12,11 @@ from kdrstat._smoothing.additive import additive, most_predictable
 
 # A gain is clear at so many standard errors, if it is also this share of the squared error.
 _CLEAR, _WORTHWHILE = 2.0, 0.03
-_NAMED_SHARE = 0.15  # of the variance of all the bends
+_NAMED_SHARE = 0.15  # a term is named if it has this share of the nonlinear parts' variance
 
 
 class MissedCurves(NamedTuple):
-    terms: Ints  # that bend, the clearest first
+    terms: Ints  # those with a nonlinear part, the largest first
     gain: float  # the share of the held-out squared error that curves explain
 
 
@@ -38,8 +38,8 @@ def missed_curves(cross_fit: CrossFit, d: int, n_jobs: Any) -> MissedCurves | No
         additive(linear, y, weights, plain.terms),
         additive(x, y, weights, curved.terms),
     )
-    gains = straight.left_out**2 - bent.left_out**2
-    (gain,), (error,) = plain.design.mean_and_error(gains[:, None])
+    improvements = straight.left_out**2 - bent.left_out**2
+    (gain,), (error,) = plain.design.mean_and_error(improvements[:, None])
     share = gain * plain.size / (weights @ residuals**2).sum()
     if gain <= _CLEAR * error or share < _WORTHWHILE:
         return None

@@ -1,6 +1,7 @@
 """Simple and general contour regression (Li, Zha and Chiaromonte 2005).
 
-Differences between rows along which the response hardly changes avoid the central subspace.
+Differences between rows along which the response hardly changes are nearly orthogonal to the
+central subspace.
 """
 
 import numpy as np

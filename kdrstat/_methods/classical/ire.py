@@ -45,14 +45,17 @@ class _Discrepancy(NamedTuple):
         return cls(moments, variance, data.size, residuals)
 
     def along(self, directions: Floats) -> "_Discrepancy":
-        """Of these combinations of z alone."""
-        turn = np.kron(directions, np.eye(self.moments.shape[1]))
+        """The discrepancy of `z @ directions` alone."""
+        transform = np.kron(directions, np.eye(self.moments.shape[1]))
         return self._replace(
-            moments=directions.T @ self.moments, variance=turn.T @ self.variance @ turn
+            moments=directions.T @ self.moments, variance=transform.T @ self.variance @ transform
         )
 
     def least(self, d: int, within: Floats | None = None) -> tuple[float, Floats, bool]:
-        """By alternating least squares in C and in B, which may be confined to a subspace."""
+        """The minimum, its B (p, d) and whether it converged, by alternating least squares.
+
+        B may be confined to the span of `within`.
+        """
         (p, k), root = self.moments.shape, np.linalg.inv(np.linalg.cholesky(self.variance))
         within, target = np.eye(p) if within is None else within, root @ self.moments.ravel()
         basis = within @ np.linalg.svd(within.T @ self.moments)[0][:, :d]
@@ -70,7 +73,7 @@ class _Discrepancy(NamedTuple):
 
 
 def _reweighted(z: Floats, data: Observations, n_slices: SliceCounts, d: int) -> _Discrepancy:
-    """With V from a first estimate of the subspace, as in dr."""
+    """The discrepancy with V from a first estimate of the subspace, as in R's dr."""
     first = _Discrepancy.of(z, data, n_slices, np.eye(z.shape[1])).least(d)[1]
     return _Discrepancy.of(z, data, n_slices, first)
 
@@ -92,15 +95,15 @@ def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
     # Each direction is the best single one in what the earlier ones leave of the subspace.
     ordered = []
     for _ in range(d):
-        _, best, settled = discrepancy.least(1, rest)
+        _, best, has_converged = discrepancy.least(1, rest)
         ordered.append(best)
-        rest, converged = rest @ complement(rest.T @ best), converged and settled
+        rest, converged = rest @ complement(rest.T @ best), converged and has_converged
     count = discrepancy.moments.shape[1] + 1
     return Model(matrix @ np.hstack(ordered), {"n_slices": count}, converged)
 
 
 def _test(statistic: float, products: Floats, weights: Floats) -> TestRow:
-    """That the mean of these products is 0, from a statistic that inverts their covariance.
+    """Test that the products have mean 0, from a statistic that inverts their covariance.
 
     dr's chi-square law takes that covariance as known, though each slice has few rows. Hotelling's
     law allows for its error, with the degrees of freedom of a Wishart matrix that varies as much

@@ -32,12 +32,13 @@ def _distribution_indicators(data: Observations, z: Floats) -> Floats:
     """The leading components of the standardised indicators of y <= each slice's end."""
     indicators = centred(data.response.cumulative_indicators(data.weights, _SLICES), data.weights)
     indicators /= standard_deviations(indicators, data.weights) + 1e-100
-    # Classes of equal size tie, and z must part them or their labels would.
+    # Classes of equal size give tied eigenvalues. The trends in z break the ties, so that the
+    # result does not depend on the labels.
     trends = z.T * data.weights @ indicators / data.size
     values, vectors = ordered_eigen(covariance(indicators, data.weights) + 1e-6 * trends.T @ trends)
-    # Left as they are, the components for the centre would drown those for the spread.
-    evened = vectors * (np.abs(values) + 1e-3) ** -0.15
-    return indicators @ evened[:, :_MOST_INDICATORS]
+    # Unscaled, the components for the location would outweigh those for the spread.
+    rescaled = vectors * (np.abs(values) + 1e-3) ** -0.15
+    return indicators @ rescaled[:, :_MOST_INDICATORS]
 
 
 class _LocalMoments:
@@ -62,7 +63,7 @@ class _LocalMoments:
         advance(of=_PASSES)
 
     def slopes(self, basis: Floats, ridge: float) -> Floats:
-        """Of the local linear fits along the basis; (m, d, r)."""
+        """The slopes of the local linear fits along the basis; (m, d, r)."""
         local = basis.T @ self.zz @ basis + ridge * self.ridge * np.eye(basis.shape[1])
         return np.linalg.solve(local, basis.T @ self.zy)
 
@@ -80,7 +81,7 @@ class _LocalMoments:
 
 
 def _opg_start(z: Floats, y: Floats, weights: Floats, d: int, final_width: float) -> Floats:
-    """The kernel narrows, and leans further on the leading gradients, at every round."""
+    """OPG's basis (p, d). Each round narrows the kernel, most along the leading gradients."""
     p = z.shape[1]
     metric = np.eye(p) * 1.5 / np.sqrt(p)
     for width in np.geomspace(max(_FIRST_WIDTH, final_width), final_width, _OPG_ROUNDS):
@@ -94,9 +95,9 @@ def _opg_start(z: Floats, y: Floats, weights: Floats, d: int, final_width: float
 def _descend(
     z: Floats, y: Floats, weights: Floats, basis: Floats, width: float
 ) -> tuple[Floats, _LocalMoments, bool]:
-    """The basis and the kernel's weights can chase each other, so the later steps are shorter.
+    """Alternate the kernel's weights and the basis, until a whole step would not move the basis.
 
-    It has converged when a whole step would not move it.
+    The alternation can oscillate, so the later steps are shortened.
     """
     for step in range(_MOST_STEPS):
         local, target = _LocalMoments(z, y, weights, basis / width), basis
@@ -110,7 +111,10 @@ def _descend(
 
 
 def _weighted_by_signal(y: Floats, weights: Floats, scores: Floats) -> Floats:
-    """No fixed weights on the indicators suit both a moving centre and a changing spread."""
+    """The indicators y (n, r), each scaled by its signal and noise in a fit on the scores.
+
+    No fixed weights suit both a change of location and a change of spread.
+    """
     kernel = LinkPrior(np.eye(scores.shape[1]), np.empty(0), 1e-12, 1.0)
     ridge = Regression(KernelBasis(scores, kernel), weights[:, None])
     noise = weights @ ridge.held_out_residuals(y) ** 2
@@ -148,5 +152,5 @@ def fit(data: Observations, d: int, *, whole_distribution: bool) -> Model:
     if whole_distribution:
         y, width = _weighted_by_signal(y, weights, z @ basis), _INDICATOR_NARROWING * width
         basis, local, converged = _descend(z, y, weights, basis, width)
-    turn = ordered_eigen(local.outer_product(local.slopes(basis, 0.01)))[1]
-    return Model(matrix @ basis @ turn, {"bandwidth": float(width)}, converged)
+    rotation = ordered_eigen(local.outer_product(local.slopes(basis, 0.01)))[1]
+    return Model(matrix @ basis @ rotation, {"bandwidth": float(width)}, converged)

@@ -26,7 +26,10 @@ from kdrstat.exceptions import KdrstatError
 
 
 def _signals(z: Floats, data: Observations, residuals: bool) -> Floats:
-    """One response keeps its scale, as in dr. Several are whitened, so labels cannot matter."""
+    """The response or its least-squares residuals; (n, r).
+
+    One column keeps its scale, as in R's dr. Several are whitened, so that labels cannot matter.
+    """
     response, shares = data.response.columns(data.weights), data.weights / data.weights.sum()
     signals = response - residuals * z @ (z.T @ (shares[:, None] * response))
     if not signals.size or (shares @ signals**2 < 1e-20 * (shares @ response**2)).any():

@@ -22,7 +22,7 @@ def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
 
 
 def _test(slices: Slices, tested: Floats, divisor: float) -> TestRow:
-    """That the slices' covariances agree along the tested directions (Shao, Cook, Weisberg)."""
+    """Test that the slices' covariances agree along these directions (Shao, Cook, Weisberg)."""
     n, k, free = slices.weights.sum(), tested.shape[1], len(slices) - 1
     statistic, df = n / 2 * candidate(slices.along(tested)).trace(), free * k * (k + 1) // 2
     ones = np.ones((len(slices.z), 1))

@@ -49,9 +49,10 @@ def _moments(weights: Floats) -> Floats:
 
 
 def _leading_gain_moments(values: Floats, variances: Floats, count: int, d: int) -> Floats:
-    """Of what `count` predictors that are noise add to the sum of the d largest eigenvalues.
+    """The simulated mean and variance of what `count` noise predictors add to d eigenvalues.
 
-    Cook's law has a term for each of d directions, which holds only if all d stand clear of noise.
+    These are the d largest, summed. Cook's law has a term for each of d directions, which holds
+    only if all d eigenvalues are well above the noise.
     """
     rng, sums = np.random.default_rng(0), []
     for _ in range(_DRAWS // _BATCH):

@@ -80,5 +80,5 @@ def condensed(
 def on_table(
     fit: Callable[..., Model], model: Model, sample: Observations, table: Partitions, **options: Any
 ) -> Model:
-    """For a method that needs only the first two moments in each slice."""
+    """The fit to a whole table, for a method that needs only two moments in each slice."""
     return fit(condensed(sample, table, **options), model.d)

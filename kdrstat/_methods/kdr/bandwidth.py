@@ -1,4 +1,4 @@
-"""From the search's end to the contrast's minimum at the user's bandwidth."""
+"""The fit at a bandwidth that the user fixed, started from the result of the search."""
 
 from dataclasses import replace
 from typing import Any
@@ -31,7 +31,7 @@ _NO_SLOPES, _NO_PRIOR = 1e-12, 1e6
 def _contrast(
     model: KernelModel, data: Observations, units: Floats, eps: float, settings: KdrOptions
 ) -> Contrast:
-    """A likelihood other than least squares is replaced by its working regression."""
+    """The contrast to minimise. A loss that is not quadratic gives its working regression."""
     rows = model.family.rows(data, model.group_points)
     if settings.response_bandwidth:
         widths = bandwidth_units(data.response.values, data.weights, settings.standardize)
@@ -52,7 +52,7 @@ def _contrast(
 def _linked(
     model: KernelModel, data: Observations, matrix: Floats, eps: float | None
 ) -> KernelModel:
-    """With a kernel of width 1 on `x @ matrix`, and this regularization or the most likely one."""
+    """The model with a kernel of width 1 on `x @ matrix`. If eps is None, it is tuned."""
     centre, d = mean(data.x, data.weights), matrix.shape[1]
     scale = sphering(Affine(centre, matrix)(data.x), data.weights)
     scoring, rows = Affine(centre, matrix @ scale), model.family.rows(data, model.group_points)
@@ -70,7 +70,7 @@ def _linked(
 
 
 def _best_start(contrast: Contrast, starts: list[Floats], width: float) -> list[Minimum]:
-    """Every start goes to the bandwidth, annealed and directly. Annealing wins a near tie."""
+    """The best path from any start, annealed or direct. Annealing wins a near tie."""
     tried = []
     for axes in starts:
         annealed, direct = contrast.annealed(axes, width), contrast.minimum(axes, width, 0.02, 30)
@@ -81,7 +81,7 @@ def _best_start(contrast: Contrast, starts: list[Floats], width: float) -> list[
 def at_bandwidth(
     found: SearchResult, data: Observations, settings: KdrOptions, rough: bool
 ) -> dict[str, Any]:
-    """The fields of the model."""
+    """The fields of the `Model` that minimises the contrast at the given bandwidth."""
     search, model, width = found.search, found.model, settings.bandwidth
     assert width is not None
     part, units = search.data, bandwidth_units(data.x, data.weights, settings.standardize)

@@ -1,4 +1,4 @@
-"""Kernel dimension reduction: search on a sample of the rows, then carry the fit to all."""
+"""Kernel dimension reduction: a search on a sample of the rows, then a fit to them all."""
 
 from dataclasses import replace
 from functools import partial
@@ -29,7 +29,7 @@ class KdrModel(Model):
     kernels: KernelModel
 
     def _index(self, data: Observations) -> tuple[Search, IndexModel]:
-        """On the terms that have loadings."""
+        """The search and its state at this model, on the terms that have loadings."""
         terms = kept_terms(self.kernels)
         search = Search(data.with_terms(terms), self.kernels.family, FixedTuning())
         return search, search.resumed(self.kernels.with_terms(data, terms))
@@ -60,7 +60,7 @@ class KdrModel(Model):
 
     def _refit_nearby(self, data: Observations, draw: Draw) -> Floats:
         search, index = self._index(data := data.drawn(draw))
-        model = search.model(index.tilted(2), self.n_informative)
+        model = search.model(index.after_efficient_steps(2), self.n_informative)
         return by_importance(model.among_all_terms(data, kept_terms(self.kernels)), data)
 
 
@@ -72,7 +72,10 @@ def _search(data: Observations, n_rows: int, settings: KdrOptions) -> Search:
 def _searched(
     data: Observations, d: int, settings: KdrOptions, previous: KernelModel | None, effort: Effort
 ) -> SearchResult:
-    """On a sample, and on a larger one if the last direction is too faint to show in it."""
+    """Search on a sample, then refine on a larger one if the table has more rows.
+
+    If the last direction is not informative in the first sample, its search starts again.
+    """
     search = _search(data, TUNING_ROWS, settings)
     found = search.up_to(d, previous, effort)
     if not search.data.design.is_subsample:
@@ -95,7 +98,9 @@ def _term_search(data: Observations, settings: KdrOptions) -> TermSearch:
     return TermSearch(_search(data, REFINING_ROWS, settings), tested, partial(_on_terms, settings))
 
 
-def _carried(model: Model, sample: Observations, table: Partitions, settings: KdrOptions) -> Model:
+def _extended_to_table(
+    model: Model, sample: Observations, table: Partitions, settings: KdrOptions
+) -> Model:
     assert model.kernels is not None
     units = None
     if settings.bandwidth:
@@ -113,7 +118,7 @@ def _carried(model: Model, sample: Observations, table: Partitions, settings: Kd
 
 
 def _finished(found: SearchResult, data: Observations, settings: KdrOptions, rough: bool) -> Model:
-    """From the search's end to the fit of all the rows."""
+    """The model for all the rows, from the result of a search on a sample."""
     if settings.bandwidth:
         model = KdrModel(**at_bandwidth(found, data, settings, rough))
     else:
@@ -124,15 +129,16 @@ def _finished(found: SearchResult, data: Observations, settings: KdrOptions, rou
     if settings.bandwidth or len(found.search.data) >= len(data.validation_sample(None)):
         return model
     sample = replace(found.search.data, design=found.search.data.design.as_whole_table())
-    carried = _carried(model, sample, InMemory(data), settings)
-    # On a few cells the link can fit any direction, and the sample, which has them all, decides.
-    if not carried.converged and len(found.search.data) >= len(data):
+    extended = _extended_to_table(model, sample, InMemory(data), settings)
+    # With few distinct rows the link can fit any direction, so the passes may not converge. The
+    # sample has every distinct row, and its fit is kept.
+    if not extended.converged and len(found.search.data) >= len(data):
         return model
-    assert carried.kernels is not None
+    assert extended.kernels is not None
     # The passes' variance takes each row of the regression as a unit.
     if data.design.is_exchangeable and len(found.search.rows) == len(sample):
-        return carried
-    return replace(carried, kernels=replace(carried.kernels, covariance=None))
+        return extended
+    return replace(extended, kernels=replace(extended.kernels, covariance=None))
 
 
 def _dense(
@@ -143,7 +149,7 @@ def _dense(
 
 
 def _on_kept(data: Observations, d: int, settings: KdrOptions, terms: Ints, rough: bool) -> Model:
-    """With fewer than d directions if the terms span fewer."""
+    """The fit to these terms alone. It has fewer than d directions if they span fewer."""
     part = data.with_terms(terms)
     model = _dense(part, min(d, part.rank), settings, None, rough)
     assert model.kernels is not None
@@ -156,10 +162,11 @@ def _on_kept(data: Observations, d: int, settings: KdrOptions, terms: Ints, roug
 def _significant(
     search: TermSearch, data: Observations, d: int, settings: KdrOptions, terms: Ints, rough: bool
 ) -> Model:
-    """On those of the terms that stay significant.
+    """Backward elimination: drop the weakest term and refit, until all are significant.
 
-    A rough link can leave a term's test few degrees of freedom. If the term then proves plainly
-    missing from the fit without it, the tests are not trusted further.
+    A rough link can leave a term's test few degrees of freedom. So a dropped term is tested again
+    in the fit without it. If it is then highly significant, it is restored and the elimination
+    stops.
     """
     level = staying_level(data)
     larger: Model | None = None
@@ -216,15 +223,15 @@ def fit(
 
 def on_table(model: Model, sample: Observations, table: Partitions, **options: Any) -> Model:
     assert model.kernels is not None
-    carried = _carried(model, sample.as_whole_table(), table, KdrOptions(**options))
+    extended = _extended_to_table(model, sample.as_whole_table(), table, KdrOptions(**options))
     if sample.design.is_subsample:
-        return carried
-    assert carried.kernels is not None
-    return replace(model, kernels=replace(model.kernels, covariance=carried.kernels.covariance))
+        return extended
+    assert extended.kernels is not None
+    return replace(model, kernels=replace(model.kernels, covariance=extended.kernels.covariance))
 
 
 def term_evidence(data: Observations, d: int, model: Model | None = None) -> TermEvidence:
-    """Under this sparse fit, or under a selection of its own."""
+    """Tests of every term, under this sparse fit or else under a new selection."""
     search = _term_search(data, KdrOptions())
     kernels = model.kernels if model and model.kernels else search.pruned(search.selected(d))
     return TermEvidence(kept_terms(kernels), staying_level(data), search.tests(kernels))

@@ -1,7 +1,6 @@
 """The loadings and the link, each fitted in turn with the other held.
 
-Fitted scores suit their own rows too well, so the link sees each row's scores as they would be
-without it.
+In-sample scores are overfitted to their own rows, so the link is fitted to leave-one-out scores.
 """
 
 from dataclasses import dataclass, replace
@@ -25,7 +24,8 @@ from kdrstat._smoothing.smooth import newton, retuned, smooth
 _KERNEL_STEPS = _VARIANCE_UPDATES = 3
 # The precisions are noisy estimates, so a richer family has to win by this factor.
 LINEAR_ALLOWANCE = 1.4
-# Beyond so many standard deviations of the scores, a linear step says nothing.
+# A leave-one-out shift is a linear approximation, so it is cut off at this many standard deviations
+# of the scores. An axis is rescaled as if it had kept at least this share of its length.
 _LARGEST_SHIFT, _LEAST_KEPT = 2.0, 0.3
 
 
@@ -47,7 +47,7 @@ class Stage(NamedTuple):
 
 
 def sphering(scores: Floats, weights: Floats) -> Floats:
-    """The matrix that gives the scores variance 1 and no correlation, and turns them least."""
+    """The (d, d) matrix that whitens the scores (n, d) with the least rotation."""
     spread = covariance(scores, weights)
     units = np.sqrt(spread.diagonal()) + 1e-150
     values, axes = np.linalg.eigh(spread / units / units[:, None])
@@ -69,8 +69,8 @@ class IndexModel:
     basis: Floats  # (p, d), whose scores are uncorrelated with variance 1
     variances: Floats  # (terms, 2): of the loadings of each term's linear part and cosines
     fixed: FixedTuning
-    room: Floats | float = 1.0  # for each row, the share of its residual that the link leaves
-    step: Step | None = None  # that led here
+    one_minus_leverage: Floats | float = 1.0  # of each row, in the link's regression
+    step: Step | None = None  # the step that led to this state
     gain: float = np.inf  # in log likelihood, of the last round
     path: tuple[Stage, ...] = ()
 
@@ -94,16 +94,18 @@ class IndexModel:
     def linearized(self, scores: Floats) -> Linearization:
         return Linearization(scores, self.rows, self.family, self.kernel, self.link)
 
-    def noted(self, stage: str) -> "IndexModel":
+    def recorded(self, stage: str) -> "IndexModel":
         return replace(self, path=(*self.path, Stage(stage, self.basis, self.kernel.widths)))
 
     def with_family(self, family: Family, rows: Rows) -> "IndexModel":
-        """With a link for it under the present kernel."""
+        """The state under another family, with a link fitted under the present kernel."""
         found = newton(KernelBasis(rows.points(self.left_out), self.kernel), rows, family)
         return replace(self, rows=rows, family=found.likelihood, link=found.surface)
 
-    def relinked(self, eta: Floats | None = None, max_steps: int = _KERNEL_STEPS) -> "IndexModel":
-        """With the kernel, the link and the family's features fitted to the left-out scores."""
+    def with_refitted_link(
+        self, eta: Floats | None = None, max_steps: int = _KERNEL_STEPS
+    ) -> "IndexModel":
+        """Refit the kernel, the link and the family's features to the leave-one-out scores."""
         rows, kernel, points = self.rows, self.kernel, self.rows.points(self.left_out)
         if self.fixed.regularization:
             kernel = kernel._replace(curved=1 / (self.fixed.regularization * self.weights.sum()))
@@ -119,7 +121,7 @@ class IndexModel:
             family=family,
             kernel=found.kernel,
             link=link,
-            room=1 - found.regression.leverages.mean(axis=1, keepdims=True),
+            one_minus_leverage=1 - found.regression.leverages.mean(axis=1, keepdims=True),
             gain=self.gain + found.gain,
         )
 
@@ -127,13 +129,17 @@ class IndexModel:
         advance()
         problem = local, local.adjusted(self.x), self.basis, self.terms, self.variances
         shrinkage = self.fixed.shrinkage if n_updates else None
-        return gauss_newton_step(*problem, self.room, shrinkage, n_updates)
+        return gauss_newton_step(*problem, self.one_minus_leverage, shrinkage, n_updates)
 
-    def _shortened(self, local: Linearization, step: Step) -> Step:
-        """Until it lowers the penalised loss under the present link."""
+    def _step_halving(self, local: Linearization, step: Step) -> Step:
+        """Halve the step until the penalised loss does not rise; after five trials, take none."""
 
         def cost(length: float) -> float:
-            eta = local.link(_moved(local, length * step.moves)) if length else local.eta
+            eta = (
+                local.link(_shifted_points(local, length * step.score_changes))
+                if length
+                else local.eta
+            )
             squares = ((self.basis + length * step.change) ** 2).sum(axis=1)
             penalty = squares @ (1 / step.variances.take(self.terms)) / 2
             loss = self.rows.weights @ self.family.loss(self.rows.y, eta)
@@ -141,32 +147,35 @@ class IndexModel:
 
         before = cost(0)
         length = next((each for each in 0.5 ** np.arange(5) if cost(each) <= before), 0)
-        return step._replace(change=length * step.change, moves=length * step.moves)
+        return step._replace(change=length * step.change, score_changes=length * step.score_changes)
 
-    def _tilt(self, local: Linearization, step: Step) -> Step:
-        """Without its part within the subspace, which a new link would undo."""
+    def _orthogonal_part(self, local: Linearization, step: Step) -> Step:
+        """The step without its part within the subspace, which a refitted link would undo."""
         weighted = self.scores.T * self.weights
         within = np.linalg.solve(weighted @ self.scores, weighted @ (self.x @ step.change))
-        # An axis that the prior shrinks is rescaled to its old length, and its tilt with it.
+        # An axis that the prior shrinks is scaled back to its old length, and so is its step.
         kept = 1 + ((within @ local.axes) * local.axes).sum(axis=0)
-        longer = local.axes / kept.clip(_LEAST_KEPT, 1) @ local.axes.T
+        rescaling = local.axes / kept.clip(_LEAST_KEPT, 1) @ local.axes.T
         # Rows with the same x share one shift, or it would leak their responses to the link.
-        shifts = (step.shifts @ longer).clip(-_LARGEST_SHIFT, _LARGEST_SHIFT)
+        shifts = (step.shifts @ rescaling).clip(-_LARGEST_SHIFT, _LARGEST_SHIFT)
         return step._replace(
-            change=(step.change - self.basis @ within) @ longer,
-            moves=(step.moves - local.points[:, : self.d] @ within) @ longer,
+            change=(step.change - self.basis @ within) @ rescaling,
+            score_changes=(step.score_changes - local.points[:, : self.d] @ within) @ rescaling,
             shifts=stratum_means(shifts, self.cells, self.weights),
         )
 
     def _gain(self, local: Linearization, step: Step) -> float:
-        moves = step.moves[:, None]
-        squares = (moves @ local.information @ moves.mT)[:, 0, 0]
+        """The step's gain in log likelihood: sum w s'Is / (2 dispersion), for score changes s."""
+        score_changes = step.score_changes[:, None]
+        squares = (score_changes @ local.information @ score_changes.mT)[:, 0, 0]
         return float(self.rows.weights @ squares) / step.dispersion / 2
 
-    def turned(self) -> "IndexModel":
+    def after_one_round(self) -> "IndexModel":
         """One round: a step in the loadings and their variances, and then in the link."""
         local = self.linearized(self.scores)
-        step = self._tilt(local, self._shortened(local, self._step(local, _VARIANCE_UPDATES)))
+        step = self._orthogonal_part(
+            local, self._step_halving(local, self._step(local, _VARIANCE_UPDATES))
+        )
         scale = sphering(self.x @ (self.basis + step.change), self.weights)
         moved = replace(
             self,
@@ -176,16 +185,18 @@ class IndexModel:
             step=step._replace(shifts=step.shifts @ scale),
             gain=self._gain(local, step),
         )
-        left_out = _moved(local, step.moves + step.shifts[self.rows.subjects])
-        return moved.relinked(local.link(left_out))
+        left_out = _shifted_points(local, step.score_changes + step.shifts[self.rows.subjects])
+        return moved.with_refitted_link(local.link(left_out))
 
     def held_step(self) -> Step:
-        """With the link and the prior as they are."""
+        """A step in the loadings, with the link and the prior held."""
         local = self.linearized(self.scores)
-        return self._tilt(local, replace(self, room=local.room)._step(local, 0))
+        return self._orthogonal_part(
+            local, replace(self, one_minus_leverage=local.one_minus_leverage)._step(local, 0)
+        )
 
-    def tilted(self, n_steps: int) -> "IndexModel":
-        """After new links, and steps that allow for another, with the tuning held."""
+    def after_efficient_steps(self, n_steps: int) -> "IndexModel":
+        """Alternate a refit of the link with an efficient-score step, with the tuning held."""
         index, landmarks = self, self.kernel.landmarks(self.rows.points(self.scores))
         for _ in range(n_steps):
             points, rows, kernel = self.rows.points(index.scores), self.rows, self.kernel
@@ -194,50 +205,55 @@ class IndexModel:
             family, link = found.likelihood, found.surface
             local = Linearization(index.scores, rows, family, kernel, link, found.regression)
             problem = local, local.efficient(self.x), index.basis, self.terms, self.variances
-            step = index._tilt(local, gauss_newton_step(*problem, local.room, None, 0))
+            step = index._orthogonal_part(
+                local, gauss_newton_step(*problem, local.one_minus_leverage, None, 0)
+            )
             index = replace(index, family=family, link=link, basis=index.basis + step.change)
         return index
 
-    def has_settled(self, tolerance: float) -> bool:
+    def has_converged(self, tolerance: float) -> bool:
         """The tolerance is per loading, since fitting noise gains 1/2 for each."""
         return self.gain < tolerance * (self.n_loadings + 5)
 
-    def settled(self, tolerance: float, most_rounds: int) -> "IndexModel":
+    def iterated(self, tolerance: float, most_rounds: int) -> "IndexModel":
         index = self
         for _ in range(most_rounds):
-            if (index := index.turned().noted("tune")).has_settled(tolerance):
+            if (index := index.after_one_round().recorded("tune")).has_converged(tolerance):
                 break
         return index
 
     def descended(self, tolerance: float, max_steps: int) -> tuple["IndexModel", bool]:
-        """With the link and the prior held; and whether it reached their optimum."""
+        """Step in the loadings with the link and the prior held, and say whether they converged."""
         index, last, length = self, 0 * self.basis, 1.0
         for _ in range(max_steps):
             local = index.linearized(index.scores)
-            step = index._shortened(local, index._tilt(local, index._step(local, 0)))
+            step = index._step_halving(local, index._orthogonal_part(local, index._step(local, 0)))
             # A step that undoes most of the last one is swinging around the optimum.
             if length * np.vdot(step.change, last) < -np.vdot(last, last) / 2:
                 length /= 2
             last = length * step.change
             gain = length**2 * index._gain(local, step)
             index = replace(index, basis=index.basis + last, gain=gain)
-            if index.has_settled(tolerance):
+            if index.has_converged(tolerance):
                 return index, True
         return index, False
 
     @property
     def _chi_squares(self) -> Floats:
-        """Of each axis, less what learning the family's features finds in noise.
+        """The precision of each axis, less what learning the family's features finds in noise.
 
-        That is the largest root of a random matrix of the features by the loadings.
+        That is (sqrt(k) + sqrt(m))^2, the largest squared singular value of a random matrix of k
+        features by m loadings.
         """
         count = self.family.n_learned
         chance = (count**0.5 + (self.n_loadings / self.d) ** 0.5) ** 2 if count else 0
-        return (self.linearized(self.left_out).chi_squares(self.room) - chance).clip(0)
+        return (self.linearized(self.left_out).chi_squares(self.one_minus_leverage) - chance).clip(
+            0
+        )
 
     def simplified(self, family: Family, rows: Rows) -> "IndexModel":
-        """With this family, if that locates the axes as precisely."""
-        simple = self.with_family(family, rows).relinked(max_steps=10)
+        """The state under this simpler family if it locates the axes as precisely; else self."""
+        simple = self.with_family(family, rows).with_refitted_link(max_steps=10)
         own = np.log1p(self._chi_squares / LINEAR_ALLOWANCE).sum()
         return simple if np.log1p(simple._chi_squares).sum() >= own else self
 
@@ -247,18 +263,20 @@ class IndexModel:
         That is 1/2 for each of its loadings and, if d is 1, for each learned feature weight.
         """
         local = self.linearized(self.left_out)
-        turn = local.axes[:, :-1]
-        left, sharpness, _ = np.linalg.svd(turn.T @ self.kernel.metric, full_matrices=False)
+        other_axes = local.axes[:, :-1]
+        left, inverse_widths, _ = np.linalg.svd(
+            other_axes.T @ self.kernel.metric, full_matrices=False
+        )
 
         whole = newton(KernelBasis(local.points, self.kernel), self.rows, self.family, local.eta)
-        points = self.rows.points(local.scores @ turn)
-        kernel = self.kernel._replace(metric=left * sharpness)
+        points = self.rows.points(local.scores @ other_axes)
+        kernel = self.kernel._replace(metric=left * inverse_widths)
         reduced = smooth(points, self.rows, self.family, kernel, self.fixed.held)
         n_searched = self.n_loadings / self.d + self.family.n_learned * (self.d == 1)
         return whole.gain_over(reduced) - n_searched / 2
 
 
-def _moved(local: Linearization, moves: Floats) -> Floats:
+def _shifted_points(local: Linearization, score_changes: Floats) -> Floats:
     points = local.points.copy()
-    points[:, : moves.shape[1]] += moves
+    points[:, : score_changes.shape[1]] += score_changes
     return points

@@ -42,7 +42,7 @@ class KdrOptions:
         return any((self.bandwidth, self.response_bandwidth, self.regularization))
 
     def family(self, part: Observations, data: Observations) -> Family:
-        """For a sample of the data. A fixed kernel is one of the published contrast."""
+        """The family for `part`, a sample of the data. Fixed tuning asks for KDR's contrast."""
         if self.response_bandwidth is not None:
             units = bandwidth_units(data.response.values, data.weights, self.standardize)
             return FeatureFamily(

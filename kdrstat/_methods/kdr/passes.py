@@ -24,7 +24,7 @@ from kdrstat._smoothing.smooth import bounded_working
 MOST_PASSES, _MOST_CHEAP_PASSES = 8, 40
 # Noise alone is worth 1/2 for each loading, so this is a step of a fifth of a standard error.
 _SETTLED_PER_LOADING = 0.02
-_LONGEST_STEP, _RETREAT = 0.3, 0.1
+_LONGEST_STEP, _RADIUS_SHRINKAGE = 0.3, 0.1
 
 
 class _Sums(NamedTuple):
@@ -41,10 +41,12 @@ class _Sums(NamedTuple):
 
 @dataclass(frozen=True)
 class _Pass:
+    """A function from a partition of the table to its `_Sums`, under the current model."""
+
     model: KernelModel
     landmarks: Floats
     outside: Floats  # (p, k): the directions in which the axes can move
-    predicted: Floats  # (m, k): the regression of x along those on the features
+    predicted: Floats  # (m, k): coefficients of x @ outside on the link's features
 
     def __call__(self, data: Observations) -> _Sums:
         model, family = self.model, self.model.family
@@ -76,12 +78,12 @@ class _Pass:
         )
 
     def _regression(self, products: Floats, linear: float) -> Regression:
-        """From sums over the rows alone, with this prior variance for the slopes."""
+        """The link's regression from its summed products, with this prior variance of slopes."""
         kernel = self.model.kernel._replace(linear=linear)
         features = KernelBasis(self.landmarks[:0], kernel, self.landmarks)
         return Regression(features, np.empty(0), products)
 
-    def relinked(self, sums: _Sums) -> "_Pass":
+    def with_refitted_link(self, sums: _Sums) -> "_Pass":
         working = sums.products if len(sums.products) == 1 else sums.products[1:]
         regression = self._regression(working, self.model.kernel.linear)
         link = regression.features.surface(regression.solve(sums.cross))
@@ -107,7 +109,7 @@ class TableFit(NamedTuple):
 def _first_pass(
     model: KernelModel, sample: Observations, units: Floats | None
 ) -> tuple[_Pass, Floats, Floats]:
-    """And the prior's precision and gradient along `outside`."""
+    """The first pass, and the precision and gradient of the loadings' penalty along `outside`."""
     local, standardization = model.linearization(sample), model.standardization(sample)
     variances = model.variances.take(sample.terms.priors)
     kept, x = np.eye(len(variances))[:, variances > 0], standardization(sample.x)
@@ -125,30 +127,34 @@ def _first_pass(
     predicted = regression.coefficients((x @ outside)[local.rows.subjects])
     weighted = outside.T / np.where(variances > 0, variances, np.inf)
     precision = np.kron(np.eye(basis.shape[1]), weighted @ outside)
-    pull = (weighted @ basis).T.ravel()
-    return _Pass(model, landmarks, standardization.loadings(outside), predicted), precision, pull
+    prior_gradient = (weighted @ basis).T.ravel()
+    return (
+        _Pass(model, landmarks, standardization.loadings(outside), predicted),
+        precision,
+        prior_gradient,
+    )
 
 
-class _Stop(NamedTuple):
-    """A pass that did not raise the loss. The gradients are along `outside`."""
+class _Iterate(NamedTuple):
+    """A pass that was accepted. The gradients are of the penalised loss, along `outside`."""
 
     work: _Pass
     sums: _Sums
     dispersion: float
-    pull: Floats  # the prior's gradient
+    prior_gradient: Floats  # the part of the gradient that is due to the prior
 
     @property
     def gradient(self) -> Floats:
-        return self.pull - self.sums.score / self.dispersion
+        return self.prior_gradient - self.sums.score / self.dispersion
 
 
-def _stop(work: _Pass, sums: _Sums, pull: Floats, eps: float | None) -> _Stop:
+def _iterate(work: _Pass, sums: _Sums, prior_gradient: Floats, eps: float | None) -> _Iterate:
     model, dispersion = work.model, 1.0
     if eps:
         model = replace(model, kernel=model.kernel._replace(curved=1 / (eps * sums.size)))
     if model.family.has_dispersion:
         dispersion = sums.score_products.trace() / (sums.information.trace() + 1e-100) + 1e-14
-    return _Stop(replace(work, model=model), sums, dispersion, pull)
+    return _Iterate(replace(work, model=model), sums, dispersion, prior_gradient)
 
 
 def descend_on_table(
@@ -158,39 +164,42 @@ def descend_on_table(
     units: Floats | None,
     eps: float | None,
 ) -> TableFit:
-    """Quasi-Newton steps. An axis that is not informative in the sample stays where it is.
+    """Quasi-Newton steps. Only the informative axes move, or the first if none is informative.
 
     `units` are those of a fixed bandwidth, and `eps` is a fixed regularization.
     """
-    work, precision, pull = _first_pass(model, sample, units)
+    work, precision, prior_gradient = _first_pass(model, sample, units)
     axes = model.linearization(sample).axes[:, : max(model.n_informative, 1)]
     moving = np.kron(axes, np.eye(work.outside.shape[1]))
-    stop = _stop(work, _Sums(*table.summed(work)), pull, eps)
-    hessian = stop.sums.information / stop.dispersion + precision
-    inverse, last_gain, reach = floored_inverse(moving.T @ hessian @ moving), 0.0, _LONGEST_STEP
+    current = _iterate(work, _Sums(*table.summed(work)), prior_gradient, eps)
+    hessian = current.sums.information / current.dispersion + precision
+    inverse = floored_inverse(moving.T @ hessian @ moving)
+    last_gain, trust_radius = 0.0, _LONGEST_STEP
     # A table of counts can have fewer rows than its sample, and then no pass is worth saving.
     is_cheap = isinstance(table, InMemory) and len(table.data) <= len(sample)
     most_passes = _MOST_CHEAP_PASSES if is_cheap else MOST_PASSES
     for n_passes in range(1, most_passes + 1):
-        gradient = moving.T @ stop.gradient
+        gradient = moving.T @ current.gradient
         step = -inverse @ gradient
         gain = -float(step @ gradient) / 2
-        # What this step leaves is smaller again by the same factor.
-        left = gain * min(1, gain / last_gain) if last_gain and not is_cheap else gain
-        converged = left <= _SETTLED_PER_LOADING * len(step)
-        step /= max(1.0, float(np.linalg.norm(step)) / reach)
-        work = stop.work.relinked(stop.sums).moved(moving @ step)
+        # If convergence is linear, this is the gain that will remain after the step.
+        remaining_gain = gain * min(1, gain / last_gain) if last_gain and not is_cheap else gain
+        converged = remaining_gain <= _SETTLED_PER_LOADING * len(step)
+        step /= max(1.0, float(np.linalg.norm(step)) / trust_radius)
+        work = current.work.with_refitted_link(current.sums).moved(moving @ step)
         if converged or n_passes == most_passes:
             break
         sums = _Sums(*table.summed(work))
-        if sums.loss < stop.sums.loss + stop.dispersion * len(step):
-            stop = _stop(work, sums, stop.pull + precision @ moving @ step, eps)
-            inverse = updated_inverse(inverse, step, moving.T @ stop.gradient - gradient, gradient)
-            last_gain, reach = abs(float(step @ gradient)) / 2, _LONGEST_STEP
+        if sums.loss < current.sums.loss + current.dispersion * len(step):
+            current = _iterate(work, sums, current.prior_gradient + precision @ moving @ step, eps)
+            inverse = updated_inverse(
+                inverse, step, moving.T @ current.gradient - gradient, gradient
+            )
+            last_gain, trust_radius = abs(float(step @ gradient)) / 2, _LONGEST_STEP
         else:
-            reach = _RETREAT * float(np.linalg.norm(step))
-    sums = stop.sums
+            trust_radius = _RADIUS_SHRINKAGE * float(np.linalg.norm(step))
+    sums = current.sums
     bread = np.kron(np.eye(len(axes)), work.outside) @ floored_inverse(sums.information)
-    found = (work if converged else stop.work).model
+    found = (work if converged else current.work).model
     found = replace(found, covariance=bread @ sums.score_products @ bread.T)
-    return TableFit(found, stop.work.contrast(sums), bool(converged))
+    return TableFit(found, current.work.contrast(sums), bool(converged))

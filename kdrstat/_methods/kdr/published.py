@@ -40,8 +40,11 @@ class Contrast:
         return np.hstack([self.x @ matrix, self.covariates])
 
     def landmarks(self, points: Floats) -> Landmarks | None:
-        """None where the exact solver is used. On many rows the centres stay where they are,
-        since moving them gains only by the landmarks' error, which would bias the axes."""
+        """The landmarks as row numbers or fixed points, or None for the exact solver.
+
+        On many rows they are fixed points. Landmarks that move with the axes would let the descent
+        gain from the approximation's error, which would bias the axes.
+        """
         if self.solver == "exact":
             return None
         rows = choose_landmarks(points, np.clip(_RESIDUAL_SHARE * self.penalty, 1e-7, _RESIDUAL))
@@ -57,8 +60,8 @@ class Contrast:
     def minimum(self, axes: Floats, width: float, tolerance: float, max_steps: int) -> Minimum:
         for used in range(0, max_steps, _STEPS_PER_CHART):
             chart = Chart(self, axes, width)
-            steps, reach = min(_STEPS_PER_CHART, max_steps - used), np.full(chart.size, 0.7)
-            end = descend(chart, np.linalg.inv(chart.curvature()), tolerance, steps, reach)
+            steps, step_limits = min(_STEPS_PER_CHART, max_steps - used), np.full(chart.size, 0.7)
+            end = descend(chart, np.linalg.inv(chart.curvature()), tolerance, steps, step_limits)
             start, axes = axes, chart.axes(end.point)[0]
             # Far from its origin a chart is distorted, and its landmarks are out of place.
             if end.converged and np.linalg.norm(axes - start) < 0.5:
@@ -67,7 +70,7 @@ class Contrast:
         return Minimum(axes, width, end.value, end.converged, ridge)
 
     def annealed(self, axes: Floats, width: float) -> list[Minimum]:
-        """At widths that halve from a wide kernel down to this one."""
+        """The minima at widths that halve down to this one, each started from the last."""
         spread, ends = standard_deviations(self.x @ axes, self.weights).max(), []
         for halvings in range(int(np.clip(np.ceil(np.log2(2 * spread / width)), 1, 6)), -1, -1):
             ends.append(self.minimum(axes, width * 2**halvings, 0.02, _STEPS_PER_CHART))
@@ -76,7 +79,10 @@ class Contrast:
 
 
 class Chart:
-    """The log of the contrast near some axes, which are tilted by a (p - d, d) matrix."""
+    """n / 2 times the log of the contrast, in local coordinates C (p - d, d) about some axes.
+
+    The axes at C are start + outside @ C, orthonormalised; `outside` is the start's complement.
+    """
 
     def __init__(self, contrast: Contrast, start: Floats, width: float) -> None:
         self.contrast, self.start, self.width = contrast, start, width
@@ -86,28 +92,28 @@ class Chart:
         self.landmarks = contrast.landmarks(points)
         self.origin = contrast.ridge(points, self.landmarks)
 
-    def axes(self, tilts: Floats) -> tuple[Floats, Floats]:
-        """By Gram and Schmidt, and the triangular matrix that does it."""
-        tilted = self.start + self.outside @ tilts.reshape(self.start.shape[1], -1).T
-        root = inverse_root(tilted.T @ tilted)
-        return tilted @ root.T, root
+    def axes(self, coordinates: Floats) -> tuple[Floats, Floats]:
+        """The axes (p, d) at these coordinates, and Gram-Schmidt's triangular matrix for them."""
+        spanning = self.start + self.outside @ coordinates.reshape(self.start.shape[1], -1).T
+        root = inverse_root(spanning.T @ spanning)
+        return spanning @ root.T, root
 
-    def __call__(self, tilts: Floats) -> tuple[float, Callable[[], Floats]]:
-        (axes, root), contrast, ridge = self.axes(tilts), self.contrast, self.origin
-        if tilts.any():
+    def __call__(self, coordinates: Floats) -> tuple[float, Callable[[], Floats]]:
+        (axes, root), contrast, ridge = self.axes(coordinates), self.contrast, self.origin
+        if coordinates.any():
             ridge = contrast.ridge(contrast.points(axes / self.width), self.landmarks)
         value = max(ridge.value, 1e-100)
 
         def gradient() -> Floats:
             on_axes = contrast.x.T @ ridge.gradient()[:, : len(root)] / self.width
             within = axes.T @ on_axes
-            on_tilted = (on_axes - axes @ (np.triu(within) + np.triu(within, 1).T)) @ root
-            return (self.outside.T @ on_tilted).T.ravel() * self.rows / (2 * value)
+            on_spanning = (on_axes - axes @ (np.triu(within) + np.triu(within, 1).T)) @ root
+            return (self.outside.T @ on_spanning).T.ravel() * self.rows / (2 * value)
 
         return self.rows / 2 * np.log(value), gradient
 
     def curvature(self) -> Floats:
-        """Gauss and Newton's, with a floor."""
+        """The Gauss-Newton Hessian at the origin, plus the identity to keep it positive."""
         ridge, d = self.origin, self.start.shape[1]
         rest = ridge.residualize(self.contrast.x @ self.outside)
         some = evenly_spaced(len(ridge.z), 4 * _MANY_ROWS)

@@ -13,12 +13,13 @@ from kdrstat._smoothing.kernel_regression import Surface
 # In standard deviations of the scores. A few odd rows can make the fit steep along a direction
 # that matters to no other. Smoothing removes that, and leaves lines and parabolas as they are.
 _SMOOTHING = 0.5
-# It would also remove a true ripple, which must still come before a direction of no effect.
+# Smoothing would also remove a true oscillation, which must still rank above a direction of no
+# effect. So the slopes of the unsmoothed link count with this weight.
 _UNSMOOTHED_SHARE = 0.02
 
 
 def _smoothed(link: Surface, d: int) -> Surface:
-    """Convolved with a normal law in the scores, which only widens and lowers its kernel."""
+    """The link convolved with a normal law in the scores, which widens and lowers its kernel."""
     metric = link.matrix[:d]
     root = inverse_root(np.eye(len(link.matrix)) + 2 * _SMOOTHING**2 * metric.T @ metric)
     return link._replace(
@@ -29,7 +30,7 @@ def _smoothed(link: Surface, d: int) -> Surface:
 
 
 def by_importance(model: KernelModel, data: Observations) -> Floats:
-    """With uncorrelated scores, ordered by the mean squared slope of the smoothed link."""
+    """A basis (p, d) with uncorrelated scores, by the smoothed link's mean squared slope."""
     matrix, d = model.scoring.matrix, model.scoring.matrix.shape[1]
     if d == 1:
         return matrix

@@ -1,4 +1,4 @@
-"""From d - 1 directions to d."""
+"""The search for directions, which adds one at a time from the best of several starts."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -29,21 +29,22 @@ from kdrstat.exceptions import KdrstatError
 WIDE, NARROW = 2.0, 0.8
 # In more directions than this, too few rows lie within a narrow kernel for it to see a ripple.
 _MOST_NARROW = 2
-# The total variance that cosines start with, beside 1 for the linear parts; and a start's trial.
-_FAINT, _TRIAL_ROUNDS = 0.01, 2
+# The total prior variance that the cosines start with, beside 1 for the linear parts; and the
+# number of rounds for which competing starts are run.
+_COSINE_VARIANCE, _TRIAL_ROUNDS = 0.01, 2
 
 
 class Effort(NamedTuple):
-    tolerance: float  # of `IndexModel.settled`
+    tolerance: float  # of `IndexModel.iterated`
     most_rounds: int
 
 
-# For a step on the way or a fold, and for a final fit.
+# ROUGH is for an intermediate d or a fold, and FINE for a final fit.
 ROUGH, FINE = Effort(0.1, 4), Effort(0.01, 8)
 
 
 class Search:
-    """On some rows, with the family that each new direction starts from."""
+    """The rows that are searched, and the family from which each new direction starts."""
 
     def __init__(
         self, data: Observations, family: Family, fixed: FixedTuning, only_predicts: bool = False
@@ -74,7 +75,10 @@ class Search:
         return Starts(self.x, self.data.weights, self.null, linear)
 
     def resumed(self, model: KernelModel) -> IndexModel:
-        """A model of the same columns, perhaps from other rows. Dropped terms may come back."""
+        """The state at a model of the same columns, perhaps fitted to other rows.
+
+        Dropped terms get the mean prior variance, so that they can come back.
+        """
         data, variances = self.data, model.variances
         variances = np.where(variances > 0, variances, data.terms.mean_variances(variances))
         fit = model.family.rows(data, model.group_points), model.family, model.kernel, model.link
@@ -93,16 +97,17 @@ class Search:
         # The new direction may need other terms than the earlier ones.
         variances = np.full((len(data.terms.columns), 2), 1 / data.terms.n_linear)
         if data.terms.curves:
-            # Cosines begin as small as the start has them, and grow only if the rows ask for it.
+            # The cosines' prior variance matches their starting loadings; the updates may raise it.
             cosines = basis[data.terms.are_cosines]
-            variances[:, 1] = (np.vdot(cosines, cosines) + _FAINT) / max(cosines.size, 1)
+            variances[:, 1] = (np.vdot(cosines, cosines) + _COSINE_VARIANCE) / max(cosines.size, 1)
         if previous:
             variances = previous.variances + data.terms.mean_variances(previous.variances)
         link = self.rows, null.likelihood, kernel, null.surface
         index = IndexModel(*self._columns, *link, basis, variances, self.fixed)
-        return index.with_family(null.likelihood, self.rows).relinked().noted("start")
+        return index.with_family(null.likelihood, self.rows).with_refitted_link().recorded("start")
 
     def _misfit(self, scores: Floats) -> float:
+        """The penalised sum of squares of a wide-kernel regression on these scores."""
         targets, weights = self.starts.targets
         kernel = LinkPrior(np.eye(scores.shape[1]) / WIDE, np.empty(0), VARIANCE, VARIANCE)
         features = KernelBasis(scores @ sphering(scores, self.data.weights), kernel)
@@ -115,7 +120,7 @@ class Search:
             KernelBasis(self.rows.points(scores), kernel), self.rows, self.null.likelihood
         )
 
-    def _so_far(self, previous: KernelModel | None) -> tuple[Floats, Smooth]:
+    def _previous_fit(self, previous: KernelModel | None) -> tuple[Floats, Smooth]:
         if previous is None:
             return self.x[:0].T, self.null
         basis = self.standardization.standardized(previous.scoring.matrix)
@@ -126,7 +131,7 @@ class Search:
 
     def candidates(self, previous: KernelModel | None) -> list[Floats]:
         """Bases with one more direction, the most promising first."""
-        basis, link = self._so_far(previous)
+        basis, link = self._previous_fit(previous)
         if self.starts.rank <= (d := basis.shape[1]):
             raise KdrstatError(
                 f"The predictors vary in only {self.starts.rank} directions on these rows, "
@@ -139,19 +144,23 @@ class Search:
         return replace(self.starts, columns=self.data.terms.rank_columns)
 
     def _wide_start(self, previous: KernelModel | None) -> IndexModel:
-        """Curves and the link can do each other's work, and neither hands it back readily. So
-        lines, ranks and an additive fit each get a short trial, unless it does not matter which
-        of the two does the work."""
+        """The best start for one more direction, under a wide kernel.
+
+        With s() terms, either their curves or the link can fit a nonlinearity, and the iteration is
+        slow to shift it from one to the other. So starts from the linear columns, from the ranks
+        and from an additive fit are each run for a few rounds. A fit that only predicts skips that
+        trial.
+        """
         bases, terms = self.candidates(previous)[:1], self.data.terms
         if not terms.are_cosines.any():
             return self._started(bases[0], WIDE, previous)
-        basis, link = self._so_far(previous)
+        basis, link = self._previous_fit(previous)
         if self._rank_starts.rank > basis.shape[1]:
             bases += self._ranked(self._rank_starts.wide(basis, link))[:1]
         bases.append(np.hstack([basis, additive_start(self.x, self.data.weights, terms, link)]))
         if self.only_predicts:
             return self._started(self._ranked(bases)[0], WIDE, previous)
-        trials = (self._started(each, WIDE, previous).settled(0, _TRIAL_ROUNDS) for each in bases)
+        trials = (self._started(each, WIDE, previous).iterated(0, _TRIAL_ROUNDS) for each in bases)
         return min(trials, key=lambda index: self._misfit(index.left_out))
 
     def _simplified(self, index: IndexModel) -> IndexModel:
@@ -161,34 +170,36 @@ class Search:
     def _fitted(
         self, start: IndexModel, previous: KernelModel | None, effort: Effort
     ) -> "SearchResult":
-        index = self._simplified(first := start.settled(*ROUGH))
-        if index is not first or not index.has_settled(effort.tolerance):
-            index = index.settled(*effort)
+        index = self._simplified(first := start.iterated(*ROUGH))
+        if index is not first or not index.has_converged(effort.tolerance):
+            index = index.iterated(*effort)
         return SearchResult(self, index, index.last_axis_gain() - LEAST_GAIN, previous)
 
     def up_to(self, d: int, previous: KernelModel | None, effort: Effort) -> "SearchResult":
-        """If the last axis is not informative, a start from a narrow kernel gets a try."""
+        """Fit d directions. If the last is not informative, a narrow-kernel start is tried too."""
         if d > 1 and previous is None:
             previous = self.up_to(d - 1, None, ROUGH).model
         found = self._fitted(self._wide_start(previous), previous, effort)
         if found.margin > 0 or d == self.starts.rank or d > _MOST_NARROW:
             return found
-        narrow = self._started(self.starts.narrow(d), NARROW * d**0.5, previous).turned()
+        narrow = self._started(self.starts.narrow(d), NARROW * d**0.5, previous).after_one_round()
         if narrow.last_axis_gain() > LEAST_GAIN:
             other = self._fitted(narrow, previous, effort)
             return other if other.margin > 0 else found
         return found
 
     def continued(self, found: "SearchResult", effort: Effort) -> "SearchResult":
-        """From the end of a search on other rows or fewer terms."""
+        """Continue from the result of a search on other rows or fewer terms."""
         index = replace(self.resumed(found.model), path=found.state.path)
-        return found._replace(search=self, state=index.relinked().settled(*effort))
+        return found._replace(search=self, state=index.with_refitted_link().iterated(*effort))
 
     def with_every_term(self, sparse: KernelModel, effort: Effort) -> "SearchResult":
-        return SearchResult(self, self.resumed(sparse).relinked().settled(*effort), 1.0, None)
+        return SearchResult(
+            self, self.resumed(sparse).with_refitted_link().iterated(*effort), 1.0, None
+        )
 
     def suffices(self, sparse: KernelModel) -> bool:
-        """Whether its terms alone predict left-out rows clearly better than all the terms."""
+        """Whether the sparse model's terms predict left-out rows clearly better than all do."""
         whole, losses = self.resumed(sparse), []
         for index in replace(whole, variances=sparse.variances + 1e-12), whole:
             step = index.held_step()
@@ -199,12 +210,12 @@ class Search:
         return bool(gain > 2 * error)
 
     def at(self, matrix: Floats) -> IndexModel:
-        """With only the link fitted, from a kernel of width 1 on the predictors times this."""
+        """The state with these directions, and a link tuned from width 1 on `x @ matrix`."""
         basis = self.standardization.standardized(matrix)
         scale, index = sphering(self.x @ basis, self.data.weights), self._started(basis, WIDE, None)
         index = replace(index, kernel=index.kernel._replace(metric=np.linalg.inv(scale)))
         index = index.with_family(self.null.likelihood, self.rows)
-        return self._simplified(index.relinked().relinked())
+        return self._simplified(index.with_refitted_link().with_refitted_link())
 
 
 class SearchResult(NamedTuple):
@@ -212,7 +223,7 @@ class SearchResult(NamedTuple):
 
     search: Search
     state: IndexModel
-    margin: float  # by how much the last axis is informative
+    margin: float  # the last axis's log Bayes factor less LEAST_GAIN; positive if informative
     previous: KernelModel | None  # with one direction fewer
 
     @property
@@ -230,7 +241,10 @@ class SearchResult(NamedTuple):
         }
 
     def fields(self, effort: Effort, settings: KdrOptions, n_rows: int) -> dict[str, Any]:
-        """Of the model, after the final descent. The exact solver takes every row as a landmark."""
+        """The fields of the `Model`, after a final descent in the loadings.
+
+        The exact solver takes every row as a landmark.
+        """
         index, rows, kernel = self.state, self.state.rows, self.state.kernel
         if is_exact := settings.solver == "exact":
             points = rows.points(index.left_out)
@@ -243,7 +257,7 @@ class SearchResult(NamedTuple):
         features = KernelBasis(points, kernel._replace(linear=1e-30), points if is_exact else None)
         targets = centred(index.family.contrast_targets(rows.y), rows.weights)
         residuals = Regression(features, rows.weights[:, None]).residualize(targets)
-        names, bases, widths = zip(*index.noted("final").path, strict=True)
+        names, bases, widths = zip(*index.recorded("final").path, strict=True)
         roots = np.sqrt(index.weights)[:, None]
         angles = [largest_angle(index.x @ each * roots, index.scores * roots) for each in bases]
         tuning = {

@@ -22,12 +22,13 @@ from kdrstat._variance.influence import Influence, Tests
 
 # How many inactive terms pass, on average, the tests to enter and to stay.
 ENTERING, STAYING = 1.0, 0.02
-# Terms that are proposed at once to open a direction, and how often that may come to nothing.
+# How many terms are proposed at once for a new direction, how many such batches are tried, and the
+# most rounds of fitting and selecting for each.
 PROPOSALS, PATIENCE, _MOST_ROUNDS = 4, 2, 10
-_FEW_CHANGES = 8  # a change in one term of so many hardly moves the fit
+_FEW_CHANGES = 8  # two sets count as alike if at most one term in so many differs
 _PROBED_FEATURES, _MOST_PARTNERS, _UNITS_PER_FAINT_COLUMN = 3, 10, 10
 
-# From some of the terms and d: their fit, and by how much its last axis is informative.
+# Takes the data of some terms and d. Returns their fit and its `SearchResult.margin`.
 Fitter = Callable[[Observations, int], tuple[KernelModel, float]]
 
 
@@ -41,7 +42,7 @@ def kept_terms(model: KernelModel | None) -> Ints:
 
 
 def _bounded(columns: Floats, weights: Floats) -> Floats:
-    """Centred columns of variance 1, whose far values cannot decide a correlation."""
+    """The columns, bounded by tanh so that outliers cannot decide a correlation; standardised."""
     values = np.tanh(columns / (2 * standard_deviations(columns, weights) + 1e-100))
     return centred(values, weights) / (standard_deviations(values, weights) + 1e-100)
 
@@ -49,12 +50,12 @@ def _bounded(columns: Floats, weights: Floats) -> Floats:
 @dataclass(frozen=True)
 class TermSearch:
     search: Search  # on a sample of the rows, with one copy of each
-    data: Observations  # all the rows, which the tests use
+    data: Observations  # the rows that the tests use
     fit: Fitter
 
     @cached_property
     def _straight(self) -> KernelModel:
-        """No term yet, and a link whose slopes are the leading components of the residuals."""
+        """A model without terms, whose link is linear along the residuals' leading components."""
         null, data = self.search.null, self.search.data
         score = null.likelihood.working(null.rows.y, null.eta).score
         count = 1 if null.likelihood.has_dispersion else max(score.shape[1] - 1, 1)
@@ -76,13 +77,16 @@ class TermSearch:
         return (model or self._straight).influence(self.data)
 
     def tests(self, model: KernelModel | None, terms: Ints | None = None) -> Tests:
-        """Of each term, given the model's other ones."""
+        """A test of each term, given the model's other terms."""
         columns = self.data.terms.columns
         sets = columns if terms is None else [columns[j] for j in terms]
         return self.influence(model).tests(sets, max((model or self._straight).n_informative, 1))
 
     def _stepwise(self, model: KernelModel | None) -> Ints:
-        """In the Gauss-Newton step's regression, with one weight for each row."""
+        """The terms that forward and then backward selection keep in the Gauss-Newton step.
+
+        The step's regression is simplified to one weight for each row.
+        """
         local = (model or self._straight).linearization(self.search.data)
         rows, terms, d = local.rows, self.data.terms, local.scores.shape[1]
         total = np.tensordot(rows.weights, local.information, 1) / rows.design.size
@@ -99,11 +103,11 @@ class TermSearch:
         return terms.with_margins(backward(regression, entered, STAYING))
 
     @cached_property
-    def _sizes(self) -> Floats:
+    def _absolute_values(self) -> Floats:
         return _bounded(np.abs(self.search.x), self.search.data.weights)
 
-    def _promise(self, model: KernelModel | None) -> Floats:
-        """For each term, the log of a Bayes factor that it opens a new direction.
+    def _screening_evidence(self, model: KernelModel | None) -> Floats:
+        """For each term, the log of a Bayes factor that it belongs to a new direction.
 
         It averages score tests for an effect on the residuals' mean or spread: of the term, or of
         its product with a score or a kept column. Its absolute value is tested too.
@@ -119,7 +123,7 @@ class TermSearch:
         crossed = _bounded(row_products(residuals, _bounded(partners, weights)), weights)
         scale = weights[:, None] / np.linalg.norm(weights)
         linear = (np.hstack([residuals, crossed]) * scale).T @ search.x
-        statistics = np.vstack([linear, (residuals * scale).T @ self._sizes])
+        statistics = np.vstack([linear, (residuals * scale).T @ self._absolute_values])
         squares = np.array(
             [np.bincount(terms.of_column, row**2 - 1, len(terms.sizes)) for row in statistics]
         )
@@ -127,14 +131,14 @@ class TermSearch:
         return np.where(terms.sizes > 0, evidence, -np.inf)
 
     def fitted(self, terms: Ints, d: int) -> tuple[KernelModel | None, float]:
-        """With fewer than d axes if the terms span fewer."""
+        """The fit to these terms, and its margin. It has fewer than d axes if they span fewer."""
         part = self.search.data.with_terms(terms)
         if not (len(terms) and (rank := part.rank)):
             return None, -np.inf
         model, margin = self.fit(part, min(d, rank))
         return model.among_all_terms(self.search.data, terms), margin if rank >= d else -np.inf
 
-    def _settled(self, terms: Ints, d: int) -> tuple[KernelModel | None, float]:
+    def _fit_and_select(self, terms: Ints, d: int) -> tuple[KernelModel | None, float]:
         """Fit, and select in the fit's regression, until the terms nearly repeat an earlier set."""
         seen: list[Ints] = []
         for _ in range(_MOST_ROUNDS):
@@ -145,25 +149,28 @@ class TermSearch:
                 break
         return model, margin
 
-    def _opened(self, model: KernelModel | None) -> KernelModel | None:
-        """With one more axis, if its Bayes factor outweighs the odds against its new terms.
+    def _with_new_axis(self, model: KernelModel | None) -> KernelModel | None:
+        """The model with one more axis, if its Bayes factor outweighs the odds against new terms.
 
-        Terms that are significant under a straight link need no more evidence.
+        Terms that are significant under a linear link need no more evidence. None means no new
+        axis.
         """
         kept, terms = kept_terms(model), self.data.terms
         d = model.n_informative + 1 if model else 1
-        promise = self._promise(model)
-        plain = kept[:0] if model else self._stepwise(None)
-        promise[kept] = promise[plain] = -np.inf
-        ranked = np.argsort(-promise)[: min(PATIENCE * PROPOSALS, np.isfinite(promise).sum())]
+        evidence_by_term = self._screening_evidence(model)
+        linear_terms = kept[:0] if model else self._stepwise(None)
+        evidence_by_term[kept] = evidence_by_term[linear_terms] = -np.inf
+        ranked = np.argsort(-evidence_by_term)[
+            : min(PATIENCE * PROPOSALS, np.isfinite(evidence_by_term).sum())
+        ]
         for start in range(0, max(len(ranked), 1), PROPOSALS):
-            proposed = np.concatenate([kept, plain, ranked[start : start + PROPOSALS]])
-            found, margin = self._settled(terms.with_margins(proposed), d)
+            proposed = np.concatenate([kept, linear_terms, ranked[start : start + PROPOSALS]])
+            found, margin = self._fit_and_select(terms.with_margins(proposed), d)
             new = np.setdiff1d(kept_terms(found), kept)
-            is_plain = np.isin(plain, new).any()
-            if found and (is_plain or margin > np.log(len(terms.sizes)) * len(new)):
+            has_linear_term = np.isin(linear_terms, new).any()
+            if found and (has_linear_term or margin > np.log(len(terms.sizes)) * len(new)):
                 return replace(found, n_informative=d)
-        found = self.fitted(plain, 1)[0]
+        found = self.fitted(linear_terms, 1)[0]
         return found and replace(found, n_informative=1)
 
     def insignificant(self, model: KernelModel) -> int | None:
@@ -180,7 +187,7 @@ class TermSearch:
         return model
 
     def faint_terms(self, model: KernelModel) -> Ints:
-        """Those that are significant alone, if together they add significantly to the model.
+        """Dropped terms that are significant alone, if together they improve the model.
 
         Correlated terms share their evidence, so each can fail its test given the others.
         """
@@ -195,10 +202,10 @@ class TermSearch:
         return faint if together.pvalue[0] < STAYING else faint[:0]
 
     def selected(self, d: int) -> KernelModel | None:
-        """With as many of d axes as are informative."""
+        """The selected model, with up to d informative axes; None if it has none."""
         model = None
         for _ in range(d):
-            if (found := self._opened(model)) is None:
+            if (found := self._with_new_axis(model)) is None:
                 break
             model = found
         return model

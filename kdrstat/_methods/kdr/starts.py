@@ -19,10 +19,10 @@ _ROWS_PER_COMPONENT = 3
 
 
 def inverse_moments(x: Floats, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Candidate matrices like SIR's and pHd's, for whitened x."""
+    """Candidate matrices (p, p) like SIR's and pHd's, for whitened x (n, p) and targets (n, r)."""
     shares, p = weights / weights.sum(), x.shape[1]
     linear, second = x.T @ (targets * shares[:, None]), np.zeros((p, p))
-    # Far rows are drawn in, or heavy tails would decide the second moments.
+    # Outlying rows are shrunk radially, or heavy tails would decide the second moments.
     radii = np.sqrt(np.einsum("ij,ij->i", x, x))
     near = centred(x / np.maximum(1, radii / (radii.mean() + 1e-12))[:, None], weights)
     near /= np.sqrt(shares @ (near**2).mean(axis=1))
@@ -34,7 +34,10 @@ def inverse_moments(x: Floats, targets: Floats, weights: Floats) -> tuple[Floats
 
 
 def gradient_matrix(x: Floats, targets: Floats, weights: Floats, narrow: bool) -> Floats:
-    """The outer product of the slopes of a regression on all of x, refocused on them in turn."""
+    """The summed outer product (p, p) of the gradients of a kernel regression on all of x.
+
+    Each round takes the kernel's metric from the last round's product.
+    """
     if narrow:
         width, penalty, focus, size, rounds = 0.6, 1.0, 1.0, 200, 5
     else:
@@ -53,7 +56,7 @@ def gradient_matrix(x: Floats, targets: Floats, weights: Floats, narrow: bool) -
 
 @dataclass(frozen=True)
 class Starts:
-    """For standardised predictors, and the regression on nothing or on the covariates."""
+    """Starting bases, from standardised predictors and the residuals of the `null` regression."""
 
     x: Floats
     weights: Floats
@@ -62,7 +65,7 @@ class Starts:
 
     @cached_property
     def _sphering(self) -> Floats:
-        """With few rows for each predictor, the moments of faint components are mostly noise."""
+        """A whitening that damps the minor components, which are mostly noise if n / p is small."""
         x = self.x if len(self.columns) == self.x.shape[1] else self.x[:, self.columns]
         variances, axes = principal_axes(x, self.weights, np.ones(x.shape[1]))
         ridge = min(1.0, _ROWS_PER_COMPONENT * x.shape[1] / self.weights.sum())
@@ -90,7 +93,7 @@ class Starts:
         return gradient_matrix(self._white, *self.targets, narrow=True)
 
     def _extended(self, basis: Floats, matrix: Floats) -> Floats:
-        """By the matrix's leading direction among those uncorrelated with the basis."""
+        """The basis, plus the matrix's leading direction among those uncorrelated with it."""
         rest = complement(self._white.T @ (self.weights[:, None] * (self.x @ basis)))
         leading = leading_eigenvectors(rest.T @ matrix @ rest, 1)
         return np.hstack([basis, self._sphering @ rest @ leading])
@@ -99,7 +102,7 @@ class Starts:
         return self._sphering @ leading_eigenvectors(matrix, d)
 
     def wide(self, basis: Floats, link: Smooth) -> list[Floats]:
-        """The last fit with a direction for what it leaves, and all the directions afresh."""
+        """Starts that extend the basis by a direction for the link's residuals, or replace it."""
         d = basis.shape[1] + 1
         found = [self._afresh(matrix, d) for matrix in self._wide]
         if d == 1:
@@ -110,7 +113,7 @@ class Starts:
         return [*extended, found[0], found[-1]]
 
     def narrow(self, d: int) -> Floats:
-        """From a narrow kernel, which sees ripples."""
+        """A start from a narrow kernel, which can detect an oscillating link."""
         return self._afresh(self._narrow, d)
 
     @property
@@ -119,7 +122,7 @@ class Starts:
 
 
 def additive_start(x: Floats, weights: Floats, terms: Terms, link: Smooth) -> Floats:
-    """The sum of curves that predicts what the link leaves; (p, 1)."""
+    """The loadings (p, 1) of an additive fit to the link's residuals."""
     targets, shares = working_residuals(link, len(x))
     y = most_predictable(x, targets, shares)
     return additive(x, y, shares * weights.mean(), terms).slopes[:, None]
