@@ -71,7 +71,10 @@ class Curve:
 
     @cached_property
     def _rank(self) -> scipy.interpolate.PchipInterpolator:
-        return scipy.interpolate.PchipInterpolator(self._on_unit_interval(self.knots), self.ranks)
+        places = self._on_unit_interval(self.knots)
+        # If the values span many powers of ten, knots can meet on this scale.
+        apart = np.diff(places, prepend=-1) > np.finfo(float).eps
+        return scipy.interpolate.PchipInterpolator(places[apart], self.ranks[apart])
 
     def _on_unit_interval(self, values: Floats) -> Floats:
         return ((values - self.knots[0]) / np.ptp(self.knots)).clip(0, 1)

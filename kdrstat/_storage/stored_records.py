@@ -36,9 +36,10 @@ RECORDS: dict[str, tuple[type, str]] = {
     "feature map": (FeatureMap, "basis mixing"),
     "errors": (Errors, "values points weights pooled_share width tails"),
 }
-# A family or a forecast gives its own name, and all its fields are stored.
+# A family or a forecast gives its own name, and is stored by its fields.
+# Keyword-only fields serve the fitting alone.
 RECORDS |= {
-    name: (kind, " ".join(each.name for each in fields(kind)))
+    name: (kind, " ".join(each.name for each in fields(kind) if not each.kw_only))
     for name, kind in STORED_TYPES.items()
 }
 _NAMES = {kind: name for name, (kind, _) in RECORDS.items()}

@@ -323,3 +323,14 @@ def test_a_pooled_summary_tests_each_curve_and_lists_no_cosine():
 def test_inverse_regressions_test_of_d_refuses_curves(skewed):
     with pytest.raises(KdrstatError, match="break the conditions"):
         select_dimension("y ~ s(.)", skewed, method="sir", criterion="test")
+
+
+def test_a_predictor_may_span_a_hundred_powers_of_ten():
+    rng = np.random.default_rng(0)
+    size = rng.choice([-1, 1], 200) * 10.0 ** rng.uniform(-50, 50, 200)
+    table = pd.DataFrame({"size": size, "x": rng.normal(size=200)})
+    table["y"] = 2 * table["x"] + 0.1 * rng.normal(size=200)
+    curve = Curve.of(size, np.ones(200))
+
+    assert np.all(np.diff(curve.rank(np.sort(size))) >= 0)
+    assert np.corrcoef(kdr("y ~ s(size) + x", table, 1).predict(), table["y"])[0, 1] > 0.99

@@ -315,7 +315,8 @@ def test_mave_has_not_converged_while_directions_of_noise_still_move(method, see
 
 
 @pytest.mark.parametrize(
-    ("method", "module"), [("ire", "_methods.ire"), ("lasso_sir", "_numerics.lasso")]
+    ("method", "module"),
+    [("ire", "_methods.classical.ire"), ("lasso_sir", "_numerics.least_squares.lasso")],
 )
 def test_a_method_that_runs_out_of_steps_has_not_converged(table, monkeypatch, method, module):
     assert sdr("y ~ .", table, 1, method=method, n_slices=4).converged

@@ -196,8 +196,8 @@ OUTLIVING = """
 import threading, time
 from threadpoolctl import threadpool_limits
 from kdrstat import kdr, simulate
-from kdrstat._numerics.parallel import run_tasks
-from kdrstat._numerics.threads import block_map, block_threads
+from kdrstat._runtime.parallel import run_tasks
+from kdrstat._runtime.threads import block_map, block_threads
 
 def slowly(task):
     time.sleep(0.1)

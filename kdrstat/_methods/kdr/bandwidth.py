@@ -42,7 +42,8 @@ def _contrast(
     else:
         local = model.linearization(data)
         score, information = bounded_working(local.likelihood, rows.y, local.eta)
-        targets, weights = local.eta + score / information, rows.weights * information[:, 0]
+        targets = local.eta + score / information
+        weights = rows.weights * information.mean(axis=1)
     x = (centred(data.x, data.weights) / units)[rows.subjects]
     covariates = warped(rows.covariates, model.kernel.warps) * model.kernel.scales
     penalty = eps * data.size
