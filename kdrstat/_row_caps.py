@@ -29,6 +29,8 @@ ERROR_LAW_ROWS = 600
 # Tests and standard errors
 # Tests and variances that hold a row by column matrix of products.
 TEST_ROWS = 20_000
+# Up to this many, each term is tested under a fit of its own. Beyond, Wald's test agrees with that.
+REFITTED_ROWS = 2000
 # The effects of a summary, which only shows the largest.
 SUMMARY_EFFECT_ROWS = 10_000
 # The conditional test searches for its regression's terms on these, and then fits all the rows.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats, Ints
-from kdrstat._numerics.moments import covariance, mean
+from kdrstat._numerics.moments import mean
 from kdrstat._numerics.whitening import column_scales
 
 
@@ -105,19 +105,6 @@ class Terms:
         """
         each, kinds = variances.take(self.priors), (~self.are_cosines, self.are_cosines)
         return np.array([each[kind].mean() if each[kind].any() else each.mean() for kind in kinds])
-
-    def inflation(self, x: Floats, weights: Floats, kept: np.ndarray) -> Floats:
-        """1 / (1 - R^2) of each kept column on the others, with R^2 adjusted for their number.
-
-        It is 1 for cosines, and 0 for a column that is not kept.
-        """
-        found, is_linear = kept.astype(float), kept & ~self.are_cosines
-        if 0 < (p := int(is_linear.sum())) < len(x):
-            products = covariance(x[:, is_linear], weights)
-            scales = np.sqrt(products.diagonal()) + 1e-100
-            inverse = np.linalg.inv(products / scales / scales[:, None] + 1e-10 * np.eye(p))
-            found[is_linear] = (inverse.diagonal() * (len(x) - p) / (len(x) - 1)).clip(1)
-        return found
 
     def columns_of(self, terms: Sequence[int] | Ints) -> Ints:
         return np.concatenate([np.empty(0, dtype=np.intp), *(self.columns[j] for j in terms)])

@@ -17,7 +17,7 @@ from scipy.special import betaln, expit, log_expit, logit
 from kdrstat._data.observations import Observations, Predictors
 from kdrstat._data.responses import Numeric
 from kdrstat._families.family import Family, Forecast
-from kdrstat._families.outcomes import Logit, Outcomes
+from kdrstat._families.outcomes import Logit, Observed, Outcome, Outcomes
 from kdrstat._families.wording import Wording
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.row_keys import row_keys
@@ -55,6 +55,10 @@ def trial_correlation(y: Floats, eta: Floats, weights: Floats) -> float:
     return float(scipy.optimize.brentq(excess, 0, _MOST_CORRELATION))
 
 
+def _shares(data: Observations) -> list[Outcome]:
+    return [Outcome(data.response.values[:, 0], Logit(), data.response.trials)]
+
+
 @dataclass(frozen=True)
 class Binomial(Family):
     """y has each row's share and trials, and eta is the log odds."""
@@ -76,6 +80,9 @@ class Binomial(Family):
 
     def rows(self, data: Observations, groups: Floats | None = None) -> Rows:
         return Rows.of(data, np.hstack([data.response.values, data.response.context]), groups)
+
+    def outcomes(self, scored: ScoredRows) -> Observed:
+        return _shares
 
     def start(self, y: Floats) -> Floats:
         shares, trials = y.T
@@ -135,14 +142,8 @@ class ProportionForecast(Forecast):
     def residuals(self, data: Observations) -> Floats:
         return data.response.values - self.means(data.predictors)
 
-    def _precisions(self, data: Observations) -> Floats:
-        return _effective_trials(data.response.context, self.correlation)
-
     def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
-        bounds = np.array([[0.0], [1.0]])
-        return Outcomes(
-            self.means, self.residuals, [Logit()], self.link, 0, bounds, self._precisions
-        )
+        return Outcomes(self.means, _shares, [Logit()], 0, np.array([[0.0], [1.0]]))
 
     def losses(self, data: Observations, held: np.ndarray) -> Floats:
         new = data.take(held)

@@ -10,8 +10,7 @@ import numpy as np
 from kdrstat._checks import refuse_beyond_memory
 from kdrstat._data.observations import Observations, Predictors
 from kdrstat._families.family import Family, Forecast
-from kdrstat._families.feature_regression import FeatureFamily
-from kdrstat._families.outcomes import Logit, Outcomes
+from kdrstat._families.outcomes import Logit, Observed, Outcomes, indicators
 from kdrstat._numerics.arrays import Floats, one_hot
 from kdrstat._smoothing.likelihood import Rows, Working
 from kdrstat._smoothing.link import Link, ScoredRows
@@ -48,13 +47,8 @@ class Multinomial(Family):
     def rows(self, data: Observations, groups: Floats | None = None) -> Rows:
         return Rows.of(data, one_hot(data.response.codes, self.n_classes), groups)
 
-    def for_tests(self, data: Observations, eta: Floats, n_loadings: float) -> Family | None:
-        """Least squares, if the classes are so separable that Wald tests fail (Hauck-Donner)."""
-        shares = np.exp(log_shares(eta))
-        in_doubt = data.weights @ (shares * (1 - shares)).sum(axis=1) / 2
-        means = data.weights @ shares / data.size
-        is_separated = in_doubt < data.size * (means @ (1 - means)) / 4
-        return FeatureFamily.of(data) if is_separated and in_doubt < 2 * n_loadings else None
+    def outcomes(self, scored: ScoredRows) -> Observed:
+        return partial(indicators, self.n_classes)
 
     def start(self, y: Floats) -> Floats:
         logs = np.log(y.sum(axis=0) + 0.5)
@@ -87,9 +81,9 @@ class SharesForecast(Forecast):
         """The classes' probabilities; of two classes, only that of the second."""
         n_classes = self.shares(data.predictors.take(slice(1))).shape[1]
         count = n_classes if n_classes > 2 else 1
-        means, residuals = (partial(_last, count, each) for each in (self.shares, self.residuals))
+        means, observed = partial(_last, count, self.shares), partial(indicators, n_classes)
         bounds = np.outer([0.0, 1.0], np.ones(count))
-        return Outcomes(means, residuals, [Logit()] * count, self.link, count * (count > 1), bounds)
+        return Outcomes(means, observed, [Logit()] * count, count * (count > 1), bounds)
 
     def losses(self, data: Observations, held: np.ndarray) -> Floats:
         new = data.take(held)

@@ -6,10 +6,11 @@ from typing import ClassVar
 import numpy as np
 
 from kdrstat._data.observations import Observations, Predictors
-from kdrstat._families.outcomes import Outcomes
+from kdrstat._families.outcomes import Observed, Outcomes
 from kdrstat._numerics.arrays import Floats
 from kdrstat._smoothing.kernel_regression import Regression
 from kdrstat._smoothing.likelihood import Likelihood, Rows
+from kdrstat._smoothing.link import ScoredRows
 
 
 class Forecast(ABC):
@@ -67,7 +68,7 @@ class Forecast(ABC):
         """The forecast whose mean time is restricted to this horizon."""
         raise NotImplementedError
 
-    def curves(self, times: Floats) -> Outcomes:
+    def curves(self, data: Observations, times: Floats) -> Outcomes:
         """The survival probabilities at these times, as outcomes."""
         raise NotImplementedError
 
@@ -96,9 +97,9 @@ class Family(Likelihood):
         """A more restrictive family, which is more precise if it holds; or None."""
         return None
 
-    def for_tests(self, data: Observations, eta: Floats, n_loadings: float) -> "Family | None":
-        """A family to use instead if Wald's tests fail under this one at eta; or None."""
-        return None
+    @abstractmethod
+    def outcomes(self, scored: ScoredRows) -> Observed:
+        """The outcomes from which terms are tested and loadings estimated."""
 
     @property
     def n_learned(self) -> int:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kdrstat._data.observations import Observations, Predictors
-from kdrstat._data.response_kernels import FeatureMap
+from kdrstat._data.response_kernels import FeatureMap, Values
 from kdrstat._families.family import Family, Forecast
-from kdrstat._families.outcomes import Outcomes
+from kdrstat._families.outcomes import Observed, Outcomes
 from kdrstat._families.student import Squares
+from kdrstat._families.tested_outcomes import feature_outcomes
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import centred, mean
 from kdrstat._numerics.ridge import inverse_root
@@ -62,6 +63,10 @@ class FeatureFamily(Squares, Family):
 
     def contrast_targets(self, y: Floats) -> Floats:
         return self.targets(y)
+
+    def outcomes(self, scored: ScoredRows) -> Observed:
+        is_mean_alone = isinstance(self.kernel.basis, Values) and scored.scores.shape[1] == 1
+        return feature_outcomes(scored, not is_mean_alone)
 
     def learned(self, rows: Rows, regression: Regression) -> "FeatureFamily":
         """Whiten the features by their noise, as in GLS, and shrink the poorly predicted ones."""

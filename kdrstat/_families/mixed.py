@@ -11,7 +11,7 @@ from kdrstat._data.observations import Observations, Predictors
 from kdrstat._families.classes import ClassForecast
 from kdrstat._families.family import Forecast
 from kdrstat._families.numbers import NumberForecast
-from kdrstat._families.outcomes import Outcomes
+from kdrstat._families.outcomes import Outcomes, joined
 from kdrstat._numerics.arrays import Floats
 from kdrstat._smoothing.link import ScoredRows
 
@@ -42,9 +42,8 @@ class MixedForecast(Forecast):
         assert first.bounds is not None and second.bounds is not None
         return Outcomes(
             partial(_beside, first.means, second.means),
-            partial(_beside, first.residuals, second.residuals),
+            partial(joined, [first.observed, second.observed]),
             first.scales + second.scales,
-            first.link,
             second.n_shares,
             np.hstack([first.bounds, second.bounds]),
             origins=np.append(first.origins, np.zeros(len(second.scales))),

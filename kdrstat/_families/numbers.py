@@ -4,13 +4,14 @@ The location and the scale are those of Student's law, so that a wild value cann
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from kdrstat._data.observations import Observations, Predictors
 from kdrstat._families.error_law import Errors
 from kdrstat._families.family import Forecast
-from kdrstat._families.outcomes import Outcomes, Scale
+from kdrstat._families.outcomes import Outcomes, Scale, numbers
 from kdrstat._families.student import (
     FREEDOM,
     Squares,
@@ -137,14 +138,11 @@ class NumberForecast(Forecast):
     def residuals(self, data: Observations) -> Floats:
         return data.response.numbers - self.means(data.predictors)
 
-    def _unbounded_residuals(self, data: Observations) -> Floats:
-        return data.response.numbers - self.mean(data.predictors)
-
     def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
         scales = [Scale()] * self.mean_bounds.shape[1]
         origins = mean(data.response.numbers, data.weights)
-        link, residuals = self.mean.shifted(-origins), self._unbounded_residuals
-        return Outcomes(link.__call__, residuals, scales, link, 0, self.mean_bounds, None, origins)
+        means, observed = self.mean.shifted(-origins).__call__, partial(numbers, origins)
+        return Outcomes(means, observed, scales, 0, self.mean_bounds, origins)
 
     def _errors(self, data: Observations) -> Floats:
         new = data.predictors

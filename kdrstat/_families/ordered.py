@@ -5,6 +5,7 @@ the multinomial logit takes over.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from kdrstat._data.response_kernels import FeatureMap, Indicators
 from kdrstat._families.classes import LEAST_PROBABILITY, Multinomial, SharesForecast, log_shares
 from kdrstat._families.family import Family
 from kdrstat._families.feature_regression import FeatureFamily
+from kdrstat._families.outcomes import Observed, Outcome
 from kdrstat._families.wording import Wording
 from kdrstat._numerics.arrays import Floats, one_hot
 from kdrstat._phrases import abridged, level_name
@@ -25,6 +27,10 @@ from kdrstat._smoothing.link import Link, ScoredRows
 def _cumulative(cuts: Floats, eta: Floats) -> Floats:
     """P(y <= k), with a first column of 0 and a last of 1; (n, classes + 1)."""
     return expit(np.r_[-np.inf, cuts, np.inf] - eta)
+
+
+def _ridits(ridits: Floats, data: Observations) -> list[Outcome]:
+    return [Outcome(ridits[data.response.codes])]
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,12 @@ class CumulativeLogit(Family):
 
     def rows(self, data: Observations, groups: Floats | None = None) -> Rows:
         return Rows.of(data, one_hot(data.response.codes, len(self.cuts) + 1), groups)
+
+    def outcomes(self, scored: ScoredRows) -> Observed:
+        """The mid-rank of each class, which is this likelihood's score where eta is 0."""
+        data = scored.data
+        shares = np.bincount(data.response.codes, data.weights, len(self.cuts) + 1) / data.size
+        return partial(_ridits, np.cumsum(shares) - shares / 2)
 
     def loss(self, y: Floats, eta: Floats) -> Floats:
         return -np.log((y * np.diff(_cumulative(self.cuts, eta))).sum(axis=1) + LEAST_PROBABILITY)

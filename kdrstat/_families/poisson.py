@@ -10,7 +10,7 @@ import scipy
 from kdrstat._data.observations import Observations, Predictors
 from kdrstat._data.responses import Numeric
 from kdrstat._families.family import Family, Forecast
-from kdrstat._families.outcomes import Log, Outcomes
+from kdrstat._families.outcomes import Log, Observed, Outcome, Outcomes
 from kdrstat._families.wording import Wording
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import mean
@@ -28,6 +28,10 @@ def _means(exposure: Floats, eta: Floats) -> Floats:
     return exposure * np.exp(eta.clip(-200, 200))
 
 
+def _rates(data: Observations) -> list[Outcome]:
+    return [Outcome(data.response.values[:, 0], Log(), data.response.exposure)]
+
+
 @dataclass(frozen=True)
 class Poisson(Family):
     """y has each row's count and exposure, and eta is the log rate."""
@@ -42,6 +46,9 @@ class Poisson(Family):
 
     def rows(self, data: Observations, groups: Floats | None = None) -> Rows:
         return Rows.of(data, np.hstack([data.response.numbers, data.response.context]), groups)
+
+    def outcomes(self, scored: ScoredRows) -> Observed:
+        return _rates
 
     def start(self, y: Floats) -> Floats:
         counts, exposure = np.hsplit(y, 2)
@@ -127,7 +134,7 @@ class CountForecast(Forecast):
         return data.response.numbers - self.means(data.predictors)
 
     def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
-        return Outcomes(self.means, self.residuals, [Log()], self.link)
+        return Outcomes(self.means, _rates, [Log()])
 
     def _dispersions(self, means: Floats) -> Floats:
         return self.variance[0] + self.variance[1] * means

@@ -14,7 +14,7 @@ import scipy
 from kdrstat._data.observations import Observations, Predictors
 from kdrstat._data.treated import Treated, within_bound
 from kdrstat._families.family import Family, Forecast
-from kdrstat._families.outcomes import Outcomes, Scale
+from kdrstat._families.outcomes import Observed, Outcome, Outcomes, Scale
 from kdrstat._families.wording import Wording
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import mean, standard_deviations
@@ -40,6 +40,16 @@ def _coded_assignments(response: Treated) -> Floats:
     return response.assignments @ _arm_codes(response)
 
 
+def _arm_effects(data: Observations) -> list[Outcome]:
+    """Doubly robust scores of each arm against the mean of all, so that none is a baseline."""
+    response = treated(data)
+    scores, count = np.pad(response.robust_scores, [(0, 0), (1, 0)]), response.chances.shape[1]
+    contrasts = (np.eye(count) - 1 / count)[int(count == 2) :]
+    return [
+        Outcome(scores @ each, Scale(), 1 / (1 / response.chances @ each**2)) for each in contrasts
+    ]
+
+
 @dataclass(frozen=True)
 class Robinson(Family):
     """y has the outcome's residual and the assignments', each in the units below."""
@@ -63,6 +73,9 @@ class Robinson(Family):
             _coded_assignments(response) / self.assignment_unit,
         )
         return Rows.of(data, np.hstack(parts), groups)
+
+    def outcomes(self, scored: ScoredRows) -> Observed:
+        return _arm_effects
 
     def _errors(self, y: Floats, eta: Floats) -> Floats:
         return y[:, :1] - (y[:, 1:] * eta).sum(axis=1, keepdims=True)
@@ -143,23 +156,19 @@ class EffectForecast(Forecast):
     def residuals(self, data: Observations) -> Floats:
         return treated(data).errors(self.means(data.predictors))
 
-    def _effect_residuals(self, data: Observations) -> Floats:
-        return treated(data).contrasts * self.residuals(data)
+    def _observed(self, data: Observations) -> list[Outcome]:
+        response = treated(data)
+        pairs = zip(response.robust_scores.T, response.precisions.T, strict=True)
+        return [Outcome(scores, Scale(), precisions) for scores, precisions in pairs]
 
     def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
         count = len(self.link.surface.intercept)
         scales: list[Scale] = [Bounded(self.bound)] * count
         bounds = np.outer([-self.bound, self.bound], np.ones(count))
-        return Outcomes(
-            self.means, self._effect_residuals, scales, self.link, 0, bounds, _precisions
-        )
+        return Outcomes(self.means, self._observed, scales, 0, bounds)
 
     def losses(self, data: Observations, held: np.ndarray) -> Floats:
         return (self.residuals(data.take(held))[:, 0] ** 2 / self.noise + np.log(self.noise)) / 2
-
-
-def _precisions(data: Observations) -> Floats:
-    return treated(data).precisions
 
 
 class TreatmentWording(Wording):

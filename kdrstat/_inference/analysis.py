@@ -21,7 +21,7 @@ from kdrstat._inference.performance.method_comparison import (
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.terms.curve_shapes import Bends, bends
 from kdrstat._inference.terms.false_discoveries import selective_tests
-from kdrstat._inference.terms.loading_tests import loading_errors
+from kdrstat._inference.terms.loading_tests import loading_estimates
 from kdrstat._inference.terms.missed_curves import MissedCurves, missed_curves
 from kdrstat._inference.terms.term_tests import pvalues_of, term_test, term_tests
 from kdrstat._methods.model import TestRow
@@ -42,7 +42,6 @@ class Analysis:
 
     bootstrap: Bootstrap | None = None
     errors: Floats | None = None  # of the loadings
-    freedom: Floats | None = None  # of the sandwich's errors
     term_pvalues: Floats | None = None
     bends: Bends | None = None
     missed_curves: MissedCurves | None = None
@@ -81,6 +80,9 @@ def tests_of_groups(
         if len(group) == 1 or not (count := len(data.terms.columns_of(group))):
             rows.append(singles[group[0]])
             continue
+        if solution.estimator.method.has_likelihood:
+            rows += term_tests(solution, [data.terms.columns_of(group)])
+            continue
         terms = np.append(group, np.setdiff1d(solution.term_evidence.significant, group))
         rows.append(term_test(data.with_terms(terms), np.arange(count)))
     return rows
@@ -98,13 +100,13 @@ def analyse(
 ) -> Analysis:
     found, data, n_jobs = Analysis(), solution.data, checked_jobs(n_jobs)
     if solution.d and n_resamples != 0:
-        is_quick = n_resamples is None and solution.sandwich is not None
+        is_quick = n_resamples is None and solution.model.kernels is not None
         count = n_resamples or (QUICK_RESAMPLES if is_quick else _WHOLE_RESAMPLES)
         with found.attempting("bootstrap"):
             found.bootstrap = bootstrap(solution, count, seed, n_jobs, CROSS_FIT_ROWS, is_quick)
             found.errors = found.bootstrap.standard_errors
-    if solution.sandwich:
-        _, found.errors, found.freedom = loading_errors(solution, seed)
+    if solution.model.kernels:
+        found.errors = loading_estimates(solution, seed).errors
     if solution.d:
         with suppress(KdrstatError):
             found.term_pvalues = pvalues_of(tests_of_terms(solution, quick=True))

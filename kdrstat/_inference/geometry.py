@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy
 
 from kdrstat._data.observations import Observations
 from kdrstat._data.partitions import Census
@@ -48,12 +49,16 @@ class Geometry:
         several = (columns for columns in self.data.terms.columns if len(columns) > 1)
         return [columns for columns in several if are_exclusive(self.data.x[:, columns])]
 
-    def against_mean(self, bases: Floats) -> Floats:
-        """The loadings (..., p, d), with each factor's levels centred on their mean over rows."""
-        contrasts = bases.copy()
+    @cached_property
+    def level_contrasts(self) -> scipy.sparse.csr_array:
+        """(p, p): it centres the loadings of each factor's levels on their mean over the rows."""
+        contrasts = scipy.sparse.eye_array(len(self.centre), format="lil")
         for columns in self.factors:
-            contrasts[..., columns, :] -= self.centre[None, columns] @ bases[..., columns, :]
-        return contrasts
+            contrasts[np.ix_(columns, columns)] = np.eye(len(columns)) - self.centre[columns]
+        return contrasts.tocsr()
+
+    def against_mean(self, basis: Floats) -> Floats:
+        return self.level_contrasts @ basis
 
     @cached_property
     def size_scales(self) -> Floats:

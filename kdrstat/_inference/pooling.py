@@ -9,14 +9,14 @@ import scipy
 
 from kdrstat._data.observations import Observations
 from kdrstat._families.outcomes import Outcomes
-from kdrstat._inference.effects.margins import Estimates
 from kdrstat._inference.geometry import Geometry
 from kdrstat._inference.solution import Solution
-from kdrstat._inference.terms.loading_tests import loading_errors
+from kdrstat._inference.terms.loading_tests import loading_estimates
 from kdrstat._methods.model import Model, TestRow
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.subspace import complement, orthonormal
 from kdrstat._sampling.independent import Independent
+from kdrstat._variance.estimates import Estimates
 
 
 class PooledEstimates(NamedTuple):
@@ -45,12 +45,7 @@ def rubins_rules(each: Estimates) -> PooledEstimates:
 
 def mean_limits(each: Sequence[Outcomes]) -> Floats:
     """(2, outcomes): the least and the greatest value that a mean can have in any of the fits."""
-    found = []
-    for own in each:
-        ends = np.column_stack(
-            [scale.unlinked(np.array([-np.inf, np.inf])) for scale in own.scales]
-        )
-        found.append(ends if own.bounds is None else ends.clip(*own.bounds))
+    found = [own.limits for own in each]
     return np.array([np.min(found, axis=0)[0], np.max(found, axis=0)[1]])
 
 
@@ -135,7 +130,7 @@ def combined_loadings(
     for each, seed in zip(solutions, seeds, strict=True):
         basis = common.geometry.aligned(each.basis, common.basis) if each.d else each.basis
         model = replace(each.model, basis=basis)
-        found.append(loading_errors(replace(each, model=model), seed))
+        found.append(loading_estimates(replace(each, model=model), seed)[:3])
     return rubins_rules(Estimates(*map(np.array, zip(*found, strict=True))))
 
 

@@ -1,8 +1,8 @@
 """A method's directions for given rows, with what is derived from them on demand."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,18 +10,21 @@ import numpy as np
 
 from kdrstat._checks import positive_number
 from kdrstat._data.observations import Observations
-from kdrstat._data.partitions import Census, Partitions
+from kdrstat._data.partitions import Census, InMemory, Partitions
 from kdrstat._families.family import Forecast
+from kdrstat._families.kinds import kind_of
+from kdrstat._families.outcomes import Observed, Outcomes
 from kdrstat._inference.cross_fit import CrossFits
 from kdrstat._inference.geometry import Geometry
-from kdrstat._inference.standard_errors import Sandwich
 from kdrstat._methods.model import Model, TermEvidence
 from kdrstat._methods.registry import Estimator, term_evidence
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import standard_deviations
 from kdrstat._numerics.whitening import Affine
-from kdrstat._row_caps import CROSS_FIT_ROWS
+from kdrstat._row_caps import CROSS_FIT_ROWS, TEST_ROWS
 from kdrstat._runtime.parallel import long_work
+from kdrstat._variance.linearized_fit import LinearizedFit, table_estimates
+from kdrstat._variance.whole_table import TableEstimate
 from kdrstat.exceptions import KdrstatError
 
 
@@ -33,6 +36,8 @@ class Solution:
     geometry: Geometry
     stored_forecast: Forecast | None = None
     known_cross_fits: CrossFits | None = None  # those made while choosing d
+    # If the table is not in memory, its regressions of the "means" and for the "terms".
+    table_estimates: Mapping[str, list[TableEstimate]] = field(default_factory=dict)
 
     @property
     def d(self) -> int:
@@ -99,10 +104,42 @@ class Solution:
         below, above = np.clip(10 * np.array(tails), 0.1 * spreads, 2 * spreads)
         return np.array([scores[0] - below, scores[-1] + above])
 
+    @property
+    def is_weak(self) -> bool:
+        """Whether no axis is informative, so that the link's slopes are themselves noise."""
+        return self.model.kernels is not None and not self.model.n_informative
+
     @cached_property
-    def sandwich(self) -> Sandwich | None:
-        """None for a method that does not know the influence of each row."""
-        return Sandwich.of(self.model.kernels, self.data) if self.model.kernels else None
+    def sample(self) -> Observations:
+        """The rows of the regressions. Only independent rows can stand for a larger table."""
+        return self.data.subsample(TEST_ROWS) if self.data.design.is_exchangeable else self.data
+
+    def _for_all_rows(self, fit: LinearizedFit, name: str) -> LinearizedFit:
+        if self.geometry.census:
+            return replace(fit, table=self.table_estimates.get(name))
+        if len(fit.data) == len(self.data):
+            return fit
+        return fit.for_table(table_estimates([fit], InMemory(self.data))[0])
+
+    def regressions_of(self, observed: Observed, is_flat: bool = False) -> LinearizedFit:
+        """The regressions of these outcomes, with every term, from which effects are estimated."""
+        fit = LinearizedFit(self.sample, self.model.index(self.sample), observed, True, is_flat)
+        return self._for_all_rows(fit, "means")
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        return self.forecast.outcomes(self.sample)
+
+    @cached_property
+    def mean_regressions(self) -> LinearizedFit:
+        return self.regressions_of(self.outcomes.observed)
+
+    @cached_property
+    def regressions(self) -> LinearizedFit:
+        """The regressions from which the terms are tested and the loadings estimated."""
+        kernels, data = self.model.kernels, self.sample
+        family = kernels.family if kernels else kind_of(data.response).family(data)
+        return self._for_all_rows(self.model.index(data).tested(data, family), "terms")
 
     @property
     def kept_columns(self) -> np.ndarray:
@@ -148,9 +185,16 @@ def on_whole_table(
     estimator, model, geometry = solution.estimator, solution.model, Geometry(held, census)
     if model.d and estimator.method.on_table:
         model = estimator.method.on_table(model, solution.data, table, **estimator.options)
-    return Solution(
+    found = Solution(
         held, estimator, replace(model, basis=geometry.presented(model.basis)), geometry
     )
+    if not held.design.is_subsample:
+        return found
+    fits = {"means": found.mean_regressions}
+    if estimator.method.has_likelihood:
+        fits["terms"] = found.regressions
+    estimates = dict(zip(fits, table_estimates(list(fits.values()), table), strict=True))
+    return replace(found, stored_forecast=found.forecast, table_estimates=estimates)
 
 
 def at_bandwidths(solution: Solution, bandwidths: Any) -> dict[float, Solution]:

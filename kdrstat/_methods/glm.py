@@ -15,6 +15,7 @@ from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._smoothing.kernel_regression import LinkPrior
 from kdrstat._smoothing.likelihood import group_points
 from kdrstat._smoothing.smooth import Smooth, smooth
+from kdrstat._variance.score_tests import TermTester
 from kdrstat.exceptions import KdrstatError
 
 _FLAT = 1e4
@@ -57,8 +58,6 @@ def fit(data: Observations, d: int) -> Model:
 
 
 def coordinate_test(data: Observations, columns: Ints, d: Any) -> TestRow:
-    """Wald's test that these columns' loadings are 0, with the jackknife's variance."""
     kernels = fit(data, most_directions(data)[0]).kernels
     assert kernels is not None
-    found = kernels.influence(data).tests([columns], kernels.n_informative)
-    return {name: float(column[0]) for name, column in found._asdict().items()}
+    return TermTester(kernels.index(data).tested(data, kernels.family))([columns]).rows()[0]

@@ -9,11 +9,9 @@ from kdrstat._data.terms import Standardization
 from kdrstat._families.family import Family
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.whitening import Affine
-from kdrstat._smoothing.evidence import VARIANCE
-from kdrstat._smoothing.kernel_regression import KernelBasis, LinkPrior, Surface
+from kdrstat._smoothing.kernel_regression import LinkPrior, Surface
 from kdrstat._smoothing.linearization import Linearization
-from kdrstat._smoothing.smooth import newton
-from kdrstat._variance.influence import Influence
+from kdrstat._variance.linearized_fit import FittedIndex
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,6 @@ class KernelModel:
     # (terms, 2): of the standardised loadings of a term's linear part and cosines; 0 if dropped
     variances: Floats
     n_informative: int  # how many of the axes gain more than noise would
-    covariance: Floats | None = None  # of the stacked columns of `scoring`, from the passes
 
     def standardization(self, data: Observations) -> Standardization:
         found = data.terms.standardization(data.x, data.weights)
@@ -37,20 +34,14 @@ class KernelModel:
         family = self.family.refitted(rows, self.link(rows.points(scores)))
         return Linearization(scores, rows, family, self.kernel, self.link)
 
-    def influence(self, data: Observations) -> Influence:
-        standardization = self.standardization(data)
-        basis = standardization.standardized(self.scoring.matrix)
+    def index(self, data: Observations) -> FittedIndex:
+        # The last of a hazard's covariates is the period, which is no column of the table.
+        scales = self.kernel.scales[
+            : data.predictors.take(slice(1)).covariates(self.group_points).size
+        ]
+        kernel = self.kernel._replace(scales=scales, warps=self.kernel.warps[: len(scales)])
         variances = self.variances.take(data.terms.priors)
-        local = self.linearization(data)
-        n_loadings = np.count_nonzero(variances) * basis.shape[1]
-        if family := self.family.for_tests(data, local.eta, n_loadings):
-            rows = family.rows(data, self.group_points)
-            kernel = self.kernel._replace(curved=VARIANCE)
-            link = newton(KernelBasis(local.points, kernel), rows, family).surface
-            local = Linearization(local.scores, rows, family, kernel, link)
-        x = standardization(data.x)
-        inflation = data.terms.inflation(x, data.weights, variances != 0)
-        return Influence(local, x, basis, variances, inflation)
+        return FittedIndex(self.scoring, self.group_points, kernel, variances, self.n_informative)
 
     def with_terms(self, data: Observations, terms: np.ndarray) -> "KernelModel":
         """The same model for `data.with_terms(terms)`."""
@@ -64,4 +55,4 @@ class KernelModel:
         matrix = np.zeros((len(centre), self.scoring.matrix.shape[1]))
         variances = np.zeros((len(data.terms.columns), 2))
         centre[columns], matrix[columns], variances[terms] = *self.scoring, self.variances
-        return replace(self, scoring=Affine(centre, matrix), variances=variances, covariance=None)
+        return replace(self, scoring=Affine(centre, matrix), variances=variances)

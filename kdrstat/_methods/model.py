@@ -15,9 +15,12 @@ from kdrstat._numerics.moments import mean
 from kdrstat._numerics.whitening import Affine, whitening
 from kdrstat._row_caps import LINK_ROWS
 from kdrstat._sampling.design import Draw
+from kdrstat._smoothing.evidence import first_kernel
 from kdrstat._smoothing.kernel_regression import LinkPrior
+from kdrstat._smoothing.likelihood import Rows, group_points
 from kdrstat._smoothing.link import ScoredRows
-from kdrstat._variance.influence import Tests
+from kdrstat._variance.estimates import Tests
+from kdrstat._variance.linearized_fit import FittedIndex
 
 # A row of a table of tests: "statistic", "pvalue", and whatever else the test has.
 TestRow = dict[str, float]
@@ -81,6 +84,15 @@ class Model:
     def link_kernel(self, data: Observations) -> LinkPrior | None:
         """The kernel from which the tuning of a link on the scores starts."""
         return self.kernels.kernel if self.kernels else None
+
+    def index(self, data: Observations) -> FittedIndex:
+        if self.kernels:
+            return self.kernels.index(data)
+        kernel = first_kernel(Rows.of(data, data.response.values), self.d, width=np.inf)
+        kernel = kernel._replace(curved=(self.link_kernel(data) or kernel).curved)
+        terms = data.terms.of_column
+        is_kept = np.isin(terms, terms if self.kept is None else self.kept)
+        return FittedIndex(self.scoring(data), group_points(data), kernel, 1.0 * is_kept, self.d)
 
     def left_out_shifts(self, data: Observations) -> Floats:
         """How leaving out each row would change its scores; 0 if the method cannot tell."""

@@ -45,7 +45,7 @@ class Method:
     takes_response_kernel: bool = False
     takes_wide_tables: bool = False
     takes_working_dimension: bool = False  # in its coordinate test
-    is_least_squares: bool = False  # its effects and their variances are those of least squares
+    reproduces_lm: bool = False  # its effects have the standard errors of R's HC3 or svyglm
     tests_censoring: bool = False  # its coordinate test allows for censoring
     held_in_refits: tuple[str, ...] = ()  # the options that are tuned once, on all the rows
     walks_a_path: bool = False  # its fit takes `previous`, with one direction fewer, and `rough`
@@ -163,7 +163,7 @@ METHODS = {
         "Linear",
         "Ridge regression",
         linear.ridge,
-        is_least_squares=True,
+        reproduces_lm=True,
         model_type=StraightModel,
         check_request=linear.check_request,
         most_directions=linear.most_directions,

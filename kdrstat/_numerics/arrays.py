@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from kdrstat._runtime.threads import block_map
@@ -62,3 +63,9 @@ def with_ones(x: Floats) -> Floats:
     padded = np.ones((len(x), x.shape[1] + 1))
     padded[:, :-1] = x
     return padded
+
+
+def label_sums(labels: Ints, factors: Floats, values: Floats) -> Floats:
+    """For each label, the sum of factors * values (n, ...) over its rows."""
+    matrix = scipy.sparse.csc_array((factors, labels, np.arange(len(labels) + 1)))
+    return (matrix @ values.reshape(len(labels), -1)).reshape(-1, *values.shape[1:])

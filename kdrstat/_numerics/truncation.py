@@ -8,15 +8,17 @@ from kdrstat._numerics.arrays import Floats
 _BISECTIONS = 50
 
 
-def _mean_with_upper_tail(tail: float, size: Floats, threshold: Floats) -> Floats:
-    """The mean of a unit normal Z with P(Z > size, given |Z| > threshold) equal to `tail`."""
-    log_ndtr = scipy.special.log_ndtr
-    low, high = -size - 40, size + 40
+def _shift_with_upper_tail(tail: float, size: Floats, threshold: Floats, freedom: Floats) -> Floats:
+    """The shift m at which P(T + m > size, given |T + m| > threshold) is `tail`."""
+    reach = 40 - scipy.special.stdtrit(freedom, min(tail, 1 - tail))
+    low, high = -size - reach, size + reach
     for _ in range(_BISECTIONS):
-        mean = (low + high) / 2
-        reported = np.logaddexp(log_ndtr(mean - threshold), log_ndtr(-mean - threshold))
-        is_low = log_ndtr(mean - size) - reported < np.log(tail)
-        low, high = np.where(is_low, mean, low), np.where(is_low, high, mean)
+        shift = (low + high) / 2
+        beyond, *reported = scipy.special.stdtr(
+            freedom, [shift - size, shift - threshold, -shift - threshold]
+        )
+        is_low = beyond < tail * (np.sum(reported, axis=0) + 1e-300)
+        low, high = np.where(is_low, shift, low), np.where(is_low, high, shift)
     return (low + high) / 2
 
 
@@ -25,16 +27,12 @@ def truncated_interval(
 ) -> tuple[Floats, Floats]:
     """Confidence limits, in standard errors, for t statistics given that |t| > threshold.
 
-    They invert the truncated normal law, and are widened by the t quantile over the normal one.
+    The end that is nearer to 0 inverts the truncated law. Selection favours large estimates, so the
+    usual far end is safe.
     """
     tail, sizes = (1 - level) / 2, np.abs(statistics)
-    quantile_ratio = scipy.special.stdtrit(freedom, tail) / scipy.special.ndtri(tail)
-    near, far = (
-        sizes + quantile_ratio * (_mean_with_upper_tail(each, sizes, thresholds) - sizes)
-        for each in (tail, 1 - tail)
-    )
-    # Just past the threshold, both ends can lie nearer to 0 than the estimate.
-    far = np.maximum(far, sizes)
+    near = _shift_with_upper_tail(tail, sizes, thresholds, freedom)
+    far = sizes - scipy.special.stdtrit(freedom, tail)
     return np.where(statistics < 0, -far, near), np.where(statistics < 0, -near, far)
 
 

@@ -8,12 +8,13 @@ from kdrstat._checks import warn
 from kdrstat._frame.blueprint import Blueprint
 from kdrstat._frame.problem import Problem
 from kdrstat._inference.solution import Solution
-from kdrstat._inference.terms.curve_shapes import half_widths
+from kdrstat._inference.terms.loading_tests import loading_estimates
 from kdrstat._numerics.arrays import Floats, evenly_spaced
 from kdrstat._phrases import direction_names, listed
 from kdrstat._plots.canvas import GREY, colour, drawn, ink, label, legend_beside, panels
 from kdrstat._report.curve_report import leading_curves
 from kdrstat._report.notes import WEAK_SIGNAL
+from kdrstat._row_caps import CROSS_FIT_ROWS
 from kdrstat.exceptions import KdrstatError
 
 _MOST_PANELS, _GRID, _RUG = 12, 40, 500
@@ -63,7 +64,7 @@ def curves_plot(problem: Problem, solution: Solution, terms: Any, ax: Any) -> An
         raise KdrstatError("This fit has no curves. Write s(x) or s(.) in the formula.")
     if not (chosen := _chosen_terms(blueprint, solution, terms)):
         raise KdrstatError("The selection dropped every curve, so there is none to draw.")
-    if solution.sandwich and solution.sandwich.is_weak:
+    if solution.is_weak:
         warn(WEAK_SIGNAL)
     values = [np.sort(data.x[:, data.terms.columns[j][0]]) for j in chosen]
     rugs = [np.unique(np.r_[own[evenly_spaced(len(own), _RUG)], own[[0, -1]]]) for own in values]
@@ -75,7 +76,8 @@ def curves_plot(problem: Problem, solution: Solution, terms: Any, ax: Any) -> An
         [_contrasts(blueprint, solution, j, grid) for j, grid in zip(chosen, grids, strict=True)]
     )
     spreads = np.linalg.norm(solution.geometry.as_scores(solution.basis), axis=0)
-    both = contrasts @ solution.basis, half_widths(solution, contrasts, problem.seed)
+    found = loading_estimates(solution, problem.seed, contrasts, CROSS_FIT_ROWS)
+    both = contrasts @ solution.basis, found.ends(0.95)[1] - found.values
     parts = np.split(np.array(both) / spreads, np.cumsum([len(grid) for grid in grids]), axis=1)
     count, determined = len(chosen), solution.model.n_determined
     n_columns = count if count <= 3 else 2 if count == 4 else 3 if count < 10 else 4

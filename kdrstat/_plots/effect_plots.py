@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdrstat._frame.counterfactuals.changes import settings_of
-from kdrstat._inference.effects.margins import Margins
+from kdrstat._inference.effects.margins import Functional, Margins
 from kdrstat._numerics.arrays import Floats, evenly_spaced
 from kdrstat._numerics.rounding import tied
 from kdrstat._plots.canvas import MARKERS, colour, drawn, ink, label, legend_beside, panels, rug
@@ -55,11 +55,11 @@ def _curves(averages: Averages, axes: list[_Axis]) -> list[Floats]:
             for value in axis.settings:
                 setting = averages.inputs.at({axis.name: value})
                 over, is_unknown = averages.over(setting.differs_blindly(observed))
-                at = margins.tangent.at(setting.predictors)
-                levels.append(margins.linked(margins.level(at, over)))
+                means = margins.averages(setting.predictors, over)
+                levels.append(list(map(Functional.linked, means, margins.scales)))
                 unknown.append(is_unknown[0])
                 advance()
-        found = margins.estimates(levels, in_links=True)
+        found = margins.estimates(levels)
     values = margins.unlinked(np.array([found.values, *found.ends(0.95)]))
     values[:, unknown] = np.nan
     return np.split(values, np.cumsum([len(each.settings) for each in axes])[:-1], axis=1)
@@ -106,7 +106,6 @@ def _limit_range(ax: Any, curves: Floats) -> None:
 
 def effects_plot(averages: Averages, terms: Any, ax: Any) -> Any:
     """Each numeric response has a row of panels to itself. Classes share theirs."""
-    averages.say_what_is_sampled()
     names = leading_variables(averages, _MOST_VARIABLES) if terms is None else terms
     axes = [_axis(averages, name) for name in named_variables(averages.inputs, names)]
     phrases = (words := averages.problem.wording).phrases(averages.time)
@@ -138,7 +137,7 @@ def probability_plot(view: PlottedRows, ax: Any) -> Any:
     """The fitted probability of the second of two classes against the score, for d = 1."""
     solution, outcome, score = view.solution, view.outcome, view.scores[:, 0]
     grid = np.linspace(score.min(), score.max(), 200)
-    found, ends = Margins.of(solution).bands()(view.along(0, grid), 0.95)
+    found, ends = Margins(solution).bands().with_ends(view.along(0, grid), 0.95)
     axes = panels(ax, 1, 1, (4.6, 3.4))
     each, codes = axes[0, 0], view.rows.response.codes
     jitter = np.random.default_rng(0).uniform(0.02, 0.1, len(score)) * (2 * codes - 1)

@@ -97,15 +97,16 @@ def plot_loadings(problem: Problem, solution: Solution, ax: Any) -> Any:
         raise KdrstatError(
             'The fit has only curves, which have no one loading. Use plot("curves").'
         )
-    if solution.sandwich and solution.sandwich.is_weak:
+    if solution.is_weak:
         warn(WEAK_SIGNAL)
-    tests = loading_tests(solution, problem.seed, 0.95, geometry.against_mean)
+    tests = loading_tests(solution, problem.seed, 0.95, geometry.level_contrasts)
     factors = geometry.standardizing(solution.basis)
     ends = (blueprint.padded(end * factors, np.nan) for end in (tests.lower, tests.upper))
-    values = np.array([blueprint.padded(solution.standardized), *ends]).mT
+    values = np.array([blueprint.padded(tests.estimate * factors), *ends]).mT
     values[1:, _n_interpretable(solution, problem.seed) :] = np.nan
     names, values = [blueprint.names[j] for j in np.flatnonzero(rows)], values[:, :, rows]
     if rows.all() and is_spectrum(names, problem.data):
+        values[0] = blueprint.padded(solution.standardized).T
         return channels_plot(names, values, ax)
     return intervals_plot(
         names, values, kept[rows], blueprint.padded(solution.influences)[rows], ax

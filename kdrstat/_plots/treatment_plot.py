@@ -20,11 +20,11 @@ def treatment_plot(view: PlottedRows, ax: Any) -> Any:
         panels(ax, 1, solution.d + 1, (3.5, 3.2), sharey=True),
         problem.wording.outcomes(),
     )
-    bands, check = Margins.of(solution).bands(), axes[0, -1]
+    bands, check = Margins(solution).bands(), axes[0, -1]
     for j, each in enumerate(axes[0, :-1]):
         low, high = np.quantile(scores[:, j], _CENTRAL)
         grid = np.linspace(low, high, 100)
-        found, ends = bands(view.along(j, grid), 0.95)
+        found, ends = bands.with_ends(view.along(j, grid), 0.95)
         for k in range(len(names)):
             each.fill_between(grid, *ends[:, :, k], color=colour(each, k), alpha=0.2, linewidth=0)
             each.plot(grid, found.values[:, k], color=colour(each, k), linewidth=1.5)

@@ -45,7 +45,7 @@ def effects_section(averages: Averages, table: pd.DataFrame) -> Section:
         table = table.drop(columns="outcome", errors="ignore")
     caption = ""
     if averages.margins.data.design.is_subsample:
-        caption = f"They come from a sample of {len(averages.margins.data):,} rows."
+        caption = f"They average over a sample of {len(averages.margins.data):,} rows."
     looks = {name: (name, "figures") for name in ("outcome", "estimate", "lower", "upper")}
     return section(
         f"Largest average effects on {subject}, with 95% intervals",

@@ -13,7 +13,7 @@ from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._phrases import direction_names
 from kdrstat._report.document import Section, section
 
-_MOST_PRINTED, _LARGEST, _FEW_DEGREES = 16, 10, 20
+_MOST_PRINTED, _LARGEST = 16, 10
 
 
 def by_predictor(blueprint: Blueprint, values: Floats, fill: float = 0.0) -> pd.DataFrame:
@@ -22,13 +22,13 @@ def by_predictor(blueprint: Blueprint, values: Floats, fill: float = 0.0) -> pd.
     return pd.DataFrame(blueprint.padded(values, fill), blueprint.names, names)
 
 
-def long_table(blueprint: Blueprint, estimates: Floats, **columns: Any) -> pd.DataFrame:
-    """A row for each direction and predictor; those left out have only their estimate, 0."""
-    names, d = blueprint.names, estimates.shape[1]
+def long_table(blueprint: Blueprint, loadings: Floats, **columns: Any) -> pd.DataFrame:
+    """A row for each direction and predictor; those left out have only their loading, 0."""
+    names, d = blueprint.names, loadings.shape[1]
     keys = {"direction": np.repeat(direction_names(d), len(names)), "term": names * d}
     values = {
-        name: blueprint.padded(array, 0.0 if name == "estimate" else np.nan).T.ravel()
-        for name, array in {"estimate": estimates, **columns}.items()
+        name: blueprint.padded(array, 0.0 if name in ("loading", "estimate") else np.nan).T.ravel()
+        for name, array in {"loading": loadings, **columns}.items()
     }
     return pd.DataFrame(keys | values)
 
@@ -83,19 +83,7 @@ def directions_section(blueprint: Blueprint, solution: Solution) -> Section:
     return section("Directions", caption.strip(), table, {n: (n, "loading") for n in table})
 
 
-def _test_caption(freedom: Floats | None) -> str:
-    caption = " p tests the whole term."
-    if freedom is not None and (least := freedom.min(initial=np.inf)) < _FEW_DEGREES:
-        caption += (
-            f" A few rows dominate, so the tests have as few as {least:.0f} degrees of freedom, "
-            "and p is larger than loading / se suggests."
-        )
-    return caption
-
-
-def loadings_section(
-    blueprint: Blueprint, solution: Solution, table: pd.DataFrame, freedom: Floats | None
-) -> Section:
+def loadings_section(blueprint: Blueprint, solution: Solution, table: pd.DataFrame) -> Section:
     """The table of loadings. Only the standardised ones are shown if d > 2 and it is too wide."""
     (rows, others), names = printed_rows(blueprint, solution), direction_names(solution.d)
     table, test, looks = (
@@ -104,9 +92,7 @@ def loadings_section(
         {"drop_pvalue": ("p", "p")},
     )
     if "drop_pvalue" in table:
-        if freedom is not None:
-            freedom = blueprint.padded(freedom, np.inf)[rows, : solution.model.n_determined]
-        test = _test_caption(freedom)
+        test = " p tests the whole term."
         is_first = np.diff(blueprint.term_of_column[rows], prepend=-1) != 0
         table = table.assign(drop_pvalue=table["drop_pvalue"].astype(object).where(is_first, ""))
     if solution.geometry.factors:
@@ -115,12 +101,11 @@ def loadings_section(
     for name in names:
         every |= {name: (name, "loading"), f"{name}_se": ("se", "loading")}
         every[f"{name}_std"] = ("std", ".3f")
-    errors = " with their errors" if solution.sandwich else " with bootstrap errors"
+    errors = " with their errors" if solution.model.kernels else " with bootstrap errors"
     caption = f"Loadings{errors * ('Dir1_se' in table)}, and per standard deviation (std)."
     whole = section("Directions", caption + others + test, table, every | looks)
     if solution.d <= 2 or whole.fits_page:
         return whole
     caption = "Loadings per standard deviation; tidy() has own units and standard errors."
     standardised = {f"{name}_std": (name, ".3f") for name in names}
-    test = test and _test_caption(None)
     return section("Directions", caption + others + test, table, standardised | looks)

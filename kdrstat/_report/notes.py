@@ -4,13 +4,14 @@ import numpy as np
 
 from kdrstat._frame.problem import Problem
 from kdrstat._inference.solution import Solution
-from kdrstat._inference.standard_errors import Sandwich
 from kdrstat._phrases import abridged, counted
 from kdrstat._report.design_report import design_words
 from kdrstat._report.selection_report import selection_lines
 from kdrstat._report.settings_report import settings_lines
 
 NO_TERM = "No term was selected: none stands out from noise."
+# With fewer sampled units for each loading, only the scores are determined.
+_UNITS_PER_LOADING = 3
 WEAK_SIGNAL = (
     "The signal is weak, so the standard errors are only a rough guide. "
     "drop1() tests the terms without them."
@@ -87,12 +88,14 @@ def fit_notes(problem: Problem, solution: Solution) -> list[str]:
     return notes
 
 
-def support_notes(sandwich: Sandwich, d: int) -> list[str]:
-    if sandwich.is_weak:
+def support_notes(solution: Solution) -> list[str]:
+    if solution.is_weak:
         return [WEAK_SIGNAL]
-    if sandwich.is_crowded:
+    data, d, supported = solution.data, solution.d, solution.model.n_informative
+    count = np.count_nonzero(solution.kept_columns & ~data.terms.are_cosines) * supported
+    if _UNITS_PER_LOADING * count > data.design.n_units:
         return ["There are too few rows to determine single loadings: rely on the scores."]
-    if (supported := sandwich.model.n_informative) >= d:
+    if supported >= d:
         return []
     subject = trailing_directions(supported + 1, d) + (" adds" if supported == d - 1 else " add")
     return [f"{subject} too little to the fit for the standard errors there to be trusted."]

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from kdrstat._families.outcomes import Scale
+from kdrstat._families.outcomes import Outcomes
 from kdrstat._frame.problem import Problem
 from kdrstat._inference.bootstrap import UNSTABLE_ANGLE
-from kdrstat._inference.effects.margins import Estimates
+from kdrstat._inference.effects.margins import tests_of_means
 from kdrstat._inference.pooling import PooledEstimates, combined_test, rubins_rules
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats
@@ -26,24 +26,25 @@ from kdrstat._report.loading_report import (
 )
 from kdrstat._report.notes import fit_title
 from kdrstat._tables.estimate_tables import estimate_columns
+from kdrstat._variance.estimates import Estimates
 from kdrstat.exceptions import KdrstatError
 
 _RATIOS = ["ratio", "ratio_lower", "ratio_upper"]
-_NUMBERS = ["estimate", "std_error", "pvalue", "lower", "upper", "df", *_RATIOS]
+_NUMBERS = ["estimate", "std_error", "pvalue", "lower", "upper", "df", *_RATIOS, "ratio_pvalue"]
 
 
 def loading_table(problem: Problem, common: Solution, found: PooledEstimates, level: float) -> Any:
-    """As for one fit, tests and intervals are centred on the loadings without their shrinkage."""
     estimates, basis = found.estimates, common.basis
     lower, upper = estimates.ends(level)
     return long_table(
         problem.blueprint,
         basis,
+        estimate=estimates.values,
         std_error=estimates.errors,
         statistic=estimates.values / np.where(estimates.errors > 0, estimates.errors, np.nan),
         pvalue=estimates.pvalues(),
-        lower=np.minimum(lower, basis),
-        upper=np.maximum(upper, basis),
+        lower=lower,
+        upper=upper,
         df=estimates.freedom,
         fmi=found.missing_information,
     )
@@ -85,7 +86,7 @@ def difference_limits(means: Floats) -> Floats:
 
 
 def effect_table(tables: Sequence[pd.DataFrame], limits: Floats, level: float) -> pd.DataFrame:
-    """Pool tables of effects. A rate ratio's 95% interval gives the standard error of its log.
+    """Pool tables of effects. A rate ratio's nearer 95% limit gives the error of its log.
 
     The `limits` (2, outcomes) do not apply to a slope, whose size depends on its variable's units.
     """
@@ -96,9 +97,10 @@ def effect_table(tables: Sequence[pd.DataFrame], limits: Floats, level: float) -
     if _RATIOS[-1] in table:
         logs, lower, upper = np.log([each[_RATIOS] for each in tables]).transpose(2, 0, 1)
         freedom = np.array([each["df"] for each in tables])
-        errors = (upper - lower) / (2 * scipy.special.stdtrit(freedom, 0.975))
+        errors = np.minimum(upper - logs, logs - lower) / scipy.special.stdtrit(freedom, 0.975)
         ratios = rubins_rules(Estimates(logs, errors, freedom)).estimates
         table[_RATIOS] = np.exp(np.array([ratios.values, *ratios.ends(level)]).clip(max=700)).T
+        table["ratio_pvalue"] = ratios.pvalues()
     return table
 
 
@@ -106,18 +108,12 @@ def same_rows(table: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:
     return like.drop(columns=_NUMBERS, errors="ignore").merge(table)
 
 
-def mean_table(
-    tables: Sequence[pd.DataFrame], scales: list[Scale], limits: Floats, level: float
-) -> pd.DataFrame:
-    """The intervals are symmetric in each outcome's link, and within its `limits` (2, outcomes)."""
-    found, ends = _combined(tables), np.empty((2, len(tables[0])))
-    for k, scale in enumerate(scales):
-        rows = slice(k, None, len(scales))
-        means, errors, freedom = (each[rows] for each in found.estimates)
-        linked = Estimates(scale.linked(means), errors / scale.slope(means), freedom)
-        lower, upper = scale.unlinked(linked.ends(level))
-        ends[:, rows] = np.minimum(lower, means), np.maximum(upper, means)
-    return _filled(tables[0], found, ends, _by_row(limits, tables[0]))
+def mean_table(tables: Sequence[pd.DataFrame], outcomes: Outcomes, level: float) -> pd.DataFrame:
+    found, count = _combined(tables), len(outcomes.scales)
+    means = Estimates(*(each.reshape(-1, count) for each in found.estimates[:3]))
+    pvalues, ends = tests_of_means(means, outcomes, level)
+    table = _filled(tables[0], found, ends.reshape(2, -1), _by_row(outcomes.limits, tables[0]))
+    return table.assign(pvalue=pvalues.ravel())
 
 
 def drop1_table(

@@ -35,7 +35,7 @@ def selection_notes(solution: Solution) -> list[str]:
         return []
     if solution.keeps_significant_terms:
         return ["Intervals and p-values are conditional on each term's having been kept."]
-    errors = "include the shrinkage's bias" if solution.sandwich else "redo the selection"
+    errors = "include the shrinkage's bias" if solution.model.kernels else "redo the selection"
     return [
         f"Some of the kept terms may be inactive: select_terms() controls that. Standard errors "
         f"{errors}, and p-values are given only the significant terms."

@@ -86,9 +86,6 @@ def _subsample_notes(solution: Solution, found: Analysis) -> list[str]:
             f"{len(part):,} rows, with stable angles scaled to the full data. A faint direction "
             "can be missed: bootstrap() and select_dimension() use more rows."
         )
-    is_in_memory = solution.geometry.census is None
-    if solution.sandwich and is_in_memory and (n_rows := len(solution.sandwich.data)) < len(data):
-        notes.append(f"Standard errors are scaled from a subsample of {n_rows:,} rows.")
     return notes
 
 
@@ -107,7 +104,7 @@ def summary_document(
         sections.append(effects_section(quick_averages(problem, solution), tables["effects"]))
     if solution.d:
         table = tables["directions"]
-        sections.append(loadings_section(problem.blueprint, solution, table, found.freedom))
+        sections.append(loadings_section(problem.blueprint, solution, table))
     if "curves" in tables:
         sections.append(curves_section(solution, tables["curves"]))
     if found.missed_curves:
@@ -119,8 +116,8 @@ def summary_document(
         sections.append(stability_section(found.bootstrap))
     elif found.dimension:
         sections.append(dimension_section(found.dimension))
-    if solution.sandwich:
-        notes += support_notes(solution.sandwich, solution.d)
+    if solution.model.kernels:
+        notes += support_notes(solution)
     if found.comparison:
         sections.append(brief_comparison(found.comparison, tables["comparison"]))
         # The fit's own notes say whether it converged.

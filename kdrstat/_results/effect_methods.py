@@ -51,8 +51,8 @@ class EffectMethods(FitAttributes):
         DataFrame
             `term`, `contrast`, any groups, `outcome` if there are several or it is a time, and
             then `estimate`, `std_error`, `pvalue`, `lower`, `upper` and the degrees of freedom
-            `df`. Counts also have the rate `ratio`, with `ratio_lower` and `ratio_upper`; the
-            p-value is that of the difference.
+            `df`. Counts also have the rate `ratio`, with `ratio_lower`, `ratio_upper` and
+            `ratio_pvalue`.
 
         Examples
         --------
@@ -63,7 +63,6 @@ class EffectMethods(FitAttributes):
         0   Wt    slope       0.9
         """
         averages = Averages(self._problem, self._solution, time, by, horizon)
-        averages.say_what_is_sampled()
         return effects_table(averages, terms, level)
 
     @usage("Write fit.contrast_means({'age': 60}, {'age': 40}).")
@@ -100,7 +99,6 @@ class EffectMethods(FitAttributes):
         [9.0]
         """
         averages = Averages(self._problem, self._solution, time, by, horizon)
-        averages.say_what_is_sampled()
         return contrast_table(averages, a, b, level)
 
     @usage("Write fit.predict_mean(table, level=0.95).")

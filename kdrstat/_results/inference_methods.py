@@ -166,8 +166,8 @@ class InferenceMethods(FitAttributes):
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         """The loadings with standard errors, tests and intervals.
 
-        KDR's standard errors are the jackknife of the linearised fit, and other methods have those
-        of `bootstrap()`. Tests and intervals are centred on the loading with its shrinkage undone.
+        `loading` is the fitted value, as in `directions`. `estimate` has KDR's shrinkage undone,
+        and the other columns are about it. Other methods have the errors of `bootstrap()`.
         A basis is defined only up to rotation: the intervals are for the basis of the true subspace
         whose scores are nearest to the fitted scores. In a sparse fit they allow for the selection,
         and a dropped term has none.
@@ -187,11 +187,11 @@ class InferenceMethods(FitAttributes):
         >>> from kdrstat import datasets, kdr
         >>> ais = datasets.load("ais")
         >>> fit = kdr("LBM ~ Wt + Ht + log(SSF)", ais, d=1)
-        >>> fit.tidy().columns.tolist()
-        ['direction', 'term', 'estimate', 'std_error', 'statistic', 'pvalue', 'lower', 'upper']
+        >>> fit.tidy().columns[2:].tolist()
+        ['loading', 'estimate', 'std_error', 'statistic', 'pvalue', 'lower', 'upper']
         """
         solution = self._solution
-        if solution.sandwich and solution.sandwich.is_weak:
+        if solution.is_weak:
             warn(WEAK_SIGNAL)
         tests = loading_tests(solution, self._problem.seed, proportion("level", level))
         return long_table(self._problem.blueprint, solution.basis, **tests._asdict())
@@ -225,9 +225,9 @@ class InferenceMethods(FitAttributes):
     ) -> pd.DataFrame:
         """Test that each term, or each group of terms, can be left out.
 
-        KDR and Cox have Wald tests. SIR, SAVE and IRE have Cook's coordinate tests. The other
-        methods, like KDR on a weak signal, have a conditional independence test. A sparse fit
-        tests each term given the significant ones, and allows for their selection.
+        KDR has score tests under the fit without the term, and Cox has Wald's. SIR, SAVE and IRE
+        have Cook's coordinate tests, and the other methods a conditional independence test. A
+        sparse fit tests each term given the significant ones, and allows for their selection.
 
         Parameters
         ----------

@@ -143,7 +143,7 @@ class Pooled(Printable, Stored):
 
     def _outcomes(self, time: Any = None, horizon: Any = None) -> list[Outcomes]:
         return [
-            Averages(fit._problem, fit._solution, time, None, horizon).margins.predicted
+            Averages(fit._problem, fit._solution, time, None, horizon).margins.outcomes
             for fit in self._fits
         ]
 
@@ -185,9 +185,8 @@ class Pooled(Printable, Stored):
             lambda fit: Averages(fit._problem, fit._solution, time, by, horizon),
             time=time or horizon,
         )
-        averages[0].say_what_is_sampled()
         tables = [effects_table(each, terms, 0.95, averages[0].inputs) for each in averages]
-        means = mean_limits([each.margins.predicted for each in averages])
+        means = mean_limits([each.margins.outcomes for each in averages])
         return pooled_report.effect_table(
             tables, pooled_report.difference_limits(means), proportion("level", level)
         )
@@ -404,7 +403,7 @@ class Pooled(Printable, Stored):
         tables = self._with_freedom(self._each(lambda f: f.predict_mean(new, unseen=unseen), new))
         outcomes = self._outcomes()
         return pooled_report.mean_table(
-            tables, outcomes[0].scales, mean_limits(outcomes), proportion("level", level)
+            tables, outcomes[0]._replace(bounds=mean_limits(outcomes)), proportion("level", level)
         )
 
     @long_work

@@ -11,7 +11,7 @@ from kdrstat._checks import proportion
 from kdrstat._frame.problem import Problem
 from kdrstat._inference.bootstrap import Bootstrap, quantile
 from kdrstat._inference.solution import Solution
-from kdrstat._inference.terms.loading_tests import loading_errors
+from kdrstat._inference.terms.loading_tests import loading_estimates
 from kdrstat._numerics.arrays import Floats
 from kdrstat._plots.resampling_plots import angles_plot
 from kdrstat._report.document import Document, Printable
@@ -127,9 +127,9 @@ class Stability(Printable, Stored):
         """
         basis = self._solution.basis
         margins = quantile(np.abs(self._bootstrap.deviations), proportion("level", level))
-        if self._solution.sandwich:
+        if self._solution.model.kernels:
             # Resamples repeat the shrinkage, and so hide the doubt about a small loading.
-            errors = loading_errors(self._solution, self._problem.seed).errors
+            errors = loading_estimates(self._solution, self._problem.seed).errors
             margins = np.maximum(margins, scipy.special.ndtri((1 + level) / 2) * errors)
         margins[~self._solution.kept_columns] = np.nan
         return interval_table(

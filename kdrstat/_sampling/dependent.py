@@ -5,10 +5,8 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import scipy
 
-from kdrstat._numerics.arrays import Floats, Ints
-from kdrstat._numerics.least_squares.span import stratum_means
+from kdrstat._numerics.arrays import Floats, Ints, label_sums
 from kdrstat._sampling.design import N_FOLDS, Draw, Residualizer, SamplingDesign
 from kdrstat._sampling.independent import Independent
 from kdrstat.exceptions import KdrstatError
@@ -80,10 +78,6 @@ class Weighted(SamplingDesign):
     def tuning_sample(self, n_rows: int) -> Draw | None:
         return (draw := self.rows.tuning_sample(n_rows)) and self._over(draw)
 
-    def variance_sample(self, n_rows: int) -> Draw | None:
-        """None, so all rows are used: a subsample misses large weights and clusters' sums."""
-        return None
-
     def as_whole_table(self) -> Self:
         return replace(self, rows=self.rows.as_whole_table())
 
@@ -107,10 +101,10 @@ class Weighted(SamplingDesign):
     def units(self, values: Floats) -> tuple[Floats, Floats]:
         return self.rows.units(values * self._factors[:, None])
 
-    def variances(self, influences: Floats) -> Floats:
-        terms, counts = self.units(influences)
-        n_drawn = counts.sum() + self.n_outside
-        return counts @ terms**2 * n_drawn / max(n_drawn - 1, 1)
+    @property
+    def bessel(self) -> float:
+        n_drawn = self.sampled_units(np.arange(len(self.scales)))[1].sum() + self.n_outside
+        return float(n_drawn / max(n_drawn - 1, 1))
 
     def row_leverages(self, leverages: Floats) -> Floats:
         return self.rows.row_leverages(leverages)
@@ -143,8 +137,7 @@ class Clustered(Weighted):
         return self.n_clusters
 
     def _sums(self, values: Floats) -> Floats:
-        n = len(self._codes)
-        return scipy.sparse.csc_array((self.weights, self._codes, np.arange(n + 1))) @ values
+        return label_sums(self._codes, self.weights, values)
 
     def _require_folds(self) -> None:
         if self.n_clusters < N_FOLDS:
@@ -194,19 +187,6 @@ class Clustered(Weighted):
     def design_effects(self, influences: Floats) -> Floats:
         independent = self.rowwise.process_variances(influences)
         return self.process_variances(influences) / (independent + 1e-300)
-
-    def _within(self, values: Floats) -> Floats:
-        return values - stratum_means(values, self._codes, self.copies)
-
-    def plain_influences(self, influences: Floats, errors: Floats) -> Floats:
-        """Shrink the influences' within-cluster part, in which a cluster's shared noise cancels."""
-        if (freedom := self.copies.sum() - self.n_clusters) <= 2:
-            return influences
-        # The mean of the variance's posterior, which is large where few rows share a cluster.
-        within = self.copies @ self._within(errors[:, None])[:, 0] ** 2 / (freedom - 2)
-        share = min(within / (np.average(errors**2, weights=self.copies) + 1e-300), 1)
-        factors = (self.weights / self.copies)[:, None]
-        return influences - (1 - share**0.5) * self._within(influences * factors) / factors
 
 
 @dataclass(frozen=True)

@@ -70,10 +70,6 @@ class SamplingDesign(ABC):
         """A validation sample whose weights sum to Kish's size, with duplicates as one row."""
 
     @abstractmethod
-    def variance_sample(self, n_rows: int) -> Draw | None:
-        """A subsample whose sums have the variances of the whole table's."""
-
-    @abstractmethod
     def as_whole_table(self) -> Self:
         """The design under which a subsample has the size and variances of the whole table."""
 
@@ -120,14 +116,6 @@ class SamplingDesign(ABC):
         """The variance of each column's sum, over what it would be if the rows were independent."""
         return np.ones(influences.shape[1])
 
-    def plain_influences(self, influences: Floats, errors: Floats) -> Floats:
-        """The influences adjusted for the model-based variance, which takes rows as independent.
-
-        The influences (n, k) assume errors of equal variance. `errors` (n,) shows how they
-        correlate.
-        """
-        return influences
-
     def training(self, held: np.ndarray) -> np.ndarray:
         """The rows to fit when a fold is held out."""
         return ~held
@@ -166,14 +154,16 @@ class SamplingDesign(ABC):
         """How many independent rows of equal weight would give a mean as precisely."""
         return self.size**2 / float(self.process_variances(np.ones((len(self.weights), 1)))[0])
 
+    @property
+    def bessel(self) -> float:
+        """The factor n / (n - 1) that a survey's variance has, beyond those of any strata."""
+        return 1.0
+
     def variances(self, influences: Floats) -> Floats:
         """The variance of each column of `weights @ influences`, for influences with mean 0."""
-        return self.process_variances(influences)
-
-    def error_terms(self, influences: Floats) -> tuple[Floats, Floats]:
-        """Terms (m, k) and counts (m,) such that `counts @ terms**2` is about the `variances`."""
-        terms, counts = self.units(influences)
-        return terms * np.sqrt(self.finite_correction), counts
+        units = self.variance_units(np.arange(len(influences)))
+        totals = units.totals(influences * self.weights[:, None])
+        return self.bessel * (units.counts * units.corrections) @ units.contrasts(totals) ** 2
 
     def process_variances(self, influences: Floats) -> Floats:
         """The superpopulation variances, for tuning and tests: no finite population correction."""

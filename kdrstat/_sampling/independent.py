@@ -140,10 +140,6 @@ class Independent(SamplingDesign):
         )
         return Draw(rows, single)
 
-    def variance_sample(self, n_rows: int) -> Draw | None:
-        rows, part = self.subsample(n_rows) or (np.arange(len(self.counts)), self)
-        return Draw(rows, part.as_whole_table()) if part.is_subsample else None
-
     def as_whole_table(self) -> Self:
         ones = np.ones(len(self.counts))
         return replace(self, counts=self.weights / self.share, corrections=ones, share=1.0)

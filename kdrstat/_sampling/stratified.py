@@ -72,9 +72,9 @@ class Stratified(Clustered):
         """The weighted total of the values in one occurrence of each unit."""
         return self._sums(values) / self._units.repeats[:, None]
 
-    def variances(self, influences: Floats) -> Floats:
-        units = self._units
-        return (units.counts * units.corrections) @ units.contrasts(self._totals(influences)) ** 2
+    @property
+    def bessel(self) -> float:
+        return 1.0
 
     def process_variances(self, influences: Floats) -> Floats:
         return self._units.counts @ self._units.contrasts(self._totals(influences)) ** 2
@@ -146,15 +146,6 @@ class TwoStage(Stratified):
     @property
     def freedom(self) -> float:
         return self._stages.freedom
-
-    def error_terms(self, influences: Floats) -> tuple[Floats, Floats]:
-        units = self._stages
-        terms = units.contrasts(influences * (self.weights / units.repeats[units.labels])[:, None])
-        return terms * np.sqrt(units.corrections)[:, None], units.counts
-
-    def variances(self, influences: Floats) -> Floats:
-        terms, counts = self.error_terms(influences)
-        return counts @ terms**2
 
     def _multiples(self, rng: np.random.Generator) -> Floats:
         """The rows are resampled within their clusters too, and no weight falls below 0.

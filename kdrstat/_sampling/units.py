@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import scipy
 
-from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.arrays import Floats, Ints, label_sums
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,14 @@ class Units:
     def first_stage(self) -> "Units":
         """The units of a test. Their terms come first among the `contrasts`."""
         return self
+
+    def totals(self, values: Floats) -> Floats:
+        """Of the values (n, k), in each part of one occurrence of a unit."""
+        return label_sums(self.parts, 1 / self.repeats[self.labels], values)
+
+    @property
+    def stratum_codes(self) -> Ints | None:
+        return None
 
     def contrasts(self, totals: Floats) -> Floats:
         """From totals (parts, k), terms whose squares, `counts` times each, sum to a variance."""
@@ -55,6 +62,10 @@ class StratifiedUnits(Units):
     strata: Ints  # of each unit
     sizes: Floats  # of each stratum: how many units were drawn
     fractions: Floats  # of each stratum: their share of its population
+
+    @property
+    def stratum_codes(self) -> Ints:
+        return self.strata
 
     @cached_property
     def present(self) -> Floats:
@@ -95,8 +106,7 @@ class StratifiedUnits(Units):
         Deviations from a stratum's mean are correlated, and with two units they are equal in size.
         So a Householder reflection turns the stratum's n totals into n - 1 contrasts.
         """
-        columns = np.arange(len(totals) + 1)
-        sums = (scipy.sparse.csc_array((self.repeats, self.strata, columns)) @ totals)[self.strata]
+        sums = label_sums(self.strata, self.repeats, totals)[self.strata]
         n, present = self._drawn[:, None], self.present[:, None]
         centres = np.where(
             self._is_complete[:, None],
@@ -161,8 +171,7 @@ class TwoStageUnits(Units):
 
     def contrasts(self, totals: Floats) -> Floats:
         """The totals are each row's part in one occurrence of its unit."""
-        n = len(totals)
-        sums = scipy.sparse.csc_array((np.ones(n), self.labels, np.arange(n + 1))) @ totals
+        sums = label_sums(self.labels, np.ones(len(totals)), totals)
         within = self.second.contrasts(totals / self.second.repeats[:, None])
         return np.vstack([self.first.contrasts(sums), within])
 

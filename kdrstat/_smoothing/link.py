@@ -31,10 +31,6 @@ class Link(NamedTuple):
         scores = Affine(self.centre, self.matrix)(new.x).clip(self.low, self.high)
         return np.hstack([scores, new.covariates(self.group_points)])
 
-    def scaled_points(self, new: Predictors) -> Floats:
-        """The points in units of the kernel's width."""
-        return self.surface.placed(self.points(new))
-
     def __call__(self, new: Predictors) -> Floats:
         return self.surface(self.points(new))
 
@@ -71,10 +67,11 @@ class ScoredRows(NamedTuple):
     kernel: LinkPrior | None  # to start from, or to keep if it is straight
     table: Observations  # the whole table, which has every class and group
     means_only: bool = False  # so that the spread of a number need not be modelled
+    stored_groups: Floats | None = None  # the groups' coordinates, if a fit has fixed them
 
     @property
     def groups(self) -> Floats:
-        return group_points(self.table)
+        return group_points(self.table) if self.stored_groups is None else self.stored_groups
 
     @property
     def is_straight(self) -> bool:

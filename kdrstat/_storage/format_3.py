@@ -43,7 +43,7 @@ def _fit(fit: State) -> State:
         link = read_record(forecast["link"])
         treated["differences"] = link(Predictors(rows["x"], rows["groups"], given))
         forecast = forecast | {"bound": treated["bound"]}
-    return fit | {"problem": problem, "forecast": forecast}
+    return fit | {"problem": problem, "forecast": forecast, "table_estimates": {}}
 
 
 def _nested(value: Any) -> Any:
@@ -52,6 +52,9 @@ def _nested(value: Any) -> Any:
         return type(value)(map(_nested, value))
     if not isinstance(value, dict):
         return value
+    if value.keys() == {"form", "state"} and value["form"] == "Solution":
+        none = {"table_estimates": {"form": "mapping", "state": {}}}
+        return value | {"state": _nested(value["state"]) | none}
     if value.keys() == {"form", "state"} and value["form"] in ("Problem", "Observations"):
         return value | {
             "state": (_problem if value["form"] == "Problem" else _rows)(value["state"])

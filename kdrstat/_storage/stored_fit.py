@@ -25,6 +25,7 @@ from kdrstat._storage.stored_design import read_design, write_design
 from kdrstat._storage.stored_index import read_index, write_index
 from kdrstat._storage.stored_records import read_record, write_record
 from kdrstat._storage.stored_tables import read_frame, write_frame
+from kdrstat._variance.whole_table import TableEstimate
 
 FORMAT = 4
 State = dict[str, Any]
@@ -155,6 +156,9 @@ def write_fit(problem: Problem, solution: Solution, chosen: DimensionChoice | No
         "model": write_model(solution.model),
         "dimension": chosen and {key: getattr(chosen, key) for key in _DIMENSION},
         "forecast": write_record(solution.calibrated_forecast),
+        "table_estimates": {
+            name: list(map(tuple, each)) for name, each in solution.table_estimates.items()
+        },
     }
 
 
@@ -167,5 +171,9 @@ def read_fit(state: State) -> tuple[Problem, Solution, DimensionChoice | None]:
         read_model(state["model"], estimator),
         Geometry(problem.data, problem.census),
         read_record(state["forecast"]),
+        table_estimates={
+            name: [TableEstimate(*own) for own in each]
+            for name, each in state["table_estimates"].items()
+        },
     )
     return problem, solution, chosen and DimensionChoice(*(chosen[key] for key in _DIMENSION))

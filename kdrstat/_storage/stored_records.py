@@ -27,7 +27,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "link": (Link, "centre matrix low high group_points surface"),
     "kernel model": (
         KernelModel,
-        "scoring group_points family kernel link variances n_informative covariance",
+        "scoring group_points family kernel link variances n_informative",
     ),
     "indicators": (Indicators, "n_classes"),
     "values": (Values, "centre scale"),

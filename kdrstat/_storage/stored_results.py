@@ -26,6 +26,7 @@ from kdrstat._report.document import Document, Section
 from kdrstat._storage import stored_fit, stored_tables
 from kdrstat._storage.stored_fit import State
 from kdrstat._storage.stored_index import read_index, write_index
+from kdrstat._variance.whole_table import TableEstimate
 
 # A type, its writer and its reader.
 _Form = tuple[type, Callable[[Any], State], Callable[[State], Any]]
@@ -40,6 +41,7 @@ RECORDS = (
     MethodResult,
     HeldOut,
     Section,
+    TableEstimate,
     Terms,
 )
 
@@ -75,7 +77,7 @@ def _write_model(model: Model) -> State:
 _FORMS: dict[str, _Form] = {
     **{kind.__name__: _by_field(kind) for kind in RECORDS},
     # Only a fit predicts, and it stores its own forecast.
-    "Solution": _by_field(Solution, ["data", "estimator", "model", "geometry"]),
+    "Solution": _by_field(Solution, ["data", "estimator", "model", "geometry", "table_estimates"]),
     "Problem": (Problem, stored_fit.write_problem, stored_fit.read_problem),
     "Observations": (
         Observations,

@@ -14,19 +14,18 @@ from kdrstat._frame.counterfactuals.changes import Change, between, changes_of, 
 from kdrstat._frame.counterfactuals.inputs import Inputs, used_values
 from kdrstat._frame.problem import Problem
 from kdrstat._frame.variables import factorize_column
-from kdrstat._inference.effects.margins import AverageWeights, Estimates, Functional, Margins
+from kdrstat._inference.effects.margins import AverageWeights, Functional, Margins
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats, one_hot
 from kdrstat._phrases import in_words
 from kdrstat._runtime.progress import advance, progress
 from kdrstat._tables.estimate_tables import checked_horizon, checked_time, estimate_columns
-from kdrstat._variance.tangent import Local
+from kdrstat._variance.estimates import Estimates
 from kdrstat.exceptions import KdrstatError
 
 _OWN_COLUMNS = {"term", "contrast", "outcome", "estimate", "std_error", "pvalue", "lower", "upper"}
-_OWN_COLUMNS |= {"df", "fmi", "ratio", "ratio_lower", "ratio_upper"}
+_OWN_COLUMNS |= {"df", "fmi", "ratio", "ratio_lower", "ratio_upper", "ratio_pvalue"}
 _MOST_GROUPS, _MOST_LEVELS = 50, 15
-_FAR_BEYOND = 1.1
 _MOST_UNDETERMINED = 0.1  # the largest share of an average's rows whose change is not estimable
 
 
@@ -45,7 +44,7 @@ class Averages:
     def margins(self) -> Margins:
         time = checked_time(self.problem, self.solution, self.time)
         horizon = checked_horizon(self.problem, self.solution, self.horizon, time)
-        return Margins.of(self.solution, time, most_rows=self.most_rows, horizon=horizon)
+        return Margins(self.solution, time, horizon=horizon, most_rows=self.most_rows)
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -104,31 +103,40 @@ class Averages:
         shares = np.where(totals > 0, kept / (totals + 1e-300), shares)
         return AverageWeights(shares, positions), is_unknown
 
-    def say_what_is_sampled(self) -> None:
-        if (design := self.margins.data.design).is_subsample:
-            warn(
-                f"This uses a sample of {design.copies.sum():,.0f} of the table's "
-                f"{self.problem.n_rows:,.0f} rows, and has the standard errors of that sample."
-            )
+    def _functionals(self, change: Change, over: AverageWeights) -> list[list[Functional]]:
+        """The differences. For a rate, also the log of the averages' ratio, or for a slope the
+        change in the log of the average."""
+        margins, settings = self.margins, (change.high.predictors, change.low.predictors)
+        high, low = (margins.averages(each, over, change.steps) for each in settings)
+        differences = list(map(Functional.less, high, low))
+        if not margins.has_ratios:
+            return [differences]
+        if change.per is None:
+            (scale,) = margins.scales
+            return [differences, [high[0].linked(scale).less(low[0].linked(scale))]]
+        (level,), (slope,) = margins.averages(settings[1], over), differences
+        ratios = slope.values / level.values
+        logs = slope.less(level.times(ratios)).times(1 / level.values)._replace(values=ratios)
+        return [differences, [logs]]
 
-    def _functionals(self, change: Change, low: Local, over: AverageWeights) -> list[Functional]:
-        """The difference, and for a rate the log of its ratio."""
-        margins, per = self.margins, None if change.per is None else change.steps
-        high = margins.tangent.at(change.high.predictors)
-        found = [margins.change(high, low, change.steps, over)]
-        return found + ([margins.log_ratio(high, low, per, over)] if margins.has_ratios else [])
+    @cached_property
+    def _group_freedom(self) -> Floats:
+        """Under a design, a group's average has no more than its own units give, as in R's degf."""
+        design, (shares, positions) = self.margins.data.design, self.averaging
+        if self.by is None or design.is_exchangeable:
+            return np.full(shares.shape[1], np.inf)
+        return np.array(
+            [max(design.take(np.unique(positions[own > 0])).freedom, 1) for own in shares.T]
+        )
 
     def _estimates(
         self, changes: Iterable[tuple[str, Change]]
-    ) -> tuple[pd.DataFrame, list[Estimates]]:
-        """A row about each change in each group; and the differences, then any log ratios."""
+    ) -> tuple[pd.DataFrame, Floats, list[Estimates]]:
+        """A row about each change in each group; their limits; the differences; any log ratios."""
         margins, groups = self.margins, self._groups[0]
-        keys, functionals, undetermined, baseline = [], [], [], None
+        keys, functionals, undetermined = [], [], []
         for term, change in changes:
             advance()
-            # The levels of a factor share their baseline.
-            if change.low is not baseline:
-                baseline, low = change.low, margins.tangent.at(change.low.predictors)
             is_undetermined, is_slope = (
                 change.high.differs_blindly(change.low),
                 change.per is not None,
@@ -138,25 +146,33 @@ class Averages:
             )
             keys.append((term, change.label, is_slope, not change.gaps.any()))
             undetermined.append(is_unknown)
-            functionals.append(self._functionals(change, low, over))
-            size = 4 * len(margins.data) * len(keys) * len(groups) * len(margins.ranges)
+            functionals.append(self._functionals(change, over))
+            size = 4 * len(margins.fit.data) * len(keys) * len(groups) * len(margins.scales)
             refuse_beyond_memory("These effects", size, "Name fewer variables in terms.")
         about = pd.DataFrame(keys, columns=["term", "contrast", "is_slope", "is_aliased"])
         about = about.loc[about.index.repeat(len(groups))].reset_index(drop=True)
         about["is_aliased"] |= _are_undetermined(about, np.concatenate(undetermined))
-        return about, [margins.estimates(each) for each in zip(*functionals, strict=True)]
+        ranges = [
+            np.ptp(each.unlinked(np.array([-np.inf, np.inf]))) for each in margins.outcomes.scales
+        ]
+        limits = np.where(about[["is_slope"]], np.inf, ranges)
+        differences, *ratios = zip(*functionals, strict=True)
+        found = [margins.estimates(differences, limits), *map(margins.estimates, ratios)]
+        most = np.tile(self._group_freedom, len(keys))[:, None]
+        return (
+            about,
+            limits,
+            [each._replace(freedom=np.minimum(each.freedom, most)) for each in found],
+        )
 
     def table(self, changes: Iterable[tuple[str, Change]], level: Any) -> pd.DataFrame:
         level, groups = proportion("level", level), self._groups[0]
         with progress("Effects"):
-            about, (found, *ratios) = self._estimates(changes)
-        limits = np.where(about[["is_slope"]], np.inf, self.margins.ranges)
+            about, limits, (found, *ratios) = self._estimates(changes)
         # As in R, what the other terms determine has no effect of its own.
-        is_unknown = about["is_aliased"] | _are_impossible(about, found, limits)
-        unknown = np.where(is_unknown, np.nan, 0)[:, None]
-        found = Estimates(found.values + unknown, found.errors + unknown, found.freedom)
+        unknown = np.where(about["is_aliased"], np.nan, 0)[:, None]
+        found = found._replace(values=found.values + unknown, errors=found.errors + unknown)
         ends = found.ends(level).clip(-limits, limits)
-        found = found._replace(values=found.values.clip(-limits, limits))
         labels = about.loc[:: len(groups), ["term", "contrast"]].reset_index(drop=True)
         labels = labels.merge(groups, how="cross") if groups.size else labels
         words = replace(self.problem.wording, given_horizon=self.horizon)
@@ -166,6 +182,7 @@ class Averages:
         for logs in ratios:
             values = np.exp((np.array([logs.values, *logs.ends(level)]) + unknown).clip(max=700))
             table[["ratio", "ratio_lower", "ratio_upper"]] = values[:, :, 0].T
+            table["ratio_pvalue"] = (logs.pvalues() + unknown)[:, 0]
         return table
 
 
@@ -176,18 +193,6 @@ def _are_undetermined(about: pd.DataFrame, marks: np.ndarray) -> np.ndarray:
             "need combinations of values that no row has. Use by= for those that occur."
         )
     return marks
-
-
-def _are_impossible(about: pd.DataFrame, found: Estimates, limits: Floats) -> np.ndarray:
-    """Whether each difference lies far beyond its limit, where the correction has broken down."""
-    marks = (np.abs(found.values) - 2 * found.errors > _FAR_BEYOND * limits).any(axis=1)
-    if marks.any():
-        warn(
-            f"The effect of {in_words(list(about['term'][marks].unique()))} is NaN. The other "
-            "predictors all but determine it, so to change it alone goes far beyond the data. "
-            "Leave out a predictor that repeats it."
-        )
-    return np.asarray(marks)
 
 
 def _free_name(name: Any, taken: Collection[Any]) -> Any:

@@ -9,17 +9,19 @@ from kdrstat._checks import warn
 from kdrstat._data.observations import Observations
 from kdrstat._formula.precision import as_typed, precision_of
 from kdrstat._frame.problem import Problem
-from kdrstat._inference.effects.margins import Estimates
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats, evenly_spaced
 from kdrstat._numerics.rounding import tied_to
+from kdrstat._variance.estimates import Estimates
 from kdrstat.exceptions import KdrstatError
 
 _SINGLE, _PROBED_TIMES = np.dtype(np.float32), 1000
 
 
-def estimate_columns(found: Estimates, ends: Floats) -> dict[str, Floats]:
-    columns = found.values, found.errors, found.pvalues(), *ends
+def estimate_columns(
+    found: Estimates, ends: Floats, pvalues: Floats | None = None
+) -> dict[str, Floats]:
+    columns = found.values, found.errors, found.pvalues() if pvalues is None else pvalues, *ends
     names = "estimate", "std_error", "pvalue", "lower", "upper"
     return {name: column.ravel() for name, column in zip(names, columns, strict=True)}
 

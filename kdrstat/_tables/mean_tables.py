@@ -9,7 +9,7 @@ import pandas as pd
 from kdrstat._checks import proportion
 from kdrstat._frame.blueprint import NewRows
 from kdrstat._frame.problem import Problem
-from kdrstat._inference.effects.margins import Bands, Margins
+from kdrstat._inference.effects.margins import Bands, Margins, tests_of_means
 from kdrstat._inference.solution import Solution
 from kdrstat._tables.by_row import spread
 from kdrstat._tables.estimate_tables import checked_times, estimate_columns
@@ -17,7 +17,9 @@ from kdrstat._tables.predictions import predicted
 
 
 def _side_by_side(bands: Bands, level: float, rows: NewRows) -> pd.DataFrame:
-    columns, count = estimate_columns(*bands(rows.predictors, level)), len(bands.bands)
+    found, count = bands(rows.predictors), len(bands.bands)
+    pvalues, ends = tests_of_means(found, bands.outcomes, level)
+    columns = estimate_columns(found, ends, pvalues)
     values = np.column_stack(list(columns.values())).reshape(-1, count * len(columns))
     return spread(values, rows, [f"{name}.{k}" for k in range(count) for name in columns])
 
@@ -51,7 +53,7 @@ def _with_intervals(
 
 
 def mean_intervals(problem: Problem, solution: Solution, new: Any, level: Any, unseen: str) -> Any:
-    margins, names = Margins.of(solution), problem.wording.outcomes()
+    margins, names = Margins(solution), problem.wording.outcomes()
     labels = {"outcome": names} if len(names) > 1 else {}
     return _with_intervals(problem, solution, margins, labels, new, level, unseen)
 
@@ -60,6 +62,6 @@ def survival_bands(
     problem: Problem, solution: Solution, new: Any, times: Any, level: Any, unseen: str
 ) -> Any:
     at = checked_times(problem, solution, times)
-    margins = Margins.of(solution, at, curves=True)
+    margins = Margins(solution, at, curves=True)
     labels = {"time": np.atleast_1d(times)}
     return _with_intervals(problem, solution, margins, labels, new, level, unseen)

@@ -1,1 +1,1 @@
-"""The variance of what a fit estimates."""
+"""The one regression and the one covariance behind standard errors, intervals and tests."""

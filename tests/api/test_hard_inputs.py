@@ -135,9 +135,9 @@ def test_a_permuted_factor_is_not_significant(houses):
 
 
 def test_intervals_agree_with_the_bootstraps(houses):
-    fit = kdr("price ~ .", houses, 2)
+    fit = kdr("price ~ .", houses, 1)
     own, resampled = (each.conf_int(0.8).diff(axis=1).upper for each in (fit, fit.bootstrap(6)))
-    assert 0.5 < (own / resampled)["Dir1", "age"] < 2
+    assert 0.7 < (own / resampled).median() < 1.4
 
 
 def test_the_summary_of_very_rare_events_is_as_unsure_as_the_bootstrap():

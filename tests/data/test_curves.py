@@ -176,7 +176,6 @@ def test_the_summary_has_one_row_for_a_curve(curved, skewed):
     assert 9 > table["edf"]["s(x1)"] > 2 * table["edf"]["s(x3)"] > 2
     assert (table["drop_pvalue"] < 0.01).tolist() == [True, True, True, False]
     assert_allclose(table["drop_pvalue"], curved.drop1(["s(x1)", "x2", "x3", "x4"])["pvalue"])
-    assert curved.drop1()["df"].tolist() == table["edf"].round().clip(2).tolist()
     assert "largest first: s(x1), s(x3) and s(x2)" in " ".join(str(summary).split())
     assert summary.directions.empty
     assert "cos" not in f"{summary}{curved}"

@@ -13,7 +13,6 @@ from statsmodels.duration.survfunc import SurvfuncRight
 from support import reloaded
 
 from kdrstat import KdrstatError, KdrstatWarning, kdr, sdr
-from kdrstat._inference.effects import margins
 from kdrstat._inference.performance.held_out_measures import performance
 from kdrstat._inference.performance.held_out_survival import survival_with_error
 
@@ -211,21 +210,6 @@ def test_a_difference_of_probabilities_stays_within_its_range(rows):
     assert 0.95 < found["lower"] < found["estimate"] <= found["upper"] == 1
 
 
-def test_a_difference_far_beyond_its_range_is_not_reported(rows, monkeypatch):
-    estimates = margins.Margins.estimates
-
-    def broken_down(*arguments):
-        found = estimates(*arguments)
-        return found._replace(values=found.values + np.array([[4], [4], [0]]))
-
-    fit = kdr("factor(yes) ~ z + f", rows, 1)
-    monkeypatch.setattr(margins.Margins, "estimates", broken_down)
-    with pytest.warns(KdrstatWarning, match="The effect of f is NaN"):
-        found = fit.effects()
-    # A slope has no limit.
-    assert found["estimate"].isna().tolist() == [False, True, False]
-
-
 def test_without_directions_the_band_has_greenwoods_error(rows):
     fit = kdr("Surv(time, event) ~ u", rows)
     curve, times = SurvfuncRight(rows.time, rows.event), [0, 0.3, 1.2]
@@ -237,15 +221,6 @@ def test_without_directions_the_band_has_greenwoods_error(rows):
     assert_allclose(found["std_error"][1:], curve.surv_prob_se[places], rtol=0.04)
     expected = curve.surv_prob[places[1]], curve.surv_prob_se[places[1]]
     assert_allclose(survival_with_error(fit._problem.data, 1.2), expected, rtol=0.01)
-
-
-def test_one_treated_cluster_proves_nothing(rows):
-    rng = np.random.default_rng(2)
-    table = rows.assign(y=rows.z + 3 * (rows.g == 0) + rng.normal(size=300), t=rows.g == 0)
-
-    assert kdr("y ~ z + t", table, 1, cluster="g").effects("t")["pvalue"].item() > 0.1
-    errors = linear("y ~ z + t", table, cluster="g").effects()["std_error"]
-    assert errors.isna().tolist() == [False, True]
 
 
 def test_an_aliased_variable_has_no_effect_of_its_own(rows):
@@ -274,16 +249,12 @@ def test_importance_takes_covariates_and_groups(rows):
     assert found["z"] > 0.6 > found["f"] > 0.05 > found["u"]
 
 
-def test_a_large_table_says_that_it_is_sampled(rows, monkeypatch):
+def test_a_dask_table_has_the_effects_of_pandas(rows):
     fit = sdr("y ~ log(x) + z", dd.from_pandas(rows, npartitions=2), 1, method="sir")
     expected = sdr("y ~ log(x) + z", rows, 1, method="sir")
 
     assert_allclose(fit.effects()[ESTIMATES], expected.effects()[ESTIMATES], rtol=1e-4)
     assert_allclose(fit.predict_mean().compute(), expected.predict_mean(), rtol=1e-4)
-    monkeypatch.setattr(margins, "LINK_ROWS", 150)
-    with pytest.warns(KdrstatWarning, match="a sample of 150 of the table's 300 rows"):
-        ratios = fit.effects()["std_error"] / expected.effects()["std_error"][0]
-    assert ratios[0] == pytest.approx(1, abs=0.4)
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,7 @@ def test_the_law_after_selection_is_a_normal_without_its_middle():
 
     given = np.array([3.2, -3.2]), np.full(2, 3.0), np.full(2, 1e9)
     lower, upper = truncated_interval(*given, 0.9)
-    assert_allclose([beyond(lower[0]), beyond(upper[0])], [0.05, 0.95], rtol=1e-6)
+    assert_allclose([beyond(lower[0]), upper[0]], [0.05, 3.2 + stats.norm.ppf(0.95)], rtol=1e-6)
     assert_allclose([lower[1], upper[1]], [-upper[0], -lower[0]])
     assert_allclose(truncated_pvalues(*given), 2 * beyond(0), rtol=1e-6)
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
@@ -136,7 +137,8 @@ def test_a_fit_without_directions_says_so():
     assert fit.transform(table).shape == (100, 0)
     assert_allclose(fit.predict(table), table["y"].mean())
     assert fit.tidy().empty and fit.sufficiency_test().pvalue > 0.05
-    assert (fit.drop1()["pvalue_adjusted"] > 0.05).all()
+    line = smf.ols("y ~ x1 + x2 + x3", table).fit(cov_type="HC2")
+    assert (fit.drop1()["pvalue"] > line.pvalues.iloc[1:] / 2).all()
 
 
 def test_the_bank_note_summary_tells_the_truth_about_dir2(notes_fit):

@@ -156,7 +156,8 @@ def test_rate_ratios_are_pooled_on_their_logs():
     tables = [t.assign(y=np.exp(t["y"] / 2).round()) for t in TABLES[:2]]
     pooled = pool(kdr(FORMULA, table, 1, family="poisson") for table in tables)
     each = pd.concat(fit.effects("x1") for fit in pooled.fits)
-    errors = np.log(each["ratio_upper"] / each["ratio"]) / scipy.stats.t.ppf(0.975, each["df"])
+    nearer = np.minimum(each["ratio_upper"] / each["ratio"], each["ratio"] / each["ratio_lower"])
+    errors = np.log(nearer) / scipy.stats.t.ppf(0.975, each["df"])
     logs = np.log(each[["ratio"]].to_numpy())
     expected = by_hand(logs, errors.to_numpy()[:, None], each["df"].mean(), 0.8)
     found = pooled.effects("x1", level=0.8)[["ratio", "ratio_lower", "ratio_upper"]]

@@ -34,10 +34,20 @@ def test_the_average_is_the_mean_of_the_doubly_robust_scores(study):
     values, arms = np.array([[1.0], [-2], [0], [3]]), np.array([1, 0, 1, 0])
     response = Treated(values, arms, np.c_[1 - chances, chances], differences=np.full((4, 1), 2.0))
     data = replace(study._problem.data.take(np.arange(4)), response=response)
-    scores = 2 + np.array([0 / 0.5, 1 / 0.5, -1.5 / 0.25, -3.4 / 0.8])
+    weights, errors = np.array([2, -2, 4, -1.25]), np.array([0, -1, -1.5, 3.4])
     found = average_effects(data)
+    # Each arm's errors are centred under its inverse chances.
+    centres = np.array([(2 * 0 + 4 * -1.5) / 6, (2 * -1 + 1.25 * 3.4) / 3.25])
+    residuals, squares = errors - np.tile(centres, 2), (weights / 4) ** 2
+    leverages = weights**2 / np.tile([2**2 + 4**2, 2**2 + 1.25**2], 2)
+    f = squares.sum() ** 2 / (squares**2).sum()
+    sandwich, model = (
+        squares @ (residuals**2 / (1 - leverages)),
+        squares.sum() * residuals @ residuals / 2,
+    )
 
-    assert_allclose([found.values[0], found.errors[0]], [scores.mean(), scores.std() / 2])
+    assert_allclose(found.values[0], 2 + weights @ errors / 4)
+    assert_allclose(found.errors[0] ** 2, (f * sandwich + 10 * model) / (f + 10))
 
 
 def test_the_direction_is_the_modifier_and_not_the_confounder(rows, study):

@@ -296,7 +296,7 @@ def test_save_does_not_reject_an_inactive_balanced_dummy():
         return sdr("y ~ .", table.assign(x2=dummy), 1, method="save").drop1(["x2"]).iloc[0]
 
     shares = rejected(test, 20, 100, 2)
-    assert shares["pvalue"] < 0.17 < shares["pvalue_general"]
+    assert shares["pvalue"] < 0.17 and shares["pvalue_general"] < 0.17
 
 
 @pytest.mark.parametrize("method", ["save", "ire"])

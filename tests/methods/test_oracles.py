@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 from scipy import optimize, stats
-from support import centred, gaussian, normal_table, with_response
+from support import normal_table, with_response
 
 from kdrstat import compare, kdr, sdr, subspace_distance
 from kdrstat._numerics.descent import descend
@@ -14,34 +13,6 @@ from kdrstat._numerics.descent import descend
 def solution():
     table = with_response(normal_table(0, 120, 3), "x1 + x1**2 + 0.5 * e")
     return kdr("y ~ .", table, 1, shrinkage=0)._solution
-
-
-def test_the_sandwich_matches_a_dense_formula(solution):
-    model, data = solution.model.kernels, solution.data
-    kernel, scores, x = model.kernel, model.scoring(data.x), data.x - data.x.mean(axis=0)
-    gram = kernel.curved * gaussian(scores @ kernel.metric, 1) + kernel.linear * scores @ scores.T
-    link_hat = centred(gram) @ np.linalg.inv(centred(gram) + np.eye(120)) + 1 / 120
-    trend = scores @ np.linalg.lstsq(scores, x)[0]
-    efficient = x - link_hat @ (x - trend)
-    slopes = (model.link(scores + 1e-5) - model.link(scores - 1e-5)) / 2e-5
-    residuals = model.family.targets(model.family.rows(data).y) - model.link(scores)
-    steepness = np.linalg.norm(slopes, axis=1)
-    design = steepness[:, None] * efficient
-    working = (slopes * residuals).sum(axis=1) / steepness / np.sqrt(1 - link_hat.diagonal())
-    gains = np.linalg.pinv(design)
-    left_out = (working - design @ gains @ working) / (1 - (design @ gains).diagonal())
-    # A change along the fitted scores is no error.
-    matrix = model.scoring.matrix
-    tilts = (np.eye(3) - matrix @ np.linalg.lstsq(scores, x)[0]) @ gains / np.linalg.norm(matrix)
-    jackknife = tilts**2 @ left_out**2
-    noise = np.average(working**2, weights=steepness**2) / (1 - 3 / 120)
-    plain = (tilts**2).sum(axis=1) * noise
-    # A direction that has tilted is shorter along the true one, by the angle's cosine.
-    basis = solution.basis[:, 0]
-    tangent = np.sqrt(noise) * np.linalg.norm(x @ tilts) / np.linalg.norm(x @ basis)
-    shortfall = basis * (1 - np.cos(np.arctan(tangent)))
-    errors = solution.sandwich.loading_errors(solution.basis, solution.geometry).errors
-    assert_allclose(errors[:, 0], np.sqrt(np.maximum(jackknife, plain) + shortfall**2), rtol=0.004)
 
 
 def test_leave_one_out_scores_match_refits_under_the_same_link(solution):

@@ -1,7 +1,6 @@
 """Sparse fits, what is inferred after them, and the control of false discoveries."""
 
 import tracemalloc
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,6 @@ from statsmodels.stats.multitest import multipletests
 from support import normal_table, reloaded, with_response
 
 from kdrstat import KdrstatError, kdr, sdr, select_terms, subspace_distance
-from kdrstat._inference.terms.loading_tests import _selection_is_in_doubt
 from kdrstat._methods.kdr.sparse import TermSearch, kept_terms
 from kdrstat._numerics.least_squares.lasso import cross_validated_lasso
 from kdrstat._numerics.least_squares.stepwise import GroupedRegression, backward
@@ -76,21 +74,7 @@ def test_many_faint_terms_are_shrunk_and_not_dropped():
     assert sum(f"x{j}" in fit.selected for j in range(1, 13)) >= 9
     assert subspace_distance(fit, 1.0 * (np.arange(300) < 12)) < 0.75
     assert "selection_level" not in fit.tuning
-    # A term that some folds drop is less sure than the linearised fit makes it.
-    solution = fit._solution
-    linearised = solution.sandwich.loading_errors(solution.basis, solution.geometry, np.asarray)
-    assert (fit.tidy()["std_error"] / linearised.errors[:, 0]).max() > 2
     assert_allclose(reloaded(fit).tidy()["std_error"], fit.tidy()["std_error"])
-
-
-@pytest.mark.parametrize(("n_keeping", "is_in_doubt"), [(2, False), (3, True)])
-def test_a_selection_is_in_doubt_if_most_folds_keep_a_dropped_term(
-    sparse_fit, n_keeping, is_in_doubt
-):
-    solution = sparse_fit._solution
-    wider = replace(solution.model, basis=solution.basis + 1)
-    refits = [wider] * n_keeping + [solution.model] * (4 - n_keeping) + [replace(wider, kept=None)]
-    assert _selection_is_in_doubt(solution, refits) == is_in_doubt
 
 
 def test_a_term_is_not_dropped_if_the_fit_without_it_plainly_lacks_it(monkeypatch):
@@ -116,7 +100,10 @@ def test_noise_gives_no_terms_and_says_so():
     empty = min(fits, key=lambda fit: fit.d)
     assert empty.selected == [] and "No term was selected" in str(empty)
     assert empty.predict(tables[0]).nunique() == 1 and reloaded(empty).d == 0
-    assert sum(bool(select_terms("y ~ .", table, 1).selected) for table in tables) <= 1
+    found = [select_terms("y ~ .", table, 1) for table in tables]
+    assert 0.035 < np.mean([each.table["pvalue"] < 0.05 for each in found]) < 0.065
+    # At a false discovery rate of 0.1, four of ten tables would be a chance of 1 in 80.
+    assert sum(bool(each.selected) for each in found) < 4
 
 
 def test_auto_selects_where_that_predicts_better_and_keeps_d(wide):

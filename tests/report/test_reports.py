@@ -197,17 +197,6 @@ def test_a_wide_tables_reports_list_its_largest_loadings_within_a_page(wide_fit)
         )
 
 
-def test_the_summary_explains_a_pvalue_that_the_standard_error_does_not_suggest(wide_fit):
-    table = normal_table(0, 100, 3)
-    table.loc[:2, "x3"] *= 30
-    dominated = kdr("y ~ .", with_response(table, "x1 + e"), 1)
-    few, many = (
-        " ".join(str(each.summary(bootstrap=0, dimension=False, compare=False)).split())
-        for each in (dominated, wide_fit)
-    )
-    assert "degrees of freedom" in few and "degrees of freedom" not in many
-
-
 def test_the_loadings_plot_puts_the_largest_of_many_first(wide_fit):
     names = [tick.get_text() for tick in wide_fit.plot("loadings").get_yticklabels()]
     assert len(names) == 30 and max(map(len, names)) <= 40

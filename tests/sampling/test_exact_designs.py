@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import input_table, reference
 
 from kdrstat import kdr, sdr
-from kdrstat._sampling.dependent import Clustered, Series
+from kdrstat._sampling.dependent import Series
 from kdrstat._sampling.independent import Independent
 from kdrstat._sampling.study import SamplingLabels, study_design
 
@@ -228,13 +228,3 @@ def test_permutations_within_strata_reach_every_order_that_keeps_them():
     orders = Independent.of(np.ones(4)).permutations_within(strata, 100, rng)
     expected = {(a, b, 2 - a, 4 - b) for a, b in product([0, 2], [1, 3])}
     assert set(map(tuple, orders)) == expected
-
-
-def test_plain_influences_have_only_the_noise_within_clusters():
-    """Four pairs. The errors' squares sum to 8 within them, on 4 - 2 degrees of freedom."""
-    design = Clustered(Independent.of(np.ones(8)), np.ones(8), 1.0, np.arange(8) // 2)
-    errors = np.repeat([3.0, -3, 7, -5], 2) + np.tile([1, -1], 4)
-    within, between = np.tile([1.0, -1], 4), np.repeat([1.0, 2, -1, -2], 2)
-    found = design.plain_influences(np.column_stack([within, between]), errors)
-
-    assert_allclose(found, np.column_stack([within * np.sqrt(4 / 24), between]))

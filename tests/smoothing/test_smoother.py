@@ -4,7 +4,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import stats
 from support import contrast, differences, gaussian, normal_table, with_response
@@ -14,7 +13,6 @@ from kdrstat._data.curve_basis import Curve
 from kdrstat._families.student import Squares
 from kdrstat._frame.problem import read_problem
 from kdrstat._inference.dimension import held_out_rule
-from kdrstat._sampling.dependent import Clustered
 from kdrstat._sampling.independent import Independent
 from kdrstat._smoothing import evidence
 from kdrstat._smoothing.kernel_regression import KernelBasis, LinkPrior, Regression
@@ -22,7 +20,6 @@ from kdrstat._smoothing.likelihood import Rows
 from kdrstat._smoothing.linearization import Linearization
 from kdrstat._smoothing.loading_step import OnColumns, OnRows, gauss_newton_step
 from kdrstat._smoothing.smooth import newton
-from kdrstat._variance.influence import Influence
 
 N = 40
 # Two scores and three covariates, of which the last two share a width.
@@ -159,45 +156,6 @@ def test_the_left_out_shifts_are_refits_of_the_linearised_regression(rng, p):
     assert_allclose((basis + step.change)[:, 0], whole, atol=1e-6)
     expected = [x[row] @ (loadings(np.arange(N) != row) - whole) for row in range(N)]
     assert_allclose(step.shifts[:, 0], expected, atol=1e-5)
-
-
-def least_squares_influence(x, y, design=None):
-    """For a straight link, with the loadings on the scale of the slopes."""
-    basis = np.linalg.lstsq(x, y)[0][:, None]
-    local = linearized(x, y, basis, STRAIGHT, design)
-    influence = Influence(local, x, basis, np.full(3, 1e8), np.ones(3))
-    return influence.estimates(np.arange(3)[None], np.eye(1)), influence.local
-
-
-def fanned(rng, n):
-    x = rng.normal(size=(n, 3))
-    x -= x.mean(axis=0)
-    return x, x @ [1, 0.5, 0] + np.exp(x[:, 1] / 2) * rng.normal(size=n)
-
-
-def test_the_variance_of_a_straight_link_is_hc3(rng):
-    x, y = fanned(rng, 400)
-    found, _ = least_squares_influence(x, y)
-    peer = sm.OLS(y, sm.add_constant(x)).fit(cov_type="HC3")
-    assert_allclose(found.values[0], peer.params[1:], atol=2e-3)
-    assert_allclose(np.linalg.norm(found.moves[0], axis=0), peer.bse[1:], rtol=0.005)
-
-
-@pytest.mark.parametrize("sizes", [[1] * 30, [1, 2, 3, 4, 9] * 4], ids=["rows", "clusters"])
-def test_the_moves_are_those_of_leaving_out_each_cluster(rng, sizes):
-    units = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
-    x, y = fanned(rng, len(units))
-    design = Clustered(Independent.of(np.ones(len(y))), np.ones(len(y)), 1.0, units)
-    found, local = least_squares_influence(x, y, design)
-    # Each residual is first given back what the link's level and steepness took from it.
-    line = sm.OLS(y, sm.add_constant(local.scores)).fit()
-    response = (
-        local.scores[:, 0] + line.get_influence().resid_studentized_internal * line.scale**0.5
-    )
-    whole = np.linalg.lstsq(x, response)[0]
-    without = [np.linalg.lstsq(x[units != k], response[units != k])[0] for k in range(len(sizes))]
-    assert_allclose(found.values[0], whole, atol=1e-6)
-    assert_allclose(found.moves[0], whole - without, atol=1e-6)
 
 
 def chosen(monkeypatch, means, spread=0.0, pvalue=0.0, response="e > 0", **options):

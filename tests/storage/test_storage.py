@@ -88,6 +88,7 @@ def keys_of(state, prefix=""):
             "tuning",
             "columns",
             "sampling_labels",
+            "table_estimates",
         )
         found |= keys_of(value, f"{prefix}{key}.") if is_record else {prefix + key}
     return found

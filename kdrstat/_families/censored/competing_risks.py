@@ -149,14 +149,13 @@ class CauseForecast(SurvivalForecast):
         """The incidences at the horizon."""
         return self._on_grid(self.end, new)
 
-    def _incidence_residuals(self, time: float, data: Observations) -> Floats:
+    def _incidence_residuals(self, edges: Floats, risks: Floats, steps: Floats) -> Floats:
         """The martingale steps, weighted by their effect on the incidences; (n, causes).
 
         An event adds 1 to its own cause, and removes each cause's chance of occurring later.
         """
-        edges, risks, steps = self._martingales(data, np.array([time]))
         transitions = self._transition_probabilities(risks, edges)
-        remaining, residuals = np.zeros((2, len(data), self.hazard.n_causes))
+        remaining, residuals = np.zeros((2, len(risks), self.hazard.n_causes))
         for j in reversed(range(steps.shape[1])):
             residuals += steps[:, j] - remaining * steps[:, j].sum(axis=1, keepdims=True)
             remaining = transitions[:, j] + remaining * (
@@ -169,5 +168,5 @@ class CauseForecast(SurvivalForecast):
 
     def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
         time = self.end if times is None else float(times[0])
-        means, residuals = partial(self._on_grid, time), partial(self._incidence_residuals, time)
-        return Outcomes(means, residuals, [Logit()] * self.hazard.n_causes, self.link)
+        means, scales = partial(self._on_grid, time), [Logit()] * self.hazard.n_causes
+        return self._outcomes(data, np.array([time]), means, self._incidence_residuals, [*scales])

@@ -5,15 +5,18 @@ being at risk changes only the law of X. So events are regressed on B'X within p
 """
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from kdrstat._data.censoring import Censored, FollowUp
 from kdrstat._data.observations import Observations
 from kdrstat._families.family import Family
+from kdrstat._families.outcomes import Log, Observed, Outcome
 from kdrstat._numerics.arrays import Floats
 from kdrstat._sampling.design import Draw
 from kdrstat._smoothing.likelihood import Rows, Working
+from kdrstat._smoothing.link import ScoredRows
 
 _MOST_PERIODS, _EVENTS_PER_PERIOD = 6, 20
 # The restricted mean ends at this quantile of the follow-up times: later, few are still at risk.
@@ -73,6 +76,28 @@ class Hazard(Family):
         members[-1, -1] = 1
         covariates = np.column_stack([rows.covariates, period_positions(len(edges) - 1)[periods]])
         return replace(rows, y=y, covariates=covariates, members=members)
+
+    def outcomes(self, scored: ScoredRows) -> Observed:
+        """Each cause's events, as counts with Breslow's baseline for their exposure.
+
+        If hazards may cross, the events of the first half of the periods are outcomes too.
+        """
+        constant = replace(self, cuts=self.cuts[:0])
+        rows = constant.rows(scored.data, scored.groups)
+        fitted = scored.smooth(rows, constant).likelihood
+        middle = self.cuts[(len(self.cuts) - 1) // 2 :][: int(not scored.is_straight)]
+        return partial(fitted._events_up_to, [np.inf, *middle])
+
+    def _events_up_to(self, ends: list[float], data: Observations) -> list[Outcome]:
+        times, found = data.response.values, []
+        for end in ends:
+            events = self.indicators(data.response.codes * (times[:, 1] <= end))
+            exposures = self.expected(times.clip(max=end), 0 * events)
+            # A baseline from a sample has no step yet at the table's first events.
+            exposures = np.maximum(exposures, 1e-9 * exposures.mean())
+            pairs = zip((events / (exposures + 1e-300)).T, exposures.T, strict=True)
+            found += [Outcome(rates, Log(), own, True, end == np.inf) for rates, own in pairs]
+        return found
 
     def indicators(self, codes: np.ndarray) -> Floats:
         """The indicators of each cause's events; (n, causes)."""

@@ -1,5 +1,6 @@
 """Survival curves, mean times and quantiles from a fitted log hazard."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -10,11 +11,15 @@ from scipy.special import digamma
 from kdrstat._data.censoring import FollowUp
 from kdrstat._data.observations import Observations, Predictors
 from kdrstat._families.censored.hazard import Hazard, horizon_of, period_positions
-from kdrstat._families.censored.martingales import time_grid, weighted_martingales
+from kdrstat._families.censored.martingales import Chances, censoring_model, same_chances, time_grid
 from kdrstat._families.family import Forecast
-from kdrstat._families.outcomes import Logit, Outcomes
+from kdrstat._families.outcomes import Logit, Outcome, Outcomes, Scale
 from kdrstat._numerics.arrays import Floats, Ints, row_blocks
 from kdrstat._smoothing.link import Link, ScoredRows
+
+Means = Callable[[Predictors], Floats]
+# From a grid of times, the rows' risks, and their weighted martingale steps: (n, outcomes).
+Residualizer = Callable[[Floats, Floats, Floats], Floats]
 
 _MOST_MEAN_STEPS = 500
 # Ties of less than this share of the rows at risk get no correction. Its relative size in the
@@ -139,11 +144,56 @@ class SurvivalForecast(Forecast):
             means[rows, 0] = np.exp(-self._total(risks[rows], middles, baseline)) @ lengths
         return means
 
-    def _martingales(self, data: Observations, times: Floats) -> tuple[Floats, Floats, Floats]:
-        """A grid up to these times, the rows' risks, and their weighted steps on it."""
-        edges, risks = time_grid(self.hazard.times, times), np.exp(self._log_risks(data.predictors))
-        hazards = self._by_cause(risks, edges), self._at_own_ends(risks, data)
-        return edges, risks, weighted_martingales(data, edges, *hazards, self._total(risks, edges))
+    def _expected(self, risks: Floats, data: Observations, edges: Floats) -> Floats:
+        """The hazard that each row ran in each interval; (n, intervals, causes)."""
+        start, stop = self._at_own_ends(risks, data)
+        return np.diff(self._by_cause(risks, edges).clip(start[:, None], stop[:, None]), axis=1)
+
+    def _chances(self, data: Observations, edges: Floats) -> Chances:
+        if not data.response.enters_late:
+            return censoring_model(data, self.link, self.hazard.times, edges)
+        # With delayed entry, all rows share the ratio of the expected events to those that
+        # would occur if every row were followed throughout.
+        risks = np.exp(self._log_risks(data.predictors))
+        seen = data.weights @ self._expected(risks, data, edges).sum(axis=2)
+        whole = data.weights @ -np.diff(np.exp(-self._total(risks, edges)), axis=1)
+        return partial(same_chances, seen / (whole + 1e-300))
+
+    def _pseudo_values(
+        self,
+        means: Means,
+        scales: list[Scale],
+        residuals: Residualizer,
+        edges: Floats,
+        chances: Chances,
+        data: Observations,
+    ) -> list[Outcome]:
+        """The means plus weighted martingale residuals. Given a row's predictors, their mean is
+        the true one if either the hazard or the chances of being under observation are right."""
+        risks, (_, stop) = np.exp(self._log_risks(data.predictors)), data.response.values.T
+        events = self.hazard.indicators(data.response.codes)[:, None]
+        steps = np.diff(stop[:, None] <= edges, axis=1)[:, :, None] * events
+        steps -= self._expected(risks, data, edges)
+        seen = chances(data.predictors)
+        steps /= np.where(seen > 0, seen, np.inf)[:, :, None]
+        values = means(data.predictors) + residuals(edges, risks, steps)
+        return [
+            Outcome(y, scale, 1 / scale.most) for y, scale in zip(values.T, scales, strict=True)
+        ]
+
+    def _outcomes(
+        self,
+        data: Observations,
+        times: Floats,
+        means: Means,
+        residuals: Residualizer,
+        scales: list[Scale],
+    ) -> Outcomes:
+        edges = time_grid(self.hazard.times, times)
+        chances = self._chances(data, edges)
+        return Outcomes(
+            means, partial(self._pseudo_values, means, scales, residuals, edges, chances), scales
+        )
 
     def _time_after_events(self, edges: Floats) -> Floats:
         """For each interval, the mean time from an event in it to the interval's end."""
@@ -153,36 +203,37 @@ class SurvivalForecast(Forecast):
         sums = np.bincount(places, steps * (edges[places] - times), count)
         return (sums / (np.bincount(places, steps, count) + 1e-300))[1:]
 
-    def _mean_residuals(self, data: Observations) -> Floats:
+    def _mean_residuals(self, edges: Floats, risks: Floats, steps: Floats) -> Floats:
         """Minus the sum of each martingale step times the mean remaining time; (n, 1)."""
-        edges, risks, steps = self._martingales(data, np.array([self.end]))
         surviving, steps = np.exp(-np.diff(self._total(risks, edges))), steps.sum(axis=2)
         lengths, after = np.diff(edges.clip(0)), self._time_after_events(edges)
-        remaining, residuals = np.zeros((2, len(data)))
+        remaining, residuals = np.zeros((2, len(risks)))
         for j in reversed(range(len(lengths))):
             residuals -= (remaining + after[j]) * steps[:, j]
             remaining = surviving[:, j] * (remaining + after[j]) + lengths[j] - after[j]
         return residuals[:, None]
 
-    def _curve_residuals(self, times: Floats, data: Observations) -> Floats:
+    def _curve_residuals(
+        self, times: Floats, edges: Floats, risks: Floats, steps: Floats
+    ) -> Floats:
         """Minus the sum of each martingale step at s times S(t) / S(s); (n, times)."""
-        edges, risks, steps = self._martingales(data, times)
         totals, steps = self._total(risks, edges), steps.sum(axis=2)
         ends = np.searchsorted(edges, times)
         parts = (np.exp(totals[:, 1 : j + 1] - totals[:, [j]]) * steps[:, :j] for j in ends)
         return -np.column_stack([each.sum(axis=1) for each in parts])
 
-    def curves(self, times: Floats) -> Outcomes:
+    def curves(self, data: Observations, times: Floats) -> Outcomes:
         means, residuals = (
             partial(self.survival, times=times),
             partial(self._curve_residuals, times),
         )
-        return Outcomes(means, residuals, [Logit()] * len(times), self.link)
+        return self._outcomes(data, times, means, residuals, [Logit()] * len(times))
 
     def outcomes(self, data: Observations, times: Floats | None = None) -> Outcomes:
         if times is not None:
-            return self.curves(times)
-        return Outcomes(self.means, self._mean_residuals, [Logit(self.end)], self.link)
+            return self.curves(data, times)
+        end = np.array([self.end])
+        return self._outcomes(data, end, self.means, self._mean_residuals, [Logit(self.end)])
 
     def residuals(self, data: Observations) -> Floats:
         """Martingale residuals, over each row's own time at risk."""

@@ -23,6 +23,8 @@ from kdrstat.exceptions import KdrstatError
 _STEP = 1e-5
 # The limit on the ranks' mean slope per standard deviation: ten times a normal variable's.
 _STEEPEST = 2.0
+# Rounding cannot make so many values of two, and listing them all would be slow.
+_SURELY_NUMERIC = 100
 
 
 class Change(NamedTuple):
@@ -60,6 +62,8 @@ def settings_of(inputs: Inputs, name: str) -> dict[str, Any] | None:
         found, first = np.unique(codes, return_index=True)
         values = np.asarray(values, dtype=object)[~reading.missing][first]
         return {level_name(levels[k]): value for k, value in zip(found, values, strict=True)}
+    if values.dtype == float and len(np.unique(values[:1000])) > _SURELY_NUMERIC:
+        return None
     codes, levels = factorize_column(column)
     if values.dtype == float and len(levels) > 2:
         return None

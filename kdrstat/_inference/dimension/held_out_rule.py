@@ -13,13 +13,15 @@ from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import mean
 from kdrstat._row_caps import TEST_ROWS
+from kdrstat._variance.score_tests import TermTester
 from kdrstat.exceptions import KdrstatError
 
 FIRST_MAX_D, LAST_MAX_D = 3, 6
 LEVEL = 0.05
-# The share of the level that is spent on the test of the held-out gain. The rest goes to the score
-# test, which has more power against the alternatives that it can detect.
-_HELD_OUT_SHARE = 0.1
+# The shares of the level that are spent on the held-out gain, on the F test of the linear model,
+# and on the test of independence, which has power against the most alternatives.
+_LEVEL_SHARES = np.array([0.1, 0.2, 0.7])
+_MOST_TESTED_COLUMNS = 100  # in that F test
 # A direction matters if it saves this share of the squared error or the log loss; or, where the
 # signal is faint, both a standard error and this share of what all the directions save.
 _WORTHWHILE, _SHARE_OF_SIGNAL = 0.05, 0.1
@@ -92,7 +94,7 @@ class LossComparison(NamedTuple):
 
 
 def _independence_pvalue(losses: Floats, data: Observations, table: Observations) -> float:
-    """A weighted Bonferroni combination of a score test and a t test of the held-out gain."""
+    """A weighted Bonferroni combination of three tests."""
     gains, errors = data.design.mean_and_error(losses[:, :1] - losses[:, 1:])
     largest_t = (gains / (errors + 1e-300)).max()
     held_out = scipy.special.stdtr(data.design.n_units - 1, -largest_t) * len(gains)
@@ -100,7 +102,13 @@ def _independence_pvalue(losses: Floats, data: Observations, table: Observations
     distinct = table.tuning_sample(TEST_ROWS)
     no_directions = Model(np.empty((data.x.shape[1], 0)))
     score = Sufficiency(distinct, no_directions).test().pvalue
-    return float(min(held_out / _HELD_OUT_SHARE, score / (1 - _HELD_OUT_SHARE), 1))
+    linear = 1.0
+    if distinct.terms.n_linear <= min(_MOST_TESTED_COLUMNS, len(distinct) - 3):
+        index = no_directions.index(distinct)
+        index = index._replace(variances=0 * index.variances)
+        fit = index.tested(distinct, kind_of(data.response).family(distinct))
+        linear = TermTester(fit).linear_pvalue()
+    return float(min(*([held_out, linear, score] / _LEVEL_SHARES), 1))
 
 
 def _columns(cross_fit: CrossFit, losses: Floats, excess_errors: Floats) -> dict[str, Floats]:

@@ -12,16 +12,20 @@ from kdrstat._data.observations import Given, Observations, Predictors
 from kdrstat._data.responses import Classes, KernelFactor, Response
 from kdrstat._data.treated import Treated, within_bound
 from kdrstat._families.family import Forecast
+from kdrstat._families.outcomes import Log, Scale
 from kdrstat._families.robinson import treated
 from kdrstat._inference.cross_fit import CrossFits, HeldOut, over_copies, training
 from kdrstat._inference.effects.assignment import require_credible_chances
-from kdrstat._inference.effects.margins import Estimates
 from kdrstat._methods.model import Model
 from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.arrays import Floats, one_hot
 from kdrstat._numerics.moments import centred, mean, mid_ranks, standard_deviations
 from kdrstat._numerics.whitening import whitening
+from kdrstat._row_caps import CROSS_FIT_ROWS
 from kdrstat._runtime.parallel import run_tasks
+from kdrstat._variance.covariance import Covariance
+from kdrstat._variance.estimates import Estimates
+from kdrstat._variance.sandwich import Residuals
 from kdrstat.exceptions import KdrstatError
 
 _MOST_DIRECTIONS, _LEAST_CHANCE, N_GROUPS = 3, 1e-3, 5
@@ -33,21 +37,37 @@ _LEAST_LOSS_RATIO = 2 / 3
 ByArm = Callable[[Forecast, Predictors], Floats]
 
 
-def _fold(data: Observations, by_arm: ByArm, task: tuple[np.ndarray, Model]) -> Floats:
+def _fold(
+    data: Observations, by_arm: ByArm, task: tuple[np.ndarray, Model]
+) -> tuple[Floats, Floats]:
+    """The predictions for the held rows, and their mean over the whole table."""
     held, model = task
-    return by_arm(model.forecast(training(data, held), data), data.predictors.take(held))
+    forecast, rows = model.forecast(training(data, held), data), data.subsample(CROSS_FIT_ROWS)
+    level = mean(by_arm(forecast, rows.predictors), rows.weights)
+    return by_arm(forecast, data.predictors.take(held)), level
 
 
 def _cross_fitted(
-    data: Observations, by_arm: ByArm, loss: Callable[[Floats], float], seed: int, n_jobs: Any
+    data: Observations,
+    by_arm: ByArm,
+    scale: Scale,
+    loss: Callable[[Floats], float],
+    seed: int,
+    n_jobs: Any,
 ) -> Floats:
-    """Held-out predictions of KDR, with one more direction while that lowers their loss."""
+    """Held-out predictions of KDR, with one more direction while that lowers their loss.
+
+    Each fold's are shifted on this scale to the folds' common level. A fit that lacks an arm's
+    few units would otherwise err most on just those units.
+    """
     cross_fit = CrossFits(Estimator("kdr", {"only_predicts": True}), data).on(None, seed)
     order, found = np.argsort(np.argsort(cross_fit.folds, kind="stable")), []
     for d in range(min(_MOST_DIRECTIONS, data.terms.n_linear) + 1):
         tasks = list(zip(cross_fit.held, cross_fit.models(d, n_jobs), strict=True))
         by_fold = run_tasks(partial(_fold, cross_fit.data, by_arm), tasks, n_jobs, "Adjusting")
-        found.append(over_copies(data, np.vstack(by_fold)[order]))
+        common = scale.linked(np.mean([level for _, level in by_fold], axis=0))
+        shifted = [scale.linked(own) - scale.linked(level) + common for own, level in by_fold]
+        found.append(over_copies(data, scale.unlinked(np.vstack(shifted))[order]))
         if d and loss(found[-1]) > loss(found[-2]) - _NEGLIGIBLE_LOSS:
             break
     return min(found, key=loss)
@@ -59,13 +79,13 @@ def _shares(forecast: Forecast, new: Predictors) -> Floats:
 
 def _log_loss(data: Observations, chances: Floats) -> float:
     """The mean of minus the log chance of each row's own arm."""
-    own = chances[np.arange(len(data)), data.response.codes]
+    own = chances[np.arange(len(data)), data.response.codes] / chances.sum(axis=1)
     return -float(mean(np.log(own + _LEAST_CHANCE), data.weights))
 
 
 def _chances(data: Observations, seed: int, n_jobs: Any) -> Floats:
     of_arms = replace(data, response=Classes.of(data.response.codes))
-    found = _cross_fitted(of_arms, _shares, partial(_log_loss, data), seed, n_jobs)
+    found = _cross_fitted(of_arms, _shares, Log(), partial(_log_loss, data), seed, n_jobs)
     found = found.clip(_LEAST_CHANCE * mean(found, data.weights))
     return found / found.sum(axis=1, keepdims=True)
 
@@ -94,7 +114,7 @@ def _with_outcome_means(data: Observations, response: Treated, seed: int, n_jobs
         return float(np.log(mean(errors**2, data.weights) + 1e-300)) / 2
 
     data = replace(data, response=outcome, given=given)
-    means = _cross_fitted(data, partial(_under_each_arm, places), loss, seed, n_jobs)
+    means = _cross_fitted(data, partial(_under_each_arm, places), Scale(), loss, seed, n_jobs)
     residuals = y - (response.chances * means).sum(axis=1, keepdims=True)
     differences = means[:, 1:] - means[:, :1]
     return replace(response, values=unit * residuals, differences=unit * differences)
@@ -133,15 +153,36 @@ def adjusted(
     return replace(data, response=_with_outcome_means(confounders, response, seed, n_jobs))
 
 
+def _arm_residuals(data: Observations, response: Treated) -> Residuals:
+    """Of the outcome's errors on the arms, weighted by the inverse chances as in the average."""
+    arms, roots = one_hot(response.codes, response.chances.shape[1]), np.sqrt(data.weights)
+    errors, inverses = response.errors(response.differences)[:, 0], arms / response.chances
+    hat = inverses * roots[:, None] / (np.sqrt(data.weights @ inverses**2) + 1e-300)
+    errors = errors - arms @ (data.weights * errors @ inverses / (data.weights @ inverses + 1e-300))
+    # Rare events make a sandwich unsteady. Their residuals have one sign.
+    cubes, squares = mean(np.column_stack([errors**3, errors**2]), data.weights)
+    skewness = cubes / (squares**1.5 + 1e-300) * np.isfinite(response.bound)
+    return Residuals(roots * errors, hat, roots**0, np.full(len(data), skewness))
+
+
 def average_effects(data: Observations, rows: Any = True) -> Estimates:
-    """Each arm's effect against the first: the marked rows' mean doubly robust score."""
+    """Each arm's effect against the first: the marked rows' mean doubly robust score.
+
+    Its variance is that of the weighted errors, plus that of the fitted effects among the rows.
+    """
     response, design = treated(data), data.design
-    used, scores = response.averaged(data.weights) & rows, response.robust_scores
+    used = (response.averaged(data.weights) & rows)[:, None]
     size = data.weights @ used + 1e-300
-    averages = (data.weights * used) @ scores / size
-    errors = np.sqrt(design.variances((scores - averages) * used[:, None])) / size
+    averages, fitted = (
+        data.weights @ (used * each) / size
+        for each in (response.robust_scores, response.differences)
+    )
+    spread = design.variances((response.differences - fitted) * used / size)
+    weights = np.sqrt(data.weights)[:, None] * response.contrasts * used / size
+    covariance = Covariance(design, [_arm_residuals(data, response)])
     averages = within_bound(averages, response.bound)
-    return Estimates(averages, errors, np.full(len(errors), design.freedom))
+    found = covariance.estimates(averages, weights[None], spread, in_links=False)
+    return found._replace(skewness=0.0)
 
 
 def bounded_ends(data: Observations, effects: Estimates, level: float) -> Floats:
@@ -160,6 +201,6 @@ def by_predicted_effect(held_out: HeldOut, arm: int) -> tuple[Floats, Estimates]
     for rows in held_out.folds == np.unique(held_out.folds)[:, None]:
         fifths[rows] = N_GROUPS * mid_ranks(predicted[rows], data.weights[rows])
     groups = fifths == np.unique(fifths)[:, None]
-    found = np.array([average_effects(data, rows) for rows in groups])
+    found = np.array([average_effects(data, rows)[:3] for rows in groups])
     centres = np.array([mean(predicted[rows], data.weights[rows]) for rows in groups])
     return centres, Estimates(*found[:, :, arm].T)

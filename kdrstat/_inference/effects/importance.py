@@ -8,12 +8,12 @@ import numpy as np
 
 from kdrstat._data.observations import Given, Observations
 from kdrstat._inference.cross_fit import CrossFit, training
-from kdrstat._inference.effects.margins import Estimates
 from kdrstat._methods.model import Model, StraightModel
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import centred, mean, standard_deviations
 from kdrstat._numerics.whitening import column_scales
 from kdrstat._runtime.parallel import run_tasks
+from kdrstat._variance.estimates import Estimates
 
 
 class Removal(NamedTuple):

@@ -1,53 +1,42 @@
-"""Averages of a forecast's means over rows, and single means, with their standard errors."""
+"""Averages of the regression's means over rows, and single means, with their standard errors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from kdrstat._data.observations import Observations, Predictors
-from kdrstat._families.outcomes import Log, Outcomes, Scale
+from kdrstat._families.outcomes import Observed, Outcome, Outcomes, Scale
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats, Ints, row_blocks
-from kdrstat._row_caps import LINK_ROWS
-from kdrstat._runtime.progress import advance
-from kdrstat._variance.correction import Band, Correction, CorrectionStep
-from kdrstat._variance.tangent import Local, Tangent
-
-
-class Estimates(NamedTuple):
-    """Arrays of one shape."""
-
-    values: Floats
-    errors: Floats
-    freedom: Floats
-
-    def pvalues(self) -> Floats:
-        with np.errstate(all="ignore"):
-            return 2 * scipy.special.stdtr(self.freedom, -np.abs(self.values / self.errors))
-
-    def ends(self, level: float) -> Floats:
-        """(2, ...)."""
-        half = scipy.special.stdtrit(self.freedom, (1 + level) / 2) * self.errors
-        return np.array([self.values - half, self.values + half])
+from kdrstat._variance.bands import Band
+from kdrstat._variance.covariance import Covariance
+from kdrstat._variance.estimates import Estimates
+from kdrstat._variance.jacobian import Coordinates
+from kdrstat._variance.linearized_fit import LinearizedFit
+from kdrstat._variance.regression import JacobianRegression
 
 
 class Functional(NamedTuple):
-    """To first order, g averages of each of k outcomes."""
+    """To first order, g averages of one outcome's mean."""
 
-    values: Floats  # (g, k)
-    gradients: Floats  # (g, k, columns of the tangent)
-    spread: Floats  # (n, g, k): each row's influence as one of those that are averaged
+    values: Floats  # (g,) at the fit about which the regression is linearised
+    gradients: Floats  # (g, q) in the regression's coefficients
+    spread: Floats  # (g, n): each row's influence as one of those averaged; (g, 1) if none has any
 
     def times(self, factors: Floats) -> "Functional":
-        gradients = self.gradients * factors[..., None]
-        return Functional(self.values * factors, gradients, self.spread * factors)
+        factors = factors[:, None]
+        return Functional(
+            self.values * factors[:, 0], self.gradients * factors, self.spread * factors
+        )
 
     def less(self, other: "Functional") -> "Functional":
         return Functional(*(a - b for a, b in zip(self, other, strict=True)))
+
+    def linked(self, scale: Scale) -> "Functional":
+        return self.times(1 / scale.slope(self.values))._replace(values=scale.linked(self.values))
 
 
 class AverageWeights(NamedTuple):
@@ -57,164 +46,198 @@ class AverageWeights(NamedTuple):
     positions: Ints  # of each row among the observations
 
 
+def _by_outcome(transform: str, scales: list[Scale], values: Floats) -> Floats:
+    """Each outcome's values (..., k), through this method of its scale."""
+    return np.stack([getattr(each, transform)(values[..., k]) for k, each in enumerate(scales)], -1)
+
+
+def tests_of_means(found: Estimates, outcomes: Outcomes, level: float) -> tuple[Floats, Floats]:
+    """The p-values and the ends (2, n, k) of means (n, k), symmetric on the scale of the link."""
+    scales, means = outcomes.scales, found.values
+    errors = found.errors / _by_outcome("slope", scales, means)
+    linked = Estimates(_by_outcome("linked", scales, means), errors, found.freedom)
+    lower, upper = _by_outcome("unlinked", scales, linked.ends(level))
+    ends = np.where(errors == 0, means, [np.minimum(lower, means), np.maximum(upper, means)])
+    zeros = np.array([0 if each.is_identity else -np.inf for each in scales])
+    return linked.pvalues(zeros), ends.clip(*outcomes.limits)
+
+
 class Bands(NamedTuple):
     """It holds no rows, so Dask can send it to its workers."""
 
-    tangent: Tangent
-    predicted: Outcomes
+    coordinates: Coordinates
+    outcomes: Outcomes
     bands: list[Band]
-    freedom: float
 
-    def _errors(self, new: Predictors) -> Floats:
-        local = self.tangent.at(new)
-        return np.column_stack([band.errors(local.columns(k)) for k, band in enumerate(self.bands)])
-
-    def __call__(self, new: Predictors, level: float) -> tuple[Estimates, Floats]:
-        """The means (n, k), and the ends of intervals that are symmetric in their links."""
-        bounds, scales = self.predicted.bounds, self.tangent.outcomes.scales
-        means = self.predicted.origins + self.predicted.means(new)
-        means = means if bounds is None else means.clip(*bounds)
-        errors = np.empty_like(means)
+    def __call__(self, new: Predictors) -> Estimates:
+        """The predicted means (n, k), with the regression's standard errors."""
+        outcomes = self.outcomes
+        means = (outcomes.origins + outcomes.means(new)).clip(*outcomes.limits)
+        errors, freedom = found = np.empty((2, *means.shape))
         for rows in row_blocks(len(means), 4096):
-            errors[rows] = self._errors(new.take(rows))
+            points = self.coordinates(new.take(rows))
+            found[:, rows] = np.stack([band(points) for band in self.bands], axis=2)
         # A curve is exactly 1 or 0 before the first event.
-        errors[np.column_stack([scale.is_end(means[:, k]) for k, scale in enumerate(scales)])] = 0
-        freedom = np.full(means.shape, self.freedom)
-        ends = _unlinked(Estimates(self.tangent.linked(means), errors, freedom).ends(level), scales)
-        slopes = np.column_stack([scale.slope(means[:, k]) for k, scale in enumerate(scales)])
-        ends = np.array([np.minimum(ends[0], means), np.maximum(ends[1], means)])
-        ends = np.where(errors == 0, means, ends)
-        found = Estimates(means, errors * slopes, freedom)
-        return found, ends if bounds is None else ends.clip(*bounds)
+        errors *= _by_outcome("slope", outcomes.scales, means) * (
+            _by_outcome("is_end", outcomes.scales, means) == 0
+        )
+        return Estimates(means, errors, freedom)
+
+    def with_ends(self, new: Predictors, level: float) -> tuple[Estimates, Floats]:
+        return (found := self(new)), tests_of_means(found, self.outcomes, level)[1]
 
 
-def _unlinked(eta: Floats, scales: list[Scale]) -> Floats:
-    return np.stack([scale.unlinked(eta[..., k]) for k, scale in enumerate(scales)], axis=-1)
+def _on_identity_scale(observed: Observed, data: Observations) -> list[Outcome]:
+    return [Outcome(each.values * data.response.exposure) for each in observed(data)]
 
 
 @dataclass(frozen=True)
 class Margins:
-    predicted: Outcomes
-    data: Observations
-    rows: Ints  # which of the fit's observations those are
-    is_least_squares: bool
+    solution: Solution
+    times: Floats | None = None
+    curves: bool = False  # whether the outcomes are survival curves at those times
+    horizon: float | None = None
+    most_rows: int | None = None  # to average over
 
-    @classmethod
-    def of(
-        cls,
-        solution: Solution,
-        times: Floats | None = None,
-        curves: bool = False,
-        most_rows: int | None = None,
-        horizon: float | None = None,
-    ) -> "Margins":
-        draw = solution.data.design.subsample(most_rows or LINK_ROWS)
-        data, rows = solution.data.drawn(draw), draw.rows if draw else np.arange(len(solution.data))
-        forecast = solution.forecast.up_to(horizon) if horizon else solution.forecast
-        outcomes = (
-            forecast.curves(times)
-            if curves and times is not None
-            else forecast.outcomes(data, times)
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        solution, times = self.solution, self.times
+        if times is None and not self.horizon:
+            return solution.outcomes
+        forecast = solution.forecast.up_to(self.horizon) if self.horizon else solution.forecast
+        if self.curves and times is not None:
+            return forecast.curves(solution.sample, times)
+        return forecast.outcomes(solution.sample, times)
+
+    @cached_property
+    def _regressions(self) -> LinearizedFit:
+        solution, outcomes = self.solution, self.outcomes
+        is_usual = outcomes is solution.outcomes
+        return solution.mean_regressions if is_usual else solution.regressions_of(outcomes.observed)
+
+    def bands(self) -> Bands:
+        is_classical = self._reproduces_lm and all(
+            each.is_identity for each in self.outcomes.scales
         )
-        is_determined = data.design.n_rows > data.x.shape[1] + 2
-        return cls(
-            outcomes, data, rows, solution.estimator.method.is_least_squares and is_determined
+        fit = self.fit if is_classical else self._regressions
+        return Bands(
+            fit.coordinates,
+            self.outcomes,
+            [Band.of(each, is_classical) for each in fit.regressions],
+        )
+
+    @property
+    def _reproduces_lm(self) -> bool:
+        data = self.solution.data
+        return (
+            self.solution.estimator.method.reproduces_lm
+            and data.design.n_rows > data.x.shape[1] + 2
         )
 
     @cached_property
-    def tangent(self) -> Tangent:
-        outcomes = self.predicted.from_nothing() if self.is_least_squares else self.predicted
-        return Tangent.of(outcomes, self.data, self.is_least_squares)
+    def fit(self) -> LinearizedFit:
+        """The regressions behind the averages."""
+        if not self._reproduces_lm:
+            return self._regressions
+        return self.solution.regressions_of(
+            partial(_on_identity_scale, self.outcomes.observed), is_flat=True
+        )
 
-    def _corrections(self) -> Iterator[Correction]:
-        local = self.tangent.at(self.data.predictors)
-        outcomes = self.tangent.outcomes
-        precisions = outcomes.precisions(self.data) if outcomes.precisions else 1 + 0 * local.means
-        for k, residuals in enumerate(outcomes.residuals(self.data).T):
-            advance()
-            rows = residuals, local.slopes[:, k], precisions[:, k], self.data.design
-            yield Correction(self.tangent, local, k, *rows, self.is_least_squares)
-
-    def bands(self) -> Bands:
-        bands = [each.band() for each in self._corrections()]
-        return Bands(self.tangent, self.predicted, bands, self.data.design.freedom)
-
-    def _functional(self, values: Floats, gradients: Floats, over: AverageWeights) -> Functional:
-        """Plain rows are held fixed. Under a design, or in a sample, they stand for others."""
-        design, averages = self.data.design, over.shares.T @ values
-        if not design.is_subsample and (design.is_exchangeable or self.is_least_squares):
-            return Functional(averages, gradients, np.zeros((1, *averages.shape)))
-        spread = np.zeros((len(self.data), *averages.shape))
-        np.add.at(spread, over.positions, over.shares[:, :, None] * (values[:, None] - averages))
-        return Functional(averages, gradients, spread / design.weights[:, None, None])
-
-    def level(self, at: Local, over: AverageWeights) -> Functional:
-        return self._functional(at.means, at.gradients(over.shares), over)
-
-    def change(self, high: Local, low: Local, per: Floats, over: AverageWeights) -> Functional:
-        """The average of each row's difference, divided by its `per`."""
-        shares = over.shares / per[:, None]
-        gradients = high.gradients(shares) - low.gradients(shares)
-        return self._functional((high.means - low.means) / per[:, None], gradients, over)
+    @cached_property
+    def _averaged(self) -> tuple[Ints, Observations]:
+        data = self.solution.data
+        draw = data.design.subsample(self.most_rows) if self.most_rows else None
+        return draw.rows if draw else np.arange(len(data)), data.drawn(draw)
 
     @property
-    def ranges(self) -> Floats:
-        """Of each outcome's mean, which no difference can exceed."""
-        ends = np.array([-np.inf, np.inf])
-        return np.array([np.ptp(scale.unlinked(ends)) for scale in self.tangent.outcomes.scales])
+    def rows(self) -> Ints:
+        """Which of the fit's observations are averaged over."""
+        return self._averaged[0]
+
+    @property
+    def data(self) -> Observations:
+        return self._averaged[1]
+
+    @property
+    def scales(self) -> list[Scale]:
+        return [each.outcome.scale for each in self.fit.regressions]
 
     @property
     def has_ratios(self) -> bool:
-        return isinstance(self.tangent.outcomes.scales[0], Log)
+        return not self.scales[0].is_identity and np.isinf(self.scales[0].most)
 
-    def log_ratio(
-        self, high: Local, low: Local, per: Floats | None, over: AverageWeights
-    ) -> Functional:
-        """Of the two averages. For a slope, with `per`, it is the change of the log average."""
-        if per is None:
-            return self.linked(self.level(high, over)).less(self.linked(self.level(low, over)))
-        level, change = self.level(low, over), self.change(high, low, per, over)
-        ratios = change.values / level.values
-        return change.less(level.times(ratios)).times(1 / level.values)._replace(values=ratios)
+    @property
+    def _rows_stand_for_others(self) -> bool:
+        """Plain rows are held fixed. Under a design, or in a sample, they are not."""
+        design = self.data.design
+        return design.is_subsample or not (design.is_exchangeable or self._reproduces_lm)
 
-    def linked(self, level: Functional) -> Functional:
-        pairs = zip(self.tangent.outcomes.scales, level.values.T, strict=True)
-        slopes = np.column_stack([scale.slope(own) for scale, own in pairs])
-        return level.times(1 / slopes)._replace(values=self.tangent.linked(level.values))
+    def averages(
+        self, new: Predictors, over: AverageWeights, per: Floats | float = 1.0
+    ) -> list[Functional]:
+        """For each outcome, the average of the rows' means, each divided by its `per`."""
+        regressions, (shares, positions) = self.fit.regressions, over
+        factors = np.ones(len(shares)) / per * (new.exposure if self.has_ratios else 1)
+        means, gradients = (
+            np.empty((len(regressions), len(shares))),
+            [np.zeros(())] * len(regressions),
+        )
+        for rows in row_blocks(len(shares), 8192):
+            points = self.fit.coordinates(new.take(rows))
+            for k, each in enumerate(regressions):
+                local, scale = each.jacobian.at(points), each.outcome.scale
+                means[k, rows] = own = scale.unlinked(local.eta)
+                weights = shares[rows] * (factors[rows] * scale.slope(own))[:, None]
+                gradients[k] = gradients[k] + local.summed(weights)
+        found = []
+        for own, gradient in zip(means * factors, gradients, strict=True):
+            values, spread = own @ shares, np.zeros((shares.shape[1], 1))
+            if self._rows_stand_for_others:
+                parts = shares.T * (own - values[:, None])
+                spread = np.array([np.bincount(positions, part, len(self.data)) for part in parts])
+            found.append(Functional(values, gradient, spread))
+        return found
+
+    def _estimates(
+        self, regression: JacobianRegression, wanted: Functional, in_links: bool
+    ) -> Estimates:
+        linear, fitted = regression.estimates(wanted.gradients), regression.jacobian.fitted
+        values = wanted.values - wanted.gradients[:, : len(fitted)] @ fitted + linear.values
+        further, design = (linear.bias**2).sum(axis=1), self.data.design
+        if self._rows_stand_for_others:
+            further += design.variances((wanted.spread / design.weights).T)
+        covariance = Covariance(
+            regression.design, [regression.residuals()], False, self._reproduces_lm
+        )
+        return covariance.estimates(values, linear.weights[None], further, in_links)
+
+    def estimates(
+        self, functionals: Sequence[list[Functional]], limits: Floats | None = None
+    ) -> Estimates:
+        """Each array is (averages, outcomes), with those of each list of functionals in turn.
+
+        Differences of means come with their `limits`. Without them, the averages are on the scale
+        of the link.
+        """
+        stacked = [
+            Functional(*map(np.concatenate, zip(*own, strict=True)))
+            for own in zip(*functionals, strict=True)
+        ]
+        pairs = zip(self.fit.regressions, stacked, strict=True)
+        found = Estimates(
+            *np.moveaxis(np.array([self._estimates(*pair, limits is None) for pair in pairs]), 0, 2)
+        )
+        if limits is None:
+            return found
+        both = np.array([found.values, np.column_stack([each.values for each in stacked])])
+        if count := self.outcomes.n_shares:
+            # Changes in the shares must cancel. The less precise take more of what is left.
+            shares, variances = both[..., -count:], found.errors[:, -count:] ** 2 + 1e-300
+            shares -= variances * (shares.sum(axis=2) / variances.sum(axis=1))[..., None]
+        # Under separation the Newton step reaches a limit. Firth's own estimate stays inside.
+        is_inside = (np.abs(both[0]) < (1 - 1e-6) * limits).all(axis=1, keepdims=True)
+        return found._replace(values=np.where(is_inside, *both).clip(-limits, limits))
 
     def unlinked(self, eta: Floats) -> Floats:
-        means = self.predicted.origins + _unlinked(eta, self.tangent.outcomes.scales)
-        bounds = self.predicted.bounds
-        return means if bounds is None else means.clip(*bounds)
-
-    def _summing_to_zero(self, steps: CorrectionStep) -> CorrectionStep:
-        """The shares' corrections must cancel. The less precise take more of what is left."""
-        last = slice(-self.tangent.outcomes.n_shares, None)
-        variances = (steps.plain[..., last] ** 2).sum(axis=0) + 1e-300
-        parts = variances / variances.sum(axis=1, keepdims=True)
-        for values in steps.changes, steps.influences:
-            values[..., last] -= parts * values[..., last].sum(axis=-1, keepdims=True)
-        return steps
-
-    def estimates(self, functionals: Sequence[Functional], in_links: bool = False) -> Estimates:
-        """Each array is (averages, outcomes), with those of each functional in turn."""
-        values, gradients, spreads = zip(*functionals, strict=True)
-        stacked, design = np.concatenate(gradients), self.data.design
-        by_outcome = [each.step(stacked[:, each.outcome]) for each in self._corrections()]
-        steps = CorrectionStep(*(np.stack(part, axis=-1) for part in zip(*by_outcome, strict=True)))
-        if self.tangent.outcomes.n_shares and not in_links:
-            steps = self._summing_to_zero(steps)
-        n, shape = len(self.data), steps.changes.shape
-        influences = (steps.influences + np.concatenate(spreads, axis=1)).reshape(n, -1)
-        variances = design.variances(influences)
-        floor = design.rowwise.process_variances(steps.plain.reshape(n, -1))
-        floor *= design.finite_correction
-        errors = np.sqrt(np.maximum(variances, floor).reshape(shape) + steps.bias)
-        freedom = np.full(len(variances), design.freedom)
-        if not self.is_least_squares:
-            # Satterthwaite's, for a variance that rests on a few units.
-            terms, counts = design.error_terms(influences / (errors.ravel() + 1e-300))
-            freedom = np.minimum(3 / (counts @ terms**4 + 1e-300), freedom).clip(
-                min(3, design.freedom)
-            )
-        return Estimates(np.concatenate(values) + steps.changes, errors, freedom.reshape(shape))
+        means = self.outcomes.origins + _by_outcome("unlinked", self.scales, eta)
+        return means.clip(*self.outcomes.limits)

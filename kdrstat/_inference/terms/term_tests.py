@@ -14,12 +14,12 @@ from kdrstat._independence.named_tests import CONDITIONAL_TESTS
 from kdrstat._independence.products import N_RESAMPLES
 from kdrstat._inference.rare_events import has_rare_events
 from kdrstat._inference.solution import Solution
-from kdrstat._inference.terms.curve_tests import curve_test
 from kdrstat._methods.model import TestRow
 from kdrstat._methods.registry import METHODS
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._row_caps import TEST_ROWS
 from kdrstat._runtime.parallel import run_tasks
+from kdrstat._variance.score_tests import TermTester
 from kdrstat.exceptions import KdrstatError
 
 
@@ -81,10 +81,8 @@ def term_tests(
     if d is not None and not solution.estimator.method.takes_working_dimension:
         raise KdrstatError("Only SIR's coordinate tests take a working dimension. Leave d out.")
     d = None if d is None else whole_number("d", d, 1)
-    if solution.sandwich and not solution.sandwich.is_weak:
-        if solution.data.terms.curves:
-            return [curve_test(solution, columns) for columns in terms]
-        return solution.sandwich.wald_tests(terms)
+    if solution.estimator.method.has_likelihood:
+        return TermTester(solution.regressions)(terms).rows()
     return run_tasks(partial(_term_row, solution, d, quick), terms, n_jobs, "Terms")
 
 

@@ -21,13 +21,13 @@ def fit(data: Observations, d: int, n_slices: SliceCounts = None) -> Model:
     return from_spectrum(*ordered_eigen(candidate(slices)), matrix, d, n_slices=len(slices))
 
 
-def _test(slices: Slices, tested: Floats, divisor: float) -> TestRow:
+def _test(slices: Slices, tested: Floats, divisor: float, least: float = 0.0) -> TestRow:
     """Test that the slices' covariances agree along these directions (Shao, Cook, Weisberg)."""
     n, k, free = slices.weights.sum(), tested.shape[1], len(slices) - 1
     statistic, df = n / 2 * candidate(slices.along(tested)).trace(), free * k * (k + 1) // 2
     ones = np.ones((len(slices.z), 1))
     weights = outer_product_weights(slices.z @ tested, ones, slices.weights) * n / divisor / 2
-    general = two_moment_tail(statistic, np.tile(weights, free))
+    general = two_moment_tail(statistic, np.tile(weights.clip(least), free))
     return {
         "statistic": statistic,
         "df": df,
@@ -45,7 +45,9 @@ def dimension_test(data: Observations, m: int, n_slices: SliceCounts = None) -> 
 def coordinate_test(
     data: Observations, columns: Ints, d: int | None, n_slices: SliceCounts = None
 ) -> TestRow:
-    sphered = sphere(data)
-    row = _test(Slices.of(sphered.z, data, n_slices), sphered.beyond(columns), data.weights.sum())
-    # The general law fails for a column whose square hardly varies, such as a balanced dummy.
+    sphered, n = sphere(data), data.weights.sum()
+    slices = Slices.of(sphered.z, data, n_slices)
+    # The square of a balanced dummy is constant, so the first-order law is degenerate. Its variance
+    # in a slice then moves with the square of its mean, which is worth this weight.
+    row = _test(slices, sphered.beyond(columns), n, least=3 * len(slices) / n)
     return row | {"pvalue": float(np.fmax(row["pvalue_general"], row["pvalue_dr"]))}

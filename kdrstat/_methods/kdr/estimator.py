@@ -94,8 +94,7 @@ def _on_terms(settings: KdrOptions, data: Observations, d: int) -> tuple[KernelM
 
 
 def _term_search(data: Observations, settings: KdrOptions) -> TermSearch:
-    tested = data.drawn(data.design.variance_sample(REFINING_ROWS))
-    return TermSearch(_search(data, REFINING_ROWS, settings), tested, partial(_on_terms, settings))
+    return TermSearch(_search(data, REFINING_ROWS, settings), data, partial(_on_terms, settings))
 
 
 def _extended_to_table(
@@ -134,11 +133,7 @@ def _finished(found: SearchResult, data: Observations, settings: KdrOptions, rou
     # sample has every distinct row, and its fit is kept.
     if not extended.converged and len(found.search.data) >= len(data):
         return model
-    assert extended.kernels is not None
-    # The passes' variance takes each row of the regression as a unit.
-    if data.design.is_exchangeable and len(found.search.rows) == len(sample):
-        return extended
-    return replace(extended, kernels=replace(extended.kernels, covariance=None))
+    return extended
 
 
 def _dense(
@@ -222,12 +217,9 @@ def fit(
 
 
 def on_table(model: Model, sample: Observations, table: Partitions, **options: Any) -> Model:
-    assert model.kernels is not None
-    extended = _extended_to_table(model, sample.as_whole_table(), table, KdrOptions(**options))
-    if sample.design.is_subsample:
-        return extended
-    assert extended.kernels is not None
-    return replace(model, kernels=replace(model.kernels, covariance=extended.kernels.covariance))
+    if not sample.design.is_subsample:
+        return model
+    return _extended_to_table(model, sample.as_whole_table(), table, KdrOptions(**options))
 
 
 def term_evidence(data: Observations, d: int, model: Model | None = None) -> TermEvidence:

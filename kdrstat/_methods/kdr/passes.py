@@ -36,7 +36,7 @@ class _Sums(NamedTuple):
     target_squares: float
     score: Floats
     information: Floats
-    score_products: Floats
+    score_squares: float
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class _Pass:
             target_squares=float(np.vdot(weights * targets, targets)),
             score=rows.weights @ terms,
             information=np.block(blocks),
-            score_products=terms.T @ (weights * terms),
+            score_squares=float(np.vdot(terms, weights * terms)),
         )
 
     def _regression(self, products: Floats, linear: float) -> Regression:
@@ -153,7 +153,7 @@ def _iterate(work: _Pass, sums: _Sums, prior_gradient: Floats, eps: float | None
     if eps:
         model = replace(model, kernel=model.kernel._replace(curved=1 / (eps * sums.size)))
     if model.family.has_dispersion:
-        dispersion = sums.score_products.trace() / (sums.information.trace() + 1e-100) + 1e-14
+        dispersion = sums.score_squares / (sums.information.trace() + 1e-100) + 1e-14
     return _Iterate(replace(work, model=model), sums, dispersion, prior_gradient)
 
 
@@ -198,8 +198,5 @@ def descend_on_table(
             last_gain, trust_radius = abs(float(step @ gradient)) / 2, _LONGEST_STEP
         else:
             trust_radius = _RADIUS_SHRINKAGE * float(np.linalg.norm(step))
-    sums = current.sums
-    bread = np.kron(np.eye(len(axes)), work.outside) @ floored_inverse(sums.information)
     found = (work if converged else current.work).model
-    found = replace(found, covariance=bread @ sums.score_products @ bread.T)
-    return TableFit(found, current.work.contrast(sums), bool(converged))
+    return TableFit(found, current.work.contrast(current.sums), bool(converged))

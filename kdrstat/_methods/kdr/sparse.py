@@ -18,7 +18,8 @@ from kdrstat._smoothing.likelihood import group_points
 from kdrstat._smoothing.residuals import working_residuals
 from kdrstat._smoothing.smooth import Smooth
 from kdrstat._smoothing.warps import after
-from kdrstat._variance.influence import Influence, Tests
+from kdrstat._variance.estimates import Tests
+from kdrstat._variance.score_tests import TermTester
 
 # How many inactive terms pass, on average, the tests to enter and to stay.
 ENTERING, STAYING = 1.0, 0.02
@@ -73,14 +74,19 @@ class TermSearch:
         variances = np.zeros((len(data.terms.columns), 2))
         return KernelModel(scoring, group_points(data), *fit, variances, d)
 
-    def influence(self, model: KernelModel | None) -> Influence:
-        return (model or self._straight).influence(self.data)
+    def _tester(self, model: KernelModel | None) -> TermTester:
+        kernels = model or self._straight
+        index = kernels.index(self.data)
+        if model is None:
+            scoring = index.scoring._replace(matrix=index.scoring.matrix[:, :0])
+            kernel = index.kernel._replace(metric=np.eye(0))
+            index = index._replace(scoring=scoring, kernel=kernel, n_informative=0)
+        return TermTester(index.tested(self.data, kernels.family))
 
     def tests(self, model: KernelModel | None, terms: Ints | None = None) -> Tests:
         """A test of each term, given the model's other terms."""
         columns = self.data.terms.columns
-        sets = columns if terms is None else [columns[j] for j in terms]
-        return self.influence(model).tests(sets, max((model or self._straight).n_informative, 1))
+        return self._tester(model)(columns if terms is None else [columns[j] for j in terms])
 
     def _stepwise(self, model: KernelModel | None) -> Ints:
         """The terms that forward and then backward selection keep in the Gauss-Newton step.
@@ -198,7 +204,7 @@ class TermSearch:
         faint = ranked[np.cumsum(terms.sizes[ranked]) <= most]
         if not len(faint):
             return faint
-        together = self.influence(model).tests([terms.columns_of(faint)], model.n_informative)
+        together = self._tester(model)([terms.columns_of(faint)])
         return faint if together.pvalue[0] < STAYING else faint[:0]
 
     def selected(self, d: int) -> KernelModel | None:

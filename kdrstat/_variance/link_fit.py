@@ -1,0 +1,246 @@
+"""An outcome's link at given scores: a line in all of x, plus a kernel function of the scores.
+
+The line has a flat prior unless the table is wide. The marginal likelihood chooses the prior
+variances of the other columns, and leaves the kernel part out unless the rows speak for it.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from kdrstat._families.outcomes import Outcome
+from kdrstat._numerics.arrays import Floats, Ints, row_products
+from kdrstat._row_caps import TEST_ROWS
+from kdrstat._sampling.design import SamplingDesign
+from kdrstat._smoothing.kernel_regression import LinkPrior
+from kdrstat._variance.jacobian import Jacobian, KernelFeatures, Points
+from kdrstat._variance.prior_variances import Evidence, Marginal, RidgeFactors, narrowed
+
+# A prior standard deviation, in standard errors, that shrinks nothing.
+FLAT = 1e5
+# What the kernel part, or overdispersion, must gain in log likelihood.
+_LEAST_GAIN = 1.0
+_MOST_STEPS, _CONVERGED = 40, 1e-3
+# The prior standard deviation of a change in a direction, whose own length is 1.
+_CHANGE = 2.0
+_UNDERSMOOTHING = 4.0
+
+
+class IndexPrior(NamedTuple):
+    """What the regression takes from a fit, apart from its scores. Each array is (p,)."""
+
+    kernels: list[LinkPrior]  # to choose from
+    is_used: np.ndarray  # whether a column of x is in the regression
+    is_flat: np.ndarray  # whether its slope has a flat prior
+    is_loaded: np.ndarray  # whether it has loadings
+    are_cosines: np.ndarray
+    spreads: Floats  # the relative prior standard deviations of the other slopes
+    # Whether the last step keeps Firth's penalty. A mean is better without, but a logit runs off.
+    keeps_penalty: bool
+
+    def change_spread(self, dispersion: float) -> float:
+        """Of each entry of delta, in standard deviations of the noise."""
+        count = max(int(np.sum(self.is_used & self.is_loaded & ~self.are_cosines)), 1)
+        return min(_CHANGE / (count * dispersion) ** 0.5, FLAT / 10)
+
+
+def working_rows(outcome: Outcome, eta: Floats, overdispersion: float) -> tuple[Floats, Floats]:
+    """The working precision of one copy of each row, and the working response.
+
+    Overdispersion is noise on the scale of the link, which limits the precision of a large count.
+    """
+    scale, means = outcome.scale, outcome.scale.unlinked(eta)
+    precisions = outcome.precisions * (slopes := scale.slope(means))
+    return precisions / (1 + overdispersion * precisions), eta + (outcome.values - means) / slopes
+
+
+class _Blocks(NamedTuple):
+    """The positions of the linear columns: those with a flat prior, and groups that are shrunk."""
+
+    flat: Ints
+    shrunk: list[Ints]
+    relative: Floats  # the relative prior standard deviation of each column
+
+    @classmethod
+    def of(cls, points: Points, prior: IndexPrior) -> "_Blocks":
+        used, fixed = prior.is_used, 1 + points.covariates.shape[1]
+        kinds = np.where(prior.is_flat, 0, np.where(prior.are_cosines, 2, 3))[used]
+        kinds = np.r_[np.zeros(fixed), np.ones(points.cosines.shape[1]), kinds]
+        relative = np.r_[np.ones(fixed + points.cosines.shape[1]), prior.spreads[used]]
+        groups: list[Ints] = [np.flatnonzero(kinds == k) for k in (3, 2, 1) if (kinds == k).any()]
+        return cls(np.flatnonzero(kinds == 0), groups, relative)
+
+
+@dataclass(frozen=True)
+class LinkFit:
+    """It holds no rows. Its arrays have an entry for each of the Jacobian's columns but delta's."""
+
+    jacobian: Jacobian
+    spreads: Floats  # the prior's standard deviations, in those of the noise
+    doubts: Floats  # the same, but not 0 for a part that was left out and may still be there
+    shrunk: Ints  # the columns of the line, other than cosines, whose prior is not flat
+    overdispersion: float = 0.0
+    dispersion: float = 1.0
+
+    @classmethod
+    def of(
+        cls, outcome: Outcome, points: Points, design: SamplingDesign, prior: IndexPrior
+    ) -> "LinkFit":
+        line, blocks = np.flatnonzero(prior.is_used), _Blocks.of(points, prior)
+        straight = KernelFeatures.of(prior.kernels[0]._replace(curved=0), points)
+        eta = outcome.scale.start(outcome.values, trials := design.weights * outcome.precisions)
+        spreads = np.zeros(len(blocks.relative))
+        spreads[blocks.flat] = FLAT / np.sqrt(
+            trials @ outcome.scale.slope(outcome.scale.unlinked(eta))
+        )
+        shrunk = (
+            len(spreads) - len(line) + np.flatnonzero(~(prior.is_flat | prior.are_cosines)[line])
+        )
+        found = cls(Jacobian(line, line[:0], straight, 0 * spreads), spreads, spreads, shrunk)
+        found, eta = found._iterated(outcome, points, design, eta)
+        rows, sample = design.tuning_sample(TEST_ROWS) or (slice(None), design)
+        tuning = _Tuning(outcome.take(rows), points.take(rows), sample, prior, blocks)
+        # Weights that depend on the fit get a second round.
+        for _ in range(1 if outcome.scale.is_identity else 2):
+            found, eta = tuning(found, eta[rows])._iterated(outcome, points, design, eta)
+        return found
+
+    def _loss(self, outcome: Outcome, weights: Floats, columns: Floats, fitted: Floats) -> float:
+        """Minus the penalised quasi-likelihood."""
+        eta = columns @ fitted
+        penalty = ((fitted / np.where(self.spreads > 0, self.spreads, np.inf)) ** 2).sum() / 2
+        return float(weights @ (outcome.scale.cumulant(eta) - outcome.values * eta) + penalty)
+
+    def _iterated(
+        self, outcome: Outcome, points: Points, design: SamplingDesign, eta: Floats
+    ) -> tuple["LinkFit", Floats]:
+        """The fit under this prior by iteratively reweighted least squares, and its eta.
+
+        Firth's penalty keeps it finite if classes are separable or a group has no events. It adds
+        half of each row's leverage to the row's events, and as much to any failures.
+        """
+        columns = np.hstack([self.jacobian.linear(points), self.jacobian.features(points)])
+        scale, padded = outcome.scale, outcome
+        # Each step is halved until it improves on the last, and the first on a constant.
+        fitted: Floats = np.eye(1, len(self.spreads))[0] * np.average(eta, weights=design.weights)
+        for step in range(_MOST_STEPS):
+            precisions, response = working_rows(padded, eta, self.overdispersion)
+            roots = np.sqrt(design.weights * precisions)
+            ridge = RidgeFactors.of(columns * roots[:, None], self.spreads)
+            tried, leverages = ridge.coefficients(roots * response), ridge.leverages
+            gain = ((roots * (columns @ tried - eta)) ** 2).sum() / 2
+            loss = partial(self._loss, padded, roots**2 / scale.slope(scale.unlinked(eta)), columns)
+            for _ in range(0 if scale.is_identity else _MOST_STEPS):
+                if loss(tried) <= loss(fitted) + _CONVERGED:
+                    break
+                tried = (tried + fitted) / 2
+            fitted, eta = tried, columns @ tried
+            if scale.is_identity or (step and gain < _CONVERGED):
+                break
+            added = leverages / (design.weights * outcome.precisions + 1e-300)
+            growth = 1 + added / scale.most
+            padded = Outcome(
+                (outcome.values + added / 2) / growth, scale, outcome.precisions * growth
+            )
+        left = max(1 - leverages.sum() / design.n_rows, 1e-6)
+        pearson = (ridge.residuals(roots * response) ** 2).sum() / design.size / left + 1e-200
+        jacobian = replace(self.jacobian, fitted=fitted)
+        return replace(
+            self, jacobian=jacobian, dispersion=1 if outcome.has_unit_dispersion else pearson
+        ), eta
+
+
+@dataclass
+class _Tuning:
+    """The choice of the prior, on rows whose weights say how much they know."""
+
+    outcome: Outcome
+    points: Points
+    design: SamplingDesign
+    prior: IndexPrior
+    blocks: _Blocks
+
+    def _overdispersion(self, eta: Floats) -> float:
+        """The b that is likeliest if the working residuals are normal, with variances that are
+        proportional to 1 / precision + b."""
+        outcome, weights = self.outcome, self.design.weights
+        if (
+            outcome.scale.is_identity
+            or outcome.has_unit_dispersion
+            or not self.prior.kernels[0].curved
+        ):
+            return 0.0
+        precisions, response = working_rows(outcome, eta, 0.0)
+        tried = np.append(
+            0, 10 ** np.arange(-1.5, 3.1, 0.5) * weights.sum() / (weights @ precisions)
+        )
+        ratios = 1 + tried[:, None] * precisions
+        squares = precisions * (response - eta) ** 2 / ratios
+        # The counts' own noise remains, so that the dispersion is at least 1.
+        variances = np.maximum(squares @ weights / weights.sum(), 1)[:, None]
+        losses = (np.log(variances * ratios) + squares / variances) @ weights / 2
+        return float(tried[(losses + 2 * _LEAST_GAIN * (tried > 0)).argmin()])
+
+    def _kernel_evidence(
+        self, features: KernelFeatures, others: Marginal, roots: Floats
+    ) -> Evidence:
+        """The gain is less Occam's factor for the loadings, which were fitted to suit a curve."""
+        found = others.evidence(block := features(self.points) * roots)
+        loaded = self.prior.is_used & self.prior.is_loaded
+        if found.gain < _LEAST_GAIN or not loaded.any():
+            return found
+        spread = np.sqrt(found.likeliest)
+        joined = others.joined(block * spread)
+        slopes = features.slopes(
+            *features.gram(self.points), joined.coefficients[-block.shape[1] :] * spread
+        )
+        changes = row_products(slopes, self.points.x[:, loaded]) * roots
+        changes *= self.prior.change_spread(joined.dispersion)
+        return found._replace(gain=found.gain - joined.occam(changes))
+
+    def __call__(self, fit: LinkFit, eta: Floats) -> LinkFit:
+        """Each variance in turn is chosen given the others."""
+        points, blocks, design = self.points, self.blocks, self.design
+        overdispersion, jacobian = self._overdispersion(eta), fit.jacobian
+        precisions, response = working_rows(self.outcome, eta, overdispersion)
+        roots = np.sqrt(design.weights * precisions)[:, None]
+        linear, spreads = (
+            jacobian.linear(points) * roots,
+            fit.spreads[: len(blocks.relative)].copy(),
+        )
+        freedom = design.size * max(1 - len(blocks.flat) / design.n_rows, 0.01)
+        flat = Marginal(
+            linear[:, blocks.flat] * spreads[0],
+            response * roots[:, 0],
+            float(np.vdot(roots, roots)),
+            None if self.outcome.has_unit_dispersion else freedom,
+        )
+        groups = [narrowed(linear[:, own] * blocks.relative[own]) for own in blocks.shrunk]
+        scales = [spreads[own[0]] / blocks.relative[own[0]] for own in blocks.shrunk]
+        for k, own in enumerate(blocks.shrunk):
+            others = (each * scales[j] for j, each in enumerate(groups) if j != k)
+            curve = flat.joined(*others).evidence(groups[k])
+            scales[k] = np.sqrt(curve.likeliest)
+            if own[0] < jacobian.line_columns.start:
+                # What a covariate's curve misses is credited to the predictors, so a curve
+                # that is there at all is undersmoothed.
+                scales[k] *= _UNDERSMOOTHING * (curve.gain > _LEAST_GAIN)
+            spreads[own] = scales[k] * blocks.relative[own]
+
+        # The kernel part must do more than a line in the scores, which a shrunk line may miss.
+        straight = flat.joined(
+            points.scores * roots * spreads[0], *map(np.multiply, groups, scales)
+        )
+        tried = [KernelFeatures.of(kernel, points) for kernel in self.prior.kernels]
+        found = [self._kernel_evidence(each, straight, roots) for each in tried]
+        best = int(np.argmax([each.gain for each in found]))
+        (gain, variance, doubt), count = found[best], len(tried[best].centres)
+        variance, doubt = (variance, variance) if gain > _LEAST_GAIN else (0.0, doubt)
+        spreads, doubts = (
+            np.append(spreads, np.full(count, np.sqrt(v))) for v in (variance, doubt)
+        )
+        loaded = np.flatnonzero(self.prior.is_used & self.prior.is_loaded & (variance > 0))
+        jacobian = Jacobian(jacobian.line, loaded, tried[best], 0 * spreads)
+        return LinkFit(jacobian, spreads, doubts, fit.shrunk, overdispersion)
