@@ -99,6 +99,7 @@ class Outcome(NamedTuple):
     precisions: Floats | float = 1.0
     has_unit_dispersion: bool = False
     is_mean: bool = True  # of the response itself, and not of its ranks or its spread
+    share: float = 1.0  # its weight in sums over the outcomes, which may repeat each other
 
     def take(self, rows: Ints | slice) -> "Outcome":
         precisions = np.broadcast_to(self.precisions, len(self.values))
@@ -109,8 +110,8 @@ class Outcome(NamedTuple):
 Observed = Callable[[Observations], list[Outcome]]
 
 
-def numbers(origins: Floats, data: Observations) -> list[Outcome]:
-    return [Outcome(column) for column in (data.response.numbers - origins).T]
+def numbers(origins: Floats, data: Observations, share: float = 1.0) -> list[Outcome]:
+    return [Outcome(column, share=share) for column in (data.response.numbers - origins).T]
 
 
 def indicators(n_classes: int, data: Observations) -> list[Outcome]:

@@ -55,7 +55,8 @@ def feature_outcomes(scored: ScoredRows, is_broad: bool) -> Observed:
             data.response, weights, _MOST_FEATURES
         )
         return partial(_features, features, mean(features.factor(data.response), weights))
-    parts: list[Observed] = [partial(numbers, mean(y, weights))]
+    # Beside its ranks, a skewed number would let its few largest values decide the loadings.
+    parts: list[Observed] = [partial(numbers, mean(y, weights), share=0.0 if is_broad else 1.0)]
     if n_classes:
         parts.append(partial(indicators, n_classes))
     if y.size and is_broad:

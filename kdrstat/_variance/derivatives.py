@@ -97,9 +97,7 @@ class AverageDerivatives(NamedTuple):
 
 
 def information_weights(regression: JacobianRegression) -> Floats:
-    """(n, 1). An outcome that is not a mean repeats some of what those know, and counts half."""
-    weights = regression.design.weights * regression.precisions / regression.dispersion
-    return weights[:, None] * (1 if regression.outcome.is_mean else 0.5)
+    return (regression.design.weights * regression.precisions / regression.dispersion)[:, None]
 
 
 @dataclass(frozen=True)
@@ -111,20 +109,22 @@ class LoadingEstimator:
         return [LinkSlopes.of(each) for each in self.fit.regressions]
 
     @cached_property
+    def _weighted_slopes(self) -> list[Floats]:
+        pairs = zip(self.fit.regressions, self.slopes, strict=True)
+        return [each.outcome.share * information_weights(each) * s.total for each, s in pairs]
+
+    @cached_property
     def axes(self) -> tuple[Floats, Floats]:
         """The eigenvalues and eigenvectors of M, the greatest first."""
-        pairs = zip(self.fit.regressions, self.slopes, strict=True)
-        total = np.sum([s.total.T @ (information_weights(each) * s.total) for each, s in pairs], 0)
+        pairs = zip(self.slopes, self._weighted_slopes, strict=True)
+        total = np.sum([slopes.total.T @ weighted for slopes, weighted in pairs], axis=0)
         sizes, axes = np.linalg.eigh(total)
         return sizes[::-1], axes[:, ::-1]
 
     def sums(self, mixing: Floats) -> list[AverageDerivatives]:
         """For each outcome, sum(w_i derivative_i s_i') @ mixing."""
-        pairs = zip(self.fit.regressions, self.slopes, strict=True)
-        return [
-            AverageDerivatives.of(each, s, information_weights(each) * s.total @ mixing)
-            for each, s in pairs
-        ]
+        parts = zip(self.fit.regressions, self.slopes, self._weighted_slopes, strict=True)
+        return [AverageDerivatives.of(each, s, weighted @ mixing) for each, s, weighted in parts]
 
     def estimates(self, steps: Iterator[Floats], mixing: Floats) -> Estimates:
         """Of `steps @ B @ mixing`, for blocks (m, p) of steps in the standardised x.

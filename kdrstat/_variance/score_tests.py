@@ -128,14 +128,21 @@ class TermTester:
         """As a line and through the slopes, under regressions that lack these sets (m, k)."""
         means, probes = [each for each in regressions if each.outcome.is_mean], []
         slopes = [LinkSlopes.of(each).total for each in regressions] if self.fit.basis.size else []
+        # A mean that has no share in the sum over the outcomes is probed on its own.
+        shares = [each.outcome.share for each in regressions[: len(slopes)]]
+        groups = [[k] for k, share in enumerate(shares) if not share]
+        groups += [[k for k, share in enumerate(shares) if share]] if slopes else []
         for columns in (nested := self._nested(sets)):
-            x, share = self.fit.points.x[:, columns], 1 / len(nested)
+            x, part = self.fit.points.x[:, columns], 1 / len(nested)
             for each in means:
-                probes.append(_Probe(share * _LINE / len(means), _score_test([each], [x])))
-            if slopes:
-                through = [x[..., None] * own[:, None, None] for own in slopes]
-                through = [each.reshape(*x.shape[:2], -1) for each in through]
-                probes.append(_Probe(share * _THROUGH, _score_test(regressions, through)))
+                probes.append(_Probe(part * _LINE / len(means), _score_test([each], [x])))
+            for group in groups:
+                through = (
+                    x[..., None] * slopes[k][:, None, None] * (shares[k] or 1) for k in group
+                )
+                flat: list[Floats] = [each.reshape(*x.shape[:2], -1) for each in through]
+                test = _score_test([regressions[k] for k in group], flat)
+                probes.append(_Probe(part * _THROUGH / len(groups), test))
         return probes
 
     def _own_direction(self, without: JacobianRegression, sets: Ints) -> Floats:

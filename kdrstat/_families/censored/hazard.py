@@ -96,7 +96,8 @@ class Hazard(Family):
             # A baseline from a sample has no step yet at the table's first events.
             exposures = np.maximum(exposures, 1e-9 * exposures.mean())
             pairs = zip((events / (exposures + 1e-300)).T, exposures.T, strict=True)
-            found += [Outcome(rates, Log(), own, True, end == np.inf) for rates, own in pairs]
+            is_whole, share = end == np.inf, 1.0 if end == np.inf else 0.5
+            found += [Outcome(rates, Log(), own, True, is_whole, share) for rates, own in pairs]
         return found
 
     def indicators(self, codes: np.ndarray) -> Floats:

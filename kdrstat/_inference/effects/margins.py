@@ -11,10 +11,11 @@ from kdrstat._data.observations import Observations, Predictors
 from kdrstat._families.outcomes import Observed, Outcome, Outcomes, Scale
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats, Ints, row_blocks
+from kdrstat._row_caps import REFITTED_ROWS
 from kdrstat._variance.bands import Band
 from kdrstat._variance.covariance import Covariance
 from kdrstat._variance.estimates import Estimates
-from kdrstat._variance.jacobian import Coordinates
+from kdrstat._variance.jacobian import Coordinates, Points
 from kdrstat._variance.linearized_fit import LinearizedFit
 from kdrstat._variance.regression import JacobianRegression
 
@@ -23,14 +24,12 @@ class Functional(NamedTuple):
     """To first order, g averages of one outcome's mean."""
 
     values: Floats  # (g,) at the fit about which the regression is linearised
-    gradients: Floats  # (g, q) in the regression's coefficients
+    offsets: Floats  # (g,): the estimate is values + offsets + gradients @ theta
+    gradients: Floats  # (g, q)
     spread: Floats  # (g, n): each row's influence as one of those averaged; (g, 1) if none has any
 
     def times(self, factors: Floats) -> "Functional":
-        factors = factors[:, None]
-        return Functional(
-            self.values * factors[:, 0], self.gradients * factors, self.spread * factors
-        )
+        return Functional(*((each.T * factors).T for each in self))
 
     def less(self, other: "Functional") -> "Functional":
         return Functional(*(a - b for a, b in zip(self, other, strict=True)))
@@ -85,6 +84,27 @@ class Bands(NamedTuple):
 
     def with_ends(self, new: Predictors, level: float) -> tuple[Estimates, Floats]:
         return (found := self(new)), tests_of_means(found, self.outcomes, level)[1]
+
+
+def _means_and_gradients(
+    regression: JacobianRegression, points: Points, weights: Floats
+) -> tuple[Floats, Floats]:
+    """The fitted means (n,), and the gradients (2, g, q) of their weighted sums.
+
+    The first is exact, and gives the estimate. The second gives its variance, and averages the
+    slope of a logit over the error of eta. A probability that is fitted near 0 or 1 would otherwise
+    pass for certain. On many rows the two agree.
+    """
+    local, scale = regression.jacobian.at(points), regression.outcome.scale
+    means = scale.unlinked(local.eta)
+    exact = expected = local.summed(weights * scale.slope(means)[:, None])
+    if np.isfinite(scale.most) and len(regression.response) <= REFITTED_ROWS:
+        variances = ((local.matrix @ regression.ridge.root.T) ** 2).sum(axis=1)
+        # The probit approximation to the mean of a logistic curve under a normal error.
+        flattening = 1 / np.sqrt(1 + np.pi / 8 * variances * regression.dispersion)
+        slopes = flattening * scale.slope(scale.unlinked(flattening * local.eta))
+        expected = local.summed(weights * slopes[:, None])
+    return means, np.array([exact, expected])
 
 
 def _on_identity_scale(observed: Observed, data: Observations) -> list[Outcome]:
@@ -178,31 +198,36 @@ class Margins:
         """For each outcome, the average of the rows' means, each divided by its `per`."""
         regressions, (shares, positions) = self.fit.regressions, over
         factors = np.ones(len(shares)) / per * (new.exposure if self.has_ratios else 1)
-        means, gradients = (
-            np.empty((len(regressions), len(shares))),
-            [np.zeros(())] * len(regressions),
-        )
+        means = np.empty((len(regressions), len(shares)))
+        sums = [np.zeros(())] * len(regressions)
         for rows in row_blocks(len(shares), 8192):
-            points = self.fit.coordinates(new.take(rows))
+            points, weights = (
+                self.fit.coordinates(new.take(rows)),
+                shares[rows] * factors[rows, None],
+            )
             for k, each in enumerate(regressions):
-                local, scale = each.jacobian.at(points), each.outcome.scale
-                means[k, rows] = own = scale.unlinked(local.eta)
-                weights = shares[rows] * (factors[rows] * scale.slope(own))[:, None]
-                gradients[k] = gradients[k] + local.summed(weights)
+                means[k, rows], gradients = _means_and_gradients(each, points, weights)
+                sums[k] = sums[k] + gradients
         found = []
-        for own, gradient in zip(means * factors, gradients, strict=True):
+        for regression, own, (exact, expected) in zip(
+            regressions, means * factors, sums, strict=True
+        ):
             values, spread = own @ shares, np.zeros((shares.shape[1], 1))
             if self._rows_stand_for_others:
                 parts = shares.T * (own - values[:, None])
                 spread = np.array([np.bincount(positions, part, len(self.data)) for part in parts])
-            found.append(Functional(values, gradient, spread))
+            fitted = regression.jacobian.fitted
+            offsets = (exact - expected) @ regression.coefficients - exact[
+                :, : len(fitted)
+            ] @ fitted
+            found.append(Functional(values, offsets, expected, spread))
         return found
 
     def _estimates(
         self, regression: JacobianRegression, wanted: Functional, in_links: bool
     ) -> Estimates:
-        linear, fitted = regression.estimates(wanted.gradients), regression.jacobian.fitted
-        values = wanted.values - wanted.gradients[:, : len(fitted)] @ fitted + linear.values
+        linear = regression.estimates(wanted.gradients)
+        values = wanted.values + wanted.offsets + linear.values
         further, design = (linear.bias**2).sum(axis=1), self.data.design
         if self._rows_stand_for_others:
             further += design.variances((wanted.spread / design.weights).T)
