@@ -91,7 +91,8 @@ class Covariance:
 
     @cached_property
     def model(self) -> ModelVariance:
-        return ModelVariance(self.design, self.units, self.residuals)
+        scaled = [each._replace(values=each.values / each.noise_scales) for each in self.residuals]
+        return ModelVariance(self.design, self.units, scaled)
 
     @cached_property
     def _corrected(self) -> list[Floats]:

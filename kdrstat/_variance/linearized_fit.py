@@ -19,7 +19,7 @@ from kdrstat._sampling.design import SamplingDesign
 from kdrstat._smoothing.kernel_regression import LinkPrior
 from kdrstat._smoothing.link import ScoredRows
 from kdrstat._variance.jacobian import Coordinates, Points
-from kdrstat._variance.link_fit import IndexPrior, LinkFit, working_rows
+from kdrstat._variance.link_fit import IndexPrior, LinkFit
 from kdrstat._variance.regression import JacobianRegression
 from kdrstat._variance.whole_table import TableEstimate, table_sums
 
@@ -133,7 +133,7 @@ def _sums(
             total = np.zeros(())
             for rows in row_blocks(len(data), 8192):
                 local = link.jacobian.at(points.take(rows))
-                precisions, z = working_rows(outcome.take(rows), local.eta, link.overdispersion)
+                precisions, z = link.variance.working_rows(outcome.take(rows), local.eta)
                 roots = np.sqrt(precisions)
                 parts_of_rows = local.matrix * roots[:, None], z * roots, (z - local.eta) * roots
                 total = total + table_sums(*parts_of_rows, data.weights[rows])

@@ -17,15 +17,17 @@ from kdrstat._sampling.design import SamplingDesign
 from kdrstat._smoothing.kernel_regression import LinkPrior
 from kdrstat._variance.jacobian import Jacobian, KernelFeatures, Points
 from kdrstat._variance.prior_variances import Evidence, Marginal, RidgeFactors, narrowed
+from kdrstat._variance.working_weights import VarianceFunction
 
 # A prior standard deviation, in standard errors, that shrinks nothing.
 FLAT = 1e5
-# What the kernel part, or overdispersion, must gain in log likelihood.
+# What the kernel part, or a covariate's curve, must gain in log likelihood.
 _LEAST_GAIN = 1.0
 _MOST_STEPS, _CONVERGED = 40, 1e-3
 # The prior standard deviation of a change in a direction, whose own length is 1.
 _CHANGE = 2.0
 _UNDERSMOOTHING = 4.0
+_PLAIN = VarianceFunction()
 
 
 class IndexPrior(NamedTuple):
@@ -44,16 +46,6 @@ class IndexPrior(NamedTuple):
         """Of each entry of delta, in standard deviations of the noise."""
         count = max(int(np.sum(self.is_used & self.is_loaded & ~self.are_cosines)), 1)
         return min(_CHANGE / (count * dispersion) ** 0.5, FLAT / 10)
-
-
-def working_rows(outcome: Outcome, eta: Floats, overdispersion: float) -> tuple[Floats, Floats]:
-    """The working precision of one copy of each row, and the working response.
-
-    Overdispersion is noise on the scale of the link, which limits the precision of a large count.
-    """
-    scale, means = outcome.scale, outcome.scale.unlinked(eta)
-    precisions = outcome.precisions * (slopes := scale.slope(means))
-    return precisions / (1 + overdispersion * precisions), eta + (outcome.values - means) / slopes
 
 
 class _Blocks(NamedTuple):
@@ -81,7 +73,7 @@ class LinkFit:
     spreads: Floats  # the prior's standard deviations, in those of the noise
     doubts: Floats  # the same, but not 0 for a part that was left out and may still be there
     shrunk: Ints  # the columns of the line, other than cosines, whose prior is not flat
-    overdispersion: float = 0.0
+    variance: VarianceFunction = _PLAIN
     dispersion: float = 1.0
 
     @classmethod
@@ -102,9 +94,12 @@ class LinkFit:
         found, eta = found._iterated(outcome, points, design, eta)
         rows, sample = design.tuning_sample(TEST_ROWS) or (slice(None), design)
         tuning = _Tuning(outcome.take(rows), points.take(rows), sample, prior, blocks)
-        # Weights that depend on the fit get a second round.
+        # Weights that depend on the fit get a second round. A linear method keeps its family's.
         for _ in range(1 if outcome.scale.is_identity else 2):
-            found, eta = tuning(found, eta[rows])._iterated(outcome, points, design, eta)
+            function = _PLAIN
+            if prior.kernels[0].curved and not outcome.scale.is_identity:
+                function = VarianceFunction.of(tuning.outcome, eta[rows], sample.weights)
+            found, eta = tuning(found, eta[rows], function)._iterated(outcome, points, design, eta)
         return found
 
     def _loss(self, outcome: Outcome, weights: Floats, columns: Floats, fitted: Floats) -> float:
@@ -126,7 +121,7 @@ class LinkFit:
         # Each step is halved until it improves on the last, and the first on a constant.
         fitted: Floats = np.eye(1, len(self.spreads))[0] * np.average(eta, weights=design.weights)
         for step in range(_MOST_STEPS):
-            precisions, response = working_rows(padded, eta, self.overdispersion)
+            precisions, response = self.variance.working_rows(padded, eta)
             roots = np.sqrt(design.weights * precisions)
             ridge = RidgeFactors.of(columns * roots[:, None], self.spreads)
             tried, leverages = ridge.coefficients(roots * response), ridge.leverages
@@ -162,27 +157,6 @@ class _Tuning:
     prior: IndexPrior
     blocks: _Blocks
 
-    def _overdispersion(self, eta: Floats) -> float:
-        """The b that is likeliest if the working residuals are normal, with variances that are
-        proportional to 1 / precision + b."""
-        outcome, weights = self.outcome, self.design.weights
-        if (
-            outcome.scale.is_identity
-            or outcome.has_unit_dispersion
-            or not self.prior.kernels[0].curved
-        ):
-            return 0.0
-        precisions, response = working_rows(outcome, eta, 0.0)
-        tried = np.append(
-            0, 10 ** np.arange(-1.5, 3.1, 0.5) * weights.sum() / (weights @ precisions)
-        )
-        ratios = 1 + tried[:, None] * precisions
-        squares = precisions * (response - eta) ** 2 / ratios
-        # The counts' own noise remains, so that the dispersion is at least 1.
-        variances = np.maximum(squares @ weights / weights.sum(), 1)[:, None]
-        losses = (np.log(variances * ratios) + squares / variances) @ weights / 2
-        return float(tried[(losses + 2 * _LEAST_GAIN * (tried > 0)).argmin()])
-
     def _kernel_evidence(
         self, features: KernelFeatures, others: Marginal, roots: Floats
     ) -> Evidence:
@@ -200,11 +174,11 @@ class _Tuning:
         changes *= self.prior.change_spread(joined.dispersion)
         return found._replace(gain=found.gain - joined.occam(changes))
 
-    def __call__(self, fit: LinkFit, eta: Floats) -> LinkFit:
+    def __call__(self, fit: LinkFit, eta: Floats, function: VarianceFunction) -> LinkFit:
         """Each variance in turn is chosen given the others."""
         points, blocks, design = self.points, self.blocks, self.design
-        overdispersion, jacobian = self._overdispersion(eta), fit.jacobian
-        precisions, response = working_rows(self.outcome, eta, overdispersion)
+        jacobian = fit.jacobian
+        precisions, response = function.working_rows(self.outcome, eta)
         roots = np.sqrt(design.weights * precisions)[:, None]
         linear, spreads = (
             jacobian.linear(points) * roots,
@@ -243,4 +217,4 @@ class _Tuning:
         )
         loaded = np.flatnonzero(self.prior.is_used & self.prior.is_loaded & (variance > 0))
         jacobian = Jacobian(jacobian.line, loaded, tried[best], 0 * spreads)
-        return LinkFit(jacobian, spreads, doubts, fit.shrunk, overdispersion)
+        return LinkFit(jacobian, spreads, doubts, fit.shrunk, function)

@@ -113,7 +113,10 @@ class ModelVariance:
     def terms(self, weights: Floats, is_finite: bool) -> ModelTerms:
         """Of the estimates with these weights (r, n, m, k), in a finite population or not."""
         design, units, roots = self.design, self.units, self.components
-        weights = np.array(list(map(self._within_strata, self.residuals, weights)))
+        scaled = (
+            (each.T * own.noise_scales).T for own, each in zip(self.residuals, weights, strict=True)
+        )
+        weights = np.array(list(map(self._within_strata, self.residuals, scaled)))
         weights *= np.sqrt(design.weights)[:, None, None]
         noise_root = roots.noise * np.sqrt(design.finite_correction if is_finite else 1)
         noise = np.tensordot(noise_root, weights / np.sqrt(design.copies)[:, None, None], 1)

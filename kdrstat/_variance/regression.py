@@ -14,10 +14,11 @@ from kdrstat._families.outcomes import Outcome
 from kdrstat._numerics.arrays import Floats
 from kdrstat._sampling.design import SamplingDesign
 from kdrstat._variance.jacobian import Jacobian, Points
-from kdrstat._variance.link_fit import IndexPrior, LinkFit, working_rows
+from kdrstat._variance.link_fit import IndexPrior, LinkFit
 from kdrstat._variance.prior_variances import RidgeFactors
 from kdrstat._variance.sandwich import Residuals
 from kdrstat._variance.whole_table import TableEstimate, matched_response, matched_sandwich
+from kdrstat._variance.working_weights import VarianceFunction
 
 
 class LinearEstimates(NamedTuple):
@@ -51,7 +52,7 @@ class JacobianRegression:
     def _rows(self) -> tuple[Floats, Floats, Floats, Floats]:
         """The weighted columns and response; each copy's precision; and its fitted mean."""
         local = self.jacobian.at(self.points)
-        precisions, response = working_rows(self.outcome, local.eta, self.link.overdispersion)
+        precisions, response = self.link.variance.working_rows(self.outcome, local.eta)
         roots, columns = np.sqrt(self.design.weights * precisions), local.matrix
         columns *= roots[:, None]
         means = self.outcome.scale.unlinked(local.eta)
@@ -106,6 +107,25 @@ class JacobianRegression:
         freedom = max(design.n_rows - self.ridge.leverages.sum(), 1e-6)
         return float(squares.sum() / design.size * design.n_rows / freedom) + 1e-200
 
+    @cached_property
+    def _noise_scales(self) -> Floats:
+        """Each row's standard deviation under the model, relative to the others'.
+
+        A curved link reproduces its most extreme rows, so the sandwich cannot see how noisy a
+        number is there. As weights these would flatten the link, so only the variance has them.
+        """
+        outcome, means = self.outcome, self._rows[3]
+        if not (outcome.scale.is_identity and len(self.jacobian.loaded)):
+            return np.ones(len(means))
+        weights, unfitted = self.design.weights, 1 - self.design.row_leverages(self.ridge.leverages)
+        errors = self.ridge.residuals(self.response) / np.sqrt(
+            weights * self.precisions * unfitted.clip(1e-6)
+        )
+        found = VarianceFunction.of(
+            outcome._replace(values=means + errors), means, weights * unfitted
+        )
+        return np.sqrt(1 + found.size * found.growth(self.precisions, means))
+
     def residuals(self, added: Floats | None = None) -> Residuals:
         """Of this regression, or of that with more columns, whose prior is flat."""
         hat, values = self.ridge.hat_root, self.ridge.residuals(self.response)
@@ -119,7 +139,9 @@ class JacobianRegression:
         skewness = (
             self.outcome.scale.skew(self._rows[3]) * np.sqrt(self.dispersion) / (roots + 1e-50)
         )
-        found = Residuals(values, hat, roots, skewness, self.outcome.has_unit_dispersion)
+        found = Residuals(
+            values, hat, roots, skewness, self.outcome.has_unit_dispersion, self._noise_scales
+        )
         if self.table is None or added is not None:
             return found
         each = values / np.sqrt(self.design.copies)

@@ -17,6 +17,7 @@ class Residuals(NamedTuple):
     shared: Floats  # (n,): what a random intercept of 1 adds to one copy of each row
     skewness: Floats  # (n,) of one copy under the model, whose excess kurtosis is its square
     has_unit_dispersion: bool = False
+    noise_scales: Floats | float = 1.0  # the rows' relative standard deviations under the model
     to_table: Floats | None = None  # the `matched_sandwich`, if the rows are a sample
 
     def for_sandwich(self, weights: Floats) -> Floats:

@@ -171,3 +171,13 @@ def test_the_largest_values_of_a_skewed_response_do_not_decide_its_loadings():
         return kdr("y ~ .", with_response(table, "exp(x1 + 0.4 * e)"), 1).tidy()["statistic"][1:]
 
     assert 0.6 < np.std([statistics(seed) for seed in range(15)]) < 1.25
+
+
+@pytest.mark.filterwarnings("ignore:The value")
+def test_an_average_slope_allows_for_noise_that_grows_with_the_mean():
+    def error(seed):
+        table = with_response(normal_table(seed, 200, 4), "exp(x1 + 0.4 * e)")
+        found = kdr("y ~ .", table, 1).effects("x1").iloc[0]
+        return (found["estimate"] - np.exp(table["x1"] + 0.08).mean()) / found["std_error"]
+
+    assert 0.6 < np.std([error(seed) for seed in range(30)]) < 1.35
