@@ -17,6 +17,7 @@ from scipy.special import expit
 from support import normal_table, reloaded, with_response
 
 from kdrstat import kdr, sdr
+from kdrstat._families.censored.martingales import censoring_model
 from kdrstat._variance.estimates import Tests as TermTests
 from kdrstat._variance.score_tests import _Probe, simes
 
@@ -181,3 +182,14 @@ def test_an_average_slope_allows_for_noise_that_grows_with_the_mean():
         return (found["estimate"] - np.exp(table["x1"] + 0.08).mean()) / found["std_error"]
 
     assert 0.6 < np.std([error(seed) for seed in range(30)]) < 1.35
+
+
+def test_the_chance_of_being_uncensored_follows_the_predictors():
+    table, rng = normal_table(0, 4000, 1), np.random.default_rng(1)
+    life, end = rng.exponential(size=4000), rng.exponential(np.exp(-table["x1"] / 2))
+    table = table.assign(time=np.minimum(life, end), event=life < end)
+    solution = sdr("Surv(time, event) ~ x1", table, 1, method="cox")._solution
+    data, times = solution.data, np.array([0.2, 0.6])
+    chances = censoring_model(data, solution.forecast.link, times[:0], np.append(-1, times))
+
+    assert_allclose(chances(data.predictors), np.exp(-np.exp(data.x / 2) * times), atol=0.09)
