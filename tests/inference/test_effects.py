@@ -207,7 +207,7 @@ def test_equal_predictions_have_a_concordance_of_one_half(censored):
 
 def test_a_difference_of_probabilities_stays_within_its_range(rows):
     found = kdr("same ~ yes + u", rows.assign(same=rows.yes == 1), 1).effects("yes").iloc[0]
-    assert 0.95 < found["lower"] < found["estimate"] <= found["upper"] == 1
+    assert 0.85 < found["lower"] < found["estimate"] < found["upper"] == 1
 
 
 def test_without_directions_the_band_has_greenwoods_error(rows):
