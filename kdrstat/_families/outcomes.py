@@ -39,9 +39,14 @@ class Scale:
         """A linear predictor to iterate from."""
         return np.zeros(len(values))
 
+    @property
+    def ends(self) -> Floats:
+        """The least and the greatest mean."""
+        return self.unlinked(np.array([-np.inf, np.inf]))
+
     def is_end(self, means: Floats) -> np.ndarray:
         """Whether each mean is at an end of its range, which the link never reaches."""
-        return np.isin(means, self.unlinked(np.array([-np.inf, np.inf])))
+        return np.isin(means, self.ends)
 
 
 class Log(Scale):
@@ -138,5 +143,5 @@ class Outcomes(NamedTuple):
     @property
     def limits(self) -> Floats:
         """(2, outcomes): the least and the greatest value that a mean can have."""
-        ends = np.array([each.unlinked(np.array([-np.inf, np.inf])) for each in self.scales]).T
+        ends = np.array([each.ends for each in self.scales]).T
         return ends if self.bounds is None else ends.clip(*self.bounds)

@@ -152,9 +152,7 @@ class Averages:
         about = pd.DataFrame(keys, columns=["term", "contrast", "is_slope", "is_aliased"])
         about = about.loc[about.index.repeat(len(groups))].reset_index(drop=True)
         about["is_aliased"] |= _are_undetermined(about, np.concatenate(undetermined))
-        ranges = [
-            np.ptp(each.unlinked(np.array([-np.inf, np.inf]))) for each in margins.outcomes.scales
-        ]
+        ranges = [np.ptp(each.ends) for each in margins.outcomes.scales]
         limits = np.where(about[["is_slope"]], np.inf, ranges)
         differences, *ratios = zip(*functionals, strict=True)
         found = [margins.estimates(differences, limits), *map(margins.estimates, ratios)]

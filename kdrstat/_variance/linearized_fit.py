@@ -49,9 +49,11 @@ class FittedIndex(NamedTuple):
 
     def prior(self, data: Observations, is_for_means: bool) -> IndexPrior:
         is_loaded, cosines = self.variances > 0, data.terms.are_cosines
-        room = data.design.n_rows - 1 - data.given_values.shape[1]
-        kept = np.count_nonzero(is_loaded & ~cosines) <= _FLAT_KEPT * room
-        is_flat = np.where(is_loaded, kept, data.terms.n_linear <= _FLAT_DROPPED * room) & ~cosines
+        freedom = data.design.n_rows - 1 - data.given_values.shape[1]
+        kept = np.count_nonzero(is_loaded & ~cosines) <= _FLAT_KEPT * freedom
+        is_flat = (
+            np.where(is_loaded, kept, data.terms.n_linear <= _FLAT_DROPPED * freedom) & ~cosines
+        )
         # The mean variance is added to each, since the fit may have shrunk a term too far.
         spreads = np.ones(len(is_loaded))
         for kind in is_loaded & cosines, is_loaded & ~cosines:

@@ -48,6 +48,17 @@ class IndexPrior(NamedTuple):
         return min(_CHANGE / (count * dispersion) ** 0.5, FLAT / 10)
 
 
+def pearson_dispersion(
+    outcome: Outcome, ridge: RidgeFactors, response: Floats, design: SamplingDesign
+) -> float:
+    """The mean squared residual over the share of the rows' freedom that is left; or 1 if known."""
+    if outcome.has_unit_dispersion:
+        return 1.0
+    freedom = max(design.n_rows - ridge.leverages.sum(), 1e-6)
+    squares = (ridge.residuals(response) ** 2).sum()
+    return float(squares / design.size * design.n_rows / freedom) + 1e-200
+
+
 class _Blocks(NamedTuple):
     """The positions of the linear columns: those with a flat prior, and groups that are shrunk."""
 
@@ -139,11 +150,9 @@ class LinkFit:
             padded = Outcome(
                 (outcome.values + added / 2) / growth, scale, outcome.precisions * growth
             )
-        left = max(1 - leverages.sum() / design.n_rows, 1e-6)
-        pearson = (ridge.residuals(roots * response) ** 2).sum() / design.size / left + 1e-200
-        jacobian = replace(self.jacobian, fitted=fitted)
+        dispersion = pearson_dispersion(outcome, ridge, roots * response, design)
         return replace(
-            self, jacobian=jacobian, dispersion=1 if outcome.has_unit_dispersion else pearson
+            self, jacobian=replace(self.jacobian, fitted=fitted), dispersion=dispersion
         ), eta
 
 

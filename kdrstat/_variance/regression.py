@@ -14,7 +14,7 @@ from kdrstat._families.outcomes import Outcome
 from kdrstat._numerics.arrays import Floats
 from kdrstat._sampling.design import SamplingDesign
 from kdrstat._variance.jacobian import Jacobian, Points
-from kdrstat._variance.link_fit import IndexPrior, LinkFit
+from kdrstat._variance.link_fit import IndexPrior, LinkFit, pearson_dispersion
 from kdrstat._variance.prior_variances import RidgeFactors
 from kdrstat._variance.sandwich import Residuals
 from kdrstat._variance.whole_table import TableEstimate, matched_response, matched_sandwich
@@ -100,12 +100,7 @@ class JacobianRegression:
 
     @cached_property
     def dispersion(self) -> float:
-        """Pearson's, in which each copy of a row counts once."""
-        if self.outcome.has_unit_dispersion:
-            return 1.0
-        design, squares = self.design, self.ridge.residuals(self.response) ** 2
-        freedom = max(design.n_rows - self.ridge.leverages.sum(), 1e-6)
-        return float(squares.sum() / design.size * design.n_rows / freedom) + 1e-200
+        return pearson_dispersion(self.outcome, self.ridge, self.response, self.design)
 
     @cached_property
     def _noise_scales(self) -> Floats:
