@@ -24,6 +24,8 @@ from kdrstat._numerics.whitening import Affine
 from kdrstat._row_caps import CROSS_FIT_ROWS, TEST_ROWS
 from kdrstat._runtime.parallel import long_work
 from kdrstat._variance.linearized_fit import LinearizedFit, table_estimates
+from kdrstat._variance.estimates import Tests
+from kdrstat._variance.score_tests import TermTester
 from kdrstat._variance.whole_table import TableEstimate
 from kdrstat.exceptions import KdrstatError
 
@@ -140,6 +142,14 @@ class Solution:
         kernels, data = self.model.kernels, self.sample
         family = kernels.family if kernels else kind_of(data.response).family(data)
         return self._for_all_rows(self.model.index(data).tested(data, family), "terms")
+
+    @cached_property
+    def tester(self) -> TermTester:
+        return TermTester(self.regressions)
+
+    @cached_property
+    def term_tests(self) -> Tests:
+        return self.tester(self.data.terms.columns)
 
     @property
     def kept_columns(self) -> np.ndarray:

@@ -28,6 +28,11 @@ class LoadingTests(NamedTuple):
     upper: Floats
 
 
+def _as_matrix(solution: Solution, contrasts: Any) -> Any:
+    every = scipy.sparse.eye_array(len(solution.basis))
+    return scipy.sparse.csr_array(every if contrasts is None else contrasts)
+
+
 def _from_regression(solution: Solution, contrasts: Any) -> Estimates:
     fit, geometry = solution.regressions, solution.geometry
     scaling = fit.coordinates.standardization
@@ -46,8 +51,7 @@ def loading_estimates(
 
     A method without a link of its own has its loadings, with their bootstrap errors.
     """
-    contrasts = scipy.sparse.eye_array(len(solution.basis)) if contrasts is None else contrasts
-    contrasts = scipy.sparse.csr_array(contrasts)
+    contrasts = _as_matrix(solution, contrasts)
     values, freedom = contrasts @ solution.basis, solution.data.design.freedom
     found = np.array([values, np.nan * values, 0 * values + freedom, 0 * values])
     if len(kept := np.flatnonzero(abs(contrasts) @ solution.kept_columns)) and solution.d:
@@ -61,6 +65,39 @@ def loading_estimates(
     return Estimates(*found)
 
 
+def with_score_tests(
+    wald: LoadingTests, pvalues: Floats, freedom: Floats, level: float
+) -> LoadingTests:
+    """The tests with these p-values where they are not NaN, and with intervals that match.
+
+    Wald's statistic T and the score test's z differ where the likelihood is not quadratic, as
+    under a sharp link. A value that lies t standard errors from the estimate, towards 0, gets the
+    statistic r with 1 / r^2 = 1 / t^2 + 1 / z^2 - 1 / T^2. That is about t near the estimate, and z
+    at 0. Beyond 0 it grows as t does. The interval ends where r reaches the quantile q.
+    """
+    sizes, signs = np.abs(wald.statistic), np.sign(wald.estimate)
+    z, q = (-scipy.special.stdtrit(freedom, p / 2) for p in (pvalues.clip(1e-100), 1 - level))
+    with np.errstate(all="ignore"):
+        t = np.where(z > q, (q**-2 - z**-2 + sizes**-2) ** -0.5, sizes + q - z)
+    near, is_tested = wald.estimate - signs * t * wald.std_error, np.isfinite(t)
+    return wald._replace(
+        statistic=np.where(is_tested & (pvalues > 1e-100), signs * z, wald.statistic),
+        pvalue=np.where(is_tested, pvalues, wald.pvalue),
+        lower=np.where(is_tested & (signs > 0), near, wald.lower),
+        upper=np.where(is_tested & (signs < 0), near, wald.upper),
+    )
+
+
+def _column_pvalues(solution: Solution, contrasts: Any) -> Floats:
+    """For each contrast that is one linear column, the test that it can be left out; else NaN."""
+    terms, used = solution.data.terms, _as_matrix(solution, contrasts) != 0
+    is_single = used.sum(axis=1) == 1
+    pvalues = np.where(terms.sizes == 1, solution.term_tests.pvalue, np.nan)[terms.of_column]
+    others = np.flatnonzero((is_single @ used) & np.isnan(pvalues) & ~terms.are_cosines)
+    pvalues[others] = solution.tester(list(others[:, None])).pvalue
+    return np.where(is_single, used @ pvalues, np.nan)[:, None]
+
+
 def loading_tests(
     solution: Solution, seed: int, level: float, contrasts: Any = None
 ) -> LoadingTests:
@@ -69,7 +106,11 @@ def loading_tests(
     values, errors, freedom, _ = found
     statistics = values / np.where(errors > 0, errors, np.nan)
     if not solution.keeps_significant_terms:
-        return LoadingTests(values, errors, statistics, found.pvalues(), *found.ends(level))
+        tests = LoadingTests(values, errors, statistics, found.pvalues(), *found.ends(level))
+        if solution.d > 1 or not solution.model.kernels:
+            return tests
+        # With one direction, a loading is 0 exactly when its column can be left out.
+        return with_score_tests(tests, _column_pvalues(solution, contrasts), freedom, level)
     known = np.nan_to_num(statistics)
     least = thresholds(solution.term_evidence, solution.data.terms.of_column, known)
     ends = (

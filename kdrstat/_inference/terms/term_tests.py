@@ -82,7 +82,8 @@ def term_tests(
         raise KdrstatError("Only SIR's coordinate tests take a working dimension. Leave d out.")
     d = None if d is None else whole_number("d", d, 1)
     if solution.estimator.method.has_likelihood:
-        return TermTester(solution.regressions)(terms).rows()
+        is_every_term = terms is solution.data.terms.columns
+        return (solution.term_tests if is_every_term else solution.tester(terms)).rows()
     return run_tasks(partial(_term_row, solution, d, quick), terms, n_jobs, "Terms")
 
 
