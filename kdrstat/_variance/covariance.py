@@ -91,8 +91,7 @@ class Covariance:
 
     @cached_property
     def model(self) -> ModelVariance:
-        scaled = [each._replace(values=each.values / each.noise_scales) for each in self.residuals]
-        return ModelVariance(self.design, self.units, scaled)
+        return ModelVariance.of(self.design, self.units, self.residuals)
 
     @cached_property
     def _corrected(self) -> list[Floats]:

@@ -40,6 +40,17 @@ class ModelVariance:
     units: Units
     residuals: Sequence[Residuals]
 
+    @classmethod
+    def of(
+        cls, design: SamplingDesign, units: Units, residuals: Sequence[Residuals]
+    ) -> "ModelVariance":
+        """In clusters the rows keep one noise. Rescaled residuals would no longer sum to 0 where
+        each cluster has a coefficient, and their sums would pass for random intercepts."""
+        if cls(design, units, residuals).has_clusters:
+            return cls(design, units, [each._replace(noise_scales=1.0) for each in residuals])
+        scaled = [each._replace(values=each.values / each.noise_scales) for each in residuals]
+        return cls(design, units, scaled)
+
     @cached_property
     def has_clusters(self) -> bool:
         return bool(self.design.copies.sum() - self.units.repeats.sum() > 0.5)
@@ -92,7 +103,7 @@ class ModelVariance:
             (total - squares + pooled) / _geometric_means(within + 1)
         )
         excess = squares - noise * _geometric_means(between)
-        intercepts = excess / _geometric_means((shares + 1e-9) * self._sizes @ repeats)
+        intercepts = excess / _geometric_means(shares.clip(1e-4) * self._sizes @ repeats)
         roots = symmetric_root(noise).T, symmetric_root(intercepts).T
         return VarianceComponents(*roots, max(within.min(), least), max(between.min(), 1))
 
