@@ -36,11 +36,14 @@ def fit_problem(problem: Problem, estimator: Estimator, d: Any, n_jobs: Any) -> 
             "any response. Trust only held-out figures."
         )
     if not solution.model.converged:
-        simpler = "lower d" if solution.d > 1 else "use fewer terms"
-        is_limited = "max_iter" in estimator.method.options
-        remedy = f"Raise max_iter, or {simpler}." if is_limited else f"{simpler.capitalize()}."
-        remedy = "Try another d." if problem.census else remedy
-        _checks.warn(f"{estimator.method.label} did not converge. {remedy}")
+        reason = solution.model.facts.get("stop_reason", "")
+        remedy = "lower d" if solution.d > 1 else "use fewer terms"
+        remedy = f"raise max_iter, or {remedy}" if "max_iter" in reason else remedy
+        remedy = "try another d" if problem.census else remedy
+        _checks.warn(
+            f"{estimator.method.label} did not converge{reason and ': '}{reason}. "
+            f"{remedy.capitalize()}."
+        )
     return Fit(problem, solution, dimension)
 
 

@@ -98,7 +98,7 @@ def kdr(
     missing : {"drop", "raise"}
         What to do with a row that lacks a variable of the formula.
     max_iter : int
-        The most steps of the final descent.
+        The most rounds of the iteration; with a fixed `bandwidth`, the most steps of the descent.
     rng : int or numpy.random.Generator
         For folds and resamples. The directions at a given d involve no randomness.
     n_jobs : int, optional

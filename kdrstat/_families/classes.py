@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import scipy
 
 from kdrstat._checks import refuse_beyond_memory
 from kdrstat._data.observations import Observations, Predictors
@@ -14,8 +15,10 @@ from kdrstat._families.outcomes import Logit, Observed, Outcomes, indicators
 from kdrstat._numerics.arrays import Floats, one_hot
 from kdrstat._smoothing.likelihood import Rows, Working
 from kdrstat._smoothing.link import Link, ScoredRows
+from kdrstat._smoothing.smooth import Smooth
 
 LEAST_PROBABILITY = 1e-15
+_SHARPENING_SPREAD = 0.5
 
 
 def log_shares(eta: Floats) -> Floats:
@@ -70,6 +73,21 @@ class Multinomial(Family):
         return slopes.mT @ (shares * slopes) - means.mT @ means
 
 
+def _sharpening(found: Smooth) -> Floats:
+    """The factor on the log odds that is best for left-out rows, under a log-normal prior.
+
+    It is near 1 unless the classes are nearly separable. There Laplace's approximation makes the
+    link too shallow, and leaves doubt about rows that are never misclassified.
+    """
+    rows, left_out = found.rows, found.left_out
+
+    def cost(log_factor: float) -> float:
+        loss = rows.weights @ found.likelihood.loss(rows.y, np.exp(log_factor) * left_out)
+        return float(loss + (log_factor / _SHARPENING_SPREAD) ** 2 / 2)
+
+    return np.exp([scipy.optimize.minimize_scalar(cost, bounds=(0, 2), method="bounded").x])
+
+
 def _last(count: int, values: Callable[[Any], Floats], rows: Any) -> Floats:
     return values(rows)[:, -count:]
 
@@ -106,7 +124,8 @@ class ClassForecast(SharesForecast):
     def fitted(cls, scored: ScoredRows) -> "ClassForecast":
         family = Multinomial.of(scored.table)
         found = scored.smooth(family.rows(scored.data, scored.groups), family)
-        return cls(scored.link(found.surface))
+        factor = np.ones(1) if scored.is_straight else _sharpening(found)
+        return cls(scored.link(found.surface.scaled(factor, np.zeros(1))))
 
     def shares(self, new: Predictors) -> Floats:
         eta = self.link(new)

@@ -130,7 +130,9 @@ class NumberForecast(Forecast):
             variances = np.exp(2 * log_scale(rows.points(scored.scores)))
             precisions = 1 / (1 + variances / mean(variances, data.weights))
         means = scored.link(_means(scored, rows, precisions))
-        return cls(means, scored.link(location), scored.link(log_scale), bounds, bounds)
+        # A straight line in the log scale would make the scale explode.
+        held_scale = scored.link(log_scale)._replace(extends=False)
+        return cls(means, scored.link(location), held_scale, bounds, bounds)
 
     def means(self, new: Predictors) -> Floats:
         return self.mean(new).clip(*self.mean_bounds)
@@ -166,6 +168,7 @@ class NumberForecast(Forecast):
             return None
         errors = self.errors.quantiles(self.log_scale.points(new), levels)
         trend = self.drift * self.location.trend(new)
-        beyond = trend / 2 + np.abs(trend) * (2 * levels - 1)
+        # A link that is held at its edge is moved halfway to its tangent.
+        beyond = trend / 2 * (not self.location.extends) + np.abs(trend) * (2 * levels - 1)
         quantiles = self.location(new) + np.exp(self.log_scale(new)) * errors + beyond
         return quantiles.clip(*self.bounds)

@@ -278,9 +278,13 @@ class Estimator:
     def refitter(self, data: Observations, model: Model) -> Refitter:
         """A function from reweighted rows to a basis, by a fit from scratch.
 
-        A direction that the selection loses, or that neither fit determines, is a column of zeros.
+        If the fit selected terms, so does each refit. A direction that the selection loses, or that
+        neither fit determines, is a column of zeros.
         """
-        return partial(self.holding(model)._refit, data, model.d, model.n_determined)
+        held = self.holding(model)
+        if model.kept is not None and "sparse" in self.method.options:
+            held = held.with_options(sparse=True)
+        return partial(held._refit, data, model.d, model.n_determined)
 
     def _refit(self, data: Observations, d: int, n_determined: int, draw: Draw) -> Floats:
         model = self.fit(data.drawn(draw), d, rough=True)

@@ -67,7 +67,9 @@ def fit_notes(problem: Problem, solution: Solution) -> list[str]:
     notes = []
     blueprint, response = problem.blueprint, problem.response
     if not solution.model.converged:
-        notes.append("The fit did not converge, so the directions may not be the best ones.")
+        reason = solution.model.facts.get("stop_reason")
+        why = f" ({reason})" if reason else ""
+        notes.append(f"The fit did not converge{why}, so the directions may not be the best ones.")
     if not blueprint.used.all():
         names = [n for n, used in zip(blueprint.names, blueprint.used, strict=True) if not used]
         notes.append(f"Left out as constant or collinear: {abridged(names)}.")

@@ -43,8 +43,13 @@ class FitAttributes(Printable):
 
     @property
     def converged(self) -> bool:
-        """Whether an iterative method reached its optimum."""
+        """Whether an iterative method settled: for KDR, whether its subspace stopped turning."""
         return self._solution.model.converged
+
+    @property
+    def stop_reason(self) -> str | None:
+        """Why KDR's iteration stopped, in words; None for other methods."""
+        return self._solution.model.facts.get("stop_reason")
 
     @property
     def contrast(self) -> float | None:

@@ -7,7 +7,12 @@ import numpy as np
 from kdrstat._data.terms import Terms
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import centred, standard_deviations
-from kdrstat._smoothing.loading_step import OnColumns, OnRows, pooled_variances
+from kdrstat._smoothing.loading_step import OnColumns, OnRows
+from kdrstat._smoothing.term_variances import (
+    LoadingEvidence,
+    marginal_chi_squares,
+    updated_variances,
+)
 
 _ROUNDS = 10
 
@@ -23,12 +28,14 @@ def additive(x: Floats, y: Floats, weights: Floats, terms: Terms) -> Additive:
     x, target = centred(x, weights), centred(y[:, None], weights) / unit
     system = (OnColumns if len(x) > x.shape[1] else OnRows)(x, shares, shares * target)
     variances = np.full((len(terms.columns), 2), 1 / terms.n_linear)
-    sizes, noise = np.bincount(terms.priors, minlength=variances.size), np.ones(1)
+    alone, noise = marginal_chi_squares(x, target, weights), np.ones(1)
     found = system.posterior(variances.take(terms.priors), noise)
     for _ in range(_ROUNDS):
         free = max(weights.sum() - 1 - found.determined.sum(), 1)
         noise = weights @ (target - x @ found.means) ** 2 / free + 1e-12
-        variances = pooled_variances(variances, found, terms.priors, sizes, least_total=0)
+        variances = updated_variances(
+            variances, LoadingEvidence(*found[:2], alone), terms.priors, 0
+        )
         found = system.posterior(variances.take(terms.priors), noise)
     leverages = shares * (system.score_variances(found, noise) + 1 / weights.sum())
     left_out = (target - x @ found.means) / (1 - leverages).clip(1e-3)

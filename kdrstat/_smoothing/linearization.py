@@ -50,6 +50,11 @@ class Linearization:
         """Each row's information about its scores; (n, d, d)."""
         return self.likelihood.information(self.rows.y, *self._link)
 
+    def gain(self, changes: Floats) -> float:
+        """What changes s (n, d) in the scores gain, if they are optimal: sum w s'Is / 2."""
+        squares = (changes[:, None] @ self.information @ changes[:, :, None])[:, 0, 0]
+        return float(self.rows.weights @ squares) / 2
+
     @cached_property
     def axes(self) -> Floats:
         """The eigenvectors (d, d) of the scores' total information, the greatest first."""

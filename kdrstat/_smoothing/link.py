@@ -12,8 +12,10 @@ from kdrstat._smoothing.kernel_regression import LinkPrior, Surface
 from kdrstat._smoothing.likelihood import Likelihood, Rows, group_points
 from kdrstat._smoothing.smooth import Smooth, smooth
 
-# A curved link holds new scores within this many standard deviations of the fitted range.
-SCORE_MARGIN = 0.5
+# A curved link is used up to this many standard deviations beyond the fitted scores.
+SCORE_MARGIN = 0.25
+# The slope at the edge is measured over these shares of the way back to the centre.
+_STRETCHES = 0.1, 0.5, 1
 _LEAKED = 3.0  # in log likelihood: a greater advantage of left-out scores is suspect
 
 Law = TypeVar("Law", bound=Likelihood)
@@ -26,25 +28,50 @@ class Link(NamedTuple):
     high: Floats
     group_points: Floats
     surface: Surface
+    extends: bool = True  # whether its trend goes on beyond the bounds, or it is held there
 
     def points(self, new: Predictors) -> Floats:
         scores = Affine(self.centre, self.matrix)(new.x).clip(self.low, self.high)
         return np.hstack([scores, new.covariates(self.group_points)])
 
     def __call__(self, new: Predictors) -> Floats:
-        return self.surface(self.points(new))
+        return self.at(self.points(new), self.excess(new))
+
+    def excess(self, new: Predictors) -> Floats:
+        """How far the scores lie beyond their bounds."""
+        scores = Affine(self.centre, self.matrix)(new.x)
+        return scores - scores.clip(self.low, self.high)
+
+    def at(self, points: Floats, excess: Floats) -> Floats:
+        """The values at bounded points, continued in a straight line over the excess.
+
+        Its slope is the smaller of those over a short and a long stretch inside the edge, and 0 if
+        their signs differ. So a straight trend goes on, and one that levels off stays level.
+        """
+        values, beyond = self.surface(points), np.flatnonzero(excess.any(axis=1) & self.extends)
+        if len(beyond):
+            edge, steps = points[beyond], np.zeros_like(points[beyond])
+            steps[:, : excess.shape[1]] = excess[beyond]
+            # The way from the centre to the edge, in multiples of the excess.
+            way = ((edge * steps).sum(axis=1) / (steps**2).sum(axis=1))[:, None]
+            short, long, whole = (
+                (values[beyond] - self.surface(edge - share * way * steps)) / (share * way)
+                for share in _STRETCHES
+            )
+            slopes = np.median([0 * short, short, long], axis=0)
+            values[beyond] += slopes * (slopes * whole / (whole**2 + 1e-300)).clip(0, 1)
+        return values
 
     def shifted(self, amounts: Floats) -> "Link":
         """The link with these amounts added to its values."""
         return self._replace(surface=self.surface.scaled(np.ones(len(amounts)), amounts))
 
     def trend(self, new: Predictors) -> Floats:
-        """What linear extrapolation would add to the link, for scores beyond their bounds."""
-        scores = Affine(self.centre, self.matrix)(new.x)
-        excess = scores - scores.clip(self.low, self.high)
-        added, beyond = np.zeros((len(scores), len(self.surface.intercept))), excess.any(axis=1)
+        """What the tangent at the edge would add to the link, for scores beyond their bounds."""
+        excess = self.excess(new)
+        added, beyond = np.zeros((len(excess), len(self.surface.intercept))), excess.any(axis=1)
         if beyond.any():
-            slopes = self.surface.with_slopes(self.points(new)[beyond], scores.shape[1])[1]
+            slopes = self.surface.with_slopes(self.points(new)[beyond], excess.shape[1])[1]
             added[beyond] = np.einsum("nrd,nd->nr", slopes, excess[beyond])
         return added
 

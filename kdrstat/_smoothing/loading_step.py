@@ -1,9 +1,4 @@
-"""A Gauss-Newton step in the loadings, under a normal prior with a variance for each term.
-
-The variances are draws from one inverse gamma law, whose scale is fitted too. So terms share a
-ridge penalty if they are alike, and a few that stand out leave the rest near 0. A curve's
-cosines have a variance of their own, from a second law.
-"""
+"""A Gauss-Newton step in the loadings, under a normal prior with a variance for each term."""
 
 from typing import NamedTuple
 
@@ -12,13 +7,14 @@ import numpy as np
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.ridge import inverse_root
 from kdrstat._smoothing.linearization import Linearization
+from kdrstat._smoothing.term_variances import LoadingEvidence, updated_variances
 
-# The degrees of freedom of the law of the variances. Loadings then follow Student's law.
-POOLING = 1.5
 # A prior variance that shrinks nothing; and the squared loading beyond which terms nearly cancel.
 _FLAT, _CANCELLING = 1e10, 10.0
 # The log Bayes factor that counts as evidence, as for an axis to be informative.
 LEAST_GAIN = 3.0
+# Under this mean leverage, the rows' own leverages hardly change the dispersion.
+_SMALL_LEVERAGE = 0.02
 
 
 class Posterior(NamedTuple):
@@ -90,48 +86,24 @@ class OnRows:
         noises = (self.noise * dispersions).T
         roots = [inverse_root(gram + np.diag(noise)) for noise in noises]
         means = variances[:, None] * (self.x.T @ _solved(roots, self.responses))
-        determined = ((sum(root.T @ root for root in roots) @ scaled) * scaled).sum(axis=0)
-        # Each column's total is split among the axes by their effective degrees of freedom.
-        residual_freedom = (_inverse_diagonals(roots) * noises).sum(axis=1)
-        freedom = (len(gram) - residual_freedom).clip(1e-12)
-        return Posterior(means, determined[:, None] * freedom / freedom.sum(), roots)
+        whitened = (root @ scaled for root in roots)
+        determined = np.array([np.einsum("ij,ij->j", each, each) for each in whitened])
+        return Posterior(means, determined.T, roots)
 
     def score_variances(self, found: Posterior, dispersions: Floats) -> Floats:
         leverages = 1 - _inverse_diagonals(found.roots).T * self.noise * dispersions
         return leverages.clip(0) * self.noise
 
 
-def pooled_variances(
-    variances: Floats, found: Posterior, terms: Ints, sizes: Ints, least_total: float = 1.0
-) -> Floats:
-    """MacKay's update of each term's prior variance, shrunk towards a common value.
-
-        (sum of squared loadings + POOLING * common) / (their effective number + POOLING)
-
-    Each column of the variances (terms, kinds) has its own common value. The scores have variance
-    1, so the variances are scaled up if their total over the columns of x is below `least_total`.
-    """
-    squares = np.bincount(terms, (found.means**2).sum(axis=1), len(sizes))
-    counts = np.bincount(terms, found.determined.sum(axis=1), len(sizes))
-    updated, n_kinds = variances.flatten(), variances[0].size
-    for kind in (slice(k, None, n_kinds) for k in range(n_kinds)):
-        if sizes[kind].any():
-            own, square, count = updated[kind], squares[kind], counts[kind]
-            common = 1 / np.mean(1 / own[sizes[kind] > 0])
-            common *= np.clip((square / own).sum() / (count.sum() + 1e-100), 0.1, 10)
-            updated[kind] = (square + POOLING * common) / (count + POOLING)
-    total = float(sizes @ updated)
-    return updated.reshape(variances.shape) / (total / least_total if total < least_total else 1)
-
-
 def _widened_variances(
-    system: OnColumns, variances: Floats, dispersions: Floats, terms: Ints, sizes: Ints
+    system: OnColumns, variances: Floats, dispersions: Floats, terms: Ints
 ) -> Floats:
     """The prior variances, raised to fit huge least-squares loadings if the evidence favours it.
 
-    Terms that nearly cancel, such as a year and its square, need huge loadings. MacKay's updates
+    Terms that nearly cancel, such as a year and its square, need huge loadings. The updates
     cannot reach them from a narrow prior, since the marginal likelihood falls before it rises.
     """
+    sizes = np.bincount(terms, minlength=variances.size)
     free = system.posterior(np.full(len(terms), _FLAT), dispersions).means
     wanted = np.bincount(terms, (free**2).mean(axis=1), len(sizes)) / sizes.clip(1)
     wider = np.where(wanted > _CANCELLING, np.maximum(wanted, variances.ravel()), variances.ravel())
@@ -152,6 +124,17 @@ class Step(NamedTuple):
     shrinkage: float  # the prior's mean precision, relative to the loss of a model without scores
 
 
+def _dispersions(
+    gradients: Floats, information: Floats, weights: Floats, unfitted: Floats
+) -> Floats:
+    """For each axis, Pearson's estimate from the part of the residuals along the link's slopes.
+
+    `unfitted` is the share of each row's noise that remains in its residual.
+    """
+    expected = (information * unfitted.clip(0.02)).sum(axis=0) + 1e-100
+    return (gradients**2 / weights).sum(axis=0) / expected + 1e-14
+
+
 def gauss_newton_step(
     local: Linearization,
     columns: Floats,
@@ -161,52 +144,55 @@ def gauss_newton_step(
     one_minus_h: Floats | float,
     shrinkage: float | None,
     n_updates: int,
+    last_shifts: Floats | None = None,
+    alone: Floats | None = None,
 ) -> Step:
     """One step from the loadings `basis` (p, d) on the rows' `columns` (n, p).
 
     The axes are rotated to make their total information diagonal. Each then has a ridge regression
     of its working response, scores + gradient / information, weighted by the information. `terms`
     (p,) has each column's flat position in the prior `variances`, which are updated `n_updates`
-    times. A given `shrinkage` replaces them by one ridge prior. h is the link's leverage.
+    times, with the columns' `marginal_chi_squares` as `alone`. A given `shrinkage` replaces them by
+    one ridge prior. h is the link's leverage.
     """
     rows, rotation, n = local.rows, local.axes, len(local.scores)
     basis, weights, size = basis @ rotation, rows.weights[:, None], rows.design.size
     gradients = local.gradients @ rotation * weights
     information = ((local.information @ rotation) * rotation).sum(axis=1).clip(0) * weights
-    solver = OnColumns if len(columns) > columns.shape[1] else OnRows
-    system = solver(columns, information, information * (columns @ basis) + gradients)
-    one_minus_h, sizes = (
-        np.maximum(one_minus_h, 0.05),
-        np.bincount(terms, minlength=variances.size),
+    totals = information * (columns @ basis) + gradients
+    system = (OnColumns if len(columns) > columns.shape[1] else OnRows)(
+        columns, information, totals
     )
-    residual_gradients, used, dispersions = (
-        gradients,
-        np.zeros(len(rotation)),
-        np.ones(len(rotation)),
-    )
+    # The first dispersion is from leave-one-out residuals, since the others can be far too small.
+    residuals, leverages = gradients, np.zeros((1, 1))
+    if last_shifts is not None:
+        residuals = gradients - information * (last_shifts @ rotation)[rows.subjects]
     found: Posterior | None = None
+    dispersions: Floats = np.ones(len(rotation))
     for updates in range(max(n_updates, local.likelihood.has_dispersion) + 1):
         if local.likelihood.has_dispersion:
-            # Only the part of the residuals along the link's slopes affects the loadings.
-            free = (information * one_minus_h).sum(axis=0) * (1 - used / size).clip(0.05) + 1e-100
-            dispersions = (residual_gradients**2 / weights).sum(axis=0) / free + 1e-14
+            unfitted = one_minus_h * (1 - leverages)
+            dispersions = _dispersions(residuals, information, weights, unfitted)
         variation = size + information.sum() / dispersions[0]
         if shrinkage is not None:
             variances = np.full(variances.shape, 1 / (max(shrinkage, 1e-14) * variation))
-        elif not found and n_updates and isinstance(system, OnColumns):
-            variances = _widened_variances(system, variances, dispersions, terms, sizes)
-        elif found and updates <= n_updates:
-            variances = pooled_variances(variances, found, terms, sizes)
+        elif found and alone is not None and updates <= n_updates:
+            variances = updated_variances(variances, LoadingEvidence(*found[:2], alone), terms)
+        elif n_updates and isinstance(system, OnColumns):
+            variances = _widened_variances(system, variances, dispersions, terms)
         found = system.posterior(variances.take(terms), dispersions)
-        score_changes, used = columns @ (found.means - basis), found.determined.sum(axis=0)
-        residual_gradients = gradients - information * score_changes
+        score_changes = columns @ (found.means - basis)
+        residuals = gradients - information * score_changes
+        leverages = found.determined.sum(axis=0, keepdims=True) / size
+        if local.likelihood.has_dispersion and leverages.max() > _SMALL_LEVERAGE:
+            leverages = information * system.score_variances(found, dispersions) / weights
     assert found is not None
     spreads = system.score_variances(found, dispersions)
-    leverages = rows.summed(information * spreads, n)
-    shifts = -rows.summed(spreads * residual_gradients, n) / (1 - leverages).clip(1e-3)
+    remaining = (1 - rows.summed(information * spreads, n)).clip(1e-3)
+    shifts = -rows.summed(spreads * residuals, n) / remaining
     change, score_changes, shifts = (
         each @ rotation.T for each in (found.means - basis, score_changes, shifts)
     )
     weight = 1 / (variation * variances.take(terms).mean()) if shrinkage is None else shrinkage
-    counts = found.determined, used.sum()
+    counts = found.determined, found.determined.sum()
     return Step(change, score_changes, shifts, variances, dispersions[0], *counts, float(weight))

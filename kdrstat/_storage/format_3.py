@@ -62,5 +62,17 @@ def _nested(value: Any) -> Any:
     return {key: _nested(each) for key, each in value.items()}
 
 
+def _with_held_links(value: Any) -> Any:
+    """Earlier links were held at the edge of the fitted scores, and keep their predictions."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_with_held_links, value))
+    if not isinstance(value, dict):
+        return value
+    inner = {key: _with_held_links(each) for key, each in value.items()}
+    is_link = isinstance(name := value.get("record"), str) and name == "link"
+    return {"extends": False} | inner if is_link else inner
+
+
 def to_format_4(old: State) -> State:
+    old = _with_held_links(old)
     return (_fit(old) if "problem" in old else _nested(old)) | {"format": 4}

@@ -24,7 +24,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "curve": (Curve, "knots ranks n_cosines"),
     "kernel": (LinkPrior, "metric scales linear curved warps"),
     "surface": (Surface, "matrix centres coefficients slopes intercept warps"),
-    "link": (Link, "centre matrix low high group_points surface"),
+    "link": (Link, "centre matrix low high group_points surface extends"),
     "kernel model": (
         KernelModel,
         "scoring group_points family kernel link variances n_informative",

@@ -164,7 +164,9 @@ def test_a_few_huge_overdispersed_counts_do_not_pass_for_precise(seed):
     law = sm.families.NegativeBinomial(alpha=1)
     peer = smf.glm("y ~ x1 + x2 + x3", table, exposure=table.t, family=law).fit()
 
-    assert subspace_distance(fit, peer.params.to_numpy()[1:]) < 0.1
+    slopes = peer.params.to_numpy()[1:]
+    assert subspace_distance(fit.tidy()["estimate"].to_numpy(), slopes) < 0.1
+    assert subspace_distance(fit, [1, 0, 0]) < subspace_distance(slopes, [1, 0, 0])
     assert fit.drop1()["pvalue"][1:].min() > 0.01
 
 

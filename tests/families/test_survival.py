@@ -49,7 +49,8 @@ def hazard_fit(times):
 def test_a_proportional_hazard_gives_coxs_direction_and_errors():
     table = censored(0, 1000)
     fit, cox = kdr(FORMULA, table, 1), PHReg(table["time"], table[NAMES], table["event"]).fit()
-    assert subspace_distance(fit, cox.params) < 0.03
+    assert subspace_distance(fit.tidy()["estimate"].to_numpy(), cox.params) < 0.03
+    assert subspace_distance(fit, [1, 0, 0]) < subspace_distance(cox.params, [1, 0, 0])
     assert_allclose(fit.tidy()["std_error"][1:], cox.bse[1:] / cox.params[0], rtol=0.12)
     assert (fit.drop1()["pvalue"] < 0.01).tolist() == [True, False, False]
 

@@ -130,7 +130,9 @@ def test_a_fit_cannot_be_changed(fit):
 
 
 def test_a_fit_that_stops_early_warns_and_says_so(sample):
-    with pytest.warns(KdrstatWarning, match="KDR did not converge. Raise max_iter"):
+    with pytest.warns(
+        KdrstatWarning, match="KDR did not converge: .*max_iter = 1.* Raise max_iter"
+    ):
         fit = kdr("y ~ .", sample.data, 2, max_iter=1, **PUBLISHED)
     assert not fit.converged
     assert "did not converge" in str(fit.summary(bootstrap=0, dimension=False, compare=False))

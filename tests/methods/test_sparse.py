@@ -70,7 +70,7 @@ def test_a_masked_term_is_found():
 
 
 def test_many_faint_terms_are_shrunk_and_not_dropped():
-    fit = kdr("y ~ .", faint_table(0), 1)
+    fit = kdr("y ~ .", faint_table(0), 1, sparse=True)
     assert sum(f"x{j}" in fit.selected for j in range(1, 13)) >= 9
     assert subspace_distance(fit, 1.0 * (np.arange(300) < 12)) < 0.75
     assert "selection_level" not in fit.tuning
@@ -122,8 +122,9 @@ def test_d_is_chosen_with_the_selection():
     assert (fit.d, fit.selected) == (2, ["x1", "x2"])
 
 
-def test_the_bootstrap_selects_again(sparse_fit):
-    shares = sparse_fit.bootstrap(12).selection_frequencies
+@pytest.mark.parametrize("sparse", [True, "auto"])
+def test_the_bootstrap_selects_again(wide, sparse):
+    shares = kdr("y ~ .", wide, 1, sparse=sparse).bootstrap(12).selection_frequencies
     assert shares[:3].min() > 0.7 and 0 < shares[3:].sum() < 30
 
 

@@ -126,9 +126,7 @@ def test_the_loadings_posterior_is_the_dense_one(rng, solver, p):
     means = np.einsum("apq,nq,an->pa", spreads, x, precisions * y.T)
     determined = 1 - spreads.diagonal(0, 1, 2).T / variances[:, None]
     assert_allclose(found.means, means, atol=1e-7)
-    # Among the rows, only the totals of each loading and of each axis are exact.
-    for axis in (0, 1):
-        assert_allclose(found.determined.sum(axis), determined.sum(axis), rtol=1e-6)
+    assert_allclose(found.determined, determined, rtol=1e-6)
     expected = np.einsum("np,apq,nq->na", x, spreads, x) / dispersions
     assert_allclose(system.score_variances(found, dispersions), expected, rtol=1e-6)
 
@@ -158,7 +156,7 @@ def test_the_left_out_shifts_are_refits_of_the_linearised_regression(rng, p):
     assert_allclose(step.shifts[:, 0], expected, atol=1e-5)
 
 
-def chosen(monkeypatch, means, spread=0.0, pvalue=0.0, response="e > 0", **options):
+def chosen(monkeypatch, means, spread=0.0, pvalue=0.0, response="e > 0", axes=1, **options):
     """From made-up losses, whose gaps to the best have a standard error of `spread`."""
     data = read_problem("factor(y) ~ .", with_response(normal_table(0, 100, 6), response), 0).data
     wobble, asked = np.tile([-1, 1], 50) * 10 * spread, set()
@@ -172,7 +170,7 @@ def chosen(monkeypatch, means, spread=0.0, pvalue=0.0, response="e > 0", **optio
         estimator=SimpleNamespace(most_directions=lambda rows: (len(means) - 1, "")),
         held=[np.arange(100) < 20],
         held_out=held_out,
-        models=lambda d: [SimpleNamespace(n_informative=d)],
+        models=lambda d: [SimpleNamespace(n_informative=min(d, axes))],
     )
     monkeypatch.setattr(held_out_rule, "_independence_pvalue", lambda *_: pvalue)
     choice = held_out_rule.held_out_dimension(cross_fit, data, None, **options)
@@ -199,6 +197,9 @@ def chosen(monkeypatch, means, spread=0.0, pvalue=0.0, response="e > 0", **optio
         # Five classes have four linear directions, which are tried though the second adds nothing.
         ([2, 1.5, 1.5, 1.5, 1, 1], {"response": "argsort(e) % 5"}, (4, [4, 5], 5)),
         ([2, 1.5, 1.5, 1.5, 1, 1], {}, (1, [1, 2], 2)),
+        # A level stretch is crossed if its axis is informative, but only for one step.
+        ([2, 1.5, 1.5, 1, 1, 1], {"axes": 3}, (3, [3, 4], 4)),
+        ([2, 1.5, 1.5, 1.5, 1, 1], {"axes": 5}, (1, [1, 2, 3], 3)),
         # One more is tried while the last one gains.
         ([9, 8, 7, 6, 5, 5, 1], {}, (4, [4, 5], 5)),
         ([9, 8, 7, 6, 5, 5, 1], {"max_d": 3}, (3, [3], 3)),

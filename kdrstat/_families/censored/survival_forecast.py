@@ -67,7 +67,8 @@ class SurvivalForecast(Forecast):
         """The log relative hazards; (rows, periods, causes)."""
         points, positions = self.link.points(new), period_positions(len(self.hazard.cuts) + 1)
         at = (np.column_stack([points, np.full(len(points), each)]) for each in positions)
-        return np.stack([self.link.surface(each) for each in at], axis=1).clip(-50, 50)
+        excess = self.link.excess(new)
+        return np.stack([self.link.at(each, excess) for each in at], axis=1).clip(-50, 50)
 
     def _baseline(self, times: Floats) -> Floats:
         """(times, periods, causes): each period's part of the cumulative hazards."""

@@ -113,11 +113,14 @@ def at_bandwidth(
     names = ["bandwidth", *(f"bandwidth_{j + 1}" for j in range(1, widths.shape[1]))]
     tuning = dict.fromkeys(names, width)
     landmarks = None if isinstance(end.ridge, ExactRidge) else len(end.ridge.centres)
+    reason = "the contrast reached a minimum"
+    if not end.converged:
+        reason = f"the contrast had no minimum within max_iter = {settings.max_iter} steps"
     return {
         "basis": by_importance(kernels, data),
         "tuning": tuning | {"regularization": eps, "shrinkage": 0.0},
         "converged": end.converged,
-        "facts": found.facts(len(data)) | {"landmarks": landmarks},
+        "facts": found.facts(len(data)) | {"landmarks": landmarks, "stop_reason": reason},
         "contrast": end.ridge.value / end.ridge.penalty,
         "kernels": kernels,
         "path": SearchPath(["anneal"] * len(path) + ["final"], widths, angles),

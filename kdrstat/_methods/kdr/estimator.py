@@ -1,6 +1,6 @@
 """Kernel dimension reduction: a search on a sample of the rows, then a fit to them all."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -9,12 +9,13 @@ import numpy as np
 from kdrstat._data.observations import Observations
 from kdrstat._data.partitions import InMemory, Partitions
 from kdrstat._methods.kdr.bandwidth import at_bandwidth
+from kdrstat._methods.kdr.faint_terms import is_too_large_for_every_term, terms_suffice, thinned
 from kdrstat._methods.kdr.index_model import FixedTuning, IndexModel
 from kdrstat._methods.kdr.options import KdrOptions
 from kdrstat._methods.kdr.passes import descend_on_table
 from kdrstat._methods.kdr.rotation import by_importance
-from kdrstat._methods.kdr.search import FINE, ROUGH, Effort, Search, SearchResult
-from kdrstat._methods.kdr.sparse import TermSearch, kept_terms, staying_level
+from kdrstat._methods.kdr.search import Search, SearchResult
+from kdrstat._methods.kdr.sparse import Selection, TermSearch, kept_terms, staying_level
 from kdrstat._methods.kernel_model import KernelModel
 from kdrstat._methods.model import Model, Refitter, TermEvidence
 from kdrstat._numerics.arrays import Floats, Ints
@@ -25,8 +26,10 @@ from kdrstat._sampling.design import Draw
 _SEARCH_ROWS_PER_COLUMN = 20
 
 
+@dataclass(frozen=True)
 class KdrModel(Model):
-    kernels: KernelModel
+    kernels: KernelModel = field(kw_only=True)
+    selection: Selection | None = None  # from which the search for one more direction goes on
 
     def _index(self, data: Observations) -> tuple[Search, IndexModel]:
         """The search and its state at this model, on the terms that have loadings."""
@@ -70,26 +73,26 @@ def _search(data: Observations, n_rows: int, settings: KdrOptions) -> Search:
 
 
 def _searched(
-    data: Observations, d: int, settings: KdrOptions, previous: KernelModel | None, effort: Effort
+    data: Observations, d: int, settings: KdrOptions, previous: KernelModel | None
 ) -> SearchResult:
     """Search on a sample, then refine on a larger one if the table has more rows.
 
     If the last direction is not informative in the first sample, its search starts again.
     """
     search = _search(data, TUNING_ROWS, settings)
-    found = search.up_to(d, previous, effort)
+    found = search.up_to(d, previous)
     if not search.data.design.is_subsample:
         return found
     larger = _search(data, REFINING_ROWS, settings)
     if len(larger.data) <= len(search.data):
         return found
     if found.margin <= 0:
-        return larger.up_to(d, found.previous, effort)
-    return larger.continued(found, effort)
+        return larger.up_to(d, found.previous)
+    return larger.continued(found)
 
 
 def _on_terms(settings: KdrOptions, data: Observations, d: int) -> tuple[KernelModel, float]:
-    found = _searched(data, d, settings, None, ROUGH)
+    found = _searched(data, d, settings, None)
     return found.model, found.margin
 
 
@@ -109,7 +112,8 @@ def _extended_to_table(
     return replace(
         model,
         basis=by_importance(found.model, sample),
-        converged=found.converged,
+        converged=found.stop.converged,
+        facts={**model.facts, "stop_reason": found.stop.reason},
         contrast=found.contrast,
         tuning={**model.tuning, "regularization": eps},
         kernels=found.model,
@@ -118,14 +122,17 @@ def _extended_to_table(
 
 def _finished(found: SearchResult, data: Observations, settings: KdrOptions, rough: bool) -> Model:
     """The model for all the rows, from the result of a search on a sample."""
+    # A table of counts is sampled by its copies, of which there can be many to few rows.
+    has_every_row = len(found.search.data) >= len(data.validation_sample(None))
     if settings.bandwidth:
         model = KdrModel(**at_bandwidth(found, data, settings, rough))
     else:
-        model = KdrModel(**found.fields(ROUGH if rough else FINE, settings, len(data)))
+        if not rough and len(found.search.data) >= len(data):
+            found = found.settled(settings.max_iter)
+        model = KdrModel(**found.fields(settings, len(data)))
     if width := settings.response_bandwidth:
         model = replace(model, tuning={**model.tuning, "response_bandwidth": width})
-    # A table of counts is sampled by its copies, of which there can be many to few rows.
-    if settings.bandwidth or len(found.search.data) >= len(data.validation_sample(None)):
+    if settings.bandwidth or has_every_row:
         return model
     sample = replace(found.search.data, design=found.search.data.design.as_whole_table())
     extended = _extended_to_table(model, sample, InMemory(data), settings)
@@ -139,14 +146,16 @@ def _finished(found: SearchResult, data: Observations, settings: KdrOptions, rou
 def _dense(
     data: Observations, d: int, settings: KdrOptions, previous: KernelModel | None, rough: bool
 ) -> Model:
-    found = _searched(data, d, settings, previous, ROUGH if rough or settings.bandwidth else FINE)
-    return _finished(found, data, settings, rough)
+    return _finished(_searched(data, d, settings, previous), data, settings, rough)
 
 
 def _on_kept(data: Observations, d: int, settings: KdrOptions, terms: Ints, rough: bool) -> Model:
     """The fit to these terms alone. It has fewer than d directions if they span fewer."""
     part = data.with_terms(terms)
-    model = _dense(part, min(d, part.rank), settings, None, rough)
+    return _among_all_terms(_dense(part, min(d, part.rank), settings, None, rough), data, d, terms)
+
+
+def _among_all_terms(model: Model, data: Observations, d: int, terms: Ints) -> Model:
     assert model.kernels is not None
     basis = np.zeros((data.x.shape[1], model.d))
     basis[data.terms.columns_of(terms)] = model.basis
@@ -178,6 +187,55 @@ def _significant(
     return Model(np.empty((data.x.shape[1], 0)), kept=terms)
 
 
+def _with_selection(model: Model, selection: Selection) -> Model:
+    return replace(model, selection=selection) if isinstance(model, KdrModel) else model
+
+
+def _sparse(
+    search: TermSearch, selection: Selection, d: int, settings: KdrOptions, rough: bool
+) -> Model:
+    """The fit to the significant terms; and to the largest of the others, if together they add."""
+    data, selected, terms = search.data, selection.model, kept_terms(selection.model)
+    dense = None
+    if not is_too_large_for_every_term(search.search.data, d):
+        if selection.n_axes < d:
+            dense = _searched(data, d, settings, None)
+        if dense is None or dense.model.n_informative <= selection.n_axes:
+            dense = search.search.with_every_term(selected) if selected else None
+    if dense is None or terms_suffice(dense, terms):
+        return _significant(search, data, d, settings, terms, rough)
+    terms, shrunk = thinned(dense, terms)
+    model = _finished(shrunk, data.with_terms(terms), settings, rough)
+    return _among_all_terms(model, data, d, terms)
+
+
+def _wide(
+    data: Observations, d: int, settings: KdrOptions, previous: Model | None, rough: bool
+) -> Model:
+    """The fit to every term, started from a selection; or to the selected terms, if they suffice.
+
+    If they do not, no selection is tried for further directions.
+    """
+    if d > 1 and previous is None:
+        previous = _wide(data, d - 1, settings, None, rough=True)
+    known = Selection() if previous is None else _selection_of(previous)
+    search = _term_search(data, settings)
+    selection = known and search.extended(known, d)
+    if not (selection and selection.model and selection.n_axes == d):
+        return _dense(data, d, settings, previous.kernels if previous else None, rough)
+    dense, terms = search.search.with_every_term(selection.model), kept_terms(selection.model)
+    if not terms_suffice(dense, terms):
+        return _finished(dense, data, settings, rough)
+    # The two fits now predict alike, so a fold is spared the tests.
+    if rough or (model := _significant(search, data, d, settings, terms, rough)).d < d:
+        model = _finished(dense, data, settings, rough)
+    return _with_selection(model, selection)
+
+
+def _selection_of(model: Model | None) -> Selection | None:
+    return model.selection if isinstance(model, KdrModel) else None
+
+
 def fit(
     data: Observations,
     d: int,
@@ -190,30 +248,11 @@ def fit(
     settings = KdrOptions(**options)
     if not settings.may_select(data):
         return _dense(data, d, settings, previous.kernels if previous else None, rough)
-    if not settings.sparse and d > 1:
-        previous = previous or fit(data, d - 1, rough=True, **options)
-        if previous.kept is None:
-            return _dense(data, d, settings, previous.kernels, rough)
+    if not settings.sparse:
+        return _wide(data, d, settings, previous, rough)
     search = _term_search(data, settings)
-    selected = search.selected(d)
-    if not settings.sparse and (selected is None or selected.scoring.matrix.shape[1] < d):
-        return _dense(data, d, settings, previous.kernels if previous else None, rough)
-    faint = search.faint_terms(selected) if selected else np.arange(0)
-    terms = data.terms.with_margins(np.union1d(kept_terms(selected), faint))
-
-    def sparse() -> Model:
-        if len(faint):
-            return _on_kept(data, d, settings, terms, rough)
-        return _significant(search, data, d, settings, terms, rough)
-
-    if settings.sparse:
-        return sparse()
-    rival = search.fitted(terms, d)[0] if len(faint) else selected
-    assert selected is not None and rival is not None
-    if search.search.suffices(rival) and (model := sparse()).d == d:
-        return model
-    dense = search.search.with_every_term(selected, ROUGH if rough else FINE)
-    return _finished(dense, data, settings, rough)
+    selection = search.extended(_selection_of(previous) or Selection(), d)
+    return _with_selection(_sparse(search, selection, d, settings, rough), selection)
 
 
 def on_table(model: Model, sample: Observations, table: Partitions, **options: Any) -> Model:
@@ -225,7 +264,11 @@ def on_table(model: Model, sample: Observations, table: Partitions, **options: A
 def term_evidence(data: Observations, d: int, model: Model | None = None) -> TermEvidence:
     """Tests of every term, under this sparse fit or else under a new selection."""
     search = _term_search(data, KdrOptions())
-    kernels = model.kernels if model and model.kernels else search.pruned(search.selected(d))
+    kernels = (
+        model.kernels
+        if model and model.kernels
+        else search.pruned(search.extended(Selection(), d).model)
+    )
     return TermEvidence(kept_terms(kernels), staying_level(data), search.tests(kernels))
 
 

@@ -3,6 +3,7 @@
 In-sample scores are overfitted to their own rows, so the link is fitted to leave-one-out scores.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +13,7 @@ import numpy as np
 from kdrstat._families.family import Family
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.least_squares.span import stratum_means
-from kdrstat._numerics.moments import covariance
+from kdrstat._numerics.moments import covariance, mean
 from kdrstat._runtime.progress import advance
 from kdrstat._smoothing.evidence import HeldParts
 from kdrstat._smoothing.kernel_regression import KernelBasis, LinkPrior, Surface
@@ -25,15 +26,21 @@ _KERNEL_STEPS = _VARIANCE_UPDATES = 3
 # The precisions are noisy estimates, so a richer family has to win by this factor.
 LINEAR_ALLOWANCE = 1.4
 # A leave-one-out shift is a linear approximation, so it is cut off at this many standard deviations
-# of the scores. An axis is rescaled as if it had kept at least this share of its length.
+# of the scores. An axis is stretched as if it had kept at least this share of what the best kept.
 _LARGEST_SHIFT, _LEAST_KEPT = 2.0, 0.3
 
 
 class FixedTuning(NamedTuple):
-    """What the user has taken out of the tuning."""
+    """What is taken out of the tuning."""
 
     regularization: float | None = None
     shrinkage: float | None = None
+    variances: bool = False  # whether the terms keep the prior variances that they have
+    landmarks: Floats | None = None  # given these, the link keeps the kernel that it has
+
+    @property
+    def holds_prior(self) -> bool:
+        return self.variances or self.shrinkage is not None
 
     @property
     def held(self) -> HeldParts:
@@ -54,6 +61,34 @@ def sphering(scores: Floats, weights: Floats) -> Floats:
     return axes / np.sqrt(values.clip(1e-14)) @ axes.T / units[:, None]
 
 
+class Round(NamedTuple):
+    """The gain and the turns are those of the whole step, before any line search or damping."""
+
+    gain: float  # of the loadings, and of the link's tuning
+    turns: Floats
+    length: float  # that the line search found
+
+
+_NO_ROUND = Round(np.inf, np.empty(0), 1.0)
+
+
+class Proposal(NamedTuple):
+    local: Linearization
+    step: Step  # the part that turns the subspace
+    whole: Step
+
+    @property
+    def gain(self) -> float:
+        """In log likelihood. It is half the squared length of the gradient, in standard errors."""
+        return self.local.gain(self.step.score_changes) / self.step.dispersion
+
+    @property
+    def turns(self) -> Floats:
+        """How far each axis would turn, in degrees; the most informative comes first."""
+        squares = mean((self.step.score_changes @ self.local.axes) ** 2, self.local.rows.weights)
+        return np.degrees(np.arctan(np.sqrt(squares)))
+
+
 @dataclass(frozen=True)
 class IndexModel:
     """A state of the search."""
@@ -62,6 +97,7 @@ class IndexModel:
     weights: Floats
     terms: Ints  # each column's flat position in the variances
     cells: Ints  # equal for the observations that have the same x
+    alone: Callable[[], Floats]  # the columns' marginal tests, which only the prior's updates need
     rows: Rows
     family: Family
     kernel: LinkPrior
@@ -71,7 +107,7 @@ class IndexModel:
     fixed: FixedTuning
     one_minus_leverage: Floats | float = 1.0  # of each row, in the link's regression
     step: Step | None = None  # the step that led to this state
-    gain: float = np.inf  # in log likelihood, of the last round
+    last_round: Round = _NO_ROUND
     path: tuple[Stage, ...] = ()
 
     @property
@@ -100,7 +136,12 @@ class IndexModel:
     def with_family(self, family: Family, rows: Rows) -> "IndexModel":
         """The state under another family, with a link fitted under the present kernel."""
         found = newton(KernelBasis(rows.points(self.left_out), self.kernel), rows, family)
-        return replace(self, rows=rows, family=found.likelihood, link=found.surface)
+        family, link = found.likelihood, found.surface
+        return replace(self, rows=rows, family=family, link=link, last_round=_NO_ROUND)
+
+    def with_tuning_held(self) -> "IndexModel":
+        landmarks = self.kernel.landmarks(self.rows.points(self.left_out))
+        return replace(self, fixed=self.fixed._replace(variances=True, landmarks=landmarks))
 
     def with_refitted_link(
         self, eta: Floats | None = None, max_steps: int = _KERNEL_STEPS
@@ -111,7 +152,10 @@ class IndexModel:
             kernel = kernel._replace(curved=1 / (self.fixed.regularization * self.weights.sum()))
         if eta is None:
             eta = self.link(points)
-        found = retuned(points, rows, self.family, kernel, eta, self.fixed.held, max_steps)
+        if (landmarks := self.fixed.landmarks) is not None:
+            found = newton(KernelBasis(points, kernel, landmarks), rows, self.family, eta)
+        else:
+            found = retuned(points, rows, self.family, kernel, eta, self.fixed.held, max_steps)
         family, link = found.likelihood.learned(rows, found.regression), found.surface
         if family is not found.likelihood:
             coefficients = found.regression.coefficients(family.contrast_targets(rows.y))
@@ -122,17 +166,19 @@ class IndexModel:
             kernel=found.kernel,
             link=link,
             one_minus_leverage=1 - found.regression.leverages.mean(axis=1, keepdims=True),
-            gain=self.gain + found.gain,
+            last_round=self.last_round._replace(gain=self.last_round.gain + found.gain),
         )
 
     def _step(self, local: Linearization, n_updates: int) -> Step:
         advance()
         problem = local, local.adjusted(self.x), self.basis, self.terms, self.variances
         shrinkage = self.fixed.shrinkage if n_updates else None
-        return gauss_newton_step(*problem, self.one_minus_leverage, shrinkage, n_updates)
+        shifts = self.step.shifts if self.step else None
+        tuning = shrinkage, n_updates, shifts, self.alone() if n_updates else None
+        return gauss_newton_step(*problem, self.one_minus_leverage, *tuning)
 
-    def _step_halving(self, local: Linearization, step: Step) -> Step:
-        """Halve the step until the penalised loss does not rise; after five trials, take none."""
+    def _line_search(self, local: Linearization, step: Step) -> float:
+        """The first of the lengths 1, 1/2, ..., 1/16 that does not raise the cost; or 0."""
 
         def cost(length: float) -> float:
             eta = (
@@ -146,46 +192,51 @@ class IndexModel:
             return loss / step.dispersion + penalty
 
         before = cost(0)
-        length = next((each for each in 0.5 ** np.arange(5) if cost(each) <= before), 0)
-        return step._replace(change=length * step.change, score_changes=length * step.score_changes)
+        return next((float(each) for each in 0.5 ** np.arange(5) if cost(each) <= before), 0.0)
 
     def _orthogonal_part(self, local: Linearization, step: Step) -> Step:
         """The step without its part within the subspace, which a refitted link would undo."""
         weighted = self.scores.T * self.weights
         within = np.linalg.solve(weighted @ self.scores, weighted @ (self.x @ step.change))
-        # An axis that the prior shrinks is scaled back to its old length, and so is its step.
+        # The prior shrinks each axis. It is stretched back to its old length, and so are its step
+        # and the prior. Otherwise a start that fits its own rows too well would never move.
         kept = 1 + ((within @ local.axes) * local.axes).sum(axis=0)
-        rescaling = local.axes / kept.clip(_LEAST_KEPT, 1) @ local.axes.T
+        most = np.clip(kept.max(), 1e-3, 1)
+        rescaling = local.axes / kept.clip(_LEAST_KEPT * most, 1) @ local.axes.T
         # Rows with the same x share one shift, or it would leak their responses to the link.
         shifts = (step.shifts @ rescaling).clip(-_LARGEST_SHIFT, _LARGEST_SHIFT)
+        change = (step.change - self.basis @ within) @ rescaling
         return step._replace(
-            change=(step.change - self.basis @ within) @ rescaling,
-            score_changes=(step.score_changes - local.points[:, : self.d] @ within) @ rescaling,
+            change=change,
+            variances=step.variances / (1 if self.fixed.holds_prior else most**2),
+            score_changes=local.adjusted(self.x @ change),
             shifts=stratum_means(shifts, self.cells, self.weights),
         )
 
-    def _gain(self, local: Linearization, step: Step) -> float:
-        """The step's gain in log likelihood: sum w s'Is / (2 dispersion), for score changes s."""
-        score_changes = step.score_changes[:, None]
-        squares = (score_changes @ local.information @ score_changes.mT)[:, 0, 0]
-        return float(self.rows.weights @ squares) / step.dispersion / 2
-
-    def after_one_round(self) -> "IndexModel":
-        """One round: a step in the loadings and their variances, and then in the link."""
+    def proposal(self) -> Proposal:
+        """The Gauss-Newton step in the loadings, with their prior variances updated."""
         local = self.linearized(self.scores)
-        step = self._orthogonal_part(
-            local, self._step_halving(local, self._step(local, _VARIANCE_UPDATES))
-        )
-        scale = sphering(self.x @ (self.basis + step.change), self.weights)
+        whole = self._step(local, 0 if self.fixed.variances else _VARIANCE_UPDATES)
+        return Proposal(local, self._orthogonal_part(local, whole), whole)
+
+    def moved(self, proposal: Proposal, damping: float = 1.0) -> "IndexModel":
+        """The state after this share of the step, with the link fitted again."""
+        local, step, whole = proposal
+        if (length := self._line_search(local, whole)) < 1:
+            step = self._orthogonal_part(local, whole._replace(change=length * whole.change))
+        change, shifts = damping * step.change, step.shifts
+        if self.step:
+            shifts = damping * shifts + (1 - damping) * self.step.shifts
+        scale = sphering(self.x @ (self.basis + change), self.weights)
         moved = replace(
             self,
             kernel=self.kernel._replace(metric=np.linalg.solve(scale, self.kernel.metric)),
-            basis=(self.basis + step.change) @ scale,
-            variances=step.variances,
-            step=step._replace(shifts=step.shifts @ scale),
-            gain=self._gain(local, step),
+            basis=(self.basis + change) @ scale,
+            variances=step.variances**damping * self.variances ** (1 - damping),
+            step=step._replace(shifts=shifts @ scale),
+            last_round=Round(proposal.gain, proposal.turns, length),
         )
-        left_out = _shifted_points(local, step.score_changes + step.shifts[self.rows.subjects])
+        left_out = _shifted_points(local, damping * step.score_changes + shifts[self.rows.subjects])
         return moved.with_refitted_link(local.link(left_out))
 
     def held_step(self) -> Step:
@@ -210,33 +261,6 @@ class IndexModel:
             )
             index = replace(index, family=family, link=link, basis=index.basis + step.change)
         return index
-
-    def has_converged(self, tolerance: float) -> bool:
-        """The tolerance is per loading, since fitting noise gains 1/2 for each."""
-        return self.gain < tolerance * (self.n_loadings + 5)
-
-    def iterated(self, tolerance: float, most_rounds: int) -> "IndexModel":
-        index = self
-        for _ in range(most_rounds):
-            if (index := index.after_one_round().recorded("tune")).has_converged(tolerance):
-                break
-        return index
-
-    def descended(self, tolerance: float, max_steps: int) -> tuple["IndexModel", bool]:
-        """Step in the loadings with the link and the prior held, and say whether they converged."""
-        index, last, length = self, 0 * self.basis, 1.0
-        for _ in range(max_steps):
-            local = index.linearized(index.scores)
-            step = index._step_halving(local, index._orthogonal_part(local, index._step(local, 0)))
-            # A step that undoes most of the last one is swinging around the optimum.
-            if length * np.vdot(step.change, last) < -np.vdot(last, last) / 2:
-                length /= 2
-            last = length * step.change
-            gain = length**2 * index._gain(local, step)
-            index = replace(index, basis=index.basis + last, gain=gain)
-            if index.has_converged(tolerance):
-                return index, True
-        return index, False
 
     @property
     def _chi_squares(self) -> Floats:

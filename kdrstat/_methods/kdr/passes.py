@@ -12,6 +12,7 @@ import numpy as np
 
 from kdrstat._data.observations import Observations
 from kdrstat._data.partitions import InMemory, Partitions
+from kdrstat._methods.kdr.iteration import Stop
 from kdrstat._methods.kernel_model import KernelModel
 from kdrstat._numerics.arrays import Floats, row_products
 from kdrstat._numerics.descent import updated_inverse
@@ -103,7 +104,7 @@ class _Pass:
 class TableFit(NamedTuple):
     model: KernelModel
     contrast: float
-    converged: bool
+    stop: Stop
 
 
 def _first_pass(
@@ -199,4 +200,6 @@ def descend_on_table(
         else:
             trust_radius = _RADIUS_SHRINKAGE * float(np.linalg.norm(step))
     found = (work if converged else current.work).model
-    return TableFit(found, current.work.contrast(current.sums), bool(converged))
+    reason = f"{'settled' if converged else 'had not settled'} in {n_passes} passes over the rows"
+    stop = Stop(bool(converged), f"the subspace {reason}".replace(" 1 passes", " 1 pass"))
+    return TableFit(found, current.work.contrast(current.sums), stop)

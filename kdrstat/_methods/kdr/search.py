@@ -9,6 +9,7 @@ import numpy as np
 from kdrstat._data.observations import Observations
 from kdrstat._families.family import Family
 from kdrstat._methods.kdr.index_model import FixedTuning, IndexModel, sphering
+from kdrstat._methods.kdr.iteration import Stop, roughly, settled
 from kdrstat._methods.kdr.options import KdrOptions
 from kdrstat._methods.kdr.rotation import by_importance
 from kdrstat._methods.kdr.starts import Starts, additive_start
@@ -24,23 +25,17 @@ from kdrstat._smoothing.kernel_regression import KernelBasis, LinkPrior, Regress
 from kdrstat._smoothing.likelihood import Rows, group_points
 from kdrstat._smoothing.loading_step import LEAST_GAIN
 from kdrstat._smoothing.smooth import Smooth, newton, smooth
+from kdrstat._smoothing.term_variances import marginal_chi_squares
 from kdrstat.exceptions import KdrstatError
 
 WIDE, NARROW = 2.0, 0.8
 # In more directions than this, too few rows lie within a narrow kernel for it to see a ripple.
-_MOST_NARROW = 2
+_MOST_NARROW = 3
 # The total prior variance that the cosines start with, beside 1 for the linear parts; and the
 # number of rounds for which competing starts are run.
 _COSINE_VARIANCE, _TRIAL_ROUNDS = 0.01, 2
-
-
-class Effort(NamedTuple):
-    tolerance: float  # of `IndexModel.iterated`
-    most_rounds: int
-
-
-# ROUGH is for an intermediate d or a fold, and FINE for a final fit.
-ROUGH, FINE = Effort(0.1, 4), Effort(0.01, 8)
+# Dropped terms start near 0, so that they grow only if the rows speak for them.
+_DROPPED_VARIANCE = 0.01
 
 
 class Search:
@@ -53,7 +48,7 @@ class Search:
         self.standardization = data.terms.standardization(data.x, data.weights)
         self.x = self.standardization(data.x)
         cells = np.unique(row_keys(data.x), return_inverse=True)[1]
-        self._columns = self.x, data.weights, data.terms.priors, cells
+        self._columns = self.x, data.weights, data.terms.priors, cells, lambda: self._alone
 
     @cached_property
     def rows(self) -> Rows:
@@ -74,13 +69,18 @@ class Search:
         linear = np.flatnonzero(~self.data.terms.are_cosines)
         return Starts(self.x, self.data.weights, self.null, linear)
 
-    def resumed(self, model: KernelModel) -> IndexModel:
+    @cached_property
+    def _alone(self) -> Floats:
+        targets, weights = self.starts.targets
+        return marginal_chi_squares(centred(self.x, weights), targets, weights)
+
+    def resumed(self, model: KernelModel, share: float = 1.0) -> IndexModel:
         """The state at a model of the same columns, perhaps fitted to other rows.
 
-        Dropped terms get the mean prior variance, so that they can come back.
+        Dropped terms get this share of the mean prior variance, so that they can come back.
         """
         data, variances = self.data, model.variances
-        variances = np.where(variances > 0, variances, data.terms.mean_variances(variances))
+        variances = np.where(variances > 0, variances, share * data.terms.mean_variances(variances))
         fit = model.family.rows(data, model.group_points), model.family, model.kernel, model.link
         basis = self.standardization.standardized(model.scoring.matrix)
         return IndexModel(*self._columns, *fit, basis, variances, self.fixed)
@@ -160,54 +160,39 @@ class Search:
         bases.append(np.hstack([basis, additive_start(self.x, self.data.weights, terms, link)]))
         if self.only_predicts:
             return self._started(self._ranked(bases)[0], WIDE, previous)
-        trials = (self._started(each, WIDE, previous).iterated(0, _TRIAL_ROUNDS) for each in bases)
+        trials = (roughly(self._started(each, WIDE, previous), _TRIAL_ROUNDS) for each in bases)
         return min(trials, key=lambda index: self._misfit(index.left_out))
 
     def _simplified(self, index: IndexModel) -> IndexModel:
         simpler = self.family.simpler(self.data)
         return index.simplified(simpler, simpler.rows(self.data)) if simpler else index
 
-    def _fitted(
-        self, start: IndexModel, previous: KernelModel | None, effort: Effort
-    ) -> "SearchResult":
-        index = self._simplified(first := start.iterated(*ROUGH))
-        if index is not first or not index.has_converged(effort.tolerance):
-            index = index.iterated(*effort)
+    def _fitted(self, start: IndexModel, previous: KernelModel | None) -> "SearchResult":
+        index = roughly(self._simplified(roughly(start)))
         return SearchResult(self, index, index.last_axis_gain() - LEAST_GAIN, previous)
 
-    def up_to(self, d: int, previous: KernelModel | None, effort: Effort) -> "SearchResult":
+    def up_to(self, d: int, previous: KernelModel | None) -> "SearchResult":
         """Fit d directions. If the last is not informative, a narrow-kernel start is tried too."""
         if d > 1 and previous is None:
-            previous = self.up_to(d - 1, None, ROUGH).model
-        found = self._fitted(self._wide_start(previous), previous, effort)
-        if found.margin > 0 or d == self.starts.rank or d > _MOST_NARROW:
+            previous = self.up_to(d - 1, None).model
+        found = self._fitted(self._wide_start(previous), previous)
+        if found.margin > 0 or d > _MOST_NARROW:
             return found
-        narrow = self._started(self.starts.narrow(d), NARROW * d**0.5, previous).after_one_round()
+        narrow = roughly(self._started(self.starts.narrow(d), NARROW * d**0.5, previous), 1)
         if narrow.last_axis_gain() > LEAST_GAIN:
-            other = self._fitted(narrow, previous, effort)
+            other = self._fitted(narrow, previous)
             return other if other.margin > 0 else found
         return found
 
-    def continued(self, found: "SearchResult", effort: Effort) -> "SearchResult":
-        """Continue from the result of a search on other rows or fewer terms."""
+    def continued(self, found: "SearchResult") -> "SearchResult":
+        """Continue from the result of a search on other rows."""
         index = replace(self.resumed(found.model), path=found.state.path)
-        return found._replace(search=self, state=index.with_refitted_link().iterated(*effort))
+        return found._replace(search=self, state=roughly(index.with_refitted_link()))
 
-    def with_every_term(self, sparse: KernelModel, effort: Effort) -> "SearchResult":
-        return SearchResult(
-            self, self.resumed(sparse).with_refitted_link().iterated(*effort), 1.0, None
-        )
-
-    def suffices(self, sparse: KernelModel) -> bool:
-        """Whether the sparse model's terms predict left-out rows clearly better than all do."""
-        whole, losses = self.resumed(sparse), []
-        for index in replace(whole, variances=sparse.variances + 1e-12), whole:
-            step = index.held_step()
-            points = index.rows.points(self.x @ (index.basis + step.change) + step.shifts)
-            link = newton(KernelBasis(points, index.kernel), index.rows, index.family)
-            losses.append(link.left_out_losses)
-        gain, error = whole.rows.design.mean_and_error((losses[1] - losses[0])[:, None])
-        return bool(gain > 2 * error)
+    def with_every_term(self, sparse: KernelModel) -> "SearchResult":
+        """Continue from a fit to some of the terms."""
+        index = self.resumed(sparse, _DROPPED_VARIANCE).with_refitted_link()
+        return SearchResult(self, roughly(roughly(index)), 1.0, None)
 
     def at(self, matrix: Floats) -> IndexModel:
         """The state with these directions, and a link tuned from width 1 on `x @ matrix`."""
@@ -225,11 +210,16 @@ class SearchResult(NamedTuple):
     state: IndexModel
     margin: float  # the last axis's log Bayes factor less LEAST_GAIN; positive if informative
     previous: KernelModel | None  # with one direction fewer
+    stop: Stop = Stop(True, "a rough fit was enough")
 
     @property
     def model(self) -> KernelModel:
         fewer = self.previous.n_informative if self.previous else 0
         return self.search.model(self.state, self.state.d if self.margin > 0 else fewer)
+
+    def settled(self, most_rounds: int) -> "SearchResult":
+        state, stop = settled(self.state, self.model.n_informative, most_rounds)
+        return self._replace(state=state, stop=stop)
 
     def facts(self, n_rows: int) -> dict[str, Any]:
         index, used = self.state, len(self.search.data)
@@ -238,13 +228,11 @@ class SearchResult(NamedTuple):
             "n_features": len(index.link.intercept),
             "landmarks": len(index.link.centres),
             "tuning_rows": used if used < n_rows else None,
+            "stop_reason": self.stop.reason,
         }
 
-    def fields(self, effort: Effort, settings: KdrOptions, n_rows: int) -> dict[str, Any]:
-        """The fields of the `Model`, after a final descent in the loadings.
-
-        The exact solver takes every row as a landmark.
-        """
+    def fields(self, settings: KdrOptions, n_rows: int) -> dict[str, Any]:
+        """The fields of the `Model`. The exact solver takes every row as a landmark."""
         index, rows, kernel = self.state, self.state.rows, self.state.kernel
         if is_exact := settings.solver == "exact":
             points = rows.points(index.left_out)
@@ -252,7 +240,6 @@ class SearchResult(NamedTuple):
                 KernelBasis(points, kernel, points), rows, index.family, index.link(points)
             )
             index = replace(index, link=link.surface)
-        index, converged = index.descended(effort.tolerance, settings.max_iter)
         kernels, points = self._replace(state=index).model, rows.points(index.scores)
         features = KernelBasis(points, kernel._replace(linear=1e-30), points if is_exact else None)
         targets = centred(index.family.contrast_targets(rows.y), rows.weights)
@@ -269,7 +256,7 @@ class SearchResult(NamedTuple):
         return {
             "basis": by_importance(kernels, self.search.data),
             "tuning": tuning,
-            "converged": converged,
+            "converged": self.stop.converged,
             "facts": self.facts(n_rows) | ({"landmarks": None} if is_exact else {}),
             "contrast": float(np.vdot(rows.weights[:, None] * residuals, targets) * kernel.curved),
             "kernels": kernels,

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -27,10 +28,19 @@ ENTERING, STAYING = 1.0, 0.02
 # most rounds of fitting and selecting for each.
 PROPOSALS, PATIENCE, _MOST_ROUNDS = 4, 2, 10
 _FEW_CHANGES = 8  # two sets count as alike if at most one term in so many differs
-_PROBED_FEATURES, _MOST_PARTNERS, _UNITS_PER_FAINT_COLUMN = 3, 10, 10
+_PROBED_FEATURES, _MOST_PARTNERS = 3, 10
 
 # Takes the data of some terms and d. Returns their fit and its `SearchResult.margin`.
 Fitter = Callable[[Observations, int], tuple[KernelModel, float]]
+
+
+class Selection(NamedTuple):
+    model: KernelModel | None = None  # None if it has no informative axis
+    n_tried: int = 0  # axes
+
+    @property
+    def n_axes(self) -> int:
+        return self.model.n_informative if self.model else 0
 
 
 def staying_level(data: Observations) -> float:
@@ -192,26 +202,9 @@ class TermSearch:
             model, _ = self.fitted(others, model.scoring.matrix.shape[1])
         return model
 
-    def faint_terms(self, model: KernelModel) -> Ints:
-        """Dropped terms that are significant alone, if together they improve the model.
-
-        Correlated terms share their evidence, so each can fail its test given the others.
-        """
-        terms, alone = self.data.terms, self.tests(None).pvalue
-        alone[kept_terms(model)] = 1
-        ranked = np.argsort(alone)[: np.count_nonzero(alone < staying_level(self.data))]
-        most = self.data.design.n_units / _UNITS_PER_FAINT_COLUMN
-        faint = ranked[np.cumsum(terms.sizes[ranked]) <= most]
-        if not len(faint):
-            return faint
-        together = self._tester(model)([terms.columns_of(faint)])
-        return faint if together.pvalue[0] < STAYING else faint[:0]
-
-    def selected(self, d: int) -> KernelModel | None:
-        """The selected model, with up to d informative axes; None if it has none."""
-        model = None
-        for _ in range(d):
-            if (found := self._with_new_axis(model)) is None:
-                break
-            model = found
-        return model
+    def extended(self, start: Selection, d: int) -> Selection:
+        """The selection after trying for up to d informative axes."""
+        model, n_tried = start
+        while n_tried < d and n_tried == (model.n_informative if model else 0):
+            model, n_tried = self._with_new_axis(model) or model, n_tried + 1
+        return Selection(model, n_tried)

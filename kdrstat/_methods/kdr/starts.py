@@ -16,41 +16,45 @@ from kdrstat._smoothing.residuals import working_residuals
 from kdrstat._smoothing.smooth import Smooth
 
 _ROWS_PER_COMPONENT = 3
+_WIDTH, _LANDMARKS, _ROUNDS = 0.6, 200, 5  # of the narrow kernel regression
 
 
-def inverse_moments(x: Floats, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Candidate matrices (p, p) like SIR's and pHd's, for whitened x (n, p) and targets (n, r)."""
+def inverse_moments(x: Floats, targets: Floats, weights: Floats) -> list[Floats]:
+    """Candidate matrices (p, p) like SIR's and pHd's, for whitened x (n, p) and targets (n, r).
+
+    The last has each Hessian less its mean eigenvalue. That suits x whose radius varies with y, but
+    hides a bowl that takes up half of the columns.
+    """
     shares, p = weights / weights.sum(), x.shape[1]
-    linear, second = x.T @ (targets * shares[:, None]), np.zeros((p, p))
+    linear = x.T @ (targets * shares[:, None])
+    first, (second, traceless) = linear @ linear.T, np.zeros((2, p, p))
     # Outlying rows are shrunk radially, or heavy tails would decide the second moments.
     radii = np.sqrt(np.einsum("ij,ij->i", x, x))
     near = centred(x / np.maximum(1, radii / (radii.mean() + 1e-12))[:, None], weights)
     near /= np.sqrt(shares @ (near**2).mean(axis=1))
     for residual in (targets - x @ linear).T * shares:
         hessian = near.T @ (near * residual[:, None])
-        hessian.flat[:: p + 1] -= hessian.trace() / p
         second += hessian @ hessian
-    return linear @ linear.T, second
+        hessian.flat[:: p + 1] -= hessian.trace() / p
+        traceless += hessian @ hessian
+    # The small parts break ties, which rounding would otherwise decide.
+    return [first + traceless / 2, first + second / 1e3, second, traceless + second / 1e3]
 
 
-def gradient_matrix(x: Floats, targets: Floats, weights: Floats, narrow: bool) -> Floats:
-    """The summed outer product (p, p) of the gradients of a kernel regression on all of x.
+def gradient_matrix(x: Floats, targets: Floats, weights: Floats) -> Floats:
+    """The summed outer product (p, p) of the gradients of a narrow kernel regression on all of x.
 
     Each round takes the kernel's metric from the last round's product.
     """
-    if narrow:
-        width, penalty, focus, size, rounds = 0.6, 1.0, 1.0, 200, 5
-    else:
-        width, penalty, focus, size, rounds = 1.5, 0.3, 0.5, 80, 3
-    rows = evenly_spaced(len(x), max(6 * size, 20 * x.shape[1]))
+    rows = evenly_spaced(len(x), max(6 * _LANDMARKS, 20 * x.shape[1]))
     x, targets, weights, p = x[rows], targets[rows, :4], weights[rows], x.shape[1]
-    landmarks, matrix = evenly_spaced(len(x), size), np.eye(p)
-    for _ in range(rounds):
-        matrix = matrix / (np.linalg.norm(matrix) * width)
-        slopes = LandmarkRidge(x @ matrix, targets, weights, penalty, landmarks).slopes()
+    landmarks, matrix = evenly_spaced(len(x), _LANDMARKS), np.eye(p)
+    for _ in range(_ROUNDS):
+        matrix = matrix / (np.linalg.norm(matrix) * _WIDTH)
+        slopes = LandmarkRidge(x @ matrix, targets, weights, 1.0, landmarks).slopes()
         flat = (slopes * np.sqrt(weights)[:, None, None]).reshape(-1, p)
         strengths, axes = np.linalg.eigh(products := matrix @ (flat.T @ flat) @ matrix.T)
-        matrix = axes * (strengths.clip(0) / (strengths[-1] + 1e-100) + 1e-4) ** focus
+        matrix = axes * (strengths.clip(0) / (strengths[-1] + 1e-100) + 1e-4)
     return products
 
 
@@ -84,13 +88,11 @@ class Starts:
 
     @cached_property
     def _wide(self) -> list[Floats]:
-        first, second = inverse_moments(self._white, *self.targets)
-        gradient = gradient_matrix(self._white, *self.targets, narrow=False)
-        return [first + second / 2, second, first + second / 1e3, gradient]
+        return inverse_moments(self._white, *self.targets)
 
     @cached_property
     def _narrow(self) -> Floats:
-        return gradient_matrix(self._white, *self.targets, narrow=True)
+        return gradient_matrix(self._white, *self.targets)
 
     def _extended(self, basis: Floats, matrix: Floats) -> Floats:
         """The basis, plus the matrix's leading direction among those uncorrelated with it."""
@@ -107,10 +109,8 @@ class Starts:
         found = [self._afresh(matrix, d) for matrix in self._wide]
         if d == 1:
             return found
-        first, second = inverse_moments(self._white, *working_residuals(link, len(self.x)))
-        matrices = first + second / 1e3, second, self._wide[-1]
-        extended = [self._extended(basis, matrix) for matrix in matrices]
-        return [*extended, found[0], found[-1]]
+        matrices = inverse_moments(self._white, *working_residuals(link, len(self.x)))[1:]
+        return [*(self._extended(basis, each) for each in [*matrices, self._wide[0]]), found[0]]
 
     def narrow(self, d: int) -> Floats:
         """A start from a narrow kernel, which can detect an oscillating link."""
