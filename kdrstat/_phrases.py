@@ -5,6 +5,11 @@ from typing import Any
 
 _MOST_LISTED = 8
 
+UNSEEN_LEVELS = (
+    "The folds cannot learn the levels of a factor that the fit conditions on. So the held-out "
+    "figures are without it, and have the predictors centred within its levels."
+)
+
 
 def listed(items: Sequence[Any]) -> str:
     """The first few items, quoted and separated by commas, for a message."""

@@ -19,6 +19,11 @@ class Given(NamedTuple):
     values: Floats  # (n, g); each term's columns are uncorrelated, with a total variance of 1
     terms: Ints  # of each column
 
+    def without(self, columns: np.ndarray) -> "Given | None":
+        """The covariates less the columns that are marked; None if that is all of them."""
+        terms = np.unique(self.terms[~columns], return_inverse=True)[1]
+        return Given(self.values[:, ~columns], terms) if len(terms) else None
+
 
 class Predictors(NamedTuple):
     """All that a prediction needs of some rows."""

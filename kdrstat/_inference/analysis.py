@@ -5,8 +5,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from kdrstat._families.measures import Measure
 from kdrstat._inference.bootstrap import Bootstrap, bootstrap
 from kdrstat._inference.dimension.criteria import DimensionChoice, choose_dimension
@@ -20,11 +18,9 @@ from kdrstat._inference.performance.method_comparison import (
 )
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.terms.curve_shapes import Bends, bends
-from kdrstat._inference.terms.false_discoveries import selective_tests
 from kdrstat._inference.terms.loading_tests import loading_estimates
 from kdrstat._inference.terms.missed_curves import MissedCurves, missed_curves
-from kdrstat._inference.terms.term_tests import pvalues_of, term_test, term_tests
-from kdrstat._methods.model import TestRow
+from kdrstat._inference.terms.term_tests import pvalues_of, tests_of_terms
 from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._numerics.arrays import Floats
 from kdrstat._row_caps import CROSS_FIT_ROWS
@@ -50,6 +46,7 @@ class Analysis:
     performance: list[Measure] | None = None
     baselines: dict[str, list[Measure]] = field(default_factory=dict)
     comparison: list[MethodResult] | None = None
+    has_unseen_levels: bool = False
     failures: dict[str, str] = field(default_factory=dict)  # the reason, by part
 
     @contextmanager
@@ -58,34 +55,6 @@ class Analysis:
             yield
         except KdrstatError as error:
             self.failures[part] = str(error)
-
-
-def tests_of_terms(
-    solution: Solution, d: Any = None, n_jobs: Any = None, quick: bool = False
-) -> list[TestRow]:
-    if solution.model.kept is None or d is not None:
-        return term_tests(solution, solution.data.terms.columns, d, n_jobs, quick)
-    return selective_tests(solution.term_evidence)
-
-
-def tests_of_groups(
-    solution: Solution, groups: list[list[int]], d: Any, n_jobs: Any
-) -> list[TestRow]:
-    """In a sparse fit, several terms together are tested given the other clear ones."""
-    data = solution.data
-    if solution.model.kept is None or d is not None:
-        return term_tests(solution, [data.terms.columns_of(each) for each in groups], d, n_jobs)
-    rows, singles = [], tests_of_terms(solution)
-    for group in groups:
-        if len(group) == 1 or not (count := len(data.terms.columns_of(group))):
-            rows.append(singles[group[0]])
-            continue
-        if solution.estimator.method.has_likelihood:
-            rows += term_tests(solution, [data.terms.columns_of(group)])
-            continue
-        terms = np.append(group, np.setdiff1d(solution.term_evidence.significant, group))
-        rows.append(term_test(data.with_terms(terms), np.arange(count)))
-    return rows
 
 
 def analyse(
@@ -113,6 +82,9 @@ def analyse(
         if data.terms.curves:
             with found.attempting("test of the curves"):
                 found.bends = bends(solution)
+    if compare or dimension:
+        with suppress(KdrstatError):
+            found.has_unseen_levels = bool(solution.cross_fits.on(CROSS_FIT_ROWS, seed).unseen)
     if compare:
         with suppress(KdrstatError):
             cross_fit = solution.cross_fits.on(CROSS_FIT_ROWS, seed)

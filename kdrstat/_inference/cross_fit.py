@@ -8,6 +8,7 @@ import numpy as np
 
 from kdrstat._data.observations import Observations
 from kdrstat._inference.geometry import Geometry
+from kdrstat._inference.unseen_levels import UnseenFactors, without_unseen_levels
 from kdrstat._methods.model import Model
 from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.arrays import Floats, Ints
@@ -94,6 +95,7 @@ class CrossFit:
     estimator: Estimator
     data: Observations
     folds: Ints
+    unseen: UnseenFactors = field(default_factory=UnseenFactors)  # which `data` therefore lacks
     _models: dict[int, list[Model]] = field(default_factory=dict)
     _held_out: dict[tuple[int, bool], HeldOut] = field(default_factory=dict)
 
@@ -141,5 +143,6 @@ class CrossFits:
         key = 0 if part is self.data else len(part), seed
         if key not in self._known:
             folds = part.design.folds(np.random.default_rng(seed))
-            self._known[key] = CrossFit(self.estimator, part, folds)
+            part, unseen = without_unseen_levels(part, folds)
+            self._known[key] = CrossFit(self.estimator, part, folds, unseen)
         return self._known[key]

@@ -23,8 +23,8 @@ from kdrstat._numerics.moments import standard_deviations
 from kdrstat._numerics.whitening import Affine
 from kdrstat._row_caps import CROSS_FIT_ROWS, TEST_ROWS
 from kdrstat._runtime.parallel import long_work
-from kdrstat._variance.linearized_fit import LinearizedFit, table_estimates
 from kdrstat._variance.estimates import Tests
+from kdrstat._variance.linearized_fit import LinearizedFit, table_estimates
 from kdrstat._variance.score_tests import TermTester
 from kdrstat._variance.whole_table import TableEstimate
 from kdrstat.exceptions import KdrstatError

@@ -7,6 +7,7 @@ import pandas as pd
 from kdrstat._frame.problem import Problem
 from kdrstat._inference.analysis import Analysis
 from kdrstat._inference.solution import Solution
+from kdrstat._phrases import UNSEEN_LEVELS
 from kdrstat._report.comparison_report import brief_comparison, comparison_notes, comparison_table
 from kdrstat._report.curve_report import curves_section, curves_table, missed_curves_note
 from kdrstat._report.dimension_report import (
@@ -100,6 +101,7 @@ def summary_document(
     notes += treatment_notes(problem, found.dimension.pvalue if found.dimension else None)
     if found.performance:
         sections.append(performance_section(tables["performance"]))
+    notes += [UNSEEN_LEVELS] * found.has_unseen_levels
     if "effects" in tables:
         sections.append(effects_section(quick_averages(problem, solution), tables["effects"]))
     if solution.d:

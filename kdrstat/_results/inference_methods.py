@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from kdrstat._checks import proportion, warn, whole_number
-from kdrstat._inference.analysis import analyse, tests_of_groups, tests_of_terms
+from kdrstat._inference.analysis import analyse
 from kdrstat._inference.bootstrap import bootstrap
 from kdrstat._inference.dimension.criteria import choose_dimension
 from kdrstat._inference.dimension.sufficiency import sufficiency_test
 from kdrstat._inference.terms.loading_tests import loading_tests
+from kdrstat._inference.terms.term_tests import tests_of_groups, tests_of_terms
 from kdrstat._report.hypothesis_report import sufficiency_document
 from kdrstat._report.loading_report import interval_table, long_table, term_test_table
 from kdrstat._report.notes import WEAK_SIGNAL
@@ -167,7 +168,8 @@ class InferenceMethods(FitAttributes):
         """The loadings with standard errors, tests and intervals.
 
         `loading` is the fitted value, as in `directions`. `estimate` has KDR's shrinkage undone,
-        and the other columns are about it. Other methods have the errors of `bootstrap()`.
+        and the other columns are about it. With one direction, a loading has the p-value of
+        `drop1()`. Other methods have the errors of `bootstrap()`.
         A basis is defined only up to rotation: the intervals are for the basis of the true subspace
         whose scores are nearest to the fitted scores. In a sparse fit they allow for the selection,
         and a dropped term has none.

@@ -11,6 +11,7 @@ from kdrstat._frame.counterfactuals.inputs import Inputs
 from kdrstat._frame.problem import Problem
 from kdrstat._inference.effects.importance import Removal, lost_skill
 from kdrstat._inference.solution import Solution
+from kdrstat._phrases import UNSEEN_LEVELS
 from kdrstat._row_caps import LARGE_CROSS_FIT_ROWS
 from kdrstat._runtime.parallel import checked_jobs
 from kdrstat._tables.effect_tables import named_variables
@@ -39,10 +40,12 @@ def importance_table(
             f"This uses a sample of {len(cross_fit.data):,} of the table's {problem.n_obs:,} rows."
         )
     found = lost_skill(cross_fit, solution.d, removals, checked_jobs(n_jobs))
-    if np.isnan(found.values).any():
+    if cross_fit.unseen:
+        warn(UNSEEN_LEVELS)
+    elif np.isnan(found.values).any():
         warn(
             "The fit predicts held-out rows no better than their mean, so it has no skill to share."
         )
     columns = estimate_columns(found, found.ends(level))
-    columns["pvalue"] = np.where(found.errors == 0, 1.0, columns["pvalue"])
+    columns["pvalue"] = np.where(found.errors == 0, 1.0 * (found.values == 0), columns["pvalue"])
     return pd.DataFrame({"term": names} | columns)

@@ -77,7 +77,8 @@ def test_a_kept_terms_pvalue_is_conditional_on_its_being_under_the_level(sparse_
 
 def test_a_loading_that_only_just_passed_has_a_wider_interval_towards_0(sparse_fit):
     row = sparse_fit.tidy().set_index("term").loc["x2"]
-    assert row["pvalue"] > 20 * 2 * stats.norm.sf(row["statistic"])
+    assert row["pvalue"] > 20 * 2 * stats.norm.sf(row["estimate"] / row["std_error"])
+    assert row["pvalue"] == pytest.approx(sparse_fit.drop1()["pvalue"]["x2"])
     assert row["estimate"] - row["lower"] > 1.2 * (row["upper"] - row["estimate"])
 
 

@@ -29,6 +29,7 @@ def censored():
     return kdr("Surv(rfstime, status) ~ log(nodes) + log1p(pgr)", datasets.load("gbsg")[::3], 1)
 
 
+@pytest.mark.filterwarnings("ignore:1 of 3,000 new rows")
 def test_intervals_cover_in_each_third_of_the_spread(fan, new):
     ends = fan.predict_interval(new)
     thirds = pd.qcut(new["x2"], 3)

@@ -11,6 +11,7 @@ from support import normal_table, with_response
 
 from kdrstat import kdr
 from kdrstat._families.outcomes import Log, Logit, Outcome
+from kdrstat._inference.terms.loading_tests import LoadingTests, with_score_tests
 from kdrstat._sampling.dependent import Clustered
 from kdrstat._sampling.independent import Independent
 from kdrstat._variance.covariance import Covariance
@@ -245,3 +246,24 @@ def test_a_large_table_has_the_estimates_and_errors_of_all_its_rows(monkeypatch)
     assert len(fit._solution.mean_regressions.data) < 1000
     assert (abs(found["estimate"] - line.params.to_numpy()[1:]) < 0.2 * found["std_error"]).all()
     assert_allclose(found["std_error"], line.bse.iloc[1:], rtol=0.06)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_with_one_direction_a_loading_has_the_pvalue_of_its_term(sparse):
+    table = with_response(normal_table(0, 60, 4), "exp(x1 + 0.3 * x2) + x3**2 + 0.3 * e")
+    fit = kdr("y ~ .", table, 1, sparse=sparse)
+    loadings = fit.tidy().dropna().set_index("term")
+    assert_allclose(loadings["pvalue"], fit.drop1()["pvalue"][loadings.index])
+    for term, pvalue in loadings["pvalue"][loadings["pvalue"] > 1e-6].items():
+        ends = fit.tidy(1 - pvalue).set_index("term").loc[term, ["lower", "upper"]]
+        assert ends.abs().min() == pytest.approx(0, abs=1e-6)
+
+
+def test_an_interval_that_matches_a_score_test_by_hand():
+    """Wald's statistic is 10, and the score test's is 2.5 or 1."""
+    wald = LoadingTests(*(np.full(2, each) for each in (1.0, 0.1, 10.0, 0.0, 0.8, 1.2)))
+    pvalues, level = 2 * stats.norm.sf([2.5, 1]), 1 - 2 * stats.norm.sf(2)
+    found = with_score_tests(wald, pvalues, np.full(2, 1e12), level)
+    assert_allclose(found.statistic, [2.5, 1])
+    assert_allclose(found.lower, [1 - 0.1 / np.sqrt(1 / 4 - 1 / 6.25 + 1 / 100), -0.1])
+    assert_allclose(found.upper, 1.2)

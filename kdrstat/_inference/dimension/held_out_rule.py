@@ -26,7 +26,6 @@ _MOST_TESTED_COLUMNS = 100  # in that F test
 # signal is faint, both a standard error and this share of what all the directions save.
 _WORTHWHILE, _SHARE_OF_SIGNAL = 0.05, 0.1
 _PLAUSIBLE = 2.0  # paired standard errors
-_MOST_LINEAR = 4  # up to this d, all the directions of a linear model are tried
 
 
 class Choice(NamedTuple):
@@ -111,6 +110,11 @@ def _independence_pvalue(losses: Floats, data: Observations, table: Observations
     return float(min(*([held_out, linear, score] / _LEVEL_SHARES), 1))
 
 
+def _is_informative(cross_fit: CrossFit, d: int) -> bool:
+    """Whether most folds find that direction d gains more than noise would."""
+    return bool(np.median([each.n_informative for each in cross_fit.models(d)]) >= d)
+
+
 def _columns(cross_fit: CrossFit, losses: Floats, excess_errors: Floats) -> dict[str, Floats]:
     """Twice the loss is read as the log of a mean squared error, as under normality."""
     data, tried = cross_fit.data, range(losses.shape[1])
@@ -126,8 +130,7 @@ def _columns(cross_fit: CrossFit, losses: Floats, excess_errors: Floats) -> dict
         residuals = (cross_fit.held_out(d).residuals[:, :count] for d in tried)
         squares = np.array([mean(each**2, data.weights) for each in residuals])
         columns["squared_error"] = (squares / (squares[0] + 1e-300)).mean(axis=1)
-    found = [np.median([each.n_informative for each in cross_fit.models(d)]) >= d for d in tried]
-    return columns | {"informative": np.array(found)}
+    return columns | {"informative": np.array([_is_informative(cross_fit, d) for d in tried])}
 
 
 def held_out_dimension(
@@ -147,14 +150,18 @@ def held_out_dimension(
     if (most := min(most, len(data) // 5, max_d or max(LAST_MAX_D, at_least))) < 1:
         raise KdrstatError("The response is constant without one of the folds. Give d yourself.")
     first = min(most, max_d or at_least)
-    linear = min(data.response.n_contrasts, _MOST_LINEAR)
     for top in range(first, most + 1):
         losses = held_out_losses([cross_fit.held_out(d, n_jobs) for d in range(top + 1)])
         if top == first:
             pvalue = _independence_pvalue(losses[:, :3], data, table)
         comparison = LossComparison.of(losses, data)
+        # The loss can stay level for one step, as where a product still lacks one of its factors.
+        is_plateau = comparison.smallest_close_to_best >= top - 1 and _is_informative(
+            cross_fit, top
+        )
         # One curved direction can stand in for two straight ones, so those are all tried.
-        if pvalue >= LEVEL or not (comparison.last_improves or top < linear):
+        is_linear = top < data.response.n_contrasts
+        if pvalue >= LEVEL or not (comparison.last_improves or is_plateau or is_linear):
             break
     d = comparison.smallest_close_to_best if pvalue < LEVEL else 0
     plausible = [0] * (pvalue >= LEVEL) + comparison.plausible

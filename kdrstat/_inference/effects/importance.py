@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrstat._data.observations import Given, Observations
+from kdrstat._data.observations import Observations
 from kdrstat._inference.cross_fit import CrossFit, training
 from kdrstat._methods.model import Model, StraightModel
 from kdrstat._numerics.arrays import Floats
@@ -26,10 +26,7 @@ class Removal(NamedTuple):
 
 def _without(data: Observations, removal: Removal) -> Observations:
     """The data without the removed covariates and groups. `_projected` removes the predictors."""
-    given = None
-    if data.given and not removal.given.all():
-        terms = np.unique(data.given.terms[~removal.given], return_inverse=True)[1]
-        given = Given(data.given.values[:, ~removal.given], terms)
+    given = data.given and data.given.without(removal.given)
     return replace(data, given=given, groups=None if removal.groups else data.groups)
 
 
@@ -70,9 +67,13 @@ def _losses(cross_fit: CrossFit, d: int, removal: Removal) -> Floats:
 def lost_skill(cross_fit: CrossFit, d: int, removals: list[Removal], n_jobs: Any) -> Estimates:
     """Each removal's rise in held-out loss, over the rise from removing everything.
 
-    It is NaN if the latter is not positive.
+    It is NaN if the latter is not positive, and for a factor that the folds cannot learn.
     """
-    data, design = cross_fit.data, cross_fit.data.design
+    data, design, unseen = cross_fit.data, cross_fit.data.design, cross_fit.unseen
+    is_unseen = [
+        (each.given & unseen.given).any() or (each.groups and unseen.groups) for each in removals
+    ]
+    removals = [each._replace(given=each.given[~unseen.given]) for each in removals]
     is_used = np.any([model.basis.any(axis=1) for model in cross_fit.models(d, n_jobs)], axis=0)
     matter = [is_used[each.columns].any() or each.given.any() or each.groups for each in removals]
     shares, errors = np.zeros((2, len(removals)))
@@ -87,4 +88,5 @@ def lost_skill(cross_fit: CrossFit, d: int, removals: list[Removal], n_jobs: Any
         total = total if (total := float(mean(skill, design.weights))) > 0 else np.nan
         shares[used] = mean(lost, design.weights) / total
         errors[used] = design.mean_and_error(lost - np.outer(skill, shares[used]))[1] / total
+    shares[is_unseen] = errors[is_unseen] = np.nan
     return Estimates(shares, errors, np.full(len(removals), design.n_units - 1))

@@ -9,6 +9,7 @@ import scipy
 from kdrstat._inference.bootstrap import bootstrap
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.terms.false_discoveries import thresholds
+from kdrstat._inference.terms.term_tests import pvalues_of, tests_of_terms
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.truncation import truncated_interval, truncated_pvalues
 from kdrstat._variance.derivatives import LoadingEstimator, blocks_for
@@ -92,9 +93,11 @@ def _column_pvalues(solution: Solution, contrasts: Any) -> Floats:
     """For each contrast that is one linear column, the test that it can be left out; else NaN."""
     terms, used = solution.data.terms, _as_matrix(solution, contrasts) != 0
     is_single = used.sum(axis=1) == 1
-    pvalues = np.where(terms.sizes == 1, solution.term_tests.pvalue, np.nan)[terms.of_column]
-    others = np.flatnonzero((is_single @ used) & np.isnan(pvalues) & ~terms.are_cosines)
-    pvalues[others] = solution.tester(list(others[:, None])).pvalue
+    of_terms = pvalues_of(tests_of_terms(solution))
+    pvalues = np.where(terms.sizes == 1, of_terms, np.nan)[terms.of_column]
+    if not solution.keeps_significant_terms:
+        others = np.flatnonzero((is_single @ used) & np.isnan(pvalues) & ~terms.are_cosines)
+        pvalues[others] = solution.tester(list(others[:, None])).pvalue
     return np.where(is_single, used @ pvalues, np.nan)[:, None]
 
 
@@ -105,17 +108,15 @@ def loading_tests(
     found = loading_estimates(solution, seed, contrasts)
     values, errors, freedom, _ = found
     statistics = values / np.where(errors > 0, errors, np.nan)
-    if not solution.keeps_significant_terms:
-        tests = LoadingTests(values, errors, statistics, found.pvalues(), *found.ends(level))
-        if solution.d > 1 or not solution.model.kernels:
-            return tests
-        # With one direction, a loading is 0 exactly when its column can be left out.
-        return with_score_tests(tests, _column_pvalues(solution, contrasts), freedom, level)
-    known = np.nan_to_num(statistics)
-    least = thresholds(solution.term_evidence, solution.data.terms.of_column, known)
-    ends = (
-        values + (end - known) * errors for end in truncated_interval(known, least, freedom, level)
-    )
-    return LoadingTests(
-        values, errors, statistics, truncated_pvalues(statistics, least, freedom), *ends
-    )
+    pvalues, (lower, upper) = found.pvalues(), found.ends(level)
+    if solution.keeps_significant_terms:
+        known = np.nan_to_num(statistics)
+        least = thresholds(solution.term_evidence, solution.data.terms.of_column, known)
+        ends = truncated_interval(known, least, freedom, level)
+        lower, upper = (values + (end - known) * errors for end in ends)
+        pvalues = truncated_pvalues(statistics, least, freedom)
+    tests = LoadingTests(values, errors, statistics, pvalues, lower, upper)
+    if solution.d != 1 or not solution.model.kernels:
+        return tests
+    # With one direction, a loading is 0 exactly when its column can be left out.
+    return with_score_tests(tests, _column_pvalues(solution, contrasts), freedom, level)

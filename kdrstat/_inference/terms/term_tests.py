@@ -14,12 +14,12 @@ from kdrstat._independence.named_tests import CONDITIONAL_TESTS
 from kdrstat._independence.products import N_RESAMPLES
 from kdrstat._inference.rare_events import has_rare_events
 from kdrstat._inference.solution import Solution
+from kdrstat._inference.terms.false_discoveries import selective_tests
 from kdrstat._methods.model import TestRow
 from kdrstat._methods.registry import METHODS
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._row_caps import TEST_ROWS
 from kdrstat._runtime.parallel import run_tasks
-from kdrstat._variance.score_tests import TermTester
 from kdrstat.exceptions import KdrstatError
 
 
@@ -89,3 +89,31 @@ def term_tests(
 
 def pvalues_of(tests: list[TestRow]) -> Floats:
     return np.array([row["pvalue"] for row in tests])
+
+
+def tests_of_terms(
+    solution: Solution, d: Any = None, n_jobs: Any = None, quick: bool = False
+) -> list[TestRow]:
+    if solution.model.kept is None or d is not None:
+        return term_tests(solution, solution.data.terms.columns, d, n_jobs, quick)
+    return selective_tests(solution.term_evidence)
+
+
+def tests_of_groups(
+    solution: Solution, groups: list[list[int]], d: Any, n_jobs: Any
+) -> list[TestRow]:
+    """In a sparse fit, several terms together are tested given the other clear ones."""
+    data = solution.data
+    if solution.model.kept is None or d is not None:
+        return term_tests(solution, [data.terms.columns_of(each) for each in groups], d, n_jobs)
+    rows, singles = [], tests_of_terms(solution)
+    for group in groups:
+        if len(group) == 1 or not (count := len(data.terms.columns_of(group))):
+            rows.append(singles[group[0]])
+            continue
+        if solution.estimator.method.has_likelihood:
+            rows += term_tests(solution, [data.terms.columns_of(group)])
+            continue
+        terms = np.append(group, np.setdiff1d(solution.term_evidence.significant, group))
+        rows.append(term_test(data.with_terms(terms), np.arange(count)))
+    return rows
