@@ -43,6 +43,15 @@ def rubins_rules(each: Estimates) -> PooledEstimates:
     )
 
 
+def stacked(each: Sequence[Estimates]) -> Estimates:
+    return Estimates(*np.array([own[:3] for own in each]).swapaxes(0, 1))
+
+
+def joined(each: Sequence[Estimates]) -> Estimates:
+    """The estimates of one fit, or those of several by Rubin's rules."""
+    return each[0] if len(each) == 1 else rubins_rules(stacked(each)).estimates
+
+
 def mean_limits(each: Sequence[Outcomes]) -> Floats:
     """(2, outcomes): the least and the greatest value that a mean can have in any of the fits."""
     found = [own.limits for own in each]
@@ -130,8 +139,8 @@ def combined_loadings(
     for each, seed in zip(solutions, seeds, strict=True):
         basis = common.geometry.aligned(each.basis, common.basis) if each.d else each.basis
         model = replace(each.model, basis=basis)
-        found.append(loading_estimates(replace(each, model=model), seed)[:3])
-    return rubins_rules(Estimates(*map(np.array, zip(*found, strict=True))))
+        found.append(loading_estimates(replace(each, model=model), seed))
+    return rubins_rules(stacked(found))
 
 
 def column_increases(loadings: PooledEstimates, solutions: Sequence[Solution]) -> Floats:

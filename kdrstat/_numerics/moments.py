@@ -43,3 +43,18 @@ def n_events(columns: Floats, weights: Floats) -> Floats:
     """For each column, the total weight of the rows that differ from its commonest value."""
     positions = (np.unique(column, return_inverse=True)[1] for column in columns.T)
     return np.array([weights.sum() - np.bincount(each, weights).max() for each in positions])
+
+
+def quantiles_of(values: Floats, weights: Floats, probabilities: Floats) -> Floats:
+    """R's default quantiles of the rows with their copies.
+
+    That is the mean of the sorted values over a window of weight 1 that starts at (n - 1) p.
+    """
+    order = np.argsort(values)
+    values, ends = values[order], np.cumsum(weights[order])
+    found = []
+    for start in (ends[-1] - 1) * probabilities:
+        parts = np.diff(ends.clip(start, start + 1), prepend=start)
+        inside = values[parts > 0]
+        found.append(np.clip(parts @ values, inside[0], inside[-1]))
+    return np.array(found)

@@ -1,11 +1,13 @@
 """The average prediction against each variable, and a probability against the score."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kdrstat._frame.counterfactuals.changes import settings_of
+from kdrstat._frame.counterfactuals.changes import settings_of, value_name
 from kdrstat._inference.effects.margins import Functional, Margins
+from kdrstat._inference.pooling import joined
 from kdrstat._numerics.arrays import Floats, evenly_spaced
 from kdrstat._numerics.rounding import tied
 from kdrstat._plots.canvas import MARKERS, colour, drawn, ink, label, legend_beside, panels, rug
@@ -13,7 +15,11 @@ from kdrstat._plots.plotted_rows import PlottedRows
 from kdrstat._plots.scatter import key, points
 from kdrstat._report.document import shortened
 from kdrstat._runtime.progress import advance, progress
-from kdrstat._tables.effect_tables import Averages, leading_variables, named_variables
+from kdrstat._tables.averages import Averages
+from kdrstat._tables.effect_tables import leading_variables, named_variables
+from kdrstat._tables.estimate_tables import require_same_labels
+from kdrstat._variance.estimates import Estimates
+from kdrstat.exceptions import KdrstatError
 
 _MOST_VARIABLES, _MOST_CURVES, _GRID, _RUG = 12, 10, 12, 500
 # A stretch of this share of a variable's range, with no row in it, gets no curve.
@@ -46,23 +52,63 @@ def _axis(averages: Averages, name: str) -> _Axis:
     return axis._replace(settings=list(grid))
 
 
-def _curves(averages: Averages, axes: list[_Axis]) -> list[Floats]:
-    """For each axis, the averages and the ends of their intervals; (3, settings, outcomes)."""
+class CurveSet(NamedTuple):
+    """The curves that share a row of panels."""
+
+    positions: list[int]  # among the outcomes of each group in turn
+    axis: str
+    names: list[str]
+    title: str = ""
+
+
+def curve_sets(averages: Averages) -> list[CurveSet]:
+    """Each numeric response has a row to itself, and classes share one. Groups share each row."""
+    words, groups = averages.problem.wording, averages.groups
+    phrases = words.phrases(averages.time)
+    if groups.size:
+        if len(groups) > _MOST_CURVES:
+            raise KdrstatError(
+                f"by makes {len(groups)} groups, and a plot can show {_MOST_CURVES}. Merge some."
+            )
+        names = [", ".join(map(value_name, row)) for row in groups.itertuples(index=False)]
+        title, count = ", ".join(map(str, groups.columns)), len(phrases)
+        return [
+            CurveSet(list(range(k, count * len(groups), count)), phrase, names, title)
+            for k, phrase in enumerate(phrases[:_MOST_CURVES])
+        ]
+    apart = len(averages.problem.response.numeric_names)
+    rows = [[k] for k in range(apart)] + [list(range(apart, len(phrases)))[:_MOST_CURVES]]
+    return [
+        CurveSet(row, words.several if row[1:] else phrases[row[0]], [phrases[k] for k in row])
+        for row in rows
+        if row
+    ]
+
+
+def _linked_means(averages: Averages, axes: list[_Axis]) -> Estimates:
+    """On the scale of the link; (settings times groups, outcomes)."""
     margins, levels, unknown = averages.margins, [], []
     observed = averages.inputs.at({})
-    with progress("Effects", sum(len(each.settings) for each in axes)):
-        for axis in axes:
-            for value in axis.settings:
-                setting = averages.inputs.at({axis.name: value})
-                over, is_unknown = averages.over(setting.differs_blindly(observed))
-                means = margins.averages(setting.predictors, over)
-                levels.append(list(map(Functional.linked, means, margins.scales)))
-                unknown.append(is_unknown[0])
-                advance()
-        found = margins.estimates(levels)
-    values = margins.unlinked(np.array([found.values, *found.ends(0.95)]))
-    values[:, unknown] = np.nan
-    return np.split(values, np.cumsum([len(each.settings) for each in axes])[:-1], axis=1)
+    for axis in axes:
+        for value in axis.settings:
+            setting = averages.inputs.at({axis.name: value})
+            over, is_unknown = averages.over(setting.differs_blindly(observed))
+            means = margins.averages(setting.predictors, over)
+            levels.append(list(map(Functional.linked, means, margins.scales)))
+            unknown.append(is_unknown)
+            advance()
+    found = margins.estimates(levels)
+    return found._replace(values=np.where(np.concatenate(unknown)[:, None], np.nan, found.values))
+
+
+def _curves(fits: Sequence[Averages], axes: list[_Axis]) -> list[Floats]:
+    """For each axis, the averages and their intervals; (3, settings, groups times outcomes)."""
+    require_same_labels([each.groups for each in fits])
+    counts = [len(each.settings) for each in axes]
+    with progress("Effects", sum(counts) * len(fits)):
+        found = joined([_linked_means(each, axes) for each in fits])
+    values = fits[0].margins.unlinked(np.array([found.values, *found.ends(0.95)]))
+    return np.split(values.reshape(3, sum(counts), -1), np.cumsum(counts)[:-1], axis=1)
 
 
 def _draw(ax: Any, axis: _Axis, curves: Floats) -> list[Any]:
@@ -104,31 +150,28 @@ def _limit_range(ax: Any, curves: Floats) -> None:
         ax.set_ylim(max(low, middle.min() - padding), min(high, middle.max() + padding))
 
 
-def effects_plot(averages: Averages, terms: Any, ax: Any) -> Any:
-    """Each numeric response has a row of panels to itself. Classes share theirs."""
-    names = leading_variables(averages, _MOST_VARIABLES) if terms is None else terms
-    axes = [_axis(averages, name) for name in named_variables(averages.inputs, names)]
-    phrases = (words := averages.problem.wording).phrases(averages.time)
-    apart = len(averages.problem.response.numeric_names)
-    groups = [[k] for k in range(apart)] + [list(range(apart, len(phrases)))[:_MOST_CURVES]]
-    groups, count = [group for group in groups if group], len(axes)
-    n_columns = (
-        count if count <= 3 or len(groups) > 1 else 2 if count == 4 else 3 if count < 10 else 4
-    )
-    n_rows = len(groups) * -(-count // n_columns)
+def effects_plot(fits: Sequence[Averages], terms: Any, ax: Any) -> Any:
+    averages, sets = fits[0], curve_sets(fits[0])
+    if terms is None:
+        names = leading_variables(averages, _MOST_VARIABLES)
+        terms = [name for name in names if name not in averages.groups] or names
+    axes = [_axis(averages, name) for name in named_variables(averages.inputs, terms)]
+    count = len(axes)
+    n_columns = count if count <= 3 or sets[1:] else 2 if count == 4 else 3 if count < 10 else 4
+    n_rows = len(sets) * -(-count // n_columns)
     size = (4.2, 3.2) if count == 1 else (2.8, 2.4)
-    grid = panels(ax, n_rows, n_columns, size, sharey="row" if len(groups) > 1 else True)
-    curves = _curves(averages, axes)
-    for g, group in enumerate(groups):
-        own = grid.flat[g * count : (g + 1) * count]
+    grid = panels(ax, n_rows, n_columns, size, sharey="row" if len(sets) > 1 else True)
+    curves = _curves(fits, axes)
+    for k, shown in enumerate(sets):
+        own = grid.flat[k * count : (k + 1) * count]
         for j, (each, axis, values) in enumerate(zip(own, axes, curves, strict=True)):
-            handles = _draw(each, axis, values[:, :, group])
+            handles = _draw(each, axis, values[:, :, shown.positions])
             if not j % n_columns:
-                label(each, y=phrases[group[0]] if len(group) == 1 else words.several)
-        _limit_range(own[0], np.concatenate(curves, axis=1)[:, :, group])
-        if len(group) > 1:
-            legend_beside(own[min(n_columns, count) - 1], handles, [phrases[k] for k in group])
-    for each in grid.flat[count * len(groups) :]:
+                label(each, y=shown.axis)
+        _limit_range(own[0], np.concatenate(curves, axis=1)[:, :, shown.positions])
+        if len(handles) > 1:
+            legend_beside(own[min(n_columns, count) - 1], handles, shown.names, shown.title)
+    for each in grid.flat[count * len(sets) :]:
         each.set_visible(False)
     return drawn(grid)
 

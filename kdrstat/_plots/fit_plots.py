@@ -18,7 +18,8 @@ from kdrstat._methods.model import SearchPath
 from kdrstat._methods.registry import BASELINES
 from kdrstat._numerics.arrays import Floats
 from kdrstat._phrases import level_name
-from kdrstat._plots.effect_plots import probability_plot
+from kdrstat._plots.effect_plots import effects_plot, probability_plot
+from kdrstat._plots.joint_plot import joint_plot
 from kdrstat._plots.loading_plots import channels_plot, intervals_plot, is_spectrum
 from kdrstat._plots.plotted_rows import PlottedRows
 from kdrstat._plots.prediction_plots import residual_plot, surface_plot
@@ -76,6 +77,7 @@ def _scores_plot(view: PlottedRows, ax: Any) -> Any:
     return _PLOTS[kind_of(view.rows.response).plot].alone(view, ax)
 
 
+OF_AVERAGES = {"effects": effects_plot, "joint": joint_plot}
 OF_ROWS = {
     "summary": _scores_plot,
     "surface": surface_plot,

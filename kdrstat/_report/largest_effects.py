@@ -8,7 +8,8 @@ from kdrstat._inference.solution import Solution
 from kdrstat._phrases import level_name
 from kdrstat._report.document import Section, section
 from kdrstat._row_caps import SUMMARY_EFFECT_ROWS
-from kdrstat._tables.effect_tables import Averages, effects_table, leading_variables
+from kdrstat._tables.averages import Averages
+from kdrstat._tables.effect_tables import effects_table, leading_variables
 
 _COMPUTED, _PRINTED = 10, 4
 
@@ -17,12 +18,13 @@ def quick_averages(problem: Problem, solution: Solution) -> Averages:
     return Averages(problem, solution, most_rows=SUMMARY_EFFECT_ROWS)
 
 
-def largest_effects(averages: Averages) -> pd.DataFrame:
+def largest_effects(fits: list[Averages]) -> pd.DataFrame:
     """The leading effects, ranked by the interval's end nearer to 0, per standard deviation.
 
     So an effect cannot come first by noise. Covariates come last, as they are only adjusted for.
     """
-    table = effects_table(averages, leading_variables(averages, _COMPUTED), 0.95)
+    averages = fits[0]
+    table = effects_table(fits, leading_variables(averages, _COMPUTED), 0.95)
     spreads = [
         averages.inputs.column(term).std() if contrast == "slope" else 0.5
         for term, contrast in zip(table["term"], table["contrast"], strict=True)

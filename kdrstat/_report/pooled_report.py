@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from kdrstat._families.outcomes import Outcomes
 from kdrstat._frame.problem import Problem
@@ -25,12 +24,10 @@ from kdrstat._report.loading_report import (
     term_test_table,
 )
 from kdrstat._report.notes import fit_title
-from kdrstat._tables.estimate_tables import estimate_columns
+from kdrstat._tables.estimate_tables import estimate_columns, require_same_labels
 from kdrstat._variance.estimates import Estimates
-from kdrstat.exceptions import KdrstatError
 
-_RATIOS = ["ratio", "ratio_lower", "ratio_upper"]
-_NUMBERS = ["estimate", "std_error", "pvalue", "lower", "upper", "df", *_RATIOS, "ratio_pvalue"]
+_NUMBERS = ["estimate", "std_error", "pvalue", "lower", "upper", "df"]
 
 
 def loading_table(problem: Problem, common: Solution, found: PooledEstimates, level: float) -> Any:
@@ -51,14 +48,7 @@ def loading_table(problem: Problem, common: Solution, found: PooledEstimates, le
 
 
 def _combined(tables: Sequence[pd.DataFrame]) -> PooledEstimates:
-    labels = [table.drop(columns=_NUMBERS, errors="ignore") for table in tables]
-    for k, own in enumerate(labels):
-        if not own.equals(labels[0]):
-            raise KdrstatError(
-                f"fits[{k}] and fits[0] have different contrasts or groups, so they do not "
-                "estimate the same things. Impute only values that the column can have, and for "
-                "by= cut a measurement at fixed points."
-            )
+    require_same_labels([table.drop(columns=_NUMBERS, errors="ignore") for table in tables])
     columns = ([table[name] for table in tables] for name in ("estimate", "std_error", "df"))
     return rubins_rules(Estimates(*(np.array(each, dtype=float) for each in columns)))
 
@@ -80,32 +70,10 @@ def _by_row(limits: Floats, table: pd.DataFrame) -> Floats:
     return limits[:, np.arange(len(table)) % limits.shape[1]]
 
 
-def difference_limits(means: Floats) -> Floats:
-    """The limits of a difference between two means that have these limits (2, outcomes)."""
-    return means - means[::-1]
-
-
-def effect_table(tables: Sequence[pd.DataFrame], limits: Floats, level: float) -> pd.DataFrame:
-    """Pool tables of effects. A rate ratio's nearer 95% limit gives the error of its log.
-
-    The `limits` (2, outcomes) do not apply to a slope, whose size depends on its variable's units.
-    """
-    found, first = _combined(tables), tables[0]
-    is_slope = first["contrast"].str.fullmatch(r"slope( per \S+)?").to_numpy(bool)
-    limits = np.where(is_slope, [[-np.inf], [np.inf]], _by_row(limits, first))
-    table = _filled(first, found, found.estimates.ends(level), limits)
-    if _RATIOS[-1] in table:
-        logs, lower, upper = np.log([each[_RATIOS] for each in tables]).transpose(2, 0, 1)
-        freedom = np.array([each["df"] for each in tables])
-        errors = np.minimum(upper - logs, logs - lower) / scipy.special.stdtrit(freedom, 0.975)
-        ratios = rubins_rules(Estimates(logs, errors, freedom)).estimates
-        table[_RATIOS] = np.exp(np.array([ratios.values, *ratios.ends(level)]).clip(max=700)).T
-        table["ratio_pvalue"] = ratios.pvalues()
-    return table
-
-
-def same_rows(table: pd.DataFrame, like: pd.DataFrame) -> pd.DataFrame:
-    return like.drop(columns=_NUMBERS, errors="ignore").merge(table)
+def treatment_table(tables: Sequence[pd.DataFrame], limits: Floats, level: float) -> pd.DataFrame:
+    """Pool tables of average effects, which have these `limits` (2, arms)."""
+    found = _combined(tables)
+    return _filled(tables[0], found, found.estimates.ends(level), _by_row(limits, tables[0]))
 
 
 def mean_table(tables: Sequence[pd.DataFrame], outcomes: Outcomes, level: float) -> pd.DataFrame:

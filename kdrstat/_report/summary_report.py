@@ -60,7 +60,7 @@ def summary_tables(
         )
     if solution.d:
         with suppress(KdrstatError):
-            tables["effects"] = largest_effects(quick_averages(problem, solution))
+            tables["effects"] = largest_effects([quick_averages(problem, solution)])
     if solution.d:
         table = loadings_table(problem.blueprint, solution, found.errors, found.term_pvalues)
         tables["directions"] = table[outside_curves(problem.blueprint)]

@@ -1,105 +1,23 @@
-"""A fit's effects and means in the units of the response, with their intervals."""
+"""A fit's effects, means and importances, with their intervals."""
 
 from typing import Any
 
 import pandas as pd
 
 from kdrstat._checks import usage
+from kdrstat._frame.problem import Problem
+from kdrstat._inference.solution import Solution
+from kdrstat._results.average_methods import AverageMethods
 from kdrstat._results.fit_attributes import FitAttributes
 from kdrstat._runtime.parallel import long_work
-from kdrstat._tables.effect_tables import Averages, contrast_table, effects_table
 from kdrstat._tables.importance_table import importance_table
 from kdrstat._tables.mean_tables import mean_intervals
 
 
-class EffectMethods(FitAttributes):
-    @usage("Write fit.effects(), or fit.effects(['age', 'sex'], by='site').")
-    @long_work
-    def effects(
-        self,
-        terms: Any = None,
-        *,
-        by: Any = None,
-        time: float | None = None,
-        horizon: float | None = None,
-        level: float = 0.95,
-    ) -> pd.DataFrame:
-        """Each variable's average slope, or its average difference from its baseline level.
-
-        The effect is on the mean, on the probability of a class (of two, the second), or on the
-        restricted mean of a censored time. It is averaged over the fitted rows, and corrected for
-        the fit's shrinkage, so it holds also at d = 0 and for a term that a sparse fit dropped.
-
-        Parameters
-        ----------
-        terms : str, list of str or dict, optional
-            Columns of the table, however the formula uses them; by default all that it does.
-            ``{"area": 100}`` asks for the slope per 100 units.
-        by : column name, list of them or vector, optional
-            Averages within each of these groups.
-        time : float, optional
-            For a censored response: the effect on the chance of outlasting this time. For
-            competing risks it is on each cause's incidence then, by default at the horizon.
-        horizon : float, optional
-            For a censored response: the time up to which the mean is restricted. By default it
-            is the 90th percentile of the follow-up times.
-        level : float
-            The confidence level.
-
-        Returns
-        -------
-        DataFrame
-            `term`, `contrast`, any groups, `outcome` if there are several or it is a time, and
-            then `estimate`, `std_error`, `pvalue`, `lower`, `upper` and the degrees of freedom
-            `df`. Counts also have the rate `ratio`, with `ratio_lower`, `ratio_upper` and
-            `ratio_pvalue`.
-
-        Examples
-        --------
-        >>> from kdrstat import datasets, kdr
-        >>> fit = kdr("LBM ~ log(Wt) + log(SSF) + Sex", datasets.load("ais"), d=1)
-        >>> fit.effects("Wt")[["term", "contrast", "estimate"]].round(1)
-          term contrast  estimate
-        0   Wt    slope       0.9
-        """
-        averages = Averages(self._problem, self._solution, time, by, horizon)
-        return effects_table(averages, terms, level)
-
-    @usage("Write fit.contrast_means({'age': 60}, {'age': 40}).")
-    @long_work
-    def contrast_means(
-        self,
-        a: Any,
-        b: Any,
-        *,
-        by: Any = None,
-        time: float | None = None,
-        horizon: float | None = None,
-        level: float = 0.95,
-    ) -> pd.DataFrame:
-        """The average prediction with every row set to `a`, less that with every row set to `b`.
-
-        Parameters
-        ----------
-        a, b : dict
-            A value for each of some variables. The others stay as they were observed.
-        by, time, horizon, level
-            As in `effects`.
-
-        Returns
-        -------
-        DataFrame
-            As from `effects`.
-
-        Examples
-        --------
-        >>> from kdrstat import datasets, kdr
-        >>> fit = kdr("LBM ~ log(Wt) + log(SSF) + Sex", datasets.load("ais"), d=1)
-        >>> fit.contrast_means({"Wt": 80}, {"Wt": 70})["estimate"].round().tolist()
-        [9.0]
-        """
-        averages = Averages(self._problem, self._solution, time, by, horizon)
-        return contrast_table(averages, a, b, level)
+class EffectMethods(FitAttributes, AverageMethods):
+    @property
+    def _fitted(self) -> list[tuple[Problem, Solution]]:
+        return [(self._problem, self._solution)]
 
     @usage("Write fit.predict_mean(table, level=0.95).")
     @long_work

@@ -17,7 +17,6 @@ from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._plots import fit_plots
 from kdrstat._plots.calibration_plot import calibration_plot
 from kdrstat._plots.curve_plots import curves_plot
-from kdrstat._plots.effect_plots import effects_plot
 from kdrstat._plots.plotted_rows import PlottedRows
 from kdrstat._plots.resampling_plots import path_plot
 from kdrstat._report.comparison_report import solutions_of
@@ -30,12 +29,12 @@ from kdrstat._results.prediction_methods import PredictionMethods
 from kdrstat._results.treatment_methods import TreatmentMethods
 from kdrstat._runtime.parallel import long_work
 from kdrstat._storage.stored_fit import write_fit
-from kdrstat._tables.effect_tables import Averages
 from kdrstat.exceptions import KdrstatError
 
 # The plots that do not show single rows, and the options of each.
 _OTHER_PLOTS: dict[str, Collection[str]] = {
-    "effects": ("terms", "time"),
+    "effects": ("terms", "by", "time"),
+    "joint": ("terms", "by", "time"),
     "calibration": ("time", "held_out", "color"),
     "curves": ("terms",),
     "loadings": (),
@@ -118,6 +117,7 @@ class Fit(PredictionMethods, InferenceMethods, EffectMethods, TreatmentMethods):
         held_out: bool = False,
         color: Any = None,
         terms: Any = None,
+        by: Any = None,
         time: float | None = None,
         bandwidths: Sequence[float] = (1, 2, 4, 8),
     ) -> Any:
@@ -128,6 +128,7 @@ class Fit(PredictionMethods, InferenceMethods, EffectMethods, TreatmentMethods):
         kind : str
             - "summary": the response against the scores.
             - "effects": the average prediction against each variable, with a 95% band.
+            - "joint": `joint_effects` against the quantile, beside `contributions`.
             - "curves": each term in `s()` against its variable, with a 95% band and a rug.
             - "surface": the predicted response over the first two directions.
             - "residuals": against the predictions, and against each direction.
@@ -142,9 +143,11 @@ class Fit(PredictionMethods, InferenceMethods, EffectMethods, TreatmentMethods):
             Colours the points by any column of the table.
         terms : str or list of str, optional
             For "effects", columns of the table, and for "curves", terms. By default, up to 12 that
-            matter most.
+            matter most. For "joint", as in `joint_effects`.
+        by : column name, list of them or vector, optional
+            For "effects" and "joint": a curve for each of these groups.
         time : float, optional
-            For "effects" and "calibration" of a censored response: shows survival at this time.
+            For "effects", "joint" and "calibration" of a censored response: shows survival then.
         bandwidths : list of float
             For "widths".
 
@@ -164,11 +167,11 @@ class Fit(PredictionMethods, InferenceMethods, EffectMethods, TreatmentMethods):
         one_of("kind", kind, (*fit_plots.OF_ROWS, *_OTHER_PLOTS))
         problem, solution = self._problem, self._solution
         given = {"held_out": flag("held_out", held_out) or None, "color": color}
-        for name, value in (given | {"terms": terms, "time": time}).items():
+        for name, value in (given | {"terms": terms, "by": by, "time": time}).items():
             if value is not None and name not in _OTHER_PLOTS.get(kind, given):
                 raise KdrstatError(f"The {kind!r} plot takes no {name}. Leave it out.")
-        if kind == "effects":
-            return effects_plot(Averages(problem, solution, time), terms, ax)
+        if kind in fit_plots.OF_AVERAGES:
+            return fit_plots.OF_AVERAGES[kind](self._averages(by, time), terms, ax)
         solution.require_directions("plot")
         if kind == "calibration":
             return calibration_plot(PlottedRows(problem, solution, self._held_out()), time, ax)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from narwhals.dependencies import is_dask_dataframe
 
-from kdrstat._checks import proportion
+from kdrstat._checks import one_of, proportion
 from kdrstat._families.outcomes import Outcomes
 from kdrstat._frame.dask.dask_problem import refusal
 from kdrstat._frame.problem import Problem
@@ -23,20 +23,21 @@ from kdrstat._inference.pooling import (
     mean_limits,
 )
 from kdrstat._inference.solution import Solution
+from kdrstat._plots.fit_plots import OF_AVERAGES
 from kdrstat._report import pooled_report
 from kdrstat._report.document import Document, Printable, with_rows
 from kdrstat._report.largest_effects import effects_section, largest_effects
 from kdrstat._report.loading_report import by_predictor
+from kdrstat._results.average_methods import AverageMethods
 from kdrstat._results.fit import Fit
 from kdrstat._results.summary import Summary
 from kdrstat._runtime.parallel import long_work
 from kdrstat._stored import Stored
-from kdrstat._tables.effect_tables import Averages, effects_table
 from kdrstat.exceptions import KdrstatError
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Pooled(Printable, Stored):
+class Pooled(Printable, Stored, AverageMethods):
     """What `pool` returns. Its tables add `df` and `fmi`, the fraction of missing information.
 
     Attributes
@@ -63,6 +64,10 @@ class Pooled(Printable, Stored):
     @property
     def _solutions(self) -> list[Solution]:
         return [fit._solution for fit in self._fits]
+
+    @property
+    def _fitted(self) -> list[tuple[Problem, Solution]]:
+        return [(fit._problem, fit._solution) for fit in self._fits]
 
     @cached_property
     def _common(self) -> Solution:
@@ -130,106 +135,53 @@ class Pooled(Printable, Stored):
     def _each(self, ask: Callable[[Fit], Any], new: Any = None, time: Any = None) -> list[Any]:
         if is_dask_dataframe(new):
             raise refusal("A pooled prediction", "Pass it one partition at a time")
-        if time is None and len({each.forecast.horizon for each in self._solutions}) > 1:
-            raise KdrstatError(
-                "The imputed times give the fits' mean times different horizons, so those cannot "
-                "be pooled. Give effects() a horizon or a time, or use predict_survival()."
-            )
+        if time is None:
+            self._require_one_horizon()
         return [ask(fit) for fit in self._fits]
 
     def _mean(self, ask: Callable[[Fit], Any], new: Any, time: Any = None) -> Any:
         first, *others = self._each(ask, new, time)
         return (first + sum(each.to_numpy() for each in others)) / len(self._fits)
 
-    def _outcomes(self, time: Any = None, horizon: Any = None) -> list[Outcomes]:
-        return [
-            Averages(fit._problem, fit._solution, time, None, horizon).margins.outcomes
-            for fit in self._fits
-        ]
+    def _outcomes(self) -> list[Outcomes]:
+        return [each.outcomes for each in self._solutions]
 
     def _with_freedom(self, tables: list[pd.DataFrame]) -> list[pd.DataFrame]:
         pairs = zip(tables, self._solutions, strict=True)
         return [table.assign(df=each.data.design.freedom) for table, each in pairs]
 
     @long_work
-    def effects(
+    def plot(
         self,
+        kind: str = "effects",
+        *,
+        ax: Any = None,
         terms: Any = None,
-        *,
         by: Any = None,
         time: float | None = None,
-        horizon: float | None = None,
-        level: float = 0.95,
-    ) -> pd.DataFrame:
-        """Each variable's average slope or difference, pooled by Rubin's rules.
+    ) -> Any:
+        """Draw the pooled effects.
 
         Parameters
         ----------
-        terms, by, time, horizon, level
-            As in `Fit.effects`.
+        kind : {"effects", "joint"}
+        ax, terms, by, time
+            As in `Fit.plot`.
 
         Returns
         -------
-        DataFrame
-            As from `Fit.effects`, with `fmi`.
+        Axes or Figure
 
         Examples
         --------
         >>> from kdrstat import datasets, kdr, pool
         >>> ais = datasets.load("ais")
         >>> fits = [kdr("LBM ~ Wt + Ht", ais.replace({"Ht": {195.9: h}}), 1) for h in (180, 190)]
-        >>> pool(fits).effects("Wt")["estimate"].round(1).tolist()
-        [0.7]
+        >>> pool(fits).plot(terms="Wt").get_xlabel()
+        'Wt'
         """
-        averages = self._each(
-            lambda fit: Averages(fit._problem, fit._solution, time, by, horizon),
-            time=time or horizon,
-        )
-        tables = [effects_table(each, terms, 0.95, averages[0].inputs) for each in averages]
-        means = mean_limits([each.margins.outcomes for each in averages])
-        return pooled_report.effect_table(
-            tables, pooled_report.difference_limits(means), proportion("level", level)
-        )
-
-    @long_work
-    def contrast_means(
-        self,
-        a: Any,
-        b: Any,
-        *,
-        by: Any = None,
-        time: float | None = None,
-        horizon: float | None = None,
-        level: float = 0.95,
-    ) -> pd.DataFrame:
-        """The average difference between two settings, pooled by Rubin's rules.
-
-        Parameters
-        ----------
-        a, b, by, time, horizon, level
-            As in `Fit.contrast_means`.
-
-        Returns
-        -------
-        DataFrame
-            As from `effects`.
-
-        Examples
-        --------
-        >>> from kdrstat import datasets, kdr, pool
-        >>> ais = datasets.load("ais")
-        >>> fits = [kdr("LBM ~ Wt + Ht", ais.replace({"Ht": {195.9: h}}), 1) for h in (180, 190)]
-        >>> pool(fits).contrast_means({"Wt": 80}, {"Wt": 70}).shape
-        (1, 9)
-        """
-        tables = self._each(
-            lambda fit: fit.contrast_means(a, b, by=by, time=time, horizon=horizon),
-            time=time or horizon,
-        )
-        means = mean_limits(self._outcomes(time, horizon))
-        return pooled_report.effect_table(
-            tables, pooled_report.difference_limits(means), proportion("level", level)
-        )
+        draw = OF_AVERAGES[one_of("kind", kind, OF_AVERAGES)]
+        return draw(self._averages(by, time), terms, ax)
 
     @long_work
     def average_effect(self, level: float = 0.95) -> pd.DataFrame:
@@ -256,7 +208,7 @@ class Pooled(Printable, Stored):
         """
         tables = self._with_freedom([fit.average_effect() for fit in self._fits])
         # The means of such a fit are the effects themselves.
-        return pooled_report.effect_table(
+        return pooled_report.treatment_table(
             tables, mean_limits(self._outcomes()), proportion("level", level)
         )
 
@@ -435,11 +387,8 @@ class Pooled(Printable, Stored):
         )
         sections = with_rows([loadings, pooled_report.curves_section(problem, pvalues)])
         with suppress(KdrstatError):
-            largest = largest_effects(first := Averages(problem, self._solutions[0]))
-            tables["effects"] = pooled_report.same_rows(
-                self.effects(largest["term"].unique()), largest
-            )
-            sections.insert(0, effects_section(first, tables["effects"]))
+            tables["effects"] = largest_effects(averages := self._averages())
+            sections.insert(0, effects_section(averages[0], tables["effects"]))
         return Summary(replace(report, sections=sections, notes=notes), tables)
 
     def _document(self) -> Document:

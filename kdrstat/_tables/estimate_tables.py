@@ -1,9 +1,10 @@
 """The columns of every table of estimates, and the checks of the times that it is asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from kdrstat._checks import warn
 from kdrstat._data.observations import Observations
@@ -24,6 +25,17 @@ def estimate_columns(
     columns = found.values, found.errors, found.pvalues() if pvalues is None else pvalues, *ends
     names = "estimate", "std_error", "pvalue", "lower", "upper"
     return {name: column.ravel() for name, column in zip(names, columns, strict=True)}
+
+
+def require_same_labels(labels: Sequence[pd.DataFrame]) -> None:
+    """Of the fits to several imputations, whose estimates are to be pooled."""
+    for k, own in enumerate(labels):
+        if not own.equals(labels[0]):
+            raise KdrstatError(
+                f"fits[{k}] and fits[0] have different contrasts or groups, so they do not "
+                "estimate the same things. Impute only values that the column can have, and for "
+                "by= cut a measurement at fixed points."
+            )
 
 
 def checked_numbers(name: str, values: Any, rule: str, holds: Callable[[Any], Any]) -> Floats:

@@ -72,6 +72,10 @@ class Inputs:
                 found.setdefault(name, []).append(recipe)
         return found
 
+    @property
+    def ordinary_variables(self) -> list[str]:
+        return list(self.recipes)
+
     def checked(self, name: Any) -> str:
         if isinstance(name, str) and name in self.recipes:
             return name

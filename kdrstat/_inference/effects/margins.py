@@ -34,6 +34,12 @@ class Functional(NamedTuple):
     def less(self, other: "Functional") -> "Functional":
         return Functional(*(a - b for a, b in zip(self, other, strict=True)))
 
+    def plus(self, other: "Functional") -> "Functional":
+        return Functional(*(a + b for a, b in zip(self, other, strict=True)))
+
+    def combined(self, matrix: Floats) -> "Functional":
+        return Functional(*(matrix @ each for each in self))
+
     def linked(self, scale: Scale) -> "Functional":
         return self.times(1 / scale.slope(self.values))._replace(values=scale.linked(self.values))
 
