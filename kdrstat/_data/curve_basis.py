@@ -20,7 +20,7 @@ _DECAY = 1.5
 _STRETCH = 2.0
 
 
-def _cosines(ranks: Floats, count: int) -> Floats:
+def rank_cosines(ranks: Floats, count: int) -> Floats:
     """sqrt(2) cos(pi k rank) / k^1.5 for k = 1, ..., count; (n, count)."""
     orders = np.arange(count) + 1
     return np.sqrt(2) * np.cos(np.pi * np.outer(ranks, orders)) / orders**_DECAY
@@ -31,7 +31,7 @@ def _bends(values: Floats, ranks: Floats, masses: Floats) -> Floats:
 
     On a few values the cosines nearly repeat the line, and could bend only by cancelling it.
     """
-    cosines = centred(_cosines(ranks, min(N_COSINES, len(values) - 1)), masses)
+    cosines = centred(rank_cosines(ranks, min(N_COSINES, len(values) - 1)), masses)
     line = centred(values, masses)
     residuals = cosines - np.outer(line, (masses * line) @ cosines / (masses @ line**2))
     axes = np.linalg.svd(residuals * np.sqrt(masses)[:, None], full_matrices=False)[2]
@@ -87,7 +87,7 @@ class Curve:
         if not self.n_cosines:
             return np.empty((len(values), 0))
         if self.bends is None:
-            return _cosines(self.rank(values), self.n_cosines)
+            return rank_cosines(self.rank(values), self.n_cosines)
         columns = self.bends[:, : self.n_cosines]
         return scipy.interpolate.make_interp_spline(self.knots, columns, 1)(values)
 

@@ -25,6 +25,7 @@ from kdrstat._row_caps import CROSS_FIT_ROWS, TEST_ROWS
 from kdrstat._runtime.parallel import long_work
 from kdrstat._variance.estimates import Tests
 from kdrstat._variance.linearized_fit import LinearizedFit, table_estimates
+from kdrstat._variance.missed_bends import with_missed_bends
 from kdrstat._variance.score_tests import TermTester
 from kdrstat._variance.whole_table import TableEstimate
 from kdrstat.exceptions import KdrstatError
@@ -126,7 +127,7 @@ class Solution:
     def regressions_of(self, observed: Observed, is_flat: bool = False) -> LinearizedFit:
         """The regressions of these outcomes, with every term, from which effects are estimated."""
         fit = LinearizedFit(self.sample, self.model.index(self.sample), observed, True, is_flat)
-        return self._for_all_rows(fit, "means")
+        return self._for_all_rows(fit if is_flat else with_missed_bends(fit), "means")
 
     @cached_property
     def outcomes(self) -> Outcomes:

@@ -3,15 +3,17 @@
     eta = a + covariates'b + h(covariates) + x'c + g(scores, covariates) + sum_k g_k x'delta_k
 
 g is a Gaussian kernel expansion, and g_k its slope in score k, so delta_k is a change in the
-loadings of that score. h is a sum of cosines of the covariates' ranks.
+loadings of that score. h is a sum of cosines of the covariates' ranks, and of any predictors that
+bend on their own.
 """
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
-from kdrstat._data.curve_basis import Curve
+from kdrstat._data.curve_basis import Curve, rank_cosines
 from kdrstat._data.observations import Observations, Predictors
 from kdrstat._data.terms import Standardization
 from kdrstat._numerics.arrays import Floats, Ints, row_products
@@ -22,6 +24,13 @@ from kdrstat._numerics.whitening import Affine
 from kdrstat._smoothing.kernel_regression import LinkPrior
 
 _KERNEL_RESIDUAL, _MOST_LANDMARKS = 1e-5, 100
+N_BENDS = 3
+
+
+def bends_of(x: Floats) -> Floats:
+    """Cosines (n, m, 3) of standardised columns. A logistic curve stands in for their ranks, so
+    that no slope is steep."""
+    return rank_cosines(scipy.special.expit(x).ravel(), N_BENDS).reshape(*x.shape, N_BENDS)
 
 
 class Points(NamedTuple):
@@ -30,7 +39,7 @@ class Points(NamedTuple):
     x: Floats  # standardised
     scores: Floats
     covariates: Floats  # the groups', then those right of the bar
-    cosines: Floats  # of the covariates' ranks
+    cosines: Floats  # the columns of h
 
     def take(self, rows: Ints | slice) -> "Points":
         return Points(*(each[rows] for each in self))
@@ -44,19 +53,23 @@ class Coordinates:
     scoring: Affine
     group_points: Floats
     curves: dict[int, Curve]  # of the covariates that are one number each
+    bent: tuple[int, ...]  # the columns of x that have a curve of their own
 
     @classmethod
-    def of(cls, data: Observations, scoring: Affine, group_points: Floats) -> "Coordinates":
+    def of(
+        cls, data: Observations, scoring: Affine, group_points: Floats, bent: tuple[int, ...]
+    ) -> "Coordinates":
         terms = data.given.terms if data.given else np.empty(0, dtype=np.intp)
         alone = np.flatnonzero(np.bincount(terms)[terms] == 1)
         curves = {int(j): Curve.of(data.given_values[:, j], data.weights) for j in alone}
         standardization = data.terms.standardization(data.x, data.weights)
-        return cls(standardization, scoring, group_points, curves)
+        return cls(standardization, scoring, group_points, curves, bent)
 
     def __call__(self, new: Predictors) -> Points:
         cosines = [curve.cosines(new.given[:, j]) for j, curve in self.curves.items()]
         x, covariates = self.standardization(new.x), new.covariates(self.group_points)
-        return Points(x, self.scoring(new.x), covariates, np.hstack([x[:, :0], *cosines]))
+        bends = bends_of(x[:, list(self.bent)]).reshape(len(x), N_BENDS * len(self.bent))
+        return Points(x, self.scoring(new.x), covariates, np.hstack([*cosines, bends]))
 
 
 class KernelFeatures(NamedTuple):

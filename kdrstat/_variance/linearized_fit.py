@@ -71,6 +71,7 @@ class FittedIndex(NamedTuple):
             cosines,
             spreads,
             not is_for_means,
+            is_for_means,
         )
 
 
@@ -82,10 +83,11 @@ class LinearizedFit:
     is_for_means: bool = False  # if so, it also has the terms that a selection dropped
     is_flat: bool = False  # whether no column is shrunk, as in least squares
     table: list[TableEstimate] | None = None  # if the rows are a sample that stands for it
+    bent: tuple[int, ...] = ()  # the columns of x that have a curve of their own
 
     @cached_property
     def coordinates(self) -> Coordinates:
-        return Coordinates.of(self.data, self.index.scoring, self.index.group_points)
+        return Coordinates.of(self.data, self.index.scoring, self.index.group_points, self.bent)
 
     @cached_property
     def points(self) -> Points:

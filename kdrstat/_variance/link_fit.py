@@ -21,11 +21,12 @@ from kdrstat._variance.working_weights import VarianceFunction
 
 # A prior standard deviation, in standard errors, that shrinks nothing.
 FLAT = 1e5
-# What the kernel part, or a covariate's curve, must gain in log likelihood.
-_LEAST_GAIN = 1.0
+# What a curve of one variable, and the kernel part, must gain in log likelihood.
+_LEAST_GAIN, _LEAST_KERNEL_GAIN = 1.0, 2.0
 _MOST_STEPS, _CONVERGED = 40, 1e-3
-# The prior standard deviation of a change in a direction, whose own length is 1.
-_CHANGE = 2.0
+# The prior standard deviation of a change in a direction, whose own length is 1. For loadings and
+# tests it is nearly flat. For means it is about the error of a fitted direction.
+_CHANGE, _CHANGE_FOR_MEANS = 2.0, 0.3
 _UNDERSMOOTHING = 4.0
 _PLAIN = VarianceFunction()
 
@@ -41,11 +42,13 @@ class IndexPrior(NamedTuple):
     spreads: Floats  # the relative prior standard deviations of the other slopes
     # Whether the last step keeps Firth's penalty. A mean is better without, but a logit runs off.
     keeps_penalty: bool
+    is_for_means: bool
 
     def change_spread(self, dispersion: float) -> float:
         """Of each entry of delta, in standard deviations of the noise."""
         count = max(int(np.sum(self.is_used & self.is_loaded & ~self.are_cosines)), 1)
-        return min(_CHANGE / (count * dispersion) ** 0.5, FLAT / 10)
+        change = _CHANGE_FOR_MEANS if self.is_for_means else _CHANGE
+        return min(change / (count * dispersion) ** 0.5, FLAT / 10)
 
 
 def pearson_dispersion(
@@ -166,22 +169,28 @@ class _Tuning:
     prior: IndexPrior
     blocks: _Blocks
 
-    def _kernel_evidence(
-        self, features: KernelFeatures, others: Marginal, roots: Floats
-    ) -> Evidence:
-        """The gain is less Occam's factor for the loadings, which were fitted to suit a curve."""
-        found = others.evidence(block := features(self.points) * roots)
+    def _loadings_cost(self, index: Marginal, slopes: Floats, roots: Floats) -> float:
+        """Occam's factor for the loadings of an index model whose link has these slopes (n, d)."""
         loaded = self.prior.is_used & self.prior.is_loaded
-        if found.gain < _LEAST_GAIN or not loaded.any():
-            return found
-        spread = np.sqrt(found.likeliest)
-        joined = others.joined(block * spread)
-        slopes = features.slopes(
-            *features.gram(self.points), joined.coefficients[-block.shape[1] :] * spread
-        )
         changes = row_products(slopes, self.points.x[:, loaded]) * roots
-        changes *= self.prior.change_spread(joined.dispersion)
-        return found._replace(gain=found.gain - joined.occam(changes))
+        flat = self.prior._replace(is_for_means=False)
+        return index.occam(changes * flat.change_spread(index.dispersion))
+
+    def _kernel_evidence(
+        self, features: KernelFeatures, others: Marginal, index: Marginal, roots: Floats
+    ) -> Evidence:
+        """The loadings were fitted to suit a curve. So its gain is less Occam's factor for them,
+        beyond that under a straight link. The last columns of `index` are the scores."""
+        found = others.evidence(block := features(self.points) * roots)
+        if found.gain < _LEAST_KERNEL_GAIN or not (self.prior.is_used & self.prior.is_loaded).any():
+            return found
+        spread, d, m = np.sqrt(found.likeliest), self.points.scores.shape[1], block.shape[1]
+        curved, unit = index.joined(block * spread), index.columns[0, 0] / roots[0, 0]
+        coefficients = curved.coefficients
+        slopes = features.slopes(*features.gram(self.points), coefficients[-m:] * spread)
+        straight = 0 * slopes + unit * index.coefficients[-d:]
+        cost = self._loadings_cost(curved, slopes + unit * coefficients[-m - d : -m], roots)
+        return found._replace(gain=found.gain - cost + self._loadings_cost(index, straight, roots))
 
     def __call__(self, fit: LinkFit, eta: Floats, function: VarianceFunction) -> LinkFit:
         """Each variance in turn is chosen given the others."""
@@ -217,10 +226,12 @@ class _Tuning:
             points.scores * roots * spreads[0], *map(np.multiply, groups, scales)
         )
         tried = [KernelFeatures.of(kernel, points) for kernel in self.prior.kernels]
-        found = [self._kernel_evidence(each, straight, roots) for each in tried]
+        fixed = linear[:, : 1 + points.covariates.shape[1]]
+        index = replace(flat, columns=np.hstack([fixed, points.scores * roots]) * spreads[0])
+        found = [self._kernel_evidence(each, straight, index, roots) for each in tried]
         best = int(np.argmax([each.gain for each in found]))
         (gain, variance, doubt), count = found[best], len(tried[best].centres)
-        variance, doubt = (variance, variance) if gain > _LEAST_GAIN else (0.0, doubt)
+        variance, doubt = (variance, variance) if gain > _LEAST_KERNEL_GAIN else (0.0, doubt)
         spreads, doubts = (
             np.append(spreads, np.full(count, np.sqrt(v))) for v in (variance, doubt)
         )

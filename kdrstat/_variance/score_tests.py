@@ -90,7 +90,7 @@ def _f_tests(
     return Tests(statistic, df, freedom, pvalues)
 
 
-def _score_test(regressions: list[JacobianRegression], probes: list[Floats]) -> Tests:
+def score_test(regressions: list[JacobianRegression], probes: list[Floats]) -> Tests:
     """Whether m sets of k further columns help, given as (n, m, k) for each regression.
 
     A set that comes alone is also fitted, so that its own effect is not taken for noise.
@@ -135,13 +135,13 @@ class TermTester:
         for columns in (nested := self._nested(sets)):
             x, part = self.fit.points.x[:, columns], 1 / len(nested)
             for each in means:
-                probes.append(_Probe(part * _LINE / len(means), _score_test([each], [x])))
+                probes.append(_Probe(part * _LINE / len(means), score_test([each], [x])))
             for group in groups:
                 through = (
                     x[..., None] * slopes[k][:, None, None] * (shares[k] or 1) for k in group
                 )
                 flat: list[Floats] = [each.reshape(*x.shape[:2], -1) for each in through]
-                test = _score_test([regressions[k] for k in group], flat)
+                test = score_test([regressions[k] for k in group], flat)
                 probes.append(_Probe(part * _THROUGH / len(groups), test))
         return probes
 
@@ -166,9 +166,7 @@ class TermTester:
         if d != 1 or lost_share > 0.5:
             columns = self._own_direction(regressions[0], self._nested(sets)[0])
             share = (_LINE + _THROUGH * bool(d)) * _OWN_DIRECTION / len(regressions)
-            probes = [
-                _Probe(share, _score_test([each], [columns])) for each in regressions
-            ] + probes
+            probes = [_Probe(share, score_test([each], [columns])) for each in regressions] + probes
         return simes(probes)
 
     @cached_property
