@@ -15,11 +15,17 @@ from kdrstat._inference.solution import on_whole_table
 from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.kernels import is_automatic
 from kdrstat._results.fit import Fit
+from kdrstat.exceptions import KdrstatError
 
 
 def fit_problem(problem: Problem, estimator: Estimator, d: Any, n_jobs: Any) -> Fit:
     given = None if is_auto(d) else checked_d(d, problem, "'auto' or ")
     estimator = suited(estimator, problem)
+    if problem.data.terms.spectra and estimator.name != "kdr":
+        raise KdrstatError(
+            f"{estimator.method.label} cannot keep the loadings of spectrum() smooth. Use KDR, or "
+            "write the channels as ordinary terms."
+        )
     if name := problem.response.treatment:
         estimator.check(problem.data, given or 1)
         arms = problem.response.arms or []
@@ -30,6 +36,7 @@ def fit_problem(problem: Problem, estimator: Estimator, d: Any, n_jobs: Any) -> 
         problem = with_few_rows(problem)
         solution = on_whole_table(solution, problem.data, table, census)
     is_dense = estimator.method.takes_wide_tables and solution.model.kept is None
+    is_dense &= not data.terms.spectra
     if is_dense and (p := data.terms.n_linear) >= (n := data.design.n_rows):
         _checks.warn(
             f"There are {p} predictors and only {n:g} rows, so some directions fit "

@@ -8,7 +8,6 @@ import numpy as np
 import scipy
 
 from kdrstat._data.observations import Observations
-from kdrstat._data.terms import Terms
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import centred
 from kdrstat._numerics.rounding import tied
@@ -145,5 +144,5 @@ def with_curves(data: Observations) -> tuple[Observations, Curves]:
     return replace(
         data,
         x=curves(data.x),
-        terms=Terms(columns, terms.margins, sorted({*terms.curves, *chosen})),
+        terms=replace(terms, columns=columns, curves=sorted({*terms.curves, *chosen})),
     ), curves

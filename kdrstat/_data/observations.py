@@ -117,7 +117,9 @@ class Observations:
         groups = x[:, :0] if self.groups is None else one_hot(self.groups)[:, 1:]
         further = np.append(given, np.full(groups.shape[1], -1))
         columns = [x.shape[1] + np.flatnonzero(further == term) for term in np.unique(further)]
-        terms = Terms(terms.columns + columns, terms.margins + [[]] * len(columns), terms.curves)
+        terms = replace(
+            terms, columns=terms.columns + columns, margins=terms.margins + [[]] * len(columns)
+        )
         return Observations(
             np.hstack([x, self.given_values, groups]), self.response, self.design, terms
         )

@@ -210,6 +210,7 @@ SPECIALS = {
     **dict.fromkeys(["cluster", "Error", "frailty"], _CLUSTER),
     **dict.fromkeys(["frailty.gamma", "frailty.gaussian", "frailty.t"], _CLUSTER),
     **dict.fromkeys(["s", "pspline"], _SMOOTH),
+    "spectrum": "Write it as a whole term left of any bar, as in 'y ~ spectrum(.) + z'.",
     "tt": "Write {0} alone: KDR lets its effect change with time. For values that change, give "
     "a row for each stretch of time in Surv(start, stop, event).",
     "offset": "Add it with '+' at the end of the formula, and pass family='poisson'.",

@@ -143,6 +143,8 @@ def parse(source: str) -> Node:
 
 
 def _children(node: Node) -> list[Node]:
+    if node[0] == "spectrum":
+        return []
     if node[0] in ("sum", "call"):
         return [child for _, child in node[-1]]
     return [part for part in node[1:] if isinstance(part, tuple)]

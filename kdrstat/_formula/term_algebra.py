@@ -182,7 +182,7 @@ class _Algebra:
         match node:
             case ("call", "s", _) if self.has_curves:
                 return self.curves(node)
-            case ("name", _) | ("call", _, _):
+            case ("name", _) | ("call", _, _) | ("spectrum", _, _):
                 self.named.add(node)
                 return self.main_effects([node])
             case ("symbol", "."):

@@ -96,7 +96,28 @@ class Blueprint:
 
     @property
     def terms(self) -> Terms:
-        return Terms(self.term_columns, self.term_margins, list(self.term_curves))
+        return Terms(self.term_columns, self.term_margins, list(self.term_curves), self.spectra)
+
+    @property
+    def spectra(self) -> list[int]:
+        """The positions of the terms that are spectra."""
+        return [j for j, own in enumerate(self.codings) if self.recipes[own[0][0]][0].is_spectrum]
+
+    @property
+    def regions(self) -> dict[str, np.ndarray]:
+        """The used columns of each region of each spectrum, named as a formula would name it."""
+        names, terms = self.used_names, self.terms
+        return {
+            f"spectrum({names[own[0]]}:{names[own[-1]]})": own
+            for j in self.spectra
+            for own in terms.regions(j)
+        }
+
+    def columns_named(self, text: Any) -> np.ndarray:
+        """The used columns of a region, or of the terms in a sum."""
+        if isinstance(text, str) and text in (regions := self.regions):
+            return regions[text]
+        return self.terms.columns_of(self.terms_named(text))
 
     @property
     def term_curves(self) -> dict[int, Curve]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
 
+from kdrstat._formula.spectra import with_spectra
 from kdrstat._formula.syntax import Node, deparse, parse, walk
 from kdrstat._formula.term_algebra import ExpandedTerms, Sides, expand_terms, split_formula
 from kdrstat._frame.expressions import Expression
@@ -150,6 +151,9 @@ def bind_formula(
         return [name for name in table.names if name not in used]
 
     def expand(side: Node) -> tuple[ExpandedTerms, list[Expression]]:
+        if side is sides.right and not callable(table.scope.get("spectrum")):
+            side = with_spectra(side, table.names, unused())
+            bind([node for node in walk(side) if node[0] == "spectrum"])
         terms = expand_terms(side, unused(), not callable(table.scope.get("s")))
         bind(terms.mentioned)
         in_use = {node for term in terms.terms for node in term}

@@ -81,6 +81,8 @@ class Expression:
         """Look up each name: among the columns, then the caller's variables, then R's names."""
         if tree[0] == "name" and table.has(tree[1]):
             return cls(tree, [tree[1]])
+        if tree[0] == "spectrum":
+            return cls(tree, list(tree[2]))
         bound = cls(tree, [name for name in names_in(tree) if table.has(name)])
         for kind, name, *rest in walk(tree):
             if kind == "symbol":
@@ -109,6 +111,22 @@ class Expression:
     def label(self) -> str:
         return label(self.tree)
 
+    @property
+    def is_spectrum(self) -> bool:
+        return bool(self.tree[0] == "spectrum")
+
+    def _channels(self, table: Table, rows: np.ndarray) -> Evaluated:
+        columns = [self.column_values(table, name, rows) for name in self.columns]
+        for name, values in zip(self.columns, columns, strict=True):
+            if values.dtype != float or values.ndim > 1:
+                raise KdrstatError(
+                    f"The channels of {self.label} must be numbers, and {name!r} is not. Convert "
+                    f"it with pandas.to_numeric, or write '- {deparse(('name', name))}' to leave "
+                    "it out."
+                )
+        matrix = np.array(columns).T
+        return Evaluated(matrix, np.isnan(matrix).any(axis=1), [])
+
     def _object(self, name: str, scope: Mapping[str, Any]) -> Any:
         if name in self.objects:
             return self.objects[name]
@@ -135,6 +153,8 @@ class Expression:
 
     def _compute(self, table: Table, rows: np.ndarray, memory: dict[str, State]) -> Evaluated:
         """The outcome on the given rows alone."""
+        if self.is_spectrum:
+            return self._channels(table, rows)
 
         def variable(name: str) -> Value:
             if name in self.columns:

@@ -99,14 +99,16 @@ def usable_columns(
     if flat.all():
         fault = "constant" if constant.all() else within
         raise KdrstatError(f"Every predictor is {fault}: {names[0]!r} too. Add one that varies.")
-    repeats = _collinear_columns(x, weights, ~flat)
+    # A spectrum's prior determines its loadings, however collinear the channels are.
+    exempt = flat | terms.are_channels
+    repeats = _collinear_columns(x, weights, ~exempt)
     nesting = np.zeros_like(repeats)
-    while (found := _nesting_term(x, weights, terms, ~(flat | repeats | nesting), repeats)).any():
+    while (found := _nesting_term(x, weights, terms, ~(exempt | repeats | nesting), repeats)).any():
         nesting |= found
-        repeats = _collinear_columns(x, weights, ~(flat | nesting))
+        repeats = _collinear_columns(x, weights, ~(exempt | nesting))
     used = ~(flat | repeats | nesting)
     if given is not None and given.shape[1] + x.shape[1] < len(x):
-        varying = np.append(np.ones(given.shape[1], dtype=bool), used)
+        varying = np.append(np.ones(given.shape[1], dtype=bool), used & ~exempt)
         fixed = _collinear_columns(np.hstack([given, x]), weights, varying)[given.shape[1] :]
         if fixed.any():
             raise KdrstatError(

@@ -45,6 +45,8 @@ class Variable:
     def column_names(self) -> list[str]:
         if self.levels is not None:
             return [self.label + level_name(level) for level in self.levels]
+        if self.expression.is_spectrum:
+            return self.expression.columns
         width = self.values.shape[1]
         return [self.label] if width == 1 else [f"{self.label}{j + 1}" for j in range(width)]
 

@@ -152,6 +152,11 @@ class Solution:
     def term_tests(self) -> Tests:
         return self.tester(self.data.terms.columns)
 
+    @cached_property
+    def region_tests(self) -> Tests:
+        terms = self.data.terms
+        return self.tester([own for j in terms.spectra for own in terms.regions(j)])
+
     @property
     def kept_columns(self) -> np.ndarray:
         terms = self.data.terms.of_column

@@ -21,7 +21,7 @@ class KernelModel:
     family: Family
     kernel: LinkPrior
     link: Surface
-    # (terms, 2): of the standardised loadings of a term's linear part and cosines; 0 if dropped
+    # Of the standardised loadings, in the terms' `prior_shape`; 0 for a term that is dropped
     variances: Floats
     n_informative: int  # how many of the axes gain more than noise would
 
@@ -40,7 +40,7 @@ class KernelModel:
             : data.predictors.take(slice(1)).covariates(self.group_points).size
         ]
         kernel = self.kernel._replace(scales=scales, warps=self.kernel.warps[: len(scales)])
-        variances = self.variances.take(data.terms.priors)
+        variances = self.variances.take(data.terms.priors) * ~data.terms.are_empty
         return FittedIndex(self.scoring, self.group_points, kernel, variances, self.n_informative)
 
     def with_terms(self, data: Observations, terms: np.ndarray) -> "KernelModel":
@@ -53,6 +53,6 @@ class KernelModel:
         """The inverse of `with_terms`."""
         columns, centre = data.terms.columns_of(terms), data.weights @ data.x / data.size
         matrix = np.zeros((len(centre), self.scoring.matrix.shape[1]))
-        variances = np.zeros((len(data.terms.columns), 2))
+        variances = np.zeros(data.terms.prior_shape)
         centre[columns], matrix[columns], variances[terms] = *self.scoring, self.variances
         return replace(self, scoring=Affine(centre, matrix), variances=variances)

@@ -7,8 +7,6 @@ import pandas as pd
 
 from kdrstat._frame.blueprint import Blueprint
 from kdrstat._inference.solution import Solution
-from kdrstat._inference.terms.term_tests import holm, pvalues_of
-from kdrstat._methods.model import TestRow
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._phrases import direction_names
 from kdrstat._report.document import Section, section
@@ -35,11 +33,6 @@ def long_table(blueprint: Blueprint, loadings: Floats, **columns: Any) -> pd.Dat
 
 def interval_table(long: pd.DataFrame) -> pd.DataFrame:
     return long.set_index(["direction", "term"])[["lower", "upper"]]
-
-
-def term_test_table(names: list[str], tests: list[TestRow]) -> pd.DataFrame:
-    table = pd.DataFrame(tests, pd.Index(names, name="term"))
-    return table.assign(pvalue_adjusted=holm(pvalues_of(tests)))
 
 
 def loadings_table(

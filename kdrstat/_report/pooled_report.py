@@ -21,10 +21,10 @@ from kdrstat._report.loading_report import (
     loadings_table,
     long_table,
     printed_rows,
-    term_test_table,
 )
 from kdrstat._report.notes import fit_title
 from kdrstat._tables.estimate_tables import estimate_columns, require_same_labels
+from kdrstat._tables.term_tables import term_test_table
 from kdrstat._variance.estimates import Estimates
 
 _NUMBERS = ["estimate", "std_error", "pvalue", "lower", "upper", "df"]
@@ -89,9 +89,9 @@ def drop1_table(
 ) -> pd.DataFrame:
     """The tables' rows are the formula's terms, or the groups of them that their labels name."""
     names, terms = list(tables[0].index), problem.data.terms
-    sets = terms.columns
+    sets = [*terms.columns, *problem.blueprint.regions.values()]
     if are_groups:
-        sets = [terms.columns_of(problem.blueprint.terms_named(name)) for name in names]
+        sets = list(map(problem.blueprint.columns_named, names))
     by_term: Any = zip(*(table.to_dict("records") for table in tables), strict=True)
     tests = [
         combined_test(each, increases[columns].mean() if len(columns) else np.nan)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from kdrstat._checks import proportion, warn, whole_number
@@ -12,9 +11,8 @@ from kdrstat._inference.bootstrap import bootstrap
 from kdrstat._inference.dimension.criteria import choose_dimension
 from kdrstat._inference.dimension.sufficiency import sufficiency_test
 from kdrstat._inference.terms.loading_tests import loading_tests
-from kdrstat._inference.terms.term_tests import tests_of_groups, tests_of_terms
 from kdrstat._report.hypothesis_report import sufficiency_document
-from kdrstat._report.loading_report import interval_table, long_table, term_test_table
+from kdrstat._report.loading_report import interval_table, long_table
 from kdrstat._report.notes import WEAK_SIGNAL
 from kdrstat._report.summary_report import summary_document, summary_tables
 from kdrstat._results.dimension import Dimension
@@ -24,7 +22,7 @@ from kdrstat._results.stability import Stability
 from kdrstat._results.summary import Summary
 from kdrstat._row_caps import LARGE_CROSS_FIT_ROWS
 from kdrstat._runtime.parallel import long_work
-from kdrstat.exceptions import KdrstatError
+from kdrstat._tables.term_tables import drop1_table
 
 
 class InferenceMethods(FitAttributes):
@@ -234,7 +232,8 @@ class InferenceMethods(FitAttributes):
         Parameters
         ----------
         terms : list of str, optional
-            Such as ``["a + b", "c"]``, which tests a and b together. By default each term.
+            Such as ``["a + b", "c"]``, which tests a and b together. By default each term, and
+            each region of a spectrum.
         d : int, optional
             A working dimension, for SIR.
         n_jobs : int, optional
@@ -254,14 +253,7 @@ class InferenceMethods(FitAttributes):
         >>> fit.drop1(["Wt + Ht", "log(SSF)"])["df"].tolist()
         [2, 1]
         """
-        blueprint = self._problem.blueprint
-        if terms is None:
-            return term_test_table(blueprint.term_labels, tests_of_terms(self._solution, d, n_jobs))
-        names: list[Any] = list(terms) if np.ndim(terms) else [terms]
-        if not names:
-            raise KdrstatError("terms is empty. Name some, or leave it out to test each term.")
-        groups = [blueprint.terms_named(name) for name in names]
-        return term_test_table(names, tests_of_groups(self._solution, groups, d, n_jobs))
+        return drop1_table(self._problem.blueprint, self._solution, terms, d, n_jobs)
 
     @long_work
     def sufficiency_test(self) -> TestResult:

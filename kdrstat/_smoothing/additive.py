@@ -27,7 +27,7 @@ def additive(x: Floats, y: Floats, weights: Floats, terms: Terms) -> Additive:
     unit, shares = standard_deviations(y[:, None], weights)[0] + 1e-100, weights[:, None]
     x, target = centred(x, weights), centred(y[:, None], weights) / unit
     system = (OnColumns if len(x) > x.shape[1] else OnRows)(x, shares, shares * target)
-    variances = np.full((len(terms.columns), 2), 1 / terms.n_linear)
+    variances = np.full(terms.prior_shape, 1 / terms.n_linear)
     alone, noise = marginal_chi_squares(x, target, weights), np.ones(1)
     found = system.posterior(variances.take(terms.priors), noise)
     for _ in range(_ROUNDS):

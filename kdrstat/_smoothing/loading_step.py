@@ -155,6 +155,13 @@ def gauss_newton_step(
     times, with the columns' `marginal_chi_squares` as `alone`. A given `shrinkage` replaces them by
     one ridge prior. h is the link's leverage.
     """
+    if (varies := columns.any(axis=0)).any() and not varies.all():
+        problem = columns[:, varies], basis[varies], terms[varies], variances, one_minus_h
+        own = None if alone is None else alone[varies]
+        step = gauss_newton_step(local, *problem, shrinkage, n_updates, last_shifts, own)
+        change, determined = -basis, np.zeros(basis.shape)
+        change[varies], determined[varies] = step.change, step.determined
+        return step._replace(change=change, determined=determined)
     rows, rotation, n = local.rows, local.axes, len(local.scores)
     basis, weights, size = basis @ rotation, rows.weights[:, None], rows.design.size
     gradients = local.gradients @ rotation * weights

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from kdrstat._data.terms import LINEAR, PRIOR_KINDS
 from kdrstat._numerics.arrays import Floats, Ints
 
 # Sizes and variances are in units of 1 / (the number of columns), where a size of 1 gives
@@ -115,16 +116,17 @@ def _of_one_kind(
 def updated_variances(
     variances: Floats, found: LoadingEvidence, priors: Ints, least_size: float = 1.0
 ) -> Floats:
-    """New variances (terms, 2) for each term's linear part and for its cosines.
+    """New prior variances, among which `priors` (p,) has each column's flat position.
 
-    `priors` (p,) has each column's flat position among them. The cosines have a law of their own,
-    which may be near 0. That of the linear parts has at least the given size.
+    Each kind has a law of its own. That of the linear parts has at least the given size, and the
+    others may be near 0.
     """
     updated, order = variances.copy(), np.argsort(priors, kind="stable")
     counts = np.bincount(priors, minlength=variances.size).reshape(variances.shape)
-    for kind, least in enumerate([least_size, 0]):
-        if (used := counts[:, kind] > 0).any():
-            own = LoadingEvidence(*(each[order[priors[order] % 2 == kind]] for each in found))
-            wanted = _of_one_kind(variances[used, kind], own, counts[used, kind], least)
-            updated[used, kind] = wanted**_STEP * variances[used, kind] ** (1 - _STEP)
+    kinds = np.broadcast_to(PRIOR_KINDS[: variances.shape[1]], variances.shape)
+    for kind in np.unique(of_column := kinds.take(priors[order])):
+        used, least = (counts > 0) & (kinds == kind), least_size if kind == LINEAR else 0
+        own = LoadingEvidence(*(each[order[of_column == kind]] for each in found))
+        wanted = _of_one_kind(variances[used], own, counts[used], least)
+        updated[used] = wanted**_STEP * variances[used] ** (1 - _STEP)
     return updated

@@ -45,7 +45,12 @@ def estimates_table(
 def named_variables(inputs: Inputs, terms: Any) -> dict[str, Any]:
     """The variables that `terms` names, each with the units of its slope or None."""
     if terms is None:
-        return dict.fromkeys(inputs.recipes)
+        if not inputs.ordinary_variables:
+            raise KdrstatError(
+                "One channel of a spectrum has no effect of its own. Draw them all with "
+                "plot('loadings'), or name some in terms."
+            )
+        return dict.fromkeys(inputs.ordinary_variables)
     if not isinstance(terms, Mapping):
         terms = dict.fromkeys(map(inputs.checked, terms if np.ndim(terms) else [terms]))
     if not terms:
@@ -59,7 +64,8 @@ def leading_variables(averages: Averages, most: int) -> list[str]:
     Covariates fill any places that remain. Dropped terms are passed over, as is a factor with more
     levels than could be shown.
     """
-    blueprint, recipes = averages.problem.blueprint, averages.inputs.recipes
+    blueprint, inputs = averages.problem.blueprint, averages.inputs
+    recipes = {name: inputs.recipes[name] for name in named_variables(inputs, None)}
     sizes = averages.solution.term_influences
     influences = {name: sizes[terms].sum() for name, terms in blueprint.terms_by_column.items()}
     shown = [

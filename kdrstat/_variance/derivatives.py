@@ -134,8 +134,7 @@ class LoadingEstimator:
         """
         fit, (sizes, axes) = self.fit, self.axes
         sizes = np.where(np.arange(len(sizes)) < max(fit.index.n_informative, 1), sizes, 0)
-        count = np.count_nonzero(fit.prior.is_loaded & ~fit.prior.are_cosines)
-        inverse = (sizes > 0) / np.maximum(sizes, count)
+        inverse = (sizes > 0) / np.maximum(sizes, fit.prior.n_plain)
         sums = self.sums(axes * inverse @ axes.T @ mixing)
         unknown = axes * (1 - sizes * inverse) @ axes.T @ mixing
         covariance = Covariance(fit.design, [each.residuals() for each in fit.regressions])
@@ -143,7 +142,8 @@ class LoadingEstimator:
         for block in steps:
             parts = [each.along(block, fit.basis) for each in sums]
             values = sum(each.values for each in parts) + (block @ fit.basis @ unknown).ravel()
-            further = np.outer((block**2).sum(axis=1) / count, (unknown**2).sum(axis=0)).ravel()
+            variances = block**2 @ fit.prior.loading_sizes**2
+            further = np.outer(variances, (unknown**2).sum(axis=0)).ravel()
             further += sum((each.bias**2).sum(axis=1) for each in parts)
             weights = np.array([each.weights for each in parts])
             found.append(np.array(covariance.estimates(values, weights, further, in_links=True)))

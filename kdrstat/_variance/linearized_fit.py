@@ -48,30 +48,33 @@ class FittedIndex(NamedTuple):
         return LinearizedFit(data, self, family.outcomes(scored))
 
     def prior(self, data: Observations, is_for_means: bool) -> IndexPrior:
-        is_loaded, cosines = self.variances > 0, data.terms.are_cosines
+        terms, is_loaded = data.terms, self.variances > 0
+        cosines, bumps = terms.are_cosines, terms.are_bumps
+        is_plain = ~(cosines | terms.are_channels)
         freedom = data.design.n_rows - 1 - data.given_values.shape[1]
-        kept = np.count_nonzero(is_loaded & ~cosines) <= _FLAT_KEPT * freedom
-        is_flat = (
-            np.where(is_loaded, kept, data.terms.n_linear <= _FLAT_DROPPED * freedom) & ~cosines
+        count = np.count_nonzero(is_loaded & is_plain)
+        is_flat = is_plain & np.where(
+            is_loaded, count <= _FLAT_KEPT * freedom, terms.n_linear <= _FLAT_DROPPED * freedom
         )
         # The mean variance is added to each, since the fit may have shrunk a term too far.
         spreads = np.ones(len(is_loaded))
-        for kind in is_loaded & cosines, is_loaded & ~cosines:
-            spreads[kind] = np.sqrt(
-                1 + self.variances[kind] * kind.sum() / self.variances[kind].sum()
-            )
+        for kind in is_loaded & cosines, is_loaded & bumps, is_loaded & is_plain:
+            own = self.variances[kind]
+            spreads[kind] = np.sqrt(1 + own * len(own) / own.sum())
         left, inverse_widths, right = np.linalg.svd(self.kernel.metric)
         tried = dict.fromkeys(tuple(inverse_widths.clip(1 / width)) for width in _WIDTHS)
         kernels = [self.kernel._replace(metric=left * each @ right) for each in tried]
         return IndexPrior(
             kernels,
-            is_loaded | is_for_means,
-            is_flat,
-            is_loaded,
-            cosines,
-            spreads,
-            not is_for_means,
-            is_for_means,
+            is_used=(is_loaded | is_for_means) & ~terms.are_empty,
+            is_flat=is_flat,
+            is_loaded=is_loaded,
+            are_cosines=cosines,
+            are_bumps=bumps,
+            spreads=spreads,
+            bump_sizes=np.sqrt(self.variances),
+            keeps_penalty=not is_for_means,
+            is_for_means=is_for_means,
         )
 
 

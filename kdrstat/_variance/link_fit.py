@@ -39,16 +39,28 @@ class IndexPrior(NamedTuple):
     is_flat: np.ndarray  # whether its slope has a flat prior
     is_loaded: np.ndarray  # whether it has loadings
     are_cosines: np.ndarray
+    are_bumps: np.ndarray
     spreads: Floats  # the relative prior standard deviations of the other slopes
+    bump_sizes: Floats  # the fit's own prior standard deviations, which only bumps use
     # Whether the last step keeps Firth's penalty. A mean is better without, but a logit runs off.
     keeps_penalty: bool
     is_for_means: bool
 
-    def change_spread(self, dispersion: float) -> float:
-        """Of each entry of delta, in standard deviations of the noise."""
-        count = max(int(np.sum(self.is_used & self.is_loaded & ~self.are_cosines)), 1)
+    @property
+    def n_plain(self) -> int:
+        """The loadings of a direction, apart from those of cosines and bumps; at least 1."""
+        return max(np.sum(self.is_used & self.is_loaded & ~self.are_cosines & ~self.are_bumps), 1)
+
+    @property
+    def loading_sizes(self) -> Floats:
+        """The standard deviation of each loading in a random direction."""
+        return np.where(self.are_bumps, self.bump_sizes, self.n_plain**-0.5)
+
+    def change_spreads(self, dispersion: float) -> Floats:
+        """Of delta for each loaded column, in standard deviations of the noise."""
         change = _CHANGE_FOR_MEANS if self.is_for_means else _CHANGE
-        return min(change / (count * dispersion) ** 0.5, FLAT / 10)
+        sizes = self.loading_sizes[self.is_used & self.is_loaded]
+        return np.minimum(change * sizes / dispersion**0.5, FLAT / 10)
 
 
 def pearson_dispersion(
@@ -72,10 +84,12 @@ class _Blocks(NamedTuple):
     @classmethod
     def of(cls, points: Points, prior: IndexPrior) -> "_Blocks":
         used, fixed = prior.is_used, 1 + points.covariates.shape[1]
-        kinds = np.where(prior.is_flat, 0, np.where(prior.are_cosines, 2, 3))[used]
+        kinds = np.select([prior.is_flat, prior.are_cosines, prior.are_bumps], [0, 2, 4], 3)[used]
         kinds = np.r_[np.zeros(fixed), np.ones(points.cosines.shape[1]), kinds]
         relative = np.r_[np.ones(fixed + points.cosines.shape[1]), prior.spreads[used]]
-        groups: list[Ints] = [np.flatnonzero(kinds == k) for k in (3, 2, 1) if (kinds == k).any()]
+        groups: list[Ints] = [
+            np.flatnonzero(kinds == k) for k in (4, 3, 2, 1) if (kinds == k).any()
+        ]
         return cls(np.flatnonzero(kinds == 0), groups, relative)
 
 
@@ -86,7 +100,7 @@ class LinkFit:
     jacobian: Jacobian
     spreads: Floats  # the prior's standard deviations, in those of the noise
     doubts: Floats  # the same, but not 0 for a part that was left out and may still be there
-    shrunk: Ints  # the columns of the line, other than cosines, whose prior is not flat
+    shrunk: Ints  # the columns of the line, other than cosines and bumps, whose prior is not flat
     variance: VarianceFunction = _PLAIN
     dispersion: float = 1.0
 
@@ -101,9 +115,8 @@ class LinkFit:
         spreads[blocks.flat] = FLAT / np.sqrt(
             trials @ outcome.scale.slope(outcome.scale.unlinked(eta))
         )
-        shrunk = (
-            len(spreads) - len(line) + np.flatnonzero(~(prior.is_flat | prior.are_cosines)[line])
-        )
+        is_shrunk = ~(prior.is_flat | prior.are_cosines | prior.are_bumps)
+        shrunk = len(spreads) - len(line) + np.flatnonzero(is_shrunk[line])
         found = cls(Jacobian(line, line[:0], straight, 0 * spreads), spreads, spreads, shrunk)
         found, eta = found._iterated(outcome, points, design, eta)
         rows, sample = design.tuning_sample(TEST_ROWS) or (slice(None), design)
@@ -172,9 +185,8 @@ class _Tuning:
     def _loadings_cost(self, index: Marginal, slopes: Floats, roots: Floats) -> float:
         """Occam's factor for the loadings of an index model whose link has these slopes (n, d)."""
         loaded = self.prior.is_used & self.prior.is_loaded
-        changes = row_products(slopes, self.points.x[:, loaded]) * roots
-        flat = self.prior._replace(is_for_means=False)
-        return index.occam(changes * flat.change_spread(index.dispersion))
+        spreads = self.prior._replace(is_for_means=False).change_spreads(index.dispersion)
+        return index.occam(row_products(slopes * roots, self.points.x[:, loaded] * spreads))
 
     def _kernel_evidence(
         self, features: KernelFeatures, others: Marginal, index: Marginal, roots: Floats

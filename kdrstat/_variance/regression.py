@@ -78,8 +78,8 @@ class JacobianRegression:
 
     def _with_changes(self, spreads: Floats) -> Floats:
         """The prior's standard deviations, with those of the changes in the loadings."""
-        change = self.prior.change_spread(self.link.dispersion)
-        return np.pad(spreads, (0, self.columns.shape[1] - len(spreads)), constant_values=change)
+        changes = self.prior.change_spreads(self.link.dispersion)
+        return np.append(spreads, np.resize(changes, self.columns.shape[1] - len(spreads)))
 
     @cached_property
     def spreads(self) -> Floats:

@@ -16,6 +16,7 @@ import numpy as np
 import scipy
 
 from kdrstat._numerics.arrays import Floats, Ints, with_ones
+from kdrstat._numerics.whitening import column_scales, principal_axes
 from kdrstat._row_caps import REFITTED_ROWS
 from kdrstat._runtime.progress import advance
 from kdrstat._variance.covariance import Covariance, inverse_roots
@@ -37,6 +38,7 @@ _LINE, _THROUGH, _OWN_DIRECTION = 1.0, 1.0, 0.25
 _MOST_REFITS = 30
 # Most of a curve lies in its first cosines, so those are also tested without the rest.
 _LEADING_COSINES = 2
+_COMPONENTS = 2, 6, 13
 
 
 class _Probe(NamedTuple):
@@ -90,6 +92,13 @@ def _f_tests(
     return Tests(statistic, df, freedom, pvalues)
 
 
+def _bias(regression: JacobianRegression, weights: Floats) -> Floats:
+    """That of scores, from the part of a spectrum's signal that its prior has shrunk away."""
+    jacobian = regression.jacobian
+    bumps = jacobian.line_columns.start + np.flatnonzero(regression.prior.are_bumps[jacobian.line])
+    return weights.T @ regression.columns[:, bumps] * regression.doubts[bumps]
+
+
 def score_test(regressions: list[JacobianRegression], probes: list[Floats]) -> Tests:
     """Whether m sets of k further columns help, given as (n, m, k) for each regression.
 
@@ -108,8 +117,8 @@ def score_test(regressions: list[JacobianRegression], probes: list[Floats]) -> T
     sizes, axes = np.linalg.eigh(sizes)
     axes = axes * (sizes > 1e-8 * scales)[:, None]
     weights = [(rest @ axes).swapaxes(0, 1).reshape(n, -1) for rest in rests]
-    pairs, no_bias = zip(regressions, weights, strict=True), np.zeros((m * k, 1))
-    parts = [LinearEstimates(each.response @ own, own, no_bias) for each, own in pairs]
+    pairs = zip(regressions, weights, strict=True)
+    parts = [LinearEstimates(each.response @ own, own, _bias(each, own)) for each, own in pairs]
     return _f_tests(Covariance(design, residuals, True), parts, m, are_scores=True)
 
 
@@ -124,6 +133,22 @@ class TermTester:
         counts = np.unique(np.minimum([0, _LEADING_COSINES, orders.max()], orders.max()))
         return [sets[:, orders <= count] for count in counts if (orders <= count).any()]
 
+    def _values(self, sets: Ints, is_used: np.ndarray) -> list[Floats]:
+        """The columns (n, m, k) of each nested test, the fewest first.
+
+        A spectrum has too many bumps to test, so its leading principal components stand for them.
+        """
+        x, terms = self.fit.points.x, self.fit.data.terms
+        if not terms.are_channels[sets].any():
+            return [x[:, each] for each in self._nested(sets)]
+        (own,), weights = sets, self.fit.design.weights
+        plain, bumps = x[:, own[~terms.are_channels[own]]], x[:, own[terms.are_bumps[own]]]
+        sizes, axes = principal_axes(self._beyond(bumps, is_used), weights, np.ones(bumps.shape[1]))
+        components = bumps @ axes[:, np.argsort(-sizes)]
+        components /= column_scales(components, weights)
+        counts = np.unique(np.minimum(_COMPONENTS, min(axes.shape[1], len(x) // 4)).clip(1))
+        return [np.hstack([plain, components[:, :count]])[:, None] for count in counts]
+
     def _probes(self, regressions: list[JacobianRegression], sets: Ints) -> list[_Probe]:
         """As a line and through the slopes, under regressions that lack these sets (m, k)."""
         means, probes = [each for each in regressions if each.outcome.is_mean], []
@@ -132,8 +157,8 @@ class TermTester:
         shares = [each.outcome.share for each in regressions[: len(slopes)]]
         groups = [[k] for k, share in enumerate(shares) if not share]
         groups += [[k for k, share in enumerate(shares) if share]] if slopes else []
-        for columns in (nested := self._nested(sets)):
-            x, part = self.fit.points.x[:, columns], 1 / len(nested)
+        for x in (nested := self._values(sets, regressions[0].prior.is_used)):
+            part = 1 / len(nested)
             for each in means:
                 probes.append(_Probe(part * _LINE / len(means), score_test([each], [x])))
             for group in groups:
@@ -148,13 +173,14 @@ class TermTester:
     def _own_direction(self, without: JacobianRegression, sets: Ints) -> Floats:
         """The third probe's columns. They come from what the other terms do not predict of the
         sets, which cannot stand in for those terms' curves and interactions."""
-        x, terms = self.fit.points.x[:, sets], self.fit.data.terms
+        x, terms = self._values(sets, without.prior.is_used)[0], self.fit.data.terms
         new = self._beyond(x.reshape(len(x), -1), without.prior.is_used).reshape(x.shape)
         spreads = np.sqrt(np.average(new**2, axis=0, weights=without.design.weights)) + 1e-6
         # They are bounded, or a few outlying rows would decide the test.
         bounded, scores = np.tanh(new / spreads / 2), np.tanh(without.points.scores / 2)
         is_single = np.bincount(terms.of_column, ~terms.are_cosines)[terms.of_column] == 1
-        is_number = is_single[sets] & ((x > x.min(axis=0)) & (x < x.max(axis=0))).any(axis=0)
+        is_single = terms.are_channels[sets].any() or is_single[self._nested(sets)[0]]
+        is_number = is_single & ((x > x.min(axis=0)) & (x < x.max(axis=0))).any(axis=0)
         crossed = (bounded * each[:, None, None] for each in scores.T)
         return np.concatenate([x, bounded**2 * is_number, *crossed], axis=2)
 
@@ -164,7 +190,7 @@ class TermTester:
         """`lost_share` is the most of a score's variance that went with the columns."""
         probes, d = self._probes(regressions, sets), self.fit.basis.shape[1]
         if d != 1 or lost_share > 0.5:
-            columns = self._own_direction(regressions[0], self._nested(sets)[0])
+            columns = self._own_direction(regressions[0], sets)
             share = (_LINE + _THROUGH * bool(d)) * _OWN_DIRECTION / len(regressions)
             probes = [_Probe(share, score_test([each], [columns])) for each in regressions] + probes
         return simes(probes)
@@ -229,7 +255,7 @@ class TermTester:
             own = prior._replace(
                 is_used=is_used, kernels=[each.jacobian.features.kernel], keeps_penalty=False
             )
-            regressions.append(JacobianRegression.of(each.outcome, points, fit.design, own))
+            regressions.append(JacobianRegression.of(each.outcome, points, fit.data.design, own))
         share = np.linalg.eigvalsh(lost.T * weights @ lost / weights.sum()).max(initial=0)
         return self._score_tests(regressions, columns[None], share)
 
@@ -258,21 +284,19 @@ class TermTester:
         found = np.full((len(Tests._fields), len(sets)), np.nan)
         tested = [j for j, each in enumerate(sets) if len(each)]
         is_small = len(self.fit.data) <= REFITTED_ROWS and self.fit.table is None
+        # Wald's form cannot take a spectrum, or kept and dropped terms together.
+        is_used, are_channels = self.fit.prior.is_used, self.fit.data.terms.are_channels
+        apart = [j for j in tested if are_channels[sets[j]].any() or len({*is_used[sets[j]]}) > 1]
+        tested = [j for j in tested if j not in apart]
         if len(tested) > _MOST_REFITS or not is_small:
             found[:, tested] = self._without_refits([sets[j] for j in tested])
-            tested = np.argsort(found[-1])[: _MOST_REFITS * is_small].tolist()
-        # Wald's form cannot take kept and dropped terms together.
-        tested += [
-            j
-            for j, own in enumerate(sets)
-            if j not in tested and len(set(self.fit.prior.is_used[own])) > 1
-        ]
-        for j in tested:
+            tested = sorted(tested, key=lambda j: found[-1, j])[: _MOST_REFITS * is_small]
+        for j in tested + apart:
             advance()
             found[:, j] = np.ravel(self._refitted(sets[j]))
         return Tests(*found)
 
     def linear_pvalue(self) -> float:
         """For a fit without directions, that of all the linear columns together as a line."""
-        fit, columns = self.fit, np.flatnonzero(~self.fit.prior.are_cosines)
+        fit, columns = self.fit, self.fit.data.terms.linear_columns
         return float(simes(self._probes(fit.regressions, columns[None])).pvalue[0])

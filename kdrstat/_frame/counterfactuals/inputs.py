@@ -74,7 +74,8 @@ class Inputs:
 
     @property
     def ordinary_variables(self) -> list[str]:
-        return list(self.recipes)
+        """Those that are no channels of a spectrum."""
+        return [name for name, own in self.recipes.items() if not own[0][0].is_spectrum]
 
     def checked(self, name: Any) -> str:
         if isinstance(name, str) and name in self.recipes:

@@ -96,7 +96,9 @@ def _column_pvalues(solution: Solution, contrasts: Any) -> Floats:
     of_terms = pvalues_of(tests_of_terms(solution))
     pvalues = np.where(terms.sizes == 1, of_terms, np.nan)[terms.of_column]
     if not solution.keeps_significant_terms:
-        others = np.flatnonzero((is_single @ used) & np.isnan(pvalues) & ~terms.are_cosines)
+        others = np.flatnonzero(
+            (is_single @ used) & np.isnan(pvalues) & ~terms.are_cosines & ~terms.are_channels
+        )
         pvalues[others] = solution.tester(list(others[:, None])).pvalue
     return np.where(is_single, used @ pvalues, np.nan)[:, None]
 

@@ -11,7 +11,7 @@ from kdrstat._data.partitions import InMemory, Partitions
 from kdrstat._methods.kdr.bandwidth import at_bandwidth
 from kdrstat._methods.kdr.faint_terms import is_too_large_for_every_term, terms_suffice, thinned
 from kdrstat._methods.kdr.index_model import FixedTuning, IndexModel
-from kdrstat._methods.kdr.options import KdrOptions
+from kdrstat._methods.kdr.options import KdrOptions, check_request
 from kdrstat._methods.kdr.passes import descend_on_table
 from kdrstat._methods.kdr.rotation import by_importance
 from kdrstat._methods.kdr.search import Search, SearchResult
@@ -263,6 +263,7 @@ def on_table(model: Model, sample: Observations, table: Partitions, **options: A
 
 def term_evidence(data: Observations, d: int, model: Model | None = None) -> TermEvidence:
     """Tests of every term, under this sparse fit or else under a new selection."""
+    check_request(data, d, sparse=True)
     search = _term_search(data, KdrOptions())
     kernels = (
         model.kernels

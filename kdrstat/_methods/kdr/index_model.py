@@ -103,7 +103,7 @@ class IndexModel:
     kernel: LinkPrior
     link: Surface
     basis: Floats  # (p, d), whose scores are uncorrelated with variance 1
-    variances: Floats  # (terms, 2): of the loadings of each term's linear part and cosines
+    variances: Floats  # of each term's loadings
     fixed: FixedTuning
     one_minus_leverage: Floats | float = 1.0  # of each row, in the link's regression
     step: Step | None = None  # the step that led to this state

@@ -56,7 +56,8 @@ class KdrOptions:
             return self.sparse
         p = data.terms.n_linear
         is_wide = p > _FEW_COLUMNS and data.design.effective_size < _ROWS_PER_DENSE_COLUMN * p
-        return is_wide and not self._fixes_a_kernel and self.shrinkage is None
+        is_tuned = not self._fixes_a_kernel and self.shrinkage is None
+        return is_wide and is_tuned and not data.terms.spectra
 
 
 def check_request(data: Observations, d: int, **options: Any) -> None:
@@ -71,13 +72,19 @@ def check_request(data: Observations, d: int, **options: Any) -> None:
             "With a fixed bandwidth the loadings have no prior, so nothing would keep s() smooth. "
             "Leave the bandwidth at 'auto', or write a spline such as ns(x, df = 3)."
         )
+    if data.terms.spectra and (settings.bandwidth or settings.sparse):
+        option = "A fixed bandwidth" if settings.bandwidth else "Selection of terms"
+        raise KdrstatError(
+            f"{option} cannot be used with spectrum(), whose prior shrinks each region as far as "
+            "the rows allow. Leave one of the two out."
+        )
     if settings.solver == "exact":
         refuse_beyond_memory(
             f"solver='exact' on {n:,} rows",
             _DENSE_MATRICES * len(settings.family(data, data).rows(data)) ** 2,
             "Use solver='lowrank', whose memory grows only linearly with the rows.",
         )
-    loadings = d * (p if settings.bandwidth else min(n, p))
+    loadings = d * (p if settings.bandwidth else min(n, p - int(data.terms.are_empty.sum())))
     if loadings > MAX_LOADINGS and not settings.sparse:
         raise KdrstatError(
             f"KDR would have {loadings:,} loadings to fit, and the limit is {MAX_LOADINGS:,}. "

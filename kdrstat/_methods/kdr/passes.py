@@ -112,7 +112,7 @@ def _first_pass(
 ) -> tuple[_Pass, Floats, Floats]:
     """The first pass, and the precision and gradient of the loadings' penalty along `outside`."""
     local, standardization = model.linearization(sample), model.standardization(sample)
-    variances = model.variances.take(sample.terms.priors)
+    variances = model.variances.take(sample.terms.priors) * ~sample.terms.are_empty
     kept, x = np.eye(len(variances))[:, variances > 0], standardization(sample.x)
     basis = standardization.standardized(model.scoring.matrix)
     # The axes keep their variances, or their lengths in the units of a fixed bandwidth.

@@ -66,8 +66,7 @@ class Search:
 
     @cached_property
     def starts(self) -> Starts:
-        linear = np.flatnonzero(~self.data.terms.are_cosines)
-        return Starts(self.x, self.data.weights, self.null, linear)
+        return Starts(self.x, self.data.weights, self.null, self.data.terms.linear_columns)
 
     @cached_property
     def _alone(self) -> Floats:
@@ -95,7 +94,7 @@ class Search:
         basis = basis @ sphering(self.x @ basis, data.weights)
         kernel = first_kernel(self.rows, basis.shape[1], width)._replace(scales=null.kernel.scales)
         # The new direction may need other terms than the earlier ones.
-        variances = np.full((len(data.terms.columns), 2), 1 / data.terms.n_linear)
+        variances = np.full(data.terms.prior_shape, 1 / data.terms.n_linear)
         if data.terms.curves:
             # The cosines' prior variance matches their starting loadings; the updates may raise it.
             cosines = basis[data.terms.are_cosines]
