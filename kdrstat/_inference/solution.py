@@ -20,8 +20,9 @@ from kdrstat._methods.model import Model, TermEvidence
 from kdrstat._methods.registry import Estimator, term_evidence
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import standard_deviations
+from kdrstat._numerics.sensitivity import typical_rows, variance_shares
 from kdrstat._numerics.whitening import Affine
-from kdrstat._row_caps import CROSS_FIT_ROWS, TEST_ROWS
+from kdrstat._row_caps import CROSS_FIT_ROWS, ORDERING_ROWS, TEST_ROWS
 from kdrstat._runtime.parallel import long_work
 from kdrstat._variance.estimates import Tests
 from kdrstat._variance.linearized_fit import LinearizedFit, table_estimates
@@ -67,6 +68,29 @@ class Solution:
     @property
     def term_influences(self) -> Floats:
         return self._largest(self.geometry.term_spreads)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each direction's share of the signal: of the eigenvalues, or of the link's variation."""
+        model, d = self.model, self.d
+        if d <= 1:
+            return np.ones(d)
+        if model.eigenvalues is not None:
+            sizes = np.abs(model.eigenvalues[:d]) + 1e-300
+            return sizes / sizes.sum()
+        if model.kernels:
+            own, presented = map(
+                self.geometry.as_scores, (model.kernels.scoring.matrix, self.basis)
+            )
+            return model.kernels.signal_shares(self.data, np.linalg.lstsq(own, presented)[0])
+        data = self.data.subsample(ORDERING_ROWS)
+        rows = data.predictors.take(typical_rows(data.weights))
+
+        def means(scores: Floats) -> Floats:
+            steps = (scores - self.scores(rows.x)) @ np.linalg.pinv(self.basis)
+            return np.array([self.outcomes.means(rows._replace(x=rows.x + each)) for each in steps])
+
+        return variance_shares(means, self.scores(data.x), data.weights)
 
     @property
     def scores(self) -> Affine:

@@ -8,7 +8,9 @@ from kdrstat._data.observations import Observations
 from kdrstat._data.terms import Standardization
 from kdrstat._families.family import Family
 from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.sensitivity import typical_rows, variance_shares
 from kdrstat._numerics.whitening import Affine
+from kdrstat._row_caps import ORDERING_ROWS
 from kdrstat._smoothing.kernel_regression import LinkPrior, Surface
 from kdrstat._smoothing.linearization import Linearization
 from kdrstat._variance.linearized_fit import FittedIndex
@@ -33,6 +35,19 @@ class KernelModel:
         rows, scores = self.family.rows(data, self.group_points), self.scoring(data.x)
         family = self.family.refitted(rows, self.link(rows.points(scores)))
         return Linearization(scores, rows, family, self.kernel, self.link)
+
+    def signal_shares(self, data: Observations, axes: Floats) -> Floats:
+        """Of the link's variation, along each of the directions `scoring.matrix @ axes`."""
+        data = data.subsample(ORDERING_ROWS)
+        rows, d = self.family.rows(data, self.group_points), len(axes)
+        points = rows.points(self.scoring(data.x))
+        covariates = points[typical_rows(rows.weights), d:]
+
+        def link(scores: Floats) -> Floats:
+            own = scores.reshape(-1, d) @ np.linalg.pinv(axes)
+            return self.link(np.hstack([own, np.tile(covariates, (len(scores), 1))]))
+
+        return variance_shares(link, points[:, :d] @ axes, rows.weights)
 
     def index(self, data: Observations) -> FittedIndex:
         # The last of a hazard's covariates is the period, which is no column of the table.

@@ -14,6 +14,7 @@ from kdrstat._inference.dimension.criteria import DimensionChoice
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.subspace import projector
+from kdrstat._phrases import direction_names
 from kdrstat._report.document import Printable
 from kdrstat._report.loading_report import by_predictor
 from kdrstat._report.selection_report import kept_terms
@@ -94,6 +95,15 @@ class FitAttributes(Printable):
         curve's columns count in it together, by the standard deviation of their sum.
         """
         return by_predictor(self._problem.blueprint, self._solution.standardized)
+
+    @property
+    def shares(self) -> pd.Series:
+        """Each direction's share of the signal. They sum to 1, and KDR's come largest first.
+
+        They are Sobol's total indices of the scores in the fitted link, scaled to that sum. A
+        method that has `eigenvalues` has their shares.
+        """
+        return pd.Series(self._solution.shares, direction_names(self.d), name="share", copy=True)
 
     @property
     def projection(self) -> pd.DataFrame:

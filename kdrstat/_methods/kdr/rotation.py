@@ -30,7 +30,11 @@ def _smoothed(link: Surface, d: int) -> Surface:
 
 
 def by_importance(model: KernelModel, data: Observations) -> Floats:
-    """A basis (p, d) with uncorrelated scores, by the smoothed link's mean squared slope."""
+    """A basis (p, d) with uncorrelated scores, in the order of their shares of the signal.
+
+    Its directions are the principal axes of mm' + C / 2, where the link's slopes have the mean m
+    and the covariance C. For a line or a parabola in normal scores, that is the link's variance.
+    """
     matrix, d = model.scoring.matrix, model.scoring.matrix.shape[1]
     if d == 1:
         return matrix
@@ -39,6 +43,9 @@ def by_importance(model: KernelModel, data: Observations) -> Floats:
     products = np.zeros((d, d))
     for share, link in (1, _smoothed(model.link, d)), (_UNSMOOTHED_SHARE, model.link):
         slopes = link.with_slopes(rows.points(scores), d)[1]
+        means = np.tensordot(rows.weights, slopes, 1)
         products += share * np.tensordot(rows.weights, slopes.mT @ slopes, 1)
+        products += share * means.T @ means / rows.weights.sum()
     root = np.linalg.cholesky(covariance(scores, data.weights) + 1e-14 * np.eye(d))
-    return matrix @ np.linalg.solve(root.T, np.linalg.eigh(root.T @ products @ root)[1][:, ::-1])
+    axes = np.linalg.solve(root.T, np.linalg.eigh(root.T @ products @ root)[1][:, ::-1])
+    return matrix @ axes[:, np.argsort(-model.signal_shares(data, axes), kind="stable")]
