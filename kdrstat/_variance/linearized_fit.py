@@ -28,6 +28,7 @@ _WIDTHS = 2.8, 1.4, 0.7
 # The line has a flat prior up to these numbers of columns for each row: for the terms that have
 # loadings, and for those that a selection dropped.
 _FLAT_KEPT, _FLAT_DROPPED = 0.8, 0.05
+_BUMP_FLOOR = 0.1
 
 
 class FittedIndex(NamedTuple):
@@ -56,11 +57,11 @@ class FittedIndex(NamedTuple):
         is_flat = is_plain & np.where(
             is_loaded, count <= _FLAT_KEPT * freedom, terms.n_linear <= _FLAT_DROPPED * freedom
         )
-        # The mean variance is added to each, since the fit may have shrunk a term too far.
+        # A share of the mean variance is added to each, since the fit may have shrunk it too far.
         spreads = np.ones(len(is_loaded))
-        for kind in is_loaded & cosines, is_loaded & bumps, is_loaded & is_plain:
-            own = self.variances[kind]
-            spreads[kind] = np.sqrt(1 + own * len(own) / own.sum())
+        for kind, share in (cosines, 1), (bumps, _BUMP_FLOOR), (is_plain, 1):
+            own = self.variances[is_loaded & kind]
+            spreads[is_loaded & kind] = np.sqrt(share + own * len(own) / own.sum())
         left, inverse_widths, right = np.linalg.svd(self.kernel.metric)
         tried = dict.fromkeys(tuple(inverse_widths.clip(1 / width)) for width in _WIDTHS)
         kernels = [self.kernel._replace(metric=left * each @ right) for each in tried]
