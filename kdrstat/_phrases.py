@@ -40,5 +40,9 @@ def counted(count: int, noun: str = "direction") -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
+def trailing_directions(first: int, d: int) -> str:
+    return f"Dir{d}" if first == d else f"Dir{first} {'and' if first == d - 1 else 'to'} Dir{d}"
+
+
 def direction_names(d: int) -> list[str]:
     return [f"Dir{j + 1}" for j in range(d)]

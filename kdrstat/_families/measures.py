@@ -16,8 +16,23 @@ from kdrstat._sampling.design import SamplingDesign
 class Measure(NamedTuple):
     name: str
     estimate: float
-    se: float  # from the sampling of the rows, with the fits held fixed
+    influences: Floats  # of each row: to first order, the estimate is their mean
+    design: SamplingDesign
     column: int | None = None  # of a numeric response
+
+    @property
+    def se(self) -> float:
+        """From the sampling of the rows, with the fits held fixed."""
+        return float(self.design.mean_and_error(self.influences[:, None])[1][0])
+
+    def paired_error(self, other: "Measure") -> float:
+        """Of its difference from another fit's measure on the same rows."""
+        return self._replace(influences=self.influences - other.influences).se
+
+    @property
+    def loss(self) -> float:
+        """How far it is from that of perfect predictions."""
+        return self.estimate if self.name in ("RMSE", "log loss") else 1 - self.estimate
 
 
 class Predictions(NamedTuple):
@@ -29,12 +44,8 @@ class Predictions(NamedTuple):
     folds: Ints
 
 
-def _error(influences: Floats, design: SamplingDesign) -> float:
-    return float(design.mean_and_error(influences[:, None])[1][0])
-
-
 def _of_mean(name: str, values: Floats, design: SamplingDesign) -> Measure:
-    return Measure(name, float(mean(values, design.weights)), _error(values, design))
+    return Measure(name, float(mean(values, design.weights)), values, design)
 
 
 def explained_share(y: Floats, residuals: Floats, design: SamplingDesign) -> Measure:
@@ -42,14 +53,14 @@ def explained_share(y: Floats, residuals: Floats, design: SamplingDesign) -> Mea
     squares, totals = ((each**2).sum(axis=1) for each in (residuals, centred(y, design.weights)))
     mse, variance = float(mean(squares, design.weights)), float(mean(totals, design.weights))
     on_ratio = (squares - mse / variance * totals) / variance
-    return Measure("R^2", 1 - mse / variance, _error(on_ratio, design))
+    return Measure("R^2", 1 - mse / variance, on_ratio, design)
 
 
 def _of_numbers(y: Floats, means: Floats, design: SamplingDesign, column: int) -> list[Measure]:
     squares = _of_mean("MSE", (y - means) ** 2, design)
     root = squares.estimate**0.5
     return [
-        Measure("RMSE", root, squares.se / (2 * root + 1e-300), column),
+        Measure("RMSE", root, squares.influences / (2 * root + 1e-300), design, column),
         explained_share(y[:, None], (y - means)[:, None], design)._replace(column=column),
     ]
 

@@ -73,7 +73,7 @@ class Geometry:
 
         None depends on which level is the baseline. The squares of a factor's sizes sum to the
         variance of its part of the scores. A curve has one size, in its first column: its standard
-        deviation, with the sign of its trend.
+        deviation, with the sign of its trend. So has a spectrum, with that of its largest loading.
         """
         sizes = self.against_mean(basis) * self.size_scales
         for columns in (self.data.terms.columns[j] for j in self.data.terms.curves):
@@ -82,6 +82,11 @@ class Geometry:
             sizes[columns[0]] = np.copysign(
                 np.linalg.norm(part, axis=0), self.root[:, columns[0]] @ part
             )
+        for columns in (self.data.terms.columns[j] for j in self.data.terms.spectra):
+            own, sizes[columns] = basis[columns], 0
+            peaks = np.take_along_axis(own, np.abs(own).argmax(axis=0)[None], axis=0)[0]
+            spreads = np.linalg.norm(self.root[:, columns] @ own, axis=0)
+            sizes[columns[0]] = np.copysign(spreads, peaks)
         baselines = (
             -np.sqrt(max(1 - self.centre[columns].sum(), 0)) * self.centre[columns] @ basis[columns]
             for columns in self.factors
@@ -144,6 +149,15 @@ class Geometry:
         parts = (self.root[:, columns] @ basis[columns] for columns in self.data.terms.columns)
         spreads = np.array([np.linalg.norm(each, axis=0) for each in parts])
         return spreads / np.linalg.norm(self.as_scores(basis), axis=0)
+
+    def term_sizes(self, basis: Floats) -> Floats:
+        """Standardised loadings (terms, d). Several columns have the size of their sum, which has
+        a sign only if they are a curve."""
+        terms, sizes = self.data.terms, self.sizes(basis)
+        found = self.term_spreads(basis) * np.linalg.norm(self.as_scores(basis), axis=0)
+        for j in [*np.flatnonzero(terms.sizes == 1), *terms.curves]:
+            found[j] = sizes[terms.columns[j][0]]
+        return found / np.linalg.norm(sizes, axis=0)
 
     def contributions(self, basis: Floats) -> Floats:
         """How far each column moves its term's part of the scores, per standard deviation of both.

@@ -120,7 +120,8 @@ def common_solution(solutions: Sequence[Solution]) -> Solution:
     basis = geometry.presented(_mean_basis(bases, geometry)) if first.d else first.basis
     kept = np.unique(first.data.terms.of_column[basis.any(axis=1)])
     is_sparse = all(each.model.kept is not None for each in solutions)
-    model = Model(basis, kept=kept if is_sparse else None)
+    shares = np.mean([each.shares for each in solutions], axis=0)
+    model = Model(basis, eigenvalues=shares, kept=kept if is_sparse else None)
     return Solution(first.data, first.estimator, model, geometry)
 
 

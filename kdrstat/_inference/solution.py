@@ -55,19 +55,18 @@ class Solution:
     def standardized(self) -> Floats:
         return self.geometry.against_mean(self.basis) * self.geometry.standardizing(self.basis)
 
-    def _largest(self, sizes: Callable[[Floats], Floats]) -> Floats:
-        """Each row's largest size over the determined directions, with the k-th divided by k."""
-        leading = self.basis[:, : self.model.n_determined]
-        return (sizes(leading) / np.arange(1, leading.shape[1] + 1)).max(axis=1, initial=0)
+    def _overall(self, sizes: Callable[[Floats], Floats]) -> Floats:
+        """The root mean square of each row's sizes, weighted by the directions' shares."""
+        return np.sqrt(sizes(self.basis) ** 2 @ self.shares)
 
     @property
     def influences(self) -> Floats:
         """How much each column contributes to the scores."""
-        return self._largest(self.geometry.contributions)
+        return self._overall(self.geometry.contributions)
 
     @property
     def term_influences(self) -> Floats:
-        return self._largest(self.geometry.term_spreads)
+        return self._overall(self.geometry.term_spreads)
 
     @cached_property
     def shares(self) -> Floats:

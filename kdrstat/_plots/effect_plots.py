@@ -22,8 +22,8 @@ from kdrstat._variance.estimates import Estimates
 from kdrstat.exceptions import KdrstatError
 
 _MOST_VARIABLES, _MOST_CURVES, _GRID, _RUG = 12, 10, 12, 500
-# A stretch of this share of a variable's range, with no row in it, gets no curve.
-_GAP = 0.12
+# A stretch of this share of a variable's range, with no row in it, is dashed.
+_GAP = 0.2
 
 
 class _Axis(NamedTuple):
@@ -115,20 +115,20 @@ def _draw(ax: Any, axis: _Axis, curves: Floats) -> list[Any]:
     """`curves` are (3, settings, outcomes)."""
     count, handles = curves.shape[2], []
     places = np.arange(len(axis.settings)) if axis.levels else np.array(axis.settings)
-    breaks = (
-        np.arange(1, len(places)) if axis.levels else np.searchsorted(places, axis.gaps, "right")
-    )
+    breaks = places[:0] if axis.levels else np.searchsorted(places, axis.gaps, "right")
     for k, (middle, lower, upper) in enumerate(curves.transpose(2, 0, 1)):
-        shade, shift = colour(ax, k), 0.5 * (k - (count - 1) / 2) / count * bool(axis.levels)
-        for rows in np.split(np.arange(len(places)), breaks):
-            at = places[rows] + shift
-            if len(rows) == 1:
-                ax.vlines(at, lower[rows], upper[rows], color=shade, linewidth=1.2)
-                ax.plot(at, middle[rows], MARKERS[k], color=shade, markersize=5)
-            else:
-                ax.fill_between(at, lower[rows], upper[rows], color=shade, alpha=0.2, linewidth=0)
-                ax.plot(at, middle[rows], color=shade, linewidth=1.5)
-        handles += ax.plot([], [], color=shade, marker=MARKERS[k])
+        shade = colour(ax, k)
+        if axis.levels:
+            at = places + 0.5 * (k - (count - 1) / 2) / count
+            ax.vlines(at, lower, upper, color=shade, linewidth=1.2)
+            ax.plot(at, middle, MARKERS[k], color=shade, markersize=5)
+        else:
+            ax.fill_between(places, lower, upper, color=shade, alpha=0.2, linewidth=0)
+            for rows in np.split(np.arange(len(places)), breaks):
+                ax.plot(places[rows], middle[rows], color=shade, linewidth=1.5)
+            for rows in breaks[:, None] + [-1, 0]:
+                ax.plot(places[rows], middle[rows], color=shade, linewidth=1.5, linestyle="--")
+        handles += ax.plot([], [], color=shade, marker=MARKERS[k] if axis.levels else "")
     if axis.levels:
         names = [shortened(name, 16) for name in axis.levels]
         is_crowded = len(names) * max(map(len, names)) > 26
@@ -145,7 +145,7 @@ def _draw(ax: Any, axis: _Axis, curves: Floats) -> list[Any]:
 def _limit_range(ax: Any, curves: Floats) -> None:
     """A few very wide intervals are cut off, or they would flatten every curve on the axis."""
     middle, lower, upper = (each[np.isfinite(curves).all(axis=0)] for each in curves)
-    if middle.size and (padding := max(np.ptp(middle) / 2, 2 * np.median(upper - lower))):
+    if middle.size and (padding := max(np.ptp(middle) / 2, 3 * np.median(upper - lower))):
         low, high = ax.get_ylim()
         ax.set_ylim(max(low, middle.min() - padding), min(high, middle.max() + padding))
 
@@ -186,7 +186,7 @@ def probability_plot(view: PlottedRows, ax: Any) -> Any:
     jitter = np.random.default_rng(0).uniform(0.02, 0.1, len(score)) * (2 * codes - 1)
     key(
         each,
-        points(each, score, codes + jitter, outcome.colouring, outcome.weights),
+        points(each, score, codes + jitter, outcome.colouring, outcome.areas),
         outcome.colouring,
         axes,
     )

@@ -17,10 +17,10 @@ from kdrstat._inference.terms.loading_tests import loading_tests
 from kdrstat._methods.model import SearchPath
 from kdrstat._methods.registry import BASELINES
 from kdrstat._numerics.arrays import Floats
-from kdrstat._phrases import level_name
+from kdrstat._phrases import level_name, trailing_directions
 from kdrstat._plots.effect_plots import effects_plot, probability_plot
 from kdrstat._plots.joint_plot import joint_plot
-from kdrstat._plots.loading_plots import channels_plot, intervals_plot, is_spectrum
+from kdrstat._plots.loading_plots import STANDARDISED, channels_plot, intervals_plot, is_spectrum
 from kdrstat._plots.plotted_rows import PlottedRows
 from kdrstat._plots.prediction_plots import residual_plot, surface_plot
 from kdrstat._plots.scatter import PlottedResponse, aligned_scores, side_by_side, summary_plot
@@ -31,6 +31,25 @@ from kdrstat._report.loading_report import outside_curves
 from kdrstat._report.notes import WEAK_SIGNAL
 from kdrstat._row_caps import CROSS_FIT_ROWS
 from kdrstat.exceptions import KdrstatError
+
+# A direction with less of the signal than this gets no panel.
+_LEAST_SHARE = 0.02
+
+
+def n_carrying(solution: Solution, ax: Any) -> int:
+    """The leading directions that get panels. The caller's own axes are for them all."""
+    if ax is not None:
+        return solution.d
+    return int(np.flatnonzero(solution.shares >= min(_LEAST_SHARE, solution.shares.max()))[-1]) + 1
+
+
+def _noted(plot: Any, solution: Solution, n_shown: int) -> Any:
+    """The plot, with a line about the directions that it leaves out."""
+    if n_shown < solution.d:
+        share, names = solution.shares[n_shown:].sum(), trailing_directions(n_shown + 1, solution.d)
+        size = f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+        plot.figure.suptitle(f"Not shown: {names}, with {size} of the signal", fontsize="small")
+    return plot
 
 
 def _scatter_plot(view: PlottedRows, ax: Any) -> Any:
@@ -74,14 +93,22 @@ _PLOTS = {
 
 
 def _scores_plot(view: PlottedRows, ax: Any) -> Any:
-    return _PLOTS[kind_of(view.rows.response).plot].alone(view, ax)
+    # Classes are shown in a plane, where a second direction costs no panel.
+    least = min(view.solution.d, 2) if view.outcome.classes and not view.outcome.y.size else 1
+    count = max(n_carrying(view.solution, ax), least)
+    plot = _PLOTS[kind_of(view.rows.response).plot].alone(replace(view, n_shown=count), ax)
+    return _noted(plot, view.solution, count)
+
+
+def _residual_plot(view: PlottedRows, ax: Any) -> Any:
+    return residual_plot(replace(view, n_shown=n_carrying(view.solution, ax)), ax)
 
 
 OF_AVERAGES = {"effects": effects_plot, "joint": joint_plot}
 OF_ROWS = {
     "summary": _scores_plot,
     "surface": surface_plot,
-    "residuals": residual_plot,
+    "residuals": _residual_plot,
 }
 
 
@@ -102,17 +129,26 @@ def plot_loadings(problem: Problem, solution: Solution, ax: Any) -> Any:
     if solution.is_weak:
         warn(WEAK_SIGNAL)
     tests = loading_tests(solution, problem.seed, 0.95, geometry.level_contrasts)
+    count = n_carrying(solution, ax)
     factors = geometry.standardizing(solution.basis)
     ends = (blueprint.padded(end * factors, np.nan) for end in (tests.lower, tests.upper))
     values = np.array([blueprint.padded(tests.estimate * factors), *ends]).mT
     values[1:, _n_interpretable(solution, problem.seed) :] = np.nan
-    names, values = [blueprint.names[j] for j in np.flatnonzero(rows)], values[:, :, rows]
-    if rows.all() and is_spectrum(names, problem.data):
-        values[0] = blueprint.padded(solution.standardized).T
-        return channels_plot(names, values, ax)
-    return intervals_plot(
-        names, values, kept[rows], blueprint.padded(solution.influences)[rows], ax
-    )
+    names, values = np.array(blueprint.names), values[:, :count]
+    if blueprint.spectra:
+        # A spectrum's loadings are smooth in its own units.
+        values = values / blueprint.padded(factors, np.nan).T[:count]
+        spectra = [blueprint.term_of_column == j for j in blueprint.spectra]
+        plot = channels_plot(
+            [(list(names[own]), values[..., own]) for own in spectra], "Loading", ax
+        )
+    elif rows.all() and is_spectrum(blueprint.names, problem.data):
+        values[0] = blueprint.padded(solution.standardized).T[:count]
+        plot = channels_plot([(blueprint.names, values)], STANDARDISED, ax)
+    else:
+        sizes = blueprint.padded(solution.influences)[rows]
+        plot = intervals_plot(list(names[rows]), values[..., rows], kept[rows], sizes, ax)
+    return _noted(plot, solution, count)
 
 
 def required_path(solution: Solution, kind: str) -> SearchPath:

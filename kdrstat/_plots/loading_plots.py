@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kdrstat._data.observations import Observations
+from kdrstat._formula.spectra import wavelengths
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import centred
 from kdrstat._numerics.whitening import column_scales
@@ -19,6 +20,7 @@ from kdrstat._row_caps import PLOTTED_ROWS
 _MOST_NAMED, _LONGEST_NAME, _TICKS = 30, 40, 6
 _NEIGHBOURS_CORRELATION = 0.8
 _REACH = 3.0
+STANDARDISED = "Standardised loading"
 
 
 def is_spectrum(names: list[str], data: Observations) -> bool:
@@ -31,37 +33,42 @@ def is_spectrum(names: list[str], data: Observations) -> bool:
     return bool(len(correlations) and np.median(correlations) > _NEIGHBOURS_CORRELATION)
 
 
-def _drawable(values: Floats) -> tuple[Floats, str]:
+def _drawable(values: Floats, name: str = STANDARDISED) -> tuple[Floats, str]:
     """One direction's values and axis label, without intervals if missing or mostly too wide."""
     estimate, lower, upper = values
     if np.isnan(lower).all():
-        return np.array([estimate] * 3), "Standardised loading\n(unstable: do not interpret)"
-    if (upper - lower > 2 * min(1, _REACH * np.abs(estimate).max())).sum() <= np.isfinite(
+        return np.array([estimate] * 3), f"{name}\n(unstable: do not interpret)"
+    if (upper - lower > 2 * min(1, _REACH * np.nanmax(np.abs(estimate)))).sum() <= np.isfinite(
         lower
     ).sum() / 2:
-        return values, "Standardised loading,\n95% interval"
-    return np.array([estimate] * 3), "Standardised loading\n(intervals too wide)"
+        return values, f"{name},\n95% interval"
+    return np.array([estimate] * 3), f"{name}\n(intervals too wide)"
 
 
 def _limits(values: Floats) -> tuple[float, float]:
     """The axis limits. A few wide intervals are cut off, so that the rest stay readable."""
-    reach = _REACH * np.abs(values[0]).max()
+    reach = _REACH * np.nanmax(np.abs(values[0]))
     low, high = np.clip([min(np.nanmin(values), 0), max(np.nanmax(values), 0)], -reach, reach)
     return low - (high - low) / 20, high + (high - low) / 20
 
 
-def channels_plot(names: list[str], values: Floats, ax: Any) -> Any:
-    axes, places = panels(ax, values.shape[1], 1, (7.0, 2.3), sharex=True), np.arange(len(names))
-    ticks = np.linspace(0, len(names) - 1, _TICKS).round().astype(int)
-    for j, each in enumerate(axes.flat):
-        own, name = _drawable(values[:, j])
+def channels_plot(spectra: list[tuple[list[str], Floats]], name: str, ax: Any) -> Any:
+    """A row for each direction, and a column for each spectrum's channels and values."""
+    axes = panels(ax, spectra[0][1].shape[1], len(spectra), (7.0, 2.3), sharex="col")
+    for (j, k), each in np.ndenumerate(axes):
+        channels, values = spectra[k]
+        if (places := wavelengths(channels)) is None:
+            places = np.arange(len(channels))
+            ticks = np.linspace(0, len(channels) - 1, _TICKS).round().astype(int)
+            each.set_xticks(ticks, [shortened(channels[i], 14) for i in ticks], parse_math=False)
+        own, axis = _drawable(values[:, j], name)
         estimate, lower, upper = own
         each.axhline(0, color=GREY, linewidth=0.8)
         each.fill_between(places, lower, upper, color=colour(each, 0), alpha=0.25, linewidth=0)
         each.plot(places, estimate, color=colour(each, 0), linewidth=1.2)
-        each.set_xticks(ticks, [shortened(names[k], 14) for k in ticks], parse_math=False)
         each.set_ylim(_limits(own))
-        label(each, y=name, title=f"Dir{j + 1}")
+        below = f"Channel, from {channels[0]} to {channels[-1]}" * (j == len(axes) - 1)
+        label(each, below, axis, f"Dir{j + 1}")
     return drawn(axes)
 
 

@@ -18,7 +18,7 @@ from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import mid_ranks
 from kdrstat._phrases import level_name
-from kdrstat._plots.scatter import MANY_COPIES, Colouring, PlottedResponse
+from kdrstat._plots.scatter import MANY_COPIES, Areas, Colouring, PlottedResponse
 from kdrstat._row_caps import PLOTTED_ROWS
 from kdrstat._sampling.dependent import Weighted
 from kdrstat.exceptions import KdrstatError
@@ -67,6 +67,7 @@ class PlottedRows:
     solution: Solution
     held_out: HeldOut | None = None  # if each row is shown as held out
     color: Any = None
+    n_shown: int | None = None  # of the leading directions; by default all
 
     @cached_property
     def _draw(self) -> Any:
@@ -85,10 +86,9 @@ class PlottedRows:
     @property
     def scores(self) -> Floats:
         if self.held_out is None:
-            return self.solution.scores(self.rows.x)
-        return self.shown_held_out(
-            self.held_out.scores(self.solution.basis, self.solution.geometry)
-        )
+            return self.solution.scores(self.rows.x)[:, : self.n_shown]
+        found = self.held_out.scores(self.solution.basis, self.solution.geometry)
+        return self.shown_held_out(found)[:, : self.n_shown]
 
     def require_response(self) -> None:
         if not self.problem.wording.shows_response:
@@ -106,6 +106,19 @@ class PlottedRows:
         groups = None if rows.groups is None else np.full(len(x), np.bincount(rows.groups).argmax())
         return Predictors(x, groups, np.zeros((len(x), rows.given_values.shape[1])))
 
+    @property
+    def _areas(self) -> Areas | None:
+        """A rate from little exposure, or a share of few trials, says little."""
+        design, response = self.rows.design, self.rows.response
+        areas = Areas(np.ones(len(self.rows)))
+        if isinstance(design, Weighted) and np.ptp(design.scales):
+            areas = Areas(design.weights, "sampling weight")
+        elif design.copies.sum() > MANY_COPIES * len(self.rows) and np.ptp(design.copies):
+            areas = Areas(design.weights)
+        for values, meaning in (response.exposure, "exposure"), (response.trials, "trials"):
+            areas = areas.times(values, meaning) if np.ptp(values) else areas
+        return areas if np.ptp(areas.values) else None
+
     @cached_property
     def outcome(self) -> PlottedResponse:
         rows, names, blueprint = self.rows, self.problem.response, self.problem.blueprint
@@ -113,18 +126,9 @@ class PlottedRows:
             _of_levels(names.label, names.levels, rows.response.codes) if names.levels else None
         )
         outcome = PlottedResponse(rows.response.numbers, names.numeric_names, classes, classes)
-        design = rows.design
-        has_many_copies = design.copies.sum() > MANY_COPIES * len(rows) and np.ptp(design.copies)
-        if has_many_copies or (isinstance(design, Weighted) and np.ptp(design.scales)):
-            outcome = replace(outcome, weights=design.weights)
+        outcome = replace(outcome, areas=self._areas)
         if blueprint.offset:
-            # A rate from little exposure says little.
-            sizes = rows.response.exposure * (1 if outcome.weights is None else outcome.weights)
-            rates, label = rows.response.values, f"Rate of {names.label}"
-            outcome = replace(outcome, y=rates, y_names=[label], weights=np.asarray(sizes))
-        if np.ptp(trials := rows.response.trials):
-            sizes = trials * (1 if outcome.weights is None else outcome.weights)
-            outcome = replace(outcome, weights=np.asarray(sizes))
+            outcome = replace(outcome, y=rows.response.values, y_names=[f"Rate of {names.label}"])
         if self.held_out:
             outcome = replace(outcome, axis="Dir{}, held out")
         if self.color is not None:

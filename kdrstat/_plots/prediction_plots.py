@@ -40,10 +40,10 @@ def _mean_surface(view: PlottedRows, axes: Any, grid: Floats, surface: Any) -> N
     look = {"edgecolors": "white", "linewidths": 0.4, "alpha": 1}
     if outcome.y.size and not outcome.colouring:
         look |= {"vmin": filled.norm.vmin, "vmax": filled.norm.vmax}
-        points(ax, x, y, outcome.in_plane, outcome.weights, **look)
+        points(ax, x, y, outcome.in_plane, outcome.areas, **look)
         return
     by = outcome.colouring or by_event(view.rows)
-    handles = points(ax, x, y, by, outcome.weights, s=12, **look)
+    handles = points(ax, x, y, by, outcome.areas, s=12, **look)
     if outcome.colouring is None:
         handles[0].set(facecolor="black")
         handles[1].set(facecolor="white", edgecolor="black")
@@ -71,7 +71,7 @@ def surface_plot(view: PlottedRows, ax: Any) -> Any:
         for k, share in enumerate(shares.T):
             margin = on_grid(share - np.delete(shares, k, axis=1).max(axis=1))
             each.contourf(*grid, margin, [0, 1.01], colors=[colour(each, k)], alpha=0.18)
-        key(each, points(each, scores[:, 0], scores[:, 1], by, outcome.weights), by, axes)
+        key(each, points(each, scores[:, 0], scores[:, 1], by, outcome.areas), by, axes)
         label(each, title="Shaded by the most probable class")
     rest = " (other directions at their means)" if view.solution.d > 2 else ""
     label(each, outcome.axis.format(1) + rest, outcome.axis.format(2))
@@ -101,7 +101,7 @@ def residual_plot(view: PlottedRows, ax: Any) -> Any:
     for (row, column), each in np.ndenumerate(axes):
         each.axhline(0, color=GREY, linewidth=0.8)
         x = scores[:, column - 1] if column else means[:, min(row, means.shape[1] - 1)]
-        handles = smoothed_points(each, x, residuals[:, row], outcome.colouring, outcome.weights)
+        handles = smoothed_points(each, x, residuals[:, row], outcome.colouring, outcome.areas)
         if column:
             label(each, outcome.axis.format(column))
         else:

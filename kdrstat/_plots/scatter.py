@@ -20,6 +20,17 @@ class Colouring(NamedTuple):
     names: list[str] | None = None
 
 
+class Areas(NamedTuple):
+    """What the points' areas are proportional to."""
+
+    values: Floats
+    meaning: str = "number of rows"
+
+    def times(self, values: Any, meaning: str) -> "Areas":
+        is_plain = not np.ptp(self.values)
+        return Areas(self.values * values, meaning if is_plain else f"{meaning}, weighted")
+
+
 @dataclass(frozen=True)
 class PlottedResponse:
     """The response of the plotted rows, and what colours them."""
@@ -29,7 +40,7 @@ class PlottedResponse:
     classes: Colouring | None
     colouring: Colouring | None
     axis: str = "Dir{}"
-    weights: Floats | None = None  # sampling weights times copies, if they vary
+    areas: Areas | None = None
 
     @property
     def in_plane(self) -> Colouring | None:
@@ -39,14 +50,15 @@ class PlottedResponse:
 
 
 def _merged(
-    x: Floats, y: Floats, by: Colouring | None, weights: Floats | None
-) -> tuple[Floats, Floats, Colouring | None, Floats | None]:
+    x: Floats, y: Floats, by: Colouring | None, areas: Areas | None
+) -> tuple[Floats, Floats, Colouring | None, Areas | None]:
     """If many points coincide, each place has one of each colour, with their total weight."""
     places = np.column_stack([tied(x), tied(y), by.values if by else 0 * x])
     _, first, position = np.unique(places, axis=0, return_index=True, return_inverse=True)
     if len(x) <= MANY_COPIES * len(first):
-        return x, y, by, weights
-    totals = np.bincount(position, weights).astype(float)
+        return x, y, by, areas
+    areas = areas or Areas(np.ones(len(x)))
+    totals = areas._replace(values=np.bincount(position, areas.values).astype(float))
     return x[first], y[first], by and by._replace(values=by.values[first]), totals
 
 
@@ -55,21 +67,21 @@ def points(
     x: Floats,
     y: Floats,
     by: Colouring | None,
-    weights: Floats | None = None,
+    areas: Areas | None = None,
     /,
     **look: Any,
 ) -> list[Any]:
-    """Draw the points, each with an area in proportion to its weight."""
-    x, y, by, weights = _merged(x, y, by, weights)
+    x, y, by, areas = _merged(x, y, by, areas)
+    weights = areas.values if areas and np.ptp(areas.values) else None
     look = {"s": 20 if len(x) <= 1000 else 8, "alpha": 0.75, "linewidths": 0} | look
     area = look.pop("s")
-    if weights is not None:
+    if areas and weights is not None:
         corner = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
-        ax.text(0.99, 0.01, "Area: the rows' weight", fontsize="x-small", color=GREY, **corner)
+        ax.text(0.99, 0.01, f"Area: {areas.meaning}", fontsize="x-small", color=GREY, **corner)
 
     def draw(rows: Any, **style: Any) -> Any:
-        areas = area if weights is None else area * weights[rows] / weights.mean()
-        return ax.scatter(x[rows], y[rows], s=areas, **style, **look)
+        sizes = area if weights is None else area * weights[rows] / weights.mean()
+        return ax.scatter(x[rows], y[rows], s=sizes, **style, **look)
 
     if by is None:
         return [draw(slice(None), color=colour(ax, 0))]
@@ -104,7 +116,7 @@ def _lowess(x: Floats, y: Floats, weights: Floats | None) -> Floats:
 
 
 def smoothed_points(
-    ax: Any, x: Floats, y: Floats, by: Colouring | None, weights: Floats | None = None
+    ax: Any, x: Floats, y: Floats, by: Colouring | None, areas: Areas | None = None
 ) -> list[Any]:
     """Draw the points, with a lowess curve for each of a few levels or else one for all."""
     curves = [(np.ones(len(x), dtype=bool), ink(ax))]
@@ -113,9 +125,9 @@ def smoothed_points(
     for rows, shade in curves:
         if rows.sum() >= _LEAST_SMOOTHED:
             with np.errstate(all="ignore"):
-                curve = _lowess(x[rows], y[rows], None if weights is None else weights[rows])
+                curve = _lowess(x[rows], y[rows], areas.values[rows] if areas else None)
             ax.plot(*curve.T, color=shade, linewidth=1.4)
-    return points(ax, x, y, by, weights)
+    return points(ax, x, y, by, areas)
 
 
 def key(ax: Any, handles: list[Any], by: Colouring | None, beside: Any) -> None:
@@ -130,7 +142,7 @@ def _strips(ax: Any, score: Floats, outcome: PlottedResponse) -> list[Any]:
     names = classes.names or [] if classes else []
     ax.set_yticks(range(len(names)), names, parse_math=False)
     return points(
-        ax, score, jitter + (classes.values if classes else 0), outcome.colouring, outcome.weights
+        ax, score, jitter + (classes.values if classes else 0), outcome.colouring, outcome.areas
     )
 
 
@@ -144,11 +156,11 @@ def _pair_grid(scores: Floats, outcome: PlottedResponse, ax: Any) -> Any:
             continue
         if row == d - 1:
             smoothed_points(
-                each, scores[:, column], outcome.y[:, 0], outcome.colouring, outcome.weights
+                each, scores[:, column], outcome.y[:, 0], outcome.colouring, outcome.areas
             )
         else:
             handles = points(
-                each, scores[:, column], scores[:, row + 1], outcome.in_plane, outcome.weights
+                each, scores[:, column], scores[:, row + 1], outcome.in_plane, outcome.areas
             )
         below = outcome.axis.format(column + 1) if row == len(axes) - 1 else ""
         name = outcome.y_names[0] if row == d - 1 else outcome.axis.format(row + 2)
@@ -170,7 +182,7 @@ def summary_plot(scores: Floats, outcome: PlottedResponse, ax: Any) -> Any:
             handles = _strips(each, scores[:, column], outcome)
         else:
             handles = smoothed_points(
-                each, scores[:, column], outcome.y[:, row], outcome.colouring, outcome.weights
+                each, scores[:, column], outcome.y[:, row], outcome.colouring, outcome.areas
             )
         label(each, outcome.axis.format(column + 1), "" if column else names[row])
     if q or outcome.colouring is not outcome.classes:
@@ -207,10 +219,10 @@ def side_by_side(scores: Mapping[str, Floats], outcome: PlottedResponse, ax: Any
     planes, handles = [], []
     for each, (name, own) in zip(axes.flat, scores.items(), strict=False):
         if own.shape[1] > 1:
-            handles = points(each, own[:, 0], own[:, 1], outcome.in_plane, outcome.weights)
+            handles = points(each, own[:, 0], own[:, 1], outcome.in_plane, outcome.areas)
             planes.append(each)
         elif outcome.y.size:
-            smoothed_points(each, own[:, 0], outcome.y[:, 0], outcome.colouring, outcome.weights)
+            smoothed_points(each, own[:, 0], outcome.y[:, 0], outcome.colouring, outcome.areas)
         else:
             _strips(each, own[:, 0], outcome)
         beside = outcome.axis.format(2) if own.shape[1] > 1 else "".join(outcome.y_names[:1])

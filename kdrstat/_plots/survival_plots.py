@@ -87,12 +87,13 @@ def survival_plot(scores: Floats, data: Observations, outcome: PlottedResponse, 
     size, time = (26, "Time (hollow if censored)") if outcome.colouring else (12, "Time")
     for j, (above, below) in enumerate(axes.T):
         lines, thirds = _by_thirds(above, data, scores[:, j], None)
-        handles = points(below, scores[:, j], response.stop, by, outcome.weights, s=size)
+        handles = points(below, scores[:, j], response.stop, by, outcome.areas, s=size)
         if outcome.colouring is None:
             handles[1].set_color(GREY)
         else:
             hollow = np.column_stack([scores[:, j], response.stop])[response.codes == 0]
-            shares = 1 if (w := outcome.weights) is None else w[response.codes == 0] / w.mean()
+            areas = outcome.areas.values if outcome.areas else np.ones(len(data))
+            shares = areas[response.codes == 0] / areas.mean()
             below.scatter(*hollow.T, s=size * shares / 6, color=below.get_facecolor(), linewidths=0)
         _numbers_at_risk(above, data, thirds)
         label(above, "Time", "" if j else "Survival", outcome.axis.format(j + 1))

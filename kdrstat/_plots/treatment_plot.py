@@ -17,7 +17,7 @@ _CENTRAL = 0.005, 0.995
 def treatment_plot(view: PlottedRows, ax: Any) -> Any:
     problem, solution, scores = view.problem, view.solution, view.scores
     axes, names = (
-        panels(ax, 1, solution.d + 1, (3.5, 3.2), sharey=True),
+        panels(ax, 1, scores.shape[1] + 1, (3.5, 3.2), sharey=True),
         problem.wording.outcomes(),
     )
     bands, check = Margins(solution).bands(), axes[0, -1]

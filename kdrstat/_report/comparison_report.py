@@ -83,14 +83,6 @@ def comparison_section(title: str, results: list[MethodResult], table: pd.DataFr
     )
 
 
-def brief_comparison(results: list[MethodResult], table: pd.DataFrame) -> Section:
-    """The comparison transposed, with a column for each method and no standard errors."""
-    cells = comparison_section("", results, table).cells
-    rows = [row for row in zip(*cells, strict=True) if row[0] != "se"]
-    title = "Other methods, by their predictions of held-out rows"
-    return Section(title, "", [list(row) for row in rows])
-
-
 def _pairwise(
     results: list[MethodResult], measure: Callable[[Solution, Solution], Any]
 ) -> pd.DataFrame:

@@ -10,9 +10,8 @@ from kdrstat._inference.terms.curve_shapes import Bends, curve_shares
 from kdrstat._inference.terms.missed_curves import MissedCurves
 from kdrstat._numerics.arrays import Floats
 from kdrstat._phrases import direction_names
-from kdrstat._report.document import Section, section
 
-_LEVEL, _MOST_PRINTED, _MOST_NAMED = 0.05, 16, 5
+_LEVEL, _MOST_NAMED = 0.05, 5
 
 
 def curves_table(
@@ -39,30 +38,8 @@ def curves_table(
 def leading_curves(solution: Solution, most: int) -> np.ndarray:
     """Positions among the curves: those with loadings, or if they are too many the largest."""
     shares = curve_shares(solution)
-    sizes = (shares / np.arange(1, solution.d + 1))[:, : solution.model.n_determined].max(axis=1)
+    sizes = shares @ solution.shares
     return np.sort(np.argsort(-sizes, kind="stable")[: min(most, shares.any(axis=1).sum())])
-
-
-def curves_section(solution: Solution, table: pd.DataFrame) -> Section:
-    rows = leading_curves(solution, _MOST_PRINTED)
-    caption = "Each curve's share of the variances of all the terms in a direction."
-    if "edf" in table:
-        caption += (
-            " edf is its effective degrees of freedom: 1 for a line. It is straight unless a test"
-            " at the 5% level finds a bend."
-        )
-    if "drop_pvalue" in table:
-        caption += " p tests that the whole curve can be left out."
-    if hidden := len(table) - len(rows):
-        size = "smaller shares" if len(rows) == _MOST_PRINTED else "loadings of 0"
-        caption += f" {hidden:,} more {'has' if hidden == 1 else 'have'} {size}."
-    looks = {
-        "edf": ("edf", ".1f"),
-        **{f"{name}_share": (name, ".3f") for name in direction_names(solution.d)},
-        "shape": ("shape", ""),
-        "drop_pvalue": ("p", "p"),
-    }
-    return section("Curves", f'{caption} plot("curves") draws them.', table.iloc[rows], looks)
 
 
 def missed_curves_note(blueprint: Blueprint, found: MissedCurves) -> str:

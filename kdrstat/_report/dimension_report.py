@@ -1,21 +1,24 @@
-"""The choice of d as a table and sentences."""
+"""The choice of d as a table."""
 
 import numpy as np
 import pandas as pd
 
+from kdrstat._inference.bootstrap import Bootstrap
 from kdrstat._inference.dimension.criteria import DimensionChoice
-from kdrstat._inference.dimension.sufficiency import SufficiencyResult
+from kdrstat._inference.performance.held_out_measures import COMPARED
 from kdrstat._inference.solution import Solution
-from kdrstat._phrases import counted, equals, in_words
+from kdrstat._phrases import equals
 from kdrstat._report.document import Document, Section, section
+from kdrstat._report.performance_report import measure_name, style_for
+from kdrstat._report.stability_report import free_angles, stability_table
 
 # For each criterion: the plotted column, its axis label, and the rule.
 CRITERIA = {
     "cv": (
         "contrast",
         "Held-out loss, relative to d = 0",
-        "Loss{also} in 5 folds, relative to d = 0. A test decides whether d > 0{test}; then the "
-        "least d that is about as good as the best is chosen.",
+        "In 5 folds. A test decides whether d > 0{test}. Then the least d is chosen whose loss is "
+        "close to the best. That loss judges the whole predicted distribution, and is 1 at d = 0.",
     ),
     "bootstrap": (
         "variability",
@@ -37,11 +40,9 @@ CRITERIA = {
     ),
 }
 _COLUMNS = {
-    "contrast": ("loss", ".3f"),
-    "se": ("se", ".3f"),
+    "contrast": ("relative loss", ".3f"),
     "excess": ("excess", ".3f"),
     "excess_se": ("se of excess", ".3f"),
-    "squared_error": ("squared error", ".3f"),
     "ladle": ("ladle", ".3f"),
     "variability": ("variability", ".3f"),
     "next_eigenvalue": ("next eigenvalue", ".3f"),
@@ -58,6 +59,18 @@ def dimension_table(choice: DimensionChoice) -> pd.DataFrame:
     return table.assign(chosen=table.index == choice.d)
 
 
+def measure_of(choice: DimensionChoice) -> str | None:
+    return next((name for name in COMPARED if name in choice.columns), None)
+
+
+def _measure_looks(choice: DimensionChoice) -> dict[str, tuple[str, str]]:
+    if (name := measure_of(choice)) is None:
+        return {}
+    values = choice.columns[name]
+    style = style_for(name, values[min(choice.d, len(values) - 1)])
+    return {name: (measure_name(name), style), f"{name}_se": ("se", f"{style}+")}
+
+
 def _marked(choice: DimensionChoice) -> pd.DataFrame:
     table = dimension_table(choice)
     others = np.where(table.index.isin(choice.plausible), "plausible", "")
@@ -69,58 +82,33 @@ def dimension_section(choice: DimensionChoice) -> Section:
     rows = f" Computed on a subsample of {choice.subsample:,} rows." if choice.subsample else ""
     rule = CRITERIA[choice.criterion][2].format(
         test="" if choice.pvalue is None else f" (p {equals(choice.pvalue)})",
-        also=" and squared error" if "squared_error" in marked else "",
     )
-    return section("Dimension", rule + rows, marked, _COLUMNS)
+    return section("Dimension", rule + rows, marked, _measure_looks(choice) | _COLUMNS)
 
 
-def dimension_and_stability(choice: DimensionChoice, stability: pd.DataFrame) -> Section:
+def dimension_and_stability(
+    solution: Solution, choice: DimensionChoice | None, resamples: Bootstrap | None
+) -> list[Section]:
     """One table, since the first d directions are a row of each."""
-    table = _marked(choice).join(stability.set_axis(1 + np.arange(len(stability))), how="outer")
-    table["chosen"] = table["chosen"].fillna("")
-    looks = {name: _COLUMNS[name] for name in ("contrast", "se")} | {
-        "median_angle": ("median angle", ".1f"),
-        "angle_95": ("95% angle", ".1f"),
-        "radius_95": ("95% radius", ".3f"),
-        "chosen": _COLUMNS["chosen"],
-    }
-    caption = "Held-out loss over that at d = 0, and how far resamples turn the first d directions."
-    return section("Dimension and bootstrap stability", caption, table.rename_axis("d"), looks)
+    parts, titles, captions, looks = [], [], [], dict[str, tuple[str, str]]()
+    if choice:
+        parts.append(dimension_table(choice))
+        looks |= _measure_looks(choice)
+        titles.append("number")
+        captions.append(f"held-out {next(iter(looks.values()))[0]} with d directions")
+    if resamples and (count := len(free_angles(solution, resamples))):
+        parts.append(stability_table(resamples)[:count].set_axis(1 + np.arange(count)))
+        looks |= {"median_angle": ("median angle", ".1f+"), "angle_95": ("95% angle", ".1f+")}
+        titles.append("stability")
+        captions.append("degrees by which resamples turn the first d")
+    if not parts:
+        return []
+    table = pd.concat(parts, axis=1).sort_index().rename_axis("d")
+    table["own"] = np.where(table.index == solution.d, "this fit", "")
+    title = f"{' and '.join(titles).capitalize()} of the directions"
+    return [section(title, f"The {', and the '.join(captions)}.", table, looks | {"own": ("", "")})]
 
 
 def dimension_document(formula: str, choice: DimensionChoice) -> Document:
     verdict = f"Chosen: d = {choice.d or '0 (no dependence was found)'}"
     return Document(f"Number of directions: {formula}", [verdict], [dimension_section(choice)])
-
-
-def dimension_notes(
-    dimension: DimensionChoice, solution: Solution, test: SufficiencyResult | None, absence: str
-) -> list[str]:
-    chosen, d, notes = dimension.d, solution.d, []
-    # The choice of d has already tested d = 0, so a second test of it is not reported.
-    test = None if chosen == d == 0 and dimension.pvalue is not None else test
-    rejected = test is not None and test.pvalue < 0.05
-    if 0 == chosen < d and (rejected or dimension.subsample):
-        notes.append("Any dependence is faint: no direction predicts clearly better than none.")
-    elif 0 == chosen < d:
-        notes.append(absence)
-    elif chosen < d:
-        verb = "predicts" if chosen == 1 else "predict"
-        notes.append(f"{counted(chosen)} {verb} held-out rows as well as {d}.")
-    elif chosen > d > 0:
-        notes.append(f"{counted(chosen)} predict held-out rows better than {d}.")
-    elif chosen > d:
-        notes.append(f"The test of d = 0 rejects, and cross-validation chooses {counted(chosen)}.")
-    elif d:
-        notes.append(f"Cross-validation chooses {counted(d)}.")
-    if len(plausible := dimension.plausible) > 1:
-        notes.append(f"Held-out rows cannot tell d = {in_words(list(map(str, plausible)))} apart.")
-    if test is not None and (d or rejected):
-        verdict = "finds dependence" if rejected else "finds no dependence"
-        notes.append(
-            f"The sufficiency test {verdict} left beyond {counted(d)} (p {equals(test.pvalue)})."
-        )
-    if rejected and d == 0:
-        dense = "" if solution.model.kept is None else " and sparse=False"
-        notes.append(f"So there may be a faint direction: refit with d=1{dense} to see it.")
-    return notes

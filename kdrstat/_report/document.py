@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-_WIDTH, _LONGEST_LABEL = 96, 32
+_WIDTH, _LONGEST_LABEL, _LONGEST_CELL = 96, 26, 36
 _LATEX = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#{}"}
     | {mark: f"{{{mark}}}" for mark in "[]*"}
@@ -26,10 +26,6 @@ class Section:
     caption: str
     cells: list[list[str]]  # the header, then the rows; each starts with its label
 
-    @property
-    def fits_page(self) -> bool:
-        return max(map(len, _aligned(self.cells))) <= _WIDTH
-
 
 def shortened(name: str, width: int) -> str:
     """The name cut to this width. Its middle goes, as a factor's columns differ at their ends."""
@@ -43,16 +39,19 @@ def significant(value: float, figures: int) -> str:
 
 
 def number(value: Any, style: str) -> str:
-    """`style` is a format specification, "p" for a p-value, "loading", or four "figures"."""
+    """`style` is a format specification, "p" for a p-value, or four "figures".
+
+    After a "+", a positive value that would be rounded to 0 is shown as a bound.
+    """
     if isinstance(value, str):
         return value
     if pd.isna(value):
         return "-"
     if style == "p":
         return "<0.0001" if value < 1e-4 else f"{value:.4f}"
-    if style == "loading":
-        # A predictor in large units has a tiny loading, however much it matters.
-        style = ".4f" if not value or 1e-3 <= abs(value) < 100 else significant(value, 2)
+    if style.endswith("+"):
+        text = number(value, style[:-1])
+        return f"<{text[:-1]}1" if value > 0 == float(text.replace(",", "")) else text
     if style == "figures":
         style = significant(value, 4)
     text = format(value, style)
@@ -76,15 +75,18 @@ def _wrapped(text: str, first: str = "", later: str = "") -> str:
         _WIDTH,
         initial_indent=first,
         subsequent_indent=later,
-        break_long_words=False,
         break_on_hyphens=False,
     )
 
 
 def _aligned(cells: list[list[str]]) -> list[str]:
     labels = [shortened(row[0], _LONGEST_LABEL) for row in cells]
-    if len(set(labels)) == len(labels):
-        cells = [[label, *row[1:]] for label, row in zip(labels, cells, strict=True)]
+    # Names that differ only in their middles are told apart by their rows' numbers.
+    labels = [f"{each} ({k})" if labels.count(each) > 1 else each for k, each in enumerate(labels)]
+    cells = [
+        [label, *(shortened(each, _LONGEST_CELL) for each in row[1:])]
+        for label, row in zip(labels, cells, strict=True)
+    ]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     return [
         "  ".join(["", label.ljust(first), *map(str.rjust, row, widths)]).rstrip()
@@ -96,11 +98,6 @@ def _bullets(title: str, items: Sequence[str]) -> list[list[str]]:
     return [[title, *(_wrapped(item, "  - ", "    ") for item in items)]] if items else []
 
 
-def with_rows(sections: list[Section]) -> list[Section]:
-    """The sections whose tables have rows. A fit may have only curves, or have dropped them all."""
-    return [each for each in sections if len(each.cells) > 1]
-
-
 @dataclass(frozen=True)
 class Document:
     title: str
@@ -110,10 +107,11 @@ class Document:
     findings: Sequence[str] = ()  # like the notes, but before the tables
 
     def text(self) -> str:
-        blocks = [[self.title, *(_wrapped(line, later="  ") for line in self.lines)]]
+        blocks = [[_wrapped(line, later="  ") for line in (self.title, *self.lines)]]
         blocks += _bullets("Findings", self.findings)
         for part in self.sections:
-            blocks.append([part.title, _wrapped(part.caption, "  ", "  "), *_aligned(part.cells)])
+            heading = _wrapped(part.title, later="  "), _wrapped(part.caption, "  ", "  ")
+            blocks.append([*heading, *_aligned(part.cells)])
         blocks += _bullets("Notes", self.notes)
         return "\n\n".join("\n".join(filter(None, block)) for block in blocks)
 

@@ -1,75 +1,140 @@
-"""What a summary leads with: a sentence or two for each of a statistician's questions."""
+"""What a summary leads with: the conclusions that its tables support."""
 
 import numpy as np
 
 from kdrstat._frame.problem import Problem
 from kdrstat._inference.analysis import Analysis
+from kdrstat._inference.bootstrap import UNSTABLE_ANGLE
+from kdrstat._inference.dimension.criteria import DimensionChoice
+from kdrstat._inference.performance.rivals import Rivals
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.terms.term_tests import holm
-from kdrstat._methods.registry import BASELINES
-from kdrstat._phrases import in_words
-from kdrstat._report.dimension_report import dimension_notes
+from kdrstat._phrases import counted, equals, in_words, trailing_directions
+from kdrstat._report.dimension_report import measure_of
 from kdrstat._report.notes import absence_notes
 from kdrstat._report.performance_report import measure_name
-from kdrstat._report.stability_report import stability_notes
-from kdrstat._report.treatment_report import average_sentence
+from kdrstat._report.rival_report import rival_name
+from kdrstat._report.stability_report import free_angles
+from kdrstat._report.treatment_report import heterogeneity_verdict
 
-_MOST_NAMED = 5
-_ALIKE = "neither clearly better nor worse"
+_MOST_NAMED, _LEVEL, _CLEARLY_LESS = 5, 0.05, 0.99
+_NUMBERS = "No", "One", "Two", "Three", "Four", "Five", "Six"
 
 
-def _prediction(solution: Solution, found: Analysis) -> str:
-    if not found.performance:
+def _directions(count: int, singular: str, plural: str) -> str:
+    number = _NUMBERS[count] if count < len(_NUMBERS) else str(count)
+    return f"{number} direction {singular}" if count == 1 else f"{number} directions {plural}"
+
+
+def _unseen_gain(choice: DimensionChoice) -> str:
+    """Why the last chosen direction was taken, if the printed measure does not show it."""
+    name, d = measure_of(choice), choice.d
+    assert name is not None
+    values, losses = choice.columns[name], choice.columns["contrast"]
+    before, after = (values if name == "log loss" else 1 - values)[d - 1 : d + 1]
+    if after < _CLEARLY_LESS * before:
         return ""
-    last, linear = found.performance[-1], found.baselines.get("linear")
-    if last.column:  # there are several responses, which only the table reports
+    if losses[d] > _CLEARLY_LESS * losses[d - 1]:
+        return f"Dir{d} is faint: it adds little or nothing to the predictions."
+    return f"Dir{d} improves the held-out likelihood, though hardly the {measure_name(name)}."
+
+
+def _dimension(problem: Problem, solution: Solution, choice: DimensionChoice) -> list[str]:
+    chosen, d, tried = choice.d, solution.d, len(choice.columns["contrast"]) - 1
+    if not chosen:
+        absence = "No direction predicts clearly better than none."
+        absence = absence if choice.subsample else problem.wording.absence
+        return [absence, f"So {trailing_directions(1, d)} may be noise."] if d else []
+    if chosen < d:
+        verb = "does" if chosen == d - 1 else "do"
+        others = f"{trailing_directions(chosen + 1, d)} {verb} not clearly improve the predictions"
+        return [f"{_directions(chosen, 'is', 'are')} enough: {others}."]
+    if chosen > d:
+        return [f"{_directions(chosen, 'does', 'do')} better on held-out rows than {d or 'none'}."]
+    if d < tried:
+        first = (
+            f"{_directions(d, 'is', 'are')} enough: more do not clearly improve the predictions."
+        )
+    elif d >= solution.data.terms.n_linear:
+        first = "Every direction is needed, so the predictors cannot be reduced." * (d > 1)
+    else:
+        first = f"{_directions(d, 'is', 'are')} needed, and no more were tried."
+    slight = f"The evidence for Dir{d} is slight." * (d - 1 in choice.plausible)
+    return [first, _unseen_gain(choice) or slight]
+
+
+def _sufficiency(solution: Solution, found: Analysis) -> str:
+    test, d = found.sufficiency, solution.d
+    if test is None or not test.pvalue < _LEVEL or (found.dimension and found.dimension.d > d):
         return ""
-    baseline = "a linear model without curves" if solution.data.terms.curves else "a linear model"
-    beside = f", against {linear[-1].estimate:.3f} for {baseline}" if linear else ""
-    return f"The held-out {measure_name(last.name)} is {last.estimate:.3f}{beside}."
+    if d:
+        return f"A test finds some dependence beyond {counted(d)} (p {equals(test.pvalue)})."
+    dense = "" if solution.model.kept is None else " and sparse=False"
+    return f"A test finds some dependence (p {equals(test.pvalue)}): refit with d=1{dense}."
 
 
-def _terms(problem: Problem, solution: Solution, found: Analysis) -> str:
-    if found.term_pvalues is None or not np.isfinite(found.term_pvalues).any():
+def term_finding(problem: Problem, solution: Solution, pvalues: np.ndarray | None) -> str:
+    if pvalues is None or np.isfinite(pvalues).sum() < 2:
         return ""
     labels, sizes = problem.blueprint.term_labels, solution.term_influences
-    is_significant = holm(found.term_pvalues) < 0.05
+    is_significant = holm(pvalues) < _LEVEL
     names = [labels[j] for j in np.argsort(-sizes, kind="stable") if is_significant[j]]
     if not names:
-        return "No single term is significant at 5%, after Holm's adjustment."
+        return "Given the others, no term is significant at 5% after Holm's adjustment."
     if len(names) > _MOST_NAMED + 1:
         names = [*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} more"]
-    return f"Significant at 5% after Holm's adjustment, largest first: {in_words(names)}."
+    order = ", largest first" * (len(names) > 1)
+    return f"Significant at 5% after Holm's adjustment{order}: {in_words(names)}."
 
 
-def _other_methods(found: Analysis) -> str:
-    """A sentence on the other methods. A clear difference exceeds twice both standard errors."""
-    if not found.comparison:
+def _stability(solution: Solution, found: Analysis) -> str:
+    if not found.bootstrap or not len(angles := free_angles(solution, found.bootstrap)):
         return ""
-    own, *others = found.comparison
-    verdicts: dict[str, list[str]] = {"better": [], _ALIKE: [], "worse": []}
-    for each in others:
-        if each.estimator.name not in BASELINES and np.isfinite(gap := each.score - own.score):
-            is_clear = abs(gap) > max(2 * each.se, 2 * own.se, 0.005)
-            verdict = _ALIKE if not is_clear else "better" if gap > 0 else "worse"
-            verdicts[verdict].append(each.estimator.method.label)
-    parts = [
-        f"{in_words(names)} predict{'s' * (len(names) == 1)} {how}"
-        for how, names in verdicts.items()
-        if names
-    ]
-    return f"Beside {own.estimator.method.label}: {'; '.join(parts)}." if parts else ""
+    steady = max((k + 1 for k, angle in enumerate(angles) if angle < UNSTABLE_ANGLE), default=0)
+    sentences = []
+    if steady:
+        how = "stable" if angles[steady - 1] < UNSTABLE_ANGLE * 2 / 3 else "roughly determined"
+        names = trailing_directions(1, steady)
+        if angles[:steady].max() >= UNSTABLE_ANGLE:
+            sentences.append(f"The span of {names} is {how}, but not the directions within it.")
+        else:
+            sentences.append(f"{names} {'are' if steady > 1 else 'is'} {how}.")
+    if steady < len(angles):
+        verb, its = ("is", "its") if steady + 1 == solution.d else ("are", "their")
+        subject = f"{trailing_directions(steady + 1, solution.d)} {verb} unstable"
+        sentences.append(
+            f"{subject}, so do not interpret {its} loadings."
+            if found.bootstrap.table_bases is None
+            else f"{subject} in the subsample, though perhaps not in the whole table."
+        )
+    return " ".join(sentences)
+
+
+def _comparison(rivals: Rivals | None) -> str:
+    if rivals is None or not rivals.beside:
+        return ""
+    names: dict[int, list[str]] = {-1: [], 1: [], 0: []}
+    for each in rivals.beside:
+        names[rivals.verdict(each)].append(rival_name(rivals, each, in_sentence=True))
+    label, words = rivals.own.estimator.method.label, {-1: "better", 1: "worse"}
+    clear = [f"{word} than {in_words(names[k])}" for k, word in words.items() if names[k]]
+    sentences = [f"{label} predicts {', and '.join(clear)}."] if clear else []
+    if names[0]:
+        subject = "It does" if clear else f"In prediction, {label} does"
+        sentences.append(f"{subject} not clearly differ from {in_words(names[0], 'or')}.")
+    return " ".join(sentences)
 
 
 def findings(problem: Problem, solution: Solution, found: Analysis) -> list[str]:
-    choice, absence = found.dimension, problem.wording.absence
+    choice, first = found.dimension, absence_notes(problem, solution)
+    if problem.response.arms and choice and choice.pvalue is not None:
+        first = [heterogeneity_verdict(choice.pvalue)]
+    if choice and (choice.d or not problem.response.arms):
+        first += _dimension(problem, solution, choice)
     sentences = [
-        average_sentence(problem),
-        *absence_notes(problem, solution),
-        " ".join(dimension_notes(choice, solution, found.sufficiency, absence)) if choice else "",
-        _prediction(solution, found),
-        _terms(problem, solution, found),
-        " ".join(stability_notes(found.bootstrap)) if found.bootstrap else "",
-        _other_methods(found),
+        " ".join(filter(None, [*first, _sufficiency(solution, found)])),
+        term_finding(problem, solution, found.term_pvalues),
+        _stability(solution, found),
+        _comparison(found.rivals),
     ]
     return [each for each in sentences if each]

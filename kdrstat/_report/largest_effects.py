@@ -10,21 +10,26 @@ from kdrstat._report.document import Section, section
 from kdrstat._row_caps import SUMMARY_EFFECT_ROWS
 from kdrstat._tables.averages import Averages
 from kdrstat._tables.effect_tables import effects_table, leading_variables
+from kdrstat.exceptions import KdrstatError
 
-_COMPUTED, _PRINTED = 10, 4
+_COMPUTED, _PRINTED = 12, 12
 
 
 def quick_averages(problem: Problem, solution: Solution) -> Averages:
     return Averages(problem, solution, most_rows=SUMMARY_EFFECT_ROWS)
 
 
-def largest_effects(fits: list[Averages]) -> pd.DataFrame:
+def largest_effects(fits: list[Averages]) -> pd.DataFrame | None:
     """The leading effects, ranked by the interval's end nearer to 0, per standard deviation.
 
     So an effect cannot come first by noise. Covariates come last, as they are only adjusted for.
+    None if the fit has no effects.
     """
     averages = fits[0]
-    table = effects_table(fits, leading_variables(averages, _COMPUTED), 0.95)
+    try:
+        table = effects_table(fits, leading_variables(averages, _COMPUTED), 0.95)
+    except KdrstatError:
+        return None
     spreads = [
         averages.inputs.column(term).std() if contrast == "slope" else 0.5
         for term, contrast in zip(table["term"], table["contrast"], strict=True)
@@ -36,7 +41,10 @@ def largest_effects(fits: list[Averages]) -> pd.DataFrame:
     return table.head(_PRINTED).reset_index(drop=True)
 
 
-def effects_section(averages: Averages, table: pd.DataFrame) -> Section:
+def effects_sections(averages: Averages, table: pd.DataFrame | None) -> list[Section]:
+    """They show no p-values, since each term has its one among the directions."""
+    if table is None or table.empty:
+        return []
     subject = (words := averages.problem.wording).subject()
     labels = table["term"].where(
         table["contrast"] == "slope", table["term"] + ": " + table["contrast"]
@@ -45,13 +53,9 @@ def effects_section(averages: Averages, table: pd.DataFrame) -> Section:
         table = table.assign(outcome=table["outcome"].map(level_name))
     else:
         table = table.drop(columns="outcome", errors="ignore")
-    caption = ""
+    caption = "The largest come first, with 95% intervals. effects() has them all."
     if averages.margins.data.design.is_subsample:
-        caption = f"They average over a sample of {len(averages.margins.data):,} rows."
+        caption += f" They average over a sample of {len(averages.margins.data):,} rows."
     looks = {name: (name, "figures") for name in ("outcome", "estimate", "lower", "upper")}
-    return section(
-        f"Largest average effects on {subject}, with 95% intervals",
-        caption,
-        table.set_axis(labels.tolist()),
-        looks | {"pvalue": ("p", "p"), "ratio": ("rate ratio", "figures")},
-    )
+    looks["ratio"] = "rate ratio", "figures"
+    return [section(f"Average effects on {subject}", caption, table.set_axis([*labels]), looks)]

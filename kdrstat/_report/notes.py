@@ -7,7 +7,6 @@ from kdrstat._inference.solution import Solution
 from kdrstat._phrases import abridged, counted
 from kdrstat._report.design_report import design_words
 from kdrstat._report.selection_report import selection_lines
-from kdrstat._report.settings_report import settings_lines
 
 NO_TERM = "No term was selected: none stands out from noise."
 # With fewer sampled units for each loading, only the scores are determined.
@@ -18,25 +17,28 @@ WEAK_SIGNAL = (
 )
 
 
-def trailing_directions(first: int, d: int) -> str:
-    return f"Dir{d}" if first == d else f"Dir{first} {'and' if first == d - 1 else 'to'} Dir{d}"
-
-
 def fit_title(problem: Problem, solution: Solution) -> str:
     return f"{solution.estimator.method.title}: {problem.formula}"
 
 
+def predictor_count(problem: Problem) -> str:
+    terms = problem.data.terms
+    others = int(np.count_nonzero(~(terms.are_cosines | terms.are_channels)))
+    counts = {"channel": int(terms.are_channels.sum()), "predictor": others}
+    return " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+
+
 def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str]:
-    model = solution.model
-    rows = f"Rows: {problem.n_obs:,} used, {problem.n_dropped:,} dropped for missing values"
+    rows = f"Rows: {problem.n_obs:,} used"
+    rows += f", {problem.n_dropped:,} dropped for missing values" * bool(problem.n_dropped)
     design, kind = problem.data.design, problem.wording
     if kind.counts_rows and problem.n_rows != problem.n_obs:
         rows += f"; total weight {problem.n_rows:,.10g}"
     offset = problem.blueprint.offset
     beside = f", with the offset {offset[0].label}" if offset else ""
-    lines = [rows, f"Response: {kind.description()}{beside}"]
+    lines = [f"Response: {kind.description()}{beside}"]
     if words := design_words(design, problem.sampling_labels):
-        lines.insert(1, f"Design: {words}")
+        lines.append(f"Design: {words}")
     if problem.blueprint.given is not None:
         lines.append(f"Adjusted for: {abridged(problem.blueprint.given.blueprint.term_labels)}")
     if problem.blueprint.group is not None:
@@ -45,15 +47,8 @@ def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str
     origin = "chosen by cross-validation" if d_was_chosen else "given"
     if solution.model.kept is not None and not len(solution.model.kept):
         origin = "no term is kept"
-    lines.append(
-        f"d = {solution.d} ({origin}) of {counted(problem.data.terms.n_linear, 'predictor')}"
-    )
+    lines.append(f"{rows}; d = {solution.d} ({origin}) of {predictor_count(problem)}")
     lines += selection_lines(problem, solution)
-    lines += settings_lines(solution)
-    if model.eigenvalues is not None:
-        values = model.eigenvalues
-        values = np.where(abs(values) < 1e-12 * abs(values).max(), 0, values)
-        lines.append(f"Eigenvalues: {abridged([f'{value:.3g}' for value in values])}")
     return lines
 
 
@@ -73,7 +68,8 @@ def fit_notes(problem: Problem, solution: Solution) -> list[str]:
     if not blueprint.used.all():
         names = [n for n, used in zip(blueprint.names, blueprint.used, strict=True) if not used]
         notes.append(f"Left out as constant or collinear: {abridged(names)}.")
-    if problem.data.terms.n_linear >= problem.data.design.n_rows and solution.model.kept is None:
+    is_wide = problem.data.terms.n_linear >= problem.data.design.n_rows
+    if is_wide and solution.model.kept is None and not blueprint.spectra:
         notes.append("There are no more rows than predictors: trust only the held-out figures.")
     notes += problem.wording.notes()
     if problem.census:
@@ -91,13 +87,10 @@ def fit_notes(problem: Problem, solution: Solution) -> list[str]:
 
 
 def support_notes(solution: Solution) -> list[str]:
-    if solution.is_weak:
-        return [WEAK_SIGNAL]
-    data, d, supported = solution.data, solution.d, solution.model.n_informative
-    count = np.count_nonzero(solution.kept_columns & ~data.terms.are_cosines) * supported
-    if _UNITS_PER_LOADING * count > data.design.n_units:
+    data, model = solution.data, solution.model
+    count = np.count_nonzero(
+        solution.kept_columns & ~data.terms.are_cosines & ~data.terms.are_channels
+    )
+    if model.kernels and _UNITS_PER_LOADING * count * model.n_informative > data.design.n_units:
         return ["There are too few rows to determine single loadings: rely on the scores."]
-    if supported >= d:
-        return []
-    subject = trailing_directions(supported + 1, d) + (" adds" if supported == d - 1 else " add")
-    return [f"{subject} too little to the fit for the standard errors there to be trusted."]
+    return []

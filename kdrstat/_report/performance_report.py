@@ -1,16 +1,28 @@
 """Held-out performance as a table and a printed section."""
 
+import numpy as np
 import pandas as pd
 
 from kdrstat._data.response_names import ResponseNames
 from kdrstat._families.measures import Measure
-from kdrstat._report.document import Section, section
+from kdrstat._report.document import Section, number
 
-_ROW_NAMES = {"overall_mean": "overall mean", "linear": "linear model"}
+_MOST_DECIMALS = 7
 
 
 def measure_name(name: str) -> str:
     return name.replace("R^2", "R-squared", 1)
+
+
+def style_for(name: str, value: float) -> str:
+    """An R^2 near 1 gets the decimals that show how near, up to a limit."""
+    if name.startswith("R^2") and value > 0.99:
+        return f".{min(1 - int(np.floor(np.log10(max(1 - value, 1e-9)))), _MOST_DECIMALS)}f"
+    return "figures" if name.startswith("RMSE") else ".3f"
+
+
+def measure_style(measure: Measure) -> str:
+    return style_for(measure.name, measure.estimate)
 
 
 def performance_table(
@@ -28,9 +40,8 @@ def performance_table(
 
 
 def performance_section(table: pd.DataFrame) -> Section:
+    styles = (style_for(str(name), value) for name, value in table["estimate"].items())
+    rows = zip(table.index, table["estimate"], table["se"], styles, strict=True)
+    cells = [[measure_name(name), number(v, s), number(se, f"{s}+")] for name, v, se, s in rows]
     title = "Held-out performance, in 5 folds with the tuning redone"
-    looks = {
-        name: (measure_name(name), "figures" if name.startswith("RMSE") else ".3f")
-        for name in table.index
-    }
-    return section(title, "", table.T.rename(_ROW_NAMES).rename_axis(None), looks)
+    return Section(title, "", [["", "estimate", "se"], *cells])

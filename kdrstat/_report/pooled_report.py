@@ -13,16 +13,14 @@ from kdrstat._inference.effects.margins import tests_of_means
 from kdrstat._inference.pooling import PooledEstimates, combined_test, rubins_rules
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats
-from kdrstat._phrases import counted, direction_names
-from kdrstat._report.document import Document, Section, section, with_rows
+from kdrstat._report.directions_report import directions_sections
+from kdrstat._report.document import Document
 from kdrstat._report.loading_report import (
     by_predictor,
-    directions_section,
     loadings_table,
     long_table,
-    printed_rows,
 )
-from kdrstat._report.notes import fit_title
+from kdrstat._report.notes import fit_title, predictor_count
 from kdrstat._tables.estimate_tables import estimate_columns, require_same_labels
 from kdrstat._tables.term_tables import term_test_table
 from kdrstat._variance.estimates import Estimates
@@ -112,7 +110,7 @@ def disagreement(angles: Floats) -> list[str]:
 def _header(problem: Problem, common: Solution, angles: Floats) -> list[str]:
     lines = [
         f"Pooled over {len(angles)} imputations of {problem.n_obs:,} rows",
-        f"d = {common.d} of {counted(problem.data.terms.n_linear, 'predictor')}",
+        f"d = {common.d} of {predictor_count(problem)}",
     ]
     spread = (
         f"Angle of an imputation's scores to the pooled ones: median {np.median(angles):.1f} "
@@ -125,7 +123,7 @@ def pooled_document(problem: Problem, common: Solution, angles: Floats) -> Docum
     return Document(
         fit_title(problem, common),
         _header(problem, common, angles),
-        with_rows([directions_section(problem.blueprint, common)]) if common.d else [],
+        directions_sections(problem.blueprint, common),
         disagreement(angles) if common.d else [problem.wording.absence],
     )
 
@@ -139,31 +137,6 @@ def directions_table(
     )
 
 
-def pooled_section(problem: Problem, common: Solution, table: pd.DataFrame) -> Section:
-    rows, others = printed_rows(problem.blueprint, common)
-    looks: dict[str, tuple[str, str]] = {}
-    for name in direction_names(common.d):
-        looks |= {name: (name, "loading"), f"{name}_se": ("se", "loading")}
-        looks[f"{name}_fmi"] = ("fmi", ".2f")
-    caption = (
-        "Loadings in own units, with standard errors by Rubin's rules and the fraction of missing "
-        f"information (fmi). p tests that the whole term can be left out.{others}"
-    )
-    table, is_first = table.iloc[rows], np.diff(problem.blueprint.term_of_column[rows], prepend=-1)
-    if "drop_pvalue" in table:
-        table = table.assign(
-            drop_pvalue=table["drop_pvalue"].astype(object).where(is_first != 0, "")
-        )
-    return section("Directions", caption, table, looks | {"drop_pvalue": ("p", "p")})
-
-
-def curves_section(problem: Problem, pvalues: Floats) -> Section:
-    table = pd.DataFrame({"pvalue": pvalues}, problem.blueprint.term_labels)
-    caption = "p tests that the whole curve can be left out. Each of the fits draws its own."
-    rows = sorted(problem.blueprint.term_curves)
-    return section("Curves", caption, table.iloc[rows], {"pvalue": ("p", "p")})
-
-
 def pooled_notes(found: PooledEstimates, solutions: Sequence[Solution]) -> list[str]:
     notes, largest = [], np.nanmax(found.missing_information, initial=0)
     # The usual rule is an imputation for each percent of missing information.
@@ -173,8 +146,5 @@ def pooled_notes(found: PooledEstimates, solutions: Sequence[Solution]) -> list[
             f"new imputations. About {advised} of them would steady the standard errors."
         )
     if any(each.model.kept is not None for each in solutions):
-        notes.append(
-            "The fits select terms. A term that any of them dropped has no standard error, and "
-            "those of the others do not allow for the selection. effects() has them all."
-        )
+        notes.append("The fits select terms, which the errors of tidy() do not allow for.")
     return notes

@@ -34,11 +34,10 @@ def selection_notes(solution: Solution) -> list[str]:
     if solution.model.kept is None or not solution.d:
         return []
     if solution.keeps_significant_terms:
-        return ["Intervals and p-values are conditional on each term's having been kept."]
-    errors = "include the shrinkage's bias" if solution.model.kernels else "redo the selection"
+        return ["The p-values allow for each term's having been kept."]
     return [
-        f"Some of the kept terms may be inactive: select_terms() controls that. Standard errors "
-        f"{errors}, and p-values are given only the significant terms."
+        "Some of the kept terms may be inactive: select_terms() controls that. Each is tested "
+        "given only the significant ones."
     ]
 
 

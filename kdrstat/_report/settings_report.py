@@ -2,9 +2,13 @@
 
 from string import Formatter
 
+import numpy as np
+
 from kdrstat._inference.solution import Solution
+from kdrstat._phrases import abridged
 from kdrstat._report.document import significant
 
+_FIXABLE = "bandwidth", "response_bandwidth", "regularization", "shrinkage"
 _FAMILIES = {
     "indicators": "delta on y",
     "multinomial": "logistic likelihood",
@@ -76,14 +80,26 @@ def _kdr_lines(solution: Solution) -> list[str]:
     return lines
 
 
+def has_tuned_kernels(solution: Solution) -> bool:
+    """Whether it is KDR with nothing fixed, whose settings a summary's reader does not need."""
+    options, facts = solution.estimator.options, solution.model.facts
+    is_fixed = any(options.get(name) is not None for name in _FIXABLE)
+    is_short = facts.get("asked_d", 0) > solution.d
+    return solution.model.contrast is not None and not (is_fixed or is_short)
+
+
 def settings_lines(solution: Solution) -> list[str]:
     model = solution.model
     if model.contrast is not None:
         return _kdr_lines(solution)
     known = {**model.tuning, **model.facts}
-    lines = _LINES.get(solution.estimator.name, ["Slices: {n_slices}"]) if model.d else []
-    return [
+    templates = _LINES.get(solution.estimator.name, ["Slices: {n_slices}"]) if model.d else []
+    lines = [
         line.format_map(known)
-        for line in lines
+        for line in templates
         if all(name in known for _, name, _, _ in Formatter().parse(line) if name)
     ]
+    if (values := model.eigenvalues) is not None:
+        values = np.where(abs(values) < 1e-12 * abs(values).max(), 0, values)
+        lines.append(f"Eigenvalues: {abridged([f'{value:.3g}' for value in values])}")
+    return lines

@@ -1,11 +1,12 @@
-"""The bootstrap as a table, a printed section and sentences."""
+"""The bootstrap as a table and a printed section."""
 
 import numpy as np
 import pandas as pd
 
-from kdrstat._inference.bootstrap import UNSTABLE_ANGLE, Bootstrap, Movement, quantile
+from kdrstat._inference.bootstrap import Bootstrap, Movement, quantile
+from kdrstat._inference.solution import Solution
+from kdrstat._numerics.arrays import Floats
 from kdrstat._report.document import Section, section
-from kdrstat._report.notes import trailing_directions
 
 
 def movements_by_name(found: Bootstrap) -> dict[str, Movement]:
@@ -49,27 +50,6 @@ def stability_section(found: Bootstrap) -> Section:
     )
 
 
-def stability_notes(found: Bootstrap) -> list[str]:
-    table = stability_table(found)
-    angles = table["angle_95"].to_numpy()
-    steady = max((k + 1 for k, angle in enumerate(angles) if angle < UNSTABLE_ANGLE), default=0)
-    notes = []
-    if steady:
-        name, angle = table.index[steady - 1], angles[steady - 1]
-        verdict = "stable" if angle < UNSTABLE_ANGLE * 2 / 3 else "roughly determined"
-        if angles[:steady].max() >= UNSTABLE_ANGLE:
-            verdict += ", though the order within it is not"
-        notes.append(
-            f"{name} is {verdict}: 95% of resamples are within {max(angle, 0.1):.2g} degrees."
-        )
-    if steady == len(angles):
-        return notes
-    verb, it, its = ("is", "it", "its") if steady + 1 == len(angles) else ("are", "them", "their")
-    subject = f"{trailing_directions(steady + 1, len(angles))} {verb}"
-    turn = f"resamples turn {it} by up to {angles[steady:].max():.0f} degrees"
-    return [
-        *notes,
-        f"{subject} unstable: {turn}, so {its} loadings should not be interpreted."
-        if found.table_bases is None
-        else f"{subject} unstable in the subsample: {turn}. The whole table may determine {it}.",
-    ]
+def free_angles(solution: Solution, found: Bootstrap) -> Floats:
+    """The 95% angles of the leading subspaces. One that spans all the columns cannot turn."""
+    return stability_table(found)["angle_95"].to_numpy()[: solution.kept_columns.sum() - 1]

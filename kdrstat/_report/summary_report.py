@@ -1,91 +1,83 @@
-"""One screen about a fit: its directions, their stability, their number, and other methods."""
+"""One screen about a fit: its directions, their number and stability, and how they predict."""
 
-from contextlib import suppress
+from collections.abc import Callable
+from functools import partial
 
 import pandas as pd
 
 from kdrstat._frame.problem import Problem
-from kdrstat._inference.analysis import Analysis
+from kdrstat._inference.analysis import Analysis, loading_errors
 from kdrstat._inference.solution import Solution
 from kdrstat._phrases import UNSEEN_LEVELS
-from kdrstat._report.comparison_report import brief_comparison, comparison_notes, comparison_table
-from kdrstat._report.curve_report import curves_section, curves_table, missed_curves_note
-from kdrstat._report.dimension_report import (
-    dimension_and_stability,
-    dimension_section,
-    dimension_table,
-)
-from kdrstat._report.document import Document, with_rows
+from kdrstat._report.curve_report import curves_table, missed_curves_note
+from kdrstat._report.dimension_report import dimension_and_stability, dimension_table
+from kdrstat._report.directions_report import directions_sections
+from kdrstat._report.document import Document
 from kdrstat._report.findings import findings
-from kdrstat._report.largest_effects import effects_section, largest_effects, quick_averages
-from kdrstat._report.loading_report import (
-    directions_section,
-    loadings_section,
-    loadings_table,
-    outside_curves,
-)
+from kdrstat._report.largest_effects import effects_sections, largest_effects, quick_averages
+from kdrstat._report.loading_report import loadings_table, outside_curves
 from kdrstat._report.notes import absence_notes, fit_notes, fit_title, header, support_notes
-from kdrstat._report.performance_report import performance_section, performance_table
+from kdrstat._report.rival_report import (
+    failure_notes,
+    own_performance,
+    responses_sections,
+    rivals_section,
+    rivals_table,
+)
 from kdrstat._report.selection_report import selection_notes
-from kdrstat._report.stability_report import stability_section, stability_table
+from kdrstat._report.settings_report import has_tuned_kernels, settings_lines
+from kdrstat._report.stability_report import stability_table
 from kdrstat._report.treatment_report import treatment_notes, treatment_sections
-from kdrstat._row_caps import CROSS_FIT_ROWS
-from kdrstat.exceptions import KdrstatError
 
 _PART_NAMES = {"dimension": "choice of d"}
+# Each is computed when it is first asked for.
+Tables = dict[str, Callable[[], pd.DataFrame | None]]
 
 
 def fit_document(problem: Problem, solution: Solution, d_was_chosen: bool) -> Document:
-    sections = treatment_sections(problem)[1:]
-    sections += [directions_section(problem.blueprint, solution)] if solution.d else []
-    if solution.d and solution.data.terms.curves:
-        sections.append(curves_section(solution, curves_table(problem.blueprint, solution)))
     return Document(
         fit_title(problem, solution),
-        header(problem, solution, d_was_chosen),
-        with_rows(sections),
-        absence_notes(problem, solution)
-        + fit_notes(problem, solution)
-        + treatment_notes(problem, None),
+        header(problem, solution, d_was_chosen) + settings_lines(solution),
+        treatment_sections(problem)[1:] + directions_sections(problem.blueprint, solution),
+        absence_notes(problem, solution) + fit_notes(problem, solution) + treatment_notes(problem),
     )
 
 
-def summary_tables(
-    problem: Problem, solution: Solution, found: Analysis
-) -> dict[str, pd.DataFrame]:
-    tables = {}
-    if found.performance:
-        tables["performance"] = performance_table(
-            found.performance, problem.response, **found.baselines
-        )
+def _directions(problem: Problem, solution: Solution, found: Analysis) -> pd.DataFrame:
+    errors = loading_errors(solution, found, problem.seed)
+    table = loadings_table(problem.blueprint, solution, errors, found.term_pvalues)
+    return table[outside_curves(problem.blueprint)]
+
+
+def summary_tables(problem: Problem, solution: Solution, found: Analysis) -> Tables:
+    tables: Tables = {"effects": partial(largest_effects, [quick_averages(problem, solution)])}
     if solution.d:
-        with suppress(KdrstatError):
-            tables["effects"] = largest_effects([quick_averages(problem, solution)])
-    if solution.d:
-        table = loadings_table(problem.blueprint, solution, found.errors, found.term_pvalues)
-        tables["directions"] = table[outside_curves(problem.blueprint)]
+        tables["directions"] = partial(_directions, problem, solution, found)
     if solution.d and solution.data.terms.curves:
-        tables["curves"] = curves_table(
-            problem.blueprint, solution, found.bends, found.term_pvalues
-        )
+        parts = problem.blueprint, solution, found.bends, found.term_pvalues
+        tables["curves"] = partial(curves_table, *parts)
     if found.bootstrap:
-        tables["stability"] = stability_table(found.bootstrap)
+        tables["stability"] = partial(stability_table, found.bootstrap)
     if found.dimension:
-        tables["dimension"] = dimension_table(found.dimension)
-    if found.comparison:
-        table = comparison_table(found.comparison)
-        tables["comparison"] = table.drop(columns=["median_angle", "seconds"])
+        tables["dimension"] = partial(dimension_table, found.dimension)
+    if found.rivals:
+        tables["performance"] = partial(own_performance, problem, found.rivals)
+        tables["comparison"] = partial(rivals_table, found.rivals)
     return tables
 
 
-def _subsample_notes(solution: Solution, found: Analysis) -> list[str]:
-    notes, data = [], solution.data
-    part = data.validation_sample(CROSS_FIT_ROWS)
-    if part.design.is_subsample and (found.bootstrap or found.dimension or found.comparison):
+def _notes(problem: Problem, solution: Solution, found: Analysis) -> list[str]:
+    notes = fit_notes(problem, solution) + treatment_notes(problem)
+    notes += [UNSEEN_LEVELS] * found.has_unseen_levels
+    if found.missed_curves:
+        notes.append(missed_curves_note(problem.blueprint, found.missed_curves))
+    notes += selection_notes(solution) + support_notes(solution)
+    notes += failure_notes(found.rivals) if found.rivals else []
+    notes += [f"No {_PART_NAMES.get(part, part)}. {why}" for part, why in found.failures.items()]
+    if found.subsample:
         notes.append(
-            "For speed, resampling, held-out scores and the sufficiency test use a subsample of "
-            f"{len(part):,} rows, with stable angles scaled to the full data. A faint direction "
-            "can be missed: bootstrap() and select_dimension() use more rows."
+            f"For speed, the held-out figures and the resamples use a subsample of "
+            f"{found.subsample:,} rows. bootstrap() and select_dimension() use more."
         )
     return notes
 
@@ -94,42 +86,19 @@ def summary_document(
     problem: Problem,
     solution: Solution,
     found: Analysis,
-    tables: dict[str, pd.DataFrame],
+    effects: pd.DataFrame | None,
     d_was_chosen: bool,
 ) -> Document:
-    sections, notes = treatment_sections(problem), fit_notes(problem, solution)
-    notes += treatment_notes(problem, found.dimension.pvalue if found.dimension else None)
-    if found.performance:
-        sections.append(performance_section(tables["performance"]))
-    notes += [UNSEEN_LEVELS] * found.has_unseen_levels
-    if "effects" in tables:
-        sections.append(effects_section(quick_averages(problem, solution), tables["effects"]))
-    if solution.d:
-        table = tables["directions"]
-        sections.append(loadings_section(problem.blueprint, solution, table))
-    if "curves" in tables:
-        sections.append(curves_section(solution, tables["curves"]))
-    if found.missed_curves:
-        notes.append(missed_curves_note(problem.blueprint, found.missed_curves))
-    notes += selection_notes(solution)
-    if found.bootstrap and found.dimension:
-        sections.append(dimension_and_stability(found.dimension, tables["stability"]))
-    elif found.bootstrap:
-        sections.append(stability_section(found.bootstrap))
-    elif found.dimension:
-        sections.append(dimension_section(found.dimension))
-    if solution.model.kernels:
-        notes += support_notes(solution)
-    if found.comparison:
-        sections.append(brief_comparison(found.comparison, tables["comparison"]))
-        # The fit's own notes say whether it converged.
-        own, *others = found.comparison
-        notes += comparison_notes(found.comparison if own.failure else others)
-    notes += [f"No {_PART_NAMES.get(part, part)}. {why}" for part, why in found.failures.items()]
-    return Document(
-        fit_title(problem, solution),
-        header(problem, solution, d_was_chosen),
-        with_rows(sections),
-        notes + _subsample_notes(solution, found),
-        findings(problem, solution, found),
+    lines = header(problem, solution, d_was_chosen)
+    lines += [] if has_tuned_kernels(solution) else settings_lines(solution)
+    regions = solution.region_tests.pvalue if solution.d and solution.data.terms.spectra else None
+    sections = treatment_sections(problem) + directions_sections(
+        problem.blueprint, solution, found.term_pvalues, regions, found.bends
     )
+    sections += effects_sections(quick_averages(problem, solution), effects)
+    sections += dimension_and_stability(solution, found.dimension, found.bootstrap)
+    if found.rivals:
+        sections += [rivals_section(found.rivals), *responses_sections(problem, found.rivals)]
+    notes = _notes(problem, solution, found)
+    title = fit_title(problem, solution)
+    return Document(title, lines, sections, notes, findings(problem, solution, found))

@@ -35,18 +35,6 @@ def average_table(problem: Problem, level: Any) -> pd.DataFrame:
     return pd.DataFrame(labels | estimate_columns(found, ends))
 
 
-def average_sentence(problem: Problem) -> str:
-    """A sentence on the average effect, or "" if there is no treatment."""
-    if not problem.response.arms:
-        return ""
-    ends = average_table(problem, 0.95)[["contrast", "estimate", "lower", "upper"]]
-    parts = [
-        "{1} for {0} (95% interval {2} to {3})".format(arm, *(number(v, "figures") for v in values))
-        for arm, *values in ends.to_numpy()
-    ]
-    return f"The average effect is {', and '.join(parts)}."
-
-
 def lack_of_overlap(problem: Problem) -> str:
     """A note on the rows that lack overlap, or "" if there are none."""
     data = problem.data
@@ -88,16 +76,13 @@ def treatment_sections(problem: Problem) -> list[Section]:
     ]
 
 
-def _verdict(pvalue: float) -> str:
+def heterogeneity_verdict(pvalue: float) -> str:
     verb = "finds" if pvalue < 0.05 else "does not find"
     return f"The test {verb} that the effect varies (p {equals(pvalue)})."
 
 
-def treatment_notes(problem: Problem, pvalue: float | None) -> list[str]:
-    if not problem.response.arms:
-        return []
-    notes = [_verdict(pvalue) if pvalue is not None else "", lack_of_overlap(problem), ASSUMPTION]
-    return [note for note in notes if note]
+def treatment_notes(problem: Problem) -> list[str]:
+    return [*filter(None, [lack_of_overlap(problem), ASSUMPTION])] if problem.response.arms else []
 
 
 def heterogeneity_document(problem: Problem, statistic: float, pvalue: float) -> Document:
@@ -105,4 +90,6 @@ def heterogeneity_document(problem: Problem, statistic: float, pvalue: float) ->
         f"Null hypothesis: the effect of {problem.response.treatment} is the same for all rows",
         f"Statistic = {number(statistic, 'figures')}, p-value = {number(pvalue, 'p')}",
     ]
-    return Document(f"Test of a varying effect: {problem.formula}", lines, [], [_verdict(pvalue)])
+    return Document(
+        f"Test of a varying effect: {problem.formula}", lines, [], [heterogeneity_verdict(pvalue)]
+    )

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from kdrstat._checks import proportion, warn, whole_number
+from kdrstat._checks import flag, proportion, warn, whole_number
 from kdrstat._inference.analysis import analyse
 from kdrstat._inference.bootstrap import bootstrap
 from kdrstat._inference.dimension.criteria import choose_dimension
@@ -19,7 +19,7 @@ from kdrstat._results.dimension import Dimension
 from kdrstat._results.fit_attributes import FitAttributes
 from kdrstat._results.hypothesis import TestResult
 from kdrstat._results.stability import Stability
-from kdrstat._results.summary import Summary
+from kdrstat._results.summary import LazyTables, Summary
 from kdrstat._row_caps import LARGE_CROSS_FIT_ROWS
 from kdrstat._runtime.parallel import long_work
 from kdrstat._tables.term_tables import drop1_table
@@ -33,10 +33,11 @@ class InferenceMethods(FitAttributes):
         bootstrap: int | str = "auto",
         dimension: bool = True,
         compare: bool = True,
+        effects: bool = False,
         rng: Any = None,
         n_jobs: int | None = None,
     ) -> Summary:
-        """Held-out performance, the directions, their stability and number, and other methods.
+        """The directions, their number and stability, and how they predict beside other methods.
 
         Parameters
         ----------
@@ -47,6 +48,8 @@ class InferenceMethods(FitAttributes):
             Whether to cross-validate d, and test that the directions suffice.
         compare : bool
             Whether to cross-validate this fit and the other methods.
+        effects : bool
+            Whether to print the largest average effects.
         rng : int or numpy.random.Generator, optional
             By default the fit's own.
         n_jobs : int, optional
@@ -68,18 +71,19 @@ class InferenceMethods(FitAttributes):
         """
         bootstrap = 0 if bootstrap is False else bootstrap
         count = None if bootstrap is True or bootstrap == "auto" else bootstrap
-        problem, solution = self._problem, self._solution
+        problem, solution, seed = self._problem, self._solution, self._seed(rng)
         found = analyse(
             solution,
-            self._chosen,
+            self._chosen if seed == problem.seed else None,
             n_resamples=None if count is None else whole_number("bootstrap", count, 0),
             dimension=dimension,
             compare=compare,
-            seed=self._seed(rng),
+            seed=seed,
             n_jobs=n_jobs,
         )
-        tables = summary_tables(problem, solution, found)
-        report = summary_document(problem, solution, found, tables, self._chosen is not None)
+        tables = LazyTables(summary_tables(problem, solution, found))
+        printed = tables["effects"] if flag("effects", effects) else None
+        report = summary_document(problem, solution, found, printed, self._chosen is not None)
         return Summary(report, tables)
 
     @long_work

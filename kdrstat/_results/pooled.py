@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from narwhals.dependencies import is_dask_dataframe
 
-from kdrstat._checks import one_of, proportion
+from kdrstat._checks import flag, one_of, proportion
 from kdrstat._families.outcomes import Outcomes
 from kdrstat._frame.dask.dask_problem import refusal
 from kdrstat._frame.problem import Problem
@@ -25,12 +25,15 @@ from kdrstat._inference.pooling import (
 from kdrstat._inference.solution import Solution
 from kdrstat._plots.fit_plots import OF_AVERAGES
 from kdrstat._report import pooled_report
-from kdrstat._report.document import Document, Printable, with_rows
-from kdrstat._report.largest_effects import effects_section, largest_effects
+from kdrstat._report.directions_report import directions_sections
+from kdrstat._report.document import Document, Printable
+from kdrstat._report.findings import term_finding
+from kdrstat._report.largest_effects import effects_sections, largest_effects
 from kdrstat._report.loading_report import by_predictor
+from kdrstat._report.summary_report import Tables
 from kdrstat._results.average_methods import AverageMethods
 from kdrstat._results.fit import Fit
-from kdrstat._results.summary import Summary
+from kdrstat._results.summary import LazyTables, Summary
 from kdrstat._runtime.parallel import long_work
 from kdrstat._stored import Stored
 from kdrstat.exceptions import KdrstatError
@@ -359,8 +362,13 @@ class Pooled(Printable, Stored, AverageMethods):
         )
 
     @long_work
-    def summary(self) -> Summary:
-        """The largest effects, the directions with their tests, and how far the imputations differ.
+    def summary(self, *, effects: bool = False) -> Summary:
+        """The directions with their tests, and how far the imputations differ.
+
+        Parameters
+        ----------
+        effects : bool
+            Whether to print the largest average effects.
 
         Returns
         -------
@@ -376,20 +384,28 @@ class Pooled(Printable, Stored, AverageMethods):
         ['Dir1', 'Dir1_se', 'Dir1_std', 'drop_pvalue', 'Dir1_fmi']
         """
         problem, common, report = self._problem, self._common, self._document()
-        if not self.d:
-            return Summary(report, {})
-        pvalues = np.asarray(self.drop1()["pvalue"])
-        table = pooled_report.directions_table(problem, common, self._loadings, pvalues)
-        notes = [*report.notes, *pooled_report.pooled_notes(self._loadings, self._solutions)]
-        loadings, tables = (
-            pooled_report.pooled_section(problem, common, table),
-            {"directions": table},
-        )
-        sections = with_rows([loadings, pooled_report.curves_section(problem, pvalues)])
+        makers: Tables = {"effects": self._largest_effects}
+        if self.d:
+            tests = self.drop1()["pvalue"].to_numpy()
+            pvalues, regions = np.split(tests, [len(problem.blueprint.term_labels)])
+            parts = problem, common, self._loadings, pvalues
+            makers["directions"] = partial(pooled_report.directions_table, *parts)
+            report = replace(
+                report,
+                findings=[*filter(None, [term_finding(problem, common, pvalues)])],
+                sections=directions_sections(problem.blueprint, common, pvalues, regions),
+                notes=[*report.notes, *pooled_report.pooled_notes(self._loadings, self._solutions)],
+            )
+        tables = LazyTables(makers)
+        if flag("effects", effects):
+            added = effects_sections(self._averages()[0], tables["effects"])
+            report = replace(report, sections=[*report.sections, *added])
+        return Summary(report, tables)
+
+    def _largest_effects(self) -> pd.DataFrame | None:
         with suppress(KdrstatError):
-            tables["effects"] = largest_effects(averages := self._averages())
-            sections.insert(0, effects_section(averages[0], tables["effects"]))
-        return Summary(replace(report, sections=sections, notes=notes), tables)
+            return largest_effects(self._averages())
+        return None
 
     def _document(self) -> Document:
         return pooled_report.pooled_document(self._problem, self._common, self.angles.to_numpy())

@@ -8,8 +8,8 @@ from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._row_caps import CONCORDANCE_ROWS
 
 
-def concordance(data: Observations, risks: Floats, folds: Ints) -> tuple[float, float]:
-    """The concordance of the risks (n, causes), and its standard error.
+def concordance(data: Observations, risks: Floats, folds: Ints) -> Measure:
+    """The concordance of the risks (n, causes).
 
     It is the share of pairs in which the row that outlasts an event had the lower risk of it. A row
     with a competing event outlasts every event of this cause (Wolbers). Only rows of one fold are
@@ -29,10 +29,10 @@ def concordance(data: Observations, risks: Floats, folds: Ints) -> tuple[float, 
     departures = pairs * (agreements - value) / total
     influences = weights[events] @ departures
     influences[events] += departures @ weights
-    return float(value), float(np.sqrt(data.design.process_variances(influences[:, None])[0]))
+    return Measure("concordance", float(value), influences * data.size, data.design)
 
 
 def concordance_measures(data: Observations, held_out: Predictions) -> list[Measure]:
     """The risks are the incidences of several causes, and otherwise minus the mean time."""
     risks = tied_risks(held_out.shares if held_out.shares.size else -held_out.means)
-    return [Measure("concordance", *concordance(data, risks, held_out.folds))]
+    return [concordance(data, risks, held_out.folds)]

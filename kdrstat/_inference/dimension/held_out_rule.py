@@ -9,6 +9,7 @@ from kdrstat._data.observations import Observations
 from kdrstat._families.kinds import kind_of
 from kdrstat._inference.cross_fit import CrossFit, HeldOut, training
 from kdrstat._inference.dimension.sufficiency import Sufficiency
+from kdrstat._inference.performance.held_out_measures import compared_measure
 from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import mean
@@ -126,6 +127,9 @@ def _columns(cross_fit: CrossFit, losses: Floats, excess_errors: Floats) -> dict
         "excess": ratios - ratios[1:].min(),
         "excess_se": 2 * ratios * excess_errors,
     }
+    measures = [compared_measure(cross_fit.held_out(d)) for d in tried]
+    columns[name := measures[0].name] = np.array([each.estimate for each in measures])
+    columns[f"{name}_se"] = np.array([each.se for each in measures])
     if count := data.response.numbers.shape[1]:
         residuals = (cross_fit.held_out(d).residuals[:, :count] for d in tried)
         squares = np.array([mean(each**2, data.weights) for each in residuals])

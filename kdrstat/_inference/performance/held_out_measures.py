@@ -1,9 +1,12 @@
-"""The measures of a cross-fit: all of them, and the one by which methods are compared."""
+"""The measures of a cross-fit: all of them, and the one by which fits are compared."""
 
 from kdrstat._families.kinds import kind_of
 from kdrstat._families.measures import Measure, Predictions, design_by_trials, explained_share
 from kdrstat._inference.cross_fit import HeldOut
 from kdrstat._numerics.moments import standard_deviations
+
+# The names that a `compared_measure` can have.
+COMPARED = "R^2", "log loss", "concordance"
 
 
 def performance(held_out: HeldOut) -> list[Measure]:
@@ -18,3 +21,10 @@ def main_measure(held_out: HeldOut) -> Measure:
         return performance(held_out)[-1]
     spreads = standard_deviations(y, design.weights)
     return explained_share(y / spreads, (y - held_out.means) / spreads, design)
+
+
+def compared_measure(held_out: HeldOut) -> Measure:
+    """The main measure, but for classes the log loss, since an AUC soon reaches 1."""
+    if held_out.data.response.numbers.size:
+        return main_measure(held_out)
+    return next(each for each in performance(held_out) if each.name in COMPARED)

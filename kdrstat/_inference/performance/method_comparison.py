@@ -67,25 +67,20 @@ def compare_methods(
     n_resamples: int,
     seed: int,
     n_jobs: Any,
-    known: Solution | None = None,
 ) -> list[MethodResult]:
-    """A method that fails keeps its place, with the reason. `known` is the first's solution."""
+    """A method that fails keeps its place, with the reason."""
     n_resamples, n_jobs = whole_number("n_resamples", n_resamples, 0), checked_jobs(n_jobs)
     if n_resamples == 1:
         raise KdrstatError("n_resamples must be at least 2, or 0 to leave stability out.")
     part = data.validation_sample(CROSS_FIT_ROWS)
     part.design.folds(np.random.default_rng(seed))  # raises on too few rows, before any method
     results = [MethodResult(estimator) for estimator in estimators]
-    results[0].solution = known
     for result in results:
         try:
-            solution = result.solution = result.solution or _fit_timed(
-                result, data, d, seed, n_jobs
-            )
+            solution = result.solution = _fit_timed(result, data, d, seed, n_jobs)
             cross_fit = solution.cross_fits.on(CROSS_FIT_ROWS, seed)
-            result.measure, result.score, result.se, _ = main_measure(
-                cross_fit.held_out(solution.d, n_jobs, means_only=True)
-            )
+            found = main_measure(cross_fit.held_out(solution.d, n_jobs, means_only=True))
+            result.measure, result.score, result.se = found.name, found.estimate, found.se
             if n_resamples:
                 moved = bootstrap(solution, n_resamples, seed, n_jobs, CROSS_FIT_ROWS).movements[-1]
                 result.median_angle = float(np.degrees(np.median(moved.angles[:, 0])))
