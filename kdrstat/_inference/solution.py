@@ -24,6 +24,7 @@ from kdrstat._numerics.sensitivity import typical_rows, variance_shares
 from kdrstat._numerics.whitening import Affine
 from kdrstat._row_caps import CROSS_FIT_ROWS, ORDERING_ROWS, TEST_ROWS
 from kdrstat._runtime.parallel import long_work
+from kdrstat._sampling.design import Draw
 from kdrstat._variance.estimates import Tests
 from kdrstat._variance.linearized_fit import LinearizedFit, table_estimates
 from kdrstat._variance.missed_bends import with_missed_bends
@@ -136,9 +137,18 @@ class Solution:
         return self.model.kernels is not None and not self.model.n_informative
 
     @cached_property
+    def _draw(self) -> Draw | None:
+        """Only independent rows can stand for a larger table."""
+        return self.data.design.subsample(TEST_ROWS) if self.data.design.is_exchangeable else None
+
+    @cached_property
     def sample(self) -> Observations:
-        """The rows of the regressions. Only independent rows can stand for a larger table."""
-        return self.data.subsample(TEST_ROWS) if self.data.design.is_exchangeable else self.data
+        """The rows of the regressions."""
+        return self.data.drawn(self._draw)
+
+    @property
+    def sample_rows(self) -> Any:
+        return self._draw.rows if self._draw else slice(None)
 
     def _for_all_rows(self, fit: LinearizedFit, name: str) -> LinearizedFit:
         if self.geometry.census:

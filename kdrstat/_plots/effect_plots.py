@@ -97,7 +97,7 @@ def _linked_means(averages: Averages, axes: list[_Axis]) -> Estimates:
             levels.append(list(map(Functional.linked, means, margins.scales)))
             unknown.append(is_unknown)
             advance()
-    found = margins.estimates(levels)
+    found = margins.estimates(levels, averages.members)
     return found._replace(values=np.where(np.concatenate(unknown)[:, None], np.nan, found.values))
 
 

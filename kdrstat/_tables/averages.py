@@ -131,6 +131,14 @@ class Averages:
         shares = one_hot(self._groups[1]) * self.inputs.weights[:, None]
         return AverageWeights(shares / shares.sum(axis=0), positions)
 
+    @cached_property
+    def members(self) -> Floats:
+        """The share of each observation's rows that lie in each group."""
+        positions, count = self.problem.positions[self.inputs.rows], len(self.problem.data)
+        marks = (self.inputs.weights * (self._groups[1] == k) for k in range(len(self.groups)))
+        totals = np.column_stack([np.bincount(positions, each, count) for each in marks])
+        return totals / (totals.sum(axis=1, keepdims=True) + 1e-300)
+
     def over(
         self, is_undetermined: np.ndarray, is_lacking: Any = False
     ) -> tuple[AverageWeights, np.ndarray]:
@@ -230,8 +238,8 @@ class Averages:
         return EffectEstimates(
             self._labels(effects, groups),
             limits,
-            finished(margins.estimates(differences, limits)),
-            finished(margins.estimates(ratios[0])) if ratios else None,
+            finished(margins.estimates(differences, self.members, limits)),
+            finished(margins.estimates(ratios[0], self.members)) if ratios else None,
         )
 
 

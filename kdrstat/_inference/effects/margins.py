@@ -15,6 +15,7 @@ from kdrstat._row_caps import REFITTED_ROWS
 from kdrstat._variance.bands import Band
 from kdrstat._variance.covariance import Covariance
 from kdrstat._variance.estimates import Estimates
+from kdrstat._variance.group_lines import group_line_weights
 from kdrstat._variance.jacobian import Coordinates, Points
 from kdrstat._variance.linearized_fit import LinearizedFit
 from kdrstat._variance.regression import JacobianRegression
@@ -27,6 +28,7 @@ class Functional(NamedTuple):
     offsets: Floats  # (g,): the estimate is values + offsets + gradients @ theta
     gradients: Floats  # (g, q)
     spread: Floats  # (g, n): each row's influence as one of those averaged; (g, 1) if none has any
+    in_groups: Floats  # (g, groups * k): the gradients in the coefficients of the groups' own lines
 
     def times(self, factors: Floats) -> "Functional":
         return Functional(*((each.T * factors).T for each in self))
@@ -198,6 +200,10 @@ class Margins:
         design = self.data.design
         return design.is_subsample or not (design.is_exchangeable or self._reproduces_lm)
 
+    def _has_group_lines(self, n_groups: int) -> bool:
+        """A linear method keeps to the model that its formula states."""
+        return n_groups > 1 and bool(self.fit.index.kernel.curved)
+
     def averages(
         self, new: Predictors, over: AverageWeights, per: Floats | float = 1.0
     ) -> list[Functional]:
@@ -226,29 +232,41 @@ class Margins:
             offsets = (exact - expected) @ regression.coefficients - exact[
                 :, : len(fitted)
             ] @ fitted
-            found.append(Functional(values, offsets, expected, spread))
+            count = regression.jacobian.line_columns.stop * self._has_group_lines(len(values))
+            in_groups = np.eye(len(values))[:, :, None] * expected[:, None, :count]
+            in_groups = in_groups.reshape(len(values), len(values) * count)
+            found.append(Functional(values, offsets, expected, spread, in_groups))
         return found
 
     def _estimates(
-        self, regression: JacobianRegression, wanted: Functional, in_links: bool
+        self, regression: JacobianRegression, wanted: Functional, members: Floats, in_links: bool
     ) -> Estimates:
-        linear = regression.estimates(wanted.gradients)
-        values = wanted.values + wanted.offsets + linear.values
-        further, design = (linear.bias**2).sum(axis=1), self.data.design
-        if self._rows_stand_for_others:
-            further += design.variances((wanted.spread / design.weights).T)
+        linear, design = regression.estimates(wanted.gradients), self.data.design
+        values, weights = wanted.values + wanted.offsets + linear.values, linear.weights
+        bias, further = linear.bias, np.zeros(len(values))
         covariance = Covariance(
             regression.design, [regression.residuals()], False, self._reproduces_lm
         )
-        return covariance.estimates(values, linear.weights[None], further, in_links)
+        if wanted.in_groups.size:
+            gradients = wanted.in_groups.reshape(len(values), members.shape[1], -1)
+            added = group_line_weights(regression, members[self.solution.sample_rows], gradients)
+            values, weights = values + regression.response @ added, weights + added
+            bias = bias + added.T @ regression.columns * regression.doubts
+            # The lines rest on the regression's sample, and not on the table that it stands for.
+            excess = regression.design.size / self.fit.data.size - 1
+            further += excess * covariance.of(added[None, :, :, None]).matrices[:, 0, 0]
+        further += (bias**2).sum(axis=1)
+        if self._rows_stand_for_others:
+            further += design.variances((wanted.spread / design.weights).T)
+        return covariance.estimates(values, weights[None], further, in_links)
 
     def estimates(
-        self, functionals: Sequence[list[Functional]], limits: Floats | None = None
+        self, functionals: Sequence[list[Functional]], members: Floats, limits: Floats | None = None
     ) -> Estimates:
         """Each array is (averages, outcomes), with those of each list of functionals in turn.
 
-        Differences of means come with their `limits`. Without them, the averages are on the scale
-        of the link.
+        `members` (observations, groups) says who is in which group. Differences of means come with
+        their `limits`. Without them, the averages are on the scale of the link.
         """
         stacked = [
             Functional(*map(np.concatenate, zip(*own, strict=True)))
@@ -256,7 +274,9 @@ class Margins:
         ]
         pairs = zip(self.fit.regressions, stacked, strict=True)
         found = Estimates(
-            *np.moveaxis(np.array([self._estimates(*pair, limits is None) for pair in pairs]), 0, 2)
+            *np.moveaxis(
+                np.array([self._estimates(*pair, members, limits is None) for pair in pairs]), 0, 2
+            )
         )
         if limits is None:
             return found
