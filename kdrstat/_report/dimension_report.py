@@ -105,8 +105,11 @@ def dimension_and_stability(
         return []
     table = pd.concat(parts, axis=1).sort_index().rename_axis("d")
     table["own"] = np.where(table.index == solution.d, "this fit", "")
-    title = f"{' and '.join(titles).capitalize()} of the directions"
-    return [section(title, f"The {', and the '.join(captions)}.", table, looks | {"own": ("", "")})]
+    caption = f"The {', and the '.join(captions)}."
+    if choice and (solution.data.given or solution.data.groups is not None):
+        caption += " The fit with d = 0 has the covariates alone."
+    title = f"{' and '.join(titles).capitalize()} of directions"
+    return [section(title, caption, table, looks | {"own": ("", "")})]
 
 
 def dimension_document(formula: str, choice: DimensionChoice) -> Document:

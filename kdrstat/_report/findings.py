@@ -18,6 +18,8 @@ from kdrstat._report.stability_report import free_angles
 from kdrstat._report.treatment_report import heterogeneity_verdict
 
 _MOST_NAMED, _LEVEL, _CLEARLY_LESS = 5, 0.05, 0.99
+# The held-out rows have answered already, so this test must be clear to be worth a sentence.
+_SUFFICIENCY_LEVEL = 0.01
 _NUMBERS = "No", "One", "Two", "Three", "Four", "Five", "Six"
 
 
@@ -51,26 +53,29 @@ def _dimension(problem: Problem, solution: Solution, choice: DimensionChoice) ->
         return [f"{_directions(chosen, 'is', 'are')} enough: {others}."]
     if chosen > d:
         return [f"{_directions(chosen, 'does', 'do')} better on held-out rows than {d or 'none'}."]
+    if d > 1 and d - 1 in choice.plausible:
+        return [f"The evidence for Dir{d} is slight: {counted(d - 1)} may be enough."]
     if d < tried:
-        first = (
-            f"{_directions(d, 'is', 'are')} enough: more do not clearly improve the predictions."
-        )
+        first = f"{_directions(d, 'is', 'are')} enough to predict: more do not do clearly better."
     elif d >= solution.data.terms.n_linear:
         first = "Every direction is needed, so the predictors cannot be reduced." * (d > 1)
     else:
-        first = f"{_directions(d, 'is', 'are')} needed, and no more were tried."
-    slight = f"The evidence for Dir{d} is slight." * (d - 1 in choice.plausible)
-    return [first, _unseen_gain(choice) or slight]
+        first = f"{_directions(d, 'is', 'are')} needed, and no more were tried." * (d > 1)
+    return [first, _unseen_gain(choice)]
 
 
 def _sufficiency(solution: Solution, found: Analysis) -> str:
     test, d = found.sufficiency, solution.d
-    if test is None or not test.pvalue < _LEVEL or (found.dimension and found.dimension.d > d):
+    if (
+        test is None
+        or not test.pvalue < _SUFFICIENCY_LEVEL
+        or (found.dimension and found.dimension.d > d)
+    ):
         return ""
     if d:
-        return f"A test finds some dependence beyond {counted(d)} (p {equals(test.pvalue)})."
+        return f"Still, a test finds dependence beyond {counted(d)} (p {equals(test.pvalue)})."
     dense = "" if solution.model.kept is None else " and sparse=False"
-    return f"A test finds some dependence (p {equals(test.pvalue)}): refit with d=1{dense}."
+    return f"Still, a test finds dependence (p {equals(test.pvalue)}): refit with d=1{dense}."
 
 
 def term_finding(problem: Problem, solution: Solution, pvalues: np.ndarray | None) -> str:

@@ -11,6 +11,8 @@ from kdrstat._report.selection_report import selection_lines
 NO_TERM = "No term was selected: none stands out from noise."
 # With fewer sampled units for each loading, only the scores are determined.
 _UNITS_PER_LOADING = 3
+# Whole numbers that span more than this are hardly the codes of classes.
+_LARGEST_CODE = 100
 WEAK_SIGNAL = (
     "The signal is weak, so the standard errors are only a rough guide. "
     "drop1() tests the terms without them."
@@ -47,7 +49,8 @@ def header(problem: Problem, solution: Solution, d_was_chosen: bool) -> list[str
     origin = "chosen by cross-validation" if d_was_chosen else "given"
     if solution.model.kept is not None and not len(solution.model.kept):
         origin = "no term is kept"
-    lines.append(f"{rows}; d = {solution.d} ({origin}) of {predictor_count(problem)}")
+    size = f"d = {solution.d} ({origin}) of {predictor_count(problem)}"
+    lines += [f"{rows}; {size}"] if rows.endswith("used") else [rows, size]
     lines += selection_lines(problem, solution)
     return lines
 
@@ -78,7 +81,7 @@ def fit_notes(problem: Problem, solution: Solution) -> list[str]:
             f"The directions{errors} use all the rows. All else, with the tuning and the curve "
             f"that predict() follows, comes from a sample of {len(problem.data):,}."
         )
-    if response.few_values:
+    if response.few_values and np.ptp(problem.data.response.values) <= _LARGEST_CODE:
         notes.append(
             f"{response.label} takes only {response.few_values} whole values and is treated as a "
             f"number. Write factor({response.label}) if they are classes."

@@ -5,19 +5,24 @@ import pandas as pd
 
 from kdrstat._data.response_names import ResponseNames
 from kdrstat._families.measures import Measure
+from kdrstat._inference.performance.held_out_measures import EXACT_LOSS
 from kdrstat._report.document import Section, number
-
-_MOST_DECIMALS = 7
 
 
 def measure_name(name: str) -> str:
     return name.replace("R^2", "R-squared", 1)
 
 
+def decimals_for(*values: float) -> str:
+    """From three to six decimals, so that no value is rounded to 0 unless it is negligible."""
+    least = min((abs(each) for each in values if abs(each) >= EXACT_LOSS / 10), default=1.0)
+    return f".{int(np.clip(-np.floor(np.log10(2 * least)), 3, 6))}f"
+
+
 def style_for(name: str, value: float) -> str:
-    """An R^2 near 1 gets the decimals that show how near, up to a limit."""
-    if name.startswith("R^2") and value > 0.99:
-        return f".{min(1 - int(np.floor(np.log10(max(1 - value, 1e-9)))), _MOST_DECIMALS)}f"
+    """An R^2 near 1 gets the decimals that show how near, unless it is exact."""
+    if name.startswith("R^2"):
+        return decimals_for((1 - value) / 10) if 1 - value >= EXACT_LOSS else ".3f"
     return "figures" if name.startswith("RMSE") else ".3f"
 
 

@@ -7,7 +7,12 @@ from kdrstat._inference.performance.rivals import Rival, Rivals
 from kdrstat._methods.registry import METHODS
 from kdrstat._phrases import in_words
 from kdrstat._report.document import Section, number, section
-from kdrstat._report.performance_report import measure_name, measure_style, performance_table
+from kdrstat._report.performance_report import (
+    decimals_for,
+    measure_name,
+    measure_style,
+    performance_table,
+)
 
 _MOST_RESPONSES = 12
 _BASELINES = {"linear": "linear model", "glm": "GLM", "cox": "Cox model"}
@@ -15,7 +20,7 @@ _BASELINES = {"linear": "linear model", "glm": "GLM", "cox": "Cox model"}
 
 def rival_name(rivals: Rivals, rival: Rival, in_sentence: bool = False) -> str:
     if rival is rivals.overall_mean:
-        return "overall mean"
+        return "no predictors"
     if rival is rivals.linear and rival is not rivals.own:
         return "the " * in_sentence + _BASELINES[rival.estimator.name]
     return rival.estimator.method.label
@@ -52,14 +57,15 @@ def _has_several_responses(rival: Rival) -> bool:
 def rivals_section(rivals: Rivals) -> Section:
     own, shown = rivals.own, [rivals.own, *rivals.beside, rivals.overall_mean]
     label, name = own.estimator.method.label, measure_name(own.compared.name)
-    style, is_several = measure_style(own.compared), _has_several_responses(own)
+    is_several = _has_several_responses(own)
 
     def row(rival: Rival) -> dict[str, object]:
         measures = [rival.compared] if is_several else rival.measures
         found: dict[str, object] = {"d": rival.d} | {each.name: each.estimate for each in measures}
         if rival is not own and rival is not rivals.overall_mean:
-            gap, lower, upper = (number(each, style) for each in rivals.difference(rival))
-            return found | {"gap": f"{gap} ({lower} to {upper})", "angle": rival.angle}
+            style = decimals_for(*(values := rivals.difference(rival))[1:])
+            text = "{} ({} to {})".format(*(number(each, style) for each in values))
+            return found | {"gap": text, "angle": rival.angle}
         return found | {"gap": "", "angle": ""}
 
     table = pd.DataFrame(map(row, shown), [rival_name(rivals, each) for each in shown])

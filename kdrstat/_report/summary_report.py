@@ -68,6 +68,8 @@ def summary_tables(problem: Problem, solution: Solution, found: Analysis) -> Tab
 
 def _notes(problem: Problem, solution: Solution, found: Analysis) -> list[str]:
     notes = fit_notes(problem, solution) + treatment_notes(problem)
+    if found.rivals and found.rivals.is_exact:
+        notes.append("The predictors determine the response exactly, so p-values mean little.")
     notes += [UNSEEN_LEVELS] * found.has_unseen_levels
     if found.missed_curves:
         notes.append(missed_curves_note(problem.blueprint, found.missed_curves))

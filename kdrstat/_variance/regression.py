@@ -103,6 +103,13 @@ class JacobianRegression:
         return pearson_dispersion(self.outcome, self.ridge, self.response, self.design)
 
     @cached_property
+    def is_exact(self) -> bool:
+        """Whether the residuals are no more than rounding errors."""
+        roots = self.columns[:, 0]
+        spread = self.response - roots * (roots @ self.response) / (roots @ roots)
+        return bool((self.ridge.residuals(self.response) ** 2).sum() < 1e-12 * spread @ spread)
+
+    @cached_property
     def _noise_scales(self) -> Floats:
         """Each row's standard deviation under the model, relative to the others'.
 

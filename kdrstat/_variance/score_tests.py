@@ -118,7 +118,10 @@ def score_test(regressions: list[JacobianRegression], probes: list[Floats]) -> T
     axes = axes * (sizes > 1e-8 * scales)[:, None]
     weights = [(rest @ axes).swapaxes(0, 1).reshape(n, -1) for rest in rests]
     pairs = zip(regressions, weights, strict=True)
-    parts = [LinearEstimates(each.response @ own, own, _bias(each, own)) for each, own in pairs]
+    parts = [
+        LinearEstimates(each.response @ own * (not each.is_exact), own, _bias(each, own))
+        for each, own in pairs
+    ]
     return _f_tests(Covariance(design, residuals, True), parts, m, are_scores=True)
 
 

@@ -9,7 +9,7 @@ from kdrstat._data.observations import Observations
 from kdrstat._families.kinds import kind_of
 from kdrstat._inference.cross_fit import CrossFit, HeldOut, training
 from kdrstat._inference.dimension.sufficiency import Sufficiency
-from kdrstat._inference.performance.held_out_measures import compared_measure
+from kdrstat._inference.performance.held_out_measures import EXACT_LOSS, compared_measure
 from kdrstat._methods.model import Model
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import mean
@@ -116,6 +116,13 @@ def _is_informative(cross_fit: CrossFit, d: int) -> bool:
     return bool(np.median([each.n_informative for each in cross_fit.models(d)]) >= d)
 
 
+def _is_exact(held_out: HeldOut) -> bool:
+    """Whether numbers are predicted so well that a further gain would be a matter of rounding."""
+    response = held_out.data.response
+    is_numeric = response.numbers.size and not response.n_classes
+    return bool(is_numeric and compared_measure(held_out).loss < EXACT_LOSS)
+
+
 def _columns(cross_fit: CrossFit, losses: Floats, excess_errors: Floats) -> dict[str, Floats]:
     """Twice the loss is read as the log of a mean squared error, as under normality."""
     data, tried = cross_fit.data, range(losses.shape[1])
@@ -165,10 +172,11 @@ def held_out_dimension(
         )
         # One curved direction can stand in for two straight ones, so those are all tried.
         is_linear = top < data.response.n_contrasts
-        if pvalue >= LEVEL or not (comparison.last_improves or is_plateau or is_linear):
+        exact = [d for d in range(1, top + 1) if _is_exact(cross_fit.held_out(d))]
+        if pvalue >= LEVEL or exact or not (comparison.last_improves or is_plateau or is_linear):
             break
-    d = comparison.smallest_close_to_best if pvalue < LEVEL else 0
-    plausible = [0] * (pvalue >= LEVEL) + comparison.plausible
+    d = min([comparison.smallest_close_to_best, *exact]) if pvalue < LEVEL else 0
+    plausible = [0] * (pvalue >= LEVEL) + sorted({*comparison.plausible, *exact})
     if not d and -comparison.excess[0] > _PLAUSIBLE * comparison.errors[0]:
         plausible = [0]
     columns = _columns(cross_fit, losses, comparison.errors)

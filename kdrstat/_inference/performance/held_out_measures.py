@@ -7,6 +7,8 @@ from kdrstat._numerics.moments import standard_deviations
 
 # The names that a `compared_measure` can have.
 COMPARED = "R^2", "log loss", "concordance"
+# Under this loss, predictions count as exact.
+EXACT_LOSS = 1e-6
 
 
 def performance(held_out: HeldOut) -> list[Measure]:

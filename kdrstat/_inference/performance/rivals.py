@@ -14,6 +14,7 @@ from kdrstat._families.measures import Measure
 from kdrstat._inference.bootstrap import DEGENERATE
 from kdrstat._inference.cross_fit import CrossFit, HeldOut
 from kdrstat._inference.performance.held_out_measures import (
+    EXACT_LOSS,
     compared_measure,
     main_measure,
     performance,
@@ -21,9 +22,6 @@ from kdrstat._inference.performance.held_out_measures import (
 from kdrstat._inference.solution import Solution, solve
 from kdrstat._methods.registry import Estimator
 from kdrstat.exceptions import KdrstatError
-
-# A difference under this share of the loss is of no interest, however clear it is.
-_NEGLIGIBLE = 0.01
 
 
 class Rival(NamedTuple):
@@ -52,6 +50,11 @@ class Rivals(NamedTuple):
         is_apart = self.linear is not None and self.linear is not self.own
         return [self.linear, *self.others] if self.linear and is_apart else self.others
 
+    @property
+    def is_exact(self) -> bool:
+        found = [each.compared for each in (self.own, *self.beside)]
+        return any(each.name == "R^2" and each.loss < EXACT_LOSS for each in found)
+
     def difference(self, rival: Rival) -> tuple[float, float, float]:
         """The rival's compared measure less the fit's, and its 95% interval."""
         own, other = self.own.compared, rival.compared
@@ -61,9 +64,11 @@ class Rivals(NamedTuple):
 
     def verdict(self, rival: Rival) -> int:
         """1 if the rival predicts clearly better than the fit, -1 if clearly worse, or else 0."""
-        own, (_, lower, upper) = self.own.compared.loss, self.difference(rival)
-        gain = own - rival.compared.loss
-        return int(np.sign(gain)) if lower * upper > 0 and abs(gain) > _NEGLIGIBLE * own else 0
+        gain, (_, lower, upper) = (
+            self.own.compared.loss - rival.compared.loss,
+            self.difference(rival),
+        )
+        return int(np.sign(gain)) if lower * upper > 0 and abs(gain) > EXACT_LOSS else 0
 
 
 def _rival(solution: Solution, estimator: Estimator, cross_fit: CrossFit, n_jobs: Any) -> Rival:
