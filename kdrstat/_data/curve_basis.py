@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import scipy
@@ -11,6 +10,7 @@ from kdrstat._data.observations import Observations
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import centred
 from kdrstat._numerics.rounding import tied
+from kdrstat._runtime.caching import cached_property
 
 N_COSINES, _N_KNOTS = 8, 17
 # The cosines share one prior variance, so this power of their order sets the curve's smoothness.

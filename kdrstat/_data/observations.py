@@ -1,7 +1,6 @@
 """The rows that a method is given."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from kdrstat._data.responses import Response
 from kdrstat._data.terms import Terms
 from kdrstat._numerics.arrays import Floats, Ints, one_hot, taken
 from kdrstat._numerics.whitening import column_scales, principal_axes
+from kdrstat._runtime.caching import cached_property
 from kdrstat._sampling.design import Draw, SamplingDesign
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from kdrstat._data.spectral_basis import MOST_REGIONS, N_WIDTHS, bumps_for, regi
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import mean
 from kdrstat._numerics.whitening import column_scales
+from kdrstat._runtime.caching import cached_property
 
 # A term has a prior variance for its linear part and one for its cosines. A spectrum has one for
 # each width in each region. The variances of one kind are drawn from one law.

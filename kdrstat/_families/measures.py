@@ -19,11 +19,15 @@ class Measure(NamedTuple):
     influences: Floats  # of each row: to first order, the estimate is their mean
     design: SamplingDesign
     column: int | None = None  # of a numeric response
+    is_mean: bool = True  # whether its variance has the divisor n - 1, which a jackknife's lacks
 
     @property
     def se(self) -> float:
         """From the sampling of the rows, with the fits held fixed."""
-        return float(self.design.mean_and_error(self.influences[:, None])[1][0])
+        centred_influences = centred(self.influences[:, None], self.design.weights)
+        variance = self.design.process_variances(centred_influences)[0] / self.design.size**2
+        size = self.design.effective_size
+        return float(np.sqrt(variance * (size / max(size - 1, 1) if self.is_mean else 1)))
 
     def paired_error(self, other: "Measure") -> float:
         """Of its difference from another fit's measure on the same rows."""

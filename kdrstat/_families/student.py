@@ -72,7 +72,8 @@ class Squares(Likelihood):
 
     def start(self, y: Floats) -> Floats:
         targets = self.targets(y)
-        return np.tile(np.median(targets, axis=0), (len(y), 1))
+        # Least squares ends at the same fit from any start.
+        return 0 * targets + (0 if self.is_quadratic else np.median(targets, axis=0))
 
     def loss(self, y: Floats, eta: Floats) -> Floats:
         squares = self._squares(y, eta)

@@ -1,7 +1,7 @@
 """One side of a dependence formula, as columns and as a Gram matrix."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from kdrstat._numerics.kernels import Delta, Gaussian, Kernel, gram_of, is_autom
 from kdrstat._numerics.moments import n_events
 from kdrstat._numerics.rounding import is_constant, tied_columns
 from kdrstat._numerics.row_keys import cells_of
+from kdrstat._runtime.caching import cached_property
 from kdrstat.exceptions import KdrstatError
 
 

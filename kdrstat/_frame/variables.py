@@ -1,7 +1,6 @@
 """Evaluated expressions as numbers or factors, with the checks on what they hold."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from kdrstat._frame.expressions import Expression
 from kdrstat._frame.spelling import are_mostly_numbers, is_partly_labelled, stray_in
 from kdrstat._numerics.rounding import tied_columns
 from kdrstat._phrases import level_name, listed
+from kdrstat._runtime.caching import cached_property
 from kdrstat.exceptions import KdrstatError
 
 _LARGEST, _LARGEST_OFFSET = 1e100, 50

@@ -7,7 +7,6 @@ from typing import Any
 
 from kdrstat._inference.bootstrap import Bootstrap, bootstrap
 from kdrstat._inference.dimension.criteria import DimensionChoice, choose_dimension
-from kdrstat._inference.dimension.sufficiency import SufficiencyResult, sufficiency_test
 from kdrstat._inference.performance.held_out_measures import COMPARED
 from kdrstat._inference.performance.rivals import Rivals, rivals_of
 from kdrstat._inference.solution import Solution
@@ -34,7 +33,6 @@ class Analysis:
     bends: Bends | None = None
     missed_curves: MissedCurves | None = None
     dimension: DimensionChoice | None = None
-    sufficiency: SufficiencyResult | None = None
     rivals: Rivals | None = None
     subsample: int | None = None  # the rows that were held out or resampled, if they are only some
     has_unseen_levels: bool = False
@@ -84,10 +82,6 @@ def analyse(
                 n_jobs=n_jobs,
                 at_least=max(solution.d + 1, 2),
             )
-        # The choice of d has already tested d = 0.
-        if solution.d or not found.dimension or solution.model.kept is not None:
-            with suppress(KdrstatError):
-                found.sufficiency = sufficiency_test(data, solution.model, CROSS_FIT_ROWS)
     if solution.d and n_resamples != 0:
         is_quick = n_resamples is None and solution.model.kernels is not None
         count = n_resamples or (QUICK_RESAMPLES if is_quick else _WHOLE_RESAMPLES)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from kdrstat._methods.model import Refitter
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.subspace import principal_angles, projector_distance
 from kdrstat._row_caps import CROSS_FIT_ROWS
+from kdrstat._runtime.caching import cached_property
 from kdrstat._runtime.parallel import run_tasks
 from kdrstat._sampling.design import N_FOLDS, Draw
 from kdrstat.exceptions import KdrstatError

@@ -96,6 +96,7 @@ class CrossFit:
     data: Observations
     folds: Ints
     unseen: UnseenFactors = field(default_factory=UnseenFactors)  # which `data` therefore lacks
+    _first: dict[int, Model] = field(default_factory=dict)
     _models: dict[int, list[Model]] = field(default_factory=dict)
     _held_out: dict[tuple[int, bool], HeldOut] = field(default_factory=dict)
 
@@ -103,14 +104,27 @@ class CrossFit:
     def held(self) -> list[np.ndarray]:
         return [self.folds == fold for fold in range(N_FOLDS)]
 
+    def _tasks(self, d: int, n_jobs: Any) -> list[tuple[np.ndarray, Model | None]]:
+        follows = d > 1 and self.estimator.method.walks_a_path
+        previous = self.models(d - 1, n_jobs) if follows else [None] * N_FOLDS
+        return list(zip(self.held, previous, strict=True))
+
+    def first_model(self, d: int, n_jobs: Any = None) -> Model:
+        """The fit without the first fold, which shows what is worth trying in the others."""
+        if d not in self._first:
+            work = partial(_fit, self.estimator, self.data, d)
+            (self._first[d],) = run_tasks(work, self._tasks(d, n_jobs)[:1], 1, self._label(d))
+        return self._first[d]
+
+    def _label(self, d: int) -> str:
+        return f"{self.estimator.method.label}, d = {d}"
+
     def models(self, d: int, n_jobs: Any = None) -> list[Model]:
         if d not in self._models:
-            follows = d > 1 and self.estimator.method.walks_a_path
-            previous = self.models(d - 1, n_jobs) if follows else [None] * N_FOLDS
-            tasks = list(zip(self.held, previous, strict=True))
-            work = partial(_fit, self.estimator, self.data, d)
-            label = f"{self.estimator.method.label}, d = {d}"
-            self._models[d] = run_tasks(work, tasks, n_jobs, label)
+            first = self.first_model(d, n_jobs)
+            work = partial(_fit, self.estimator.after(first), self.data, d)
+            others = run_tasks(work, self._tasks(d, n_jobs)[1:], n_jobs, self._label(d))
+            self._models[d] = [first, *others]
         return self._models[d]
 
     def held_out(self, d: int, n_jobs: Any = None, means_only: bool = False) -> HeldOut:

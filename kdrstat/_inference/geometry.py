@@ -1,7 +1,6 @@
 """Bases, compared and normalised in the metric of the predictors' covariance."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import scipy
@@ -13,6 +12,7 @@ from kdrstat._numerics.moments import centred, mean, standard_deviations
 from kdrstat._numerics.subspace import largest_angle, orthonormal, symmetric_root, unit_columns
 from kdrstat._numerics.whitening import Affine, principal_axes
 from kdrstat._row_caps import GEOMETRY_ROWS
+from kdrstat._runtime.caching import cached_property
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from kdrstat._numerics.moments import standard_deviations
 from kdrstat._numerics.sensitivity import typical_rows, variance_shares
 from kdrstat._numerics.whitening import Affine
 from kdrstat._row_caps import CROSS_FIT_ROWS, ORDERING_ROWS, TEST_ROWS
+from kdrstat._runtime.caching import cached_property
 from kdrstat._runtime.parallel import long_work
 from kdrstat._sampling.design import Draw
 from kdrstat._variance.estimates import Tests

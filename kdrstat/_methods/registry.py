@@ -270,6 +270,12 @@ class Estimator:
         basis[columns] = replace(self, predictor_names=()).fit(reduced, d, rough=True).basis
         return self.method.model_type(basis)
 
+    def after(self, first: Model) -> "Estimator":
+        """The estimator for the other folds. KDR's dear narrow start is not tried again for a
+        further direction that the first fold did not find."""
+        is_futile = self.method.walks_a_path and first.d > max(first.n_informative, 1)
+        return self.with_options(narrow_start=False) if is_futile else self
+
     def holding(self, model: Model) -> "Estimator":
         """The estimator with its `held_in_refits` options fixed as the model tuned them."""
         held = self.method.held_in_refits

@@ -42,10 +42,12 @@ def descend(
     tolerance: float,
     max_steps: int,
     reach: Floats,
+    last_step: float = 0.0,
 ) -> Descent:
     """BFGS from the origin, until the next step promises to gain less than the tolerance.
 
-    No step is longer than 1 when its coordinates are divided by `reach`.
+    No step is longer than 1 when its coordinates are divided by `reach`. One that gains less
+    than `last_step` times the tolerance is the last.
     """
     inverse, point = inverse_curvature, np.zeros(len(reach))
     value, differentiate = objective(point)
@@ -56,7 +58,7 @@ def descend(
         if last is not None:
             inverse = updated_inverse(inverse, step, gradient - last, last)
         step = -inverse @ gradient
-        if -(gradient @ step) / 2 < tolerance:
+        if (promised := -(gradient @ step) / 2) < tolerance:
             return Descent(point, value, True, first - value)
         step /= max(1.0, float(np.linalg.norm(step / reach)))
         for _ in range(12):
@@ -68,5 +70,8 @@ def descend(
         else:
             # No step gains what the gradient promises, so nothing shows that this is a minimum.
             return Descent(point, value, False, first - value)
-        point, value = point + step, trial
+        point, value, gained = point + step, trial, value - trial
+        # The next step would gain a small part of this one, so its gradient is not worth having.
+        if promised < last_step * tolerance and gained < last_step * tolerance:
+            return Descent(point, value, True, first - value)
     return Descent(point, value, False, first - value)

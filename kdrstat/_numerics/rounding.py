@@ -19,7 +19,7 @@ _TOLERANCE = np.finfo(float).eps ** 0.5
 # column that spans many powers of ten.
 _ISOLATION = 1000
 _DECIMAL_DIGITS, _EXACT_POWERS = 6, 22  # higher powers of ten are not exact as floats
-_PROBED_ROWS = 4096
+_PROBED_ROWS, _LONG_COLUMN, _CHANCE_PAIRS = 4096, 50_000, 5
 
 
 def rounding_error(sizes: Any, precision: Any = float) -> Any:
@@ -84,12 +84,28 @@ def _merged(distinct: Floats, precision: Any) -> Floats:
     return np.where((is_tie & (n_typed <= 1))[runs], merged[runs], distinct)
 
 
+def _near_pairs(columns: Floats, precision: Any) -> tuple[np.ndarray, Floats]:
+    """For a sorted sample of the rows: whether each gap could be rounding, and the gaps."""
+    sample = np.sort(columns[evenly_spaced(len(columns), _PROBED_ROWS)], axis=0)
+    gaps, sizes = np.diff(sample, axis=0), np.abs(sample).max(axis=0)
+    return gaps <= _TOLERANCE * np.ptp(sample, axis=0) + rounding_error(sizes, precision), gaps
+
+
+def _are_measured(values: Floats, precision: Any) -> bool:
+    """Whether very many values have no more ties than chance gives, so that none matters."""
+    if len(values) < _LONG_COLUMN or not np.isfinite(values).all():
+        return False
+    return bool(_near_pairs(values, precision)[0].sum() <= _CHANCE_PAIRS)
+
+
 def tied(values: Floats, precision: Any = float) -> Floats:
     """The values, of any shape, with those that differ only by rounding made equal.
 
     They become the short decimal that they stand for if there is one, so that 62.3 - 61.3 is 1,
     and otherwise the middle one of them. `precision` is the type in which they were computed.
     """
+    if _are_measured(values.ravel(), precision):
+        return values.copy()
     is_finite = np.isfinite(values)
     distinct, places = np.unique(values[is_finite], return_inverse=True)
     found = values.copy()
@@ -107,12 +123,14 @@ def tied_columns(columns: Floats, precision: Any = float) -> Floats:
 
     Sorting every long column would take as long as the fit, so a sample of rows shows which do.
     """
-    sample = np.sort(columns[evenly_spaced(len(columns), _PROBED_ROWS)], axis=0)
-    gaps, sizes = np.diff(sample, axis=0), np.abs(sample).max(axis=0)
-    is_near = gaps <= _TOLERANCE * np.ptp(sample, axis=0) + rounding_error(sizes, precision)
+    is_near, gaps = _near_pairs(columns, precision)
     # Where the sample has equal values, the other rows may have nearly equal ones.
-    is_near &= (gaps > 0) | (len(sample) < len(columns))
-    doubtful = [j for j in np.flatnonzero(is_near.any(axis=0)) if not _are_whole(columns[:, j])]
+    is_near &= (gaps > 0) | (len(columns) > _PROBED_ROWS)
+    doubtful = [
+        j
+        for j in np.flatnonzero(is_near.any(axis=0))
+        if not (_are_measured(columns[:, j], precision) or _are_whole(columns[:, j]))
+    ]
     found = columns.copy(order="K") if doubtful else columns
     for j in doubtful:
         found[:, j] = tied(columns[:, j], precision)

@@ -1,7 +1,6 @@
 """The rows that a plot shows: their scores, predictions, response and colours."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from kdrstat._numerics.moments import mid_ranks
 from kdrstat._phrases import level_name
 from kdrstat._plots.scatter import MANY_COPIES, Areas, Colouring, PlottedResponse
 from kdrstat._row_caps import PLOTTED_ROWS
+from kdrstat._runtime.caching import cached_property
 from kdrstat._sampling.dependent import Weighted
 from kdrstat.exceptions import KdrstatError
 

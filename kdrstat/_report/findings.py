@@ -9,7 +9,7 @@ from kdrstat._inference.dimension.criteria import DimensionChoice
 from kdrstat._inference.performance.rivals import Rivals
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.terms.term_tests import holm
-from kdrstat._phrases import counted, equals, in_words, trailing_directions
+from kdrstat._phrases import counted, in_words, trailing_directions
 from kdrstat._report.dimension_report import measure_of
 from kdrstat._report.notes import absence_notes
 from kdrstat._report.performance_report import measure_name
@@ -18,8 +18,6 @@ from kdrstat._report.stability_report import free_angles
 from kdrstat._report.treatment_report import heterogeneity_verdict
 
 _MOST_NAMED, _LEVEL, _CLEARLY_LESS = 5, 0.05, 0.99
-# The held-out rows have answered already, so this test must be clear to be worth a sentence.
-_SUFFICIENCY_LEVEL = 0.01
 _NUMBERS = "No", "One", "Two", "Three", "Four", "Five", "Six"
 
 
@@ -56,26 +54,14 @@ def _dimension(problem: Problem, solution: Solution, choice: DimensionChoice) ->
     if d > 1 and d - 1 in choice.plausible:
         return [f"The evidence for Dir{d} is slight: {counted(d - 1)} may be enough."]
     if d < tried:
-        first = f"{_directions(d, 'is', 'are')} enough to predict: more do not do clearly better."
+        first = (
+            f"{_directions(d, 'is', 'are')} enough: more do not clearly improve the predictions."
+        )
     elif d >= solution.data.terms.n_linear:
         first = "Every direction is needed, so the predictors cannot be reduced." * (d > 1)
     else:
         first = f"{_directions(d, 'is', 'are')} needed, and no more were tried." * (d > 1)
     return [first, _unseen_gain(choice)]
-
-
-def _sufficiency(solution: Solution, found: Analysis) -> str:
-    test, d = found.sufficiency, solution.d
-    if (
-        test is None
-        or not test.pvalue < _SUFFICIENCY_LEVEL
-        or (found.dimension and found.dimension.d > d)
-    ):
-        return ""
-    if d:
-        return f"Still, a test finds dependence beyond {counted(d)} (p {equals(test.pvalue)})."
-    dense = "" if solution.model.kept is None else " and sparse=False"
-    return f"Still, a test finds dependence (p {equals(test.pvalue)}): refit with d=1{dense}."
 
 
 def term_finding(problem: Problem, solution: Solution, pvalues: np.ndarray | None) -> str:
@@ -136,8 +122,10 @@ def findings(problem: Problem, solution: Solution, found: Analysis) -> list[str]
         first = [heterogeneity_verdict(choice.pvalue)]
     if choice and (choice.d or not problem.response.arms):
         first += _dimension(problem, solution, choice)
+    if choice and choice.d and not solution.d and solution.model.kept is not None:
+        first.append("Refit with sparse=False.")
     sentences = [
-        " ".join(filter(None, [*first, _sufficiency(solution, found)])),
+        " ".join(filter(None, first)),
         term_finding(problem, solution, found.term_pvalues),
         _stability(solution, found),
         _comparison(found.rivals),

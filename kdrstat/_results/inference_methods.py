@@ -45,7 +45,7 @@ class InferenceMethods(FitAttributes):
             The number of resamples. For KDR, "auto" takes 50 that keep the fit's tuning, with a
             correction; a number redoes everything.
         dimension : bool
-            Whether to cross-validate d, and test that the directions suffice.
+            Whether to cross-validate d.
         compare : bool
             Whether to cross-validate this fit and the other methods.
         effects : bool

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ from kdrstat._report.summary_report import Tables
 from kdrstat._results.average_methods import AverageMethods
 from kdrstat._results.fit import Fit
 from kdrstat._results.summary import LazyTables, Summary
+from kdrstat._runtime.caching import cached_property
 from kdrstat._runtime.parallel import long_work
 from kdrstat._stored import Stored
 from kdrstat.exceptions import KdrstatError

@@ -1,6 +1,7 @@
 """Repeated work through joblib, with the same results for any number of workers."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import partial, wraps
@@ -8,13 +9,15 @@ from numbers import Integral
 from typing import Any, ParamSpec, TypeVar
 
 from kdrstat._runtime.progress import advance, call_bar, progress, reporting_to
-from kdrstat._runtime.threads import block_threads, one_thread
+from kdrstat._runtime.threads import block_threads, in_threads, one_thread
 from kdrstat.exceptions import KdrstatError
 
 Arguments = ParamSpec("Arguments")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 _nested = ContextVar("nested", default=False)
+
+_LONG_TASK = 0.08  # seconds
 
 
 def long_work(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -74,6 +77,16 @@ def _from_workers(
     return pool(delayed(partial(_run, task))(shared) for task in tasks)
 
 
+def _here(works: Sequence[Callable[[], Result]]) -> Iterator[Result]:
+    """The first work is timed. If it was long, it was mostly matrix products, which can run side
+    by side in threads. Shorter ones would only queue for the interpreter."""
+    for work in works[:1]:
+        start = time.perf_counter()
+        yield work()
+        is_long = time.perf_counter() - start > _LONG_TASK
+        yield from in_threads(works[1:]) if is_long else (each() for each in works[1:])
+
+
 def _results(
     work: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: Any
 ) -> Iterator[Result]:
@@ -88,7 +101,7 @@ def _results(
     except RuntimeError as error:
         if "shutdown" not in str(error):
             raise
-    yield from (_run(task, work, block_threads) for task in tasks[n_done:])
+    yield from _here([partial(_run, task, work, block_threads) for task in tasks[n_done:]])
 
 
 def checked_jobs(n_jobs: Any) -> Any:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache, partial, reduce
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ Result = TypeVar("Result")
 Block = TypeVar("Block")
 _MOST_SPANS = 32
 _pool = ContextVar[ThreadPoolExecutor | None]("pool", default=None)
+_is_held = ContextVar("is_held", default=False)  # whether BLAS is already limited in this call
 _controller = cache(ThreadpoolController)
 
 
@@ -69,12 +70,13 @@ _blas = _SharedLimit()
 
 @contextmanager
 def _sharing(pool: ThreadPoolExecutor | None) -> Iterator[None]:
-    token = _pool.set(pool)
+    token, held = _pool.set(pool), _is_held.set(True)
     try:
         with _blas.held():
             yield
     finally:
         _pool.reset(token)
+        _is_held.reset(held)
 
 
 def one_thread() -> AbstractContextManager[None]:
@@ -85,38 +87,51 @@ def one_thread() -> AbstractContextManager[None]:
 @contextmanager
 def block_threads() -> Iterator[None]:
     """A pool of as many threads as BLAS would use, so that the usual limits on BLAS apply to it."""
+    if _is_held.get():
+        yield
+        return
     blas = _controller().select(user_api="blas").lib_controllers
     count = min((each.num_threads or 1 for each in blas), default=1)
     if count == 1:
-        with _blas.held():
+        with _sharing(None):
             yield
         return
     with ThreadPoolExecutor(count, initializer=_limit) as pool, _sharing(pool):
         yield
 
 
+def in_threads(works: Sequence[Callable[[], Result]]) -> Iterator[Result]:
+    """The results in order, from the pool if there is one. No work may use the pool itself."""
+    if (pool := _pool.get()) is None:
+        yield from (work() for work in works)
+        return
+    errors = np.geterr()
+
+    def in_thread(work: Callable[[], Result]) -> Result:
+        token = _pool.set(None)
+        try:
+            with np.errstate(**errors):
+                return work()
+        finally:
+            _pool.reset(token)
+
+    futures = [_submit(pool, partial(copy_context().run, in_thread, work)) for work in works]
+    try:
+        yield from (future.result() for future in futures)
+    finally:
+        for future in futures:  # so that an error or an interrupt need not wait for the rest
+            future.cancel()
+
+
 def _over_spans(work: Callable[[Sequence[Block]], Result], blocks: Sequence[Block]) -> list[Result]:
     """Apply `work` to runs of consecutive blocks. The runs do not depend on the thread count."""
     if len(blocks) < 2:
         return [work(blocks)]
-    count, pool = min(len(blocks), _MOST_SPANS), _pool.get()
+    count = min(len(blocks), _MOST_SPANS)
     spans = [
         blocks[i * len(blocks) // count : (i + 1) * len(blocks) // count] for i in range(count)
     ]
-    if pool is None:
-        return list(map(work, spans))
-    errors = np.geterr()
-
-    def in_thread(span: Sequence[Block]) -> Result:
-        with np.errstate(**errors):
-            return work(span)
-
-    futures = [_submit(pool, partial(in_thread, span)) for span in spans]
-    try:
-        return [future.result() for future in futures]
-    finally:
-        for future in futures:  # so that an error or an interrupt need not wait for the rest
-            future.cancel()
+    return list(in_threads([partial(work, span) for span in spans]))
 
 
 def block_map(work: Callable[[Block], Result], blocks: Iterable[Block]) -> list[Result]:

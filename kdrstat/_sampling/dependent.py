@@ -1,12 +1,12 @@
 """Rows that were drawn with unequal chances, in clusters, or as a series."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats, Ints, label_sums
+from kdrstat._runtime.caching import cached_property
 from kdrstat._sampling.design import N_FOLDS, Draw, Residualizer, SamplingDesign
 from kdrstat._sampling.independent import Independent
 from kdrstat.exceptions import KdrstatError

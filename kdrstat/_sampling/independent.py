@@ -1,13 +1,13 @@
 """Independent rows, each of which may stand for several copies of itself."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._row_caps import EXPANDED_ROWS
+from kdrstat._runtime.caching import cached_property
 from kdrstat._sampling.design import N_FOLDS, Draw, SamplingDesign
 from kdrstat.exceptions import KdrstatError
 

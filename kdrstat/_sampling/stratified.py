@@ -1,12 +1,12 @@
 """A survey that draws a fixed number of clusters, or of rows, in each stratum."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._runtime.caching import cached_property
 from kdrstat._sampling.dependent import Clustered
 from kdrstat._sampling.design import N_FOLDS, Residualizer
 from kdrstat._sampling.units import StratifiedUnits, TwoStageUnits, Units

@@ -1,11 +1,11 @@
 """The sampled units, and the independent terms that their totals give a variance."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats, Ints, label_sums
+from kdrstat._runtime.caching import cached_property
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ VARIANCE, _VARIANCE_SPREAD = 1.0, 2.0
 _GREATEST_VARIANCE, _LANDMARK_MARGIN = 1e7, 1.2
 # In log likelihood. A step of one standard error gains 1/2.
 TOLERANCE = 0.1
+_LAST_STEP = 5.0
 
 
 class HeldParts(NamedTuple):
@@ -154,5 +155,6 @@ class MarginalLikelihood:
             np.diag(free / self.curvatures()),
             np.repeat([0.7, 0.7, 2, 2], counts),
         )
-        end = descend(self, inverse, TOLERANCE * max(free[:-2].sum(), 1), max_steps, step_limits)
+        tolerance = TOLERANCE * max(free[:-2].sum(), 1)
+        end = descend(self, inverse, tolerance, max_steps, step_limits, _LAST_STEP)
         return self._regression(end.point), end

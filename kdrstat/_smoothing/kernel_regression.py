@@ -3,7 +3,6 @@
 The ridge is a normal prior. Its variances are relative to the dispersion, if there is one.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +11,13 @@ from kdrstat._numerics.arrays import Floats, Ints, with_ones
 from kdrstat._numerics.gaussian import gaussian_gram
 from kdrstat._numerics.landmarks import choose_landmarks
 from kdrstat._numerics.ridge import expansion_slopes, inverse_root, kernel_expansion, landmark_gram
+from kdrstat._runtime.caching import cached_property
 from kdrstat._smoothing.warps import Warps, after, warped
 
 # The largest kernel residual that the landmarks may leave, and the same times the kernel's
 # variance: what they leave out must be small beside the noise.
 _RESIDUAL, _RESIDUAL_VARIANCE = 0.03, 0.05
-_LEAST_CAP, _GREATEST_CAP = 100, 200
+_LANDMARKS_PER_ROOT, _LEAST_CAP, _GREATEST_CAP = 3, 100, 200
 
 
 class LinkPrior(NamedTuple):
@@ -58,7 +58,7 @@ class LinkPrior(NamedTuple):
             return points[:0]
         tolerance = min(max(_RESIDUAL_VARIANCE / self.curved, 1e-7), _RESIDUAL)
         # A ridge regression needs about sqrt(n) landmarks (Rudi, Camoriano and Rosasco 2015).
-        most = min(max(int((20 * len(points)) ** 0.5), _LEAST_CAP), _GREATEST_CAP)
+        most = min(max(int(_LANDMARKS_PER_ROOT * len(points) ** 0.5), _LEAST_CAP), _GREATEST_CAP)
         return points[choose_landmarks(self.scaled(points), tolerance, most)]
 
 
@@ -170,6 +170,8 @@ class Regression:
 
     def solve(self, cross: Floats) -> Floats:
         """The coefficients (m, r), from the features' weighted products with the targets."""
+        if len(self.roots) == 1:
+            return self.roots[0].T @ (self.roots[0] @ cross)
         stacked = cross.reshape(len(cross), len(self.roots), -1).swapaxes(0, 1)
         return (self.roots.mT @ (self.roots @ stacked)).swapaxes(0, 1).reshape(cross.shape)
 

@@ -35,7 +35,7 @@ class Rows:
         """`groups` has the coordinates of each group, if these rows may lack some."""
         placed = data.predictors.covariates(group_points(data) if groups is None else groups)
         members = one_hot(data.given.terms) if data.given else np.empty((0, 0))
-        members = np.pad(members, [(placed.shape[1] - len(members), 0), (0, 0)])
+        members = np.vstack([np.zeros((placed.shape[1] - len(members), members.shape[1])), members])
         return cls(y, data.design, placed, members, np.arange(len(y)))
 
     def __len__(self) -> int:

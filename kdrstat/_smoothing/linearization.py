@@ -1,12 +1,12 @@
 """The loss near a fit, as a weighted regression on the link's slopes times the predictors."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import centred
+from kdrstat._runtime.caching import cached_property
 from kdrstat._smoothing.kernel_regression import KernelBasis, LinkPrior, Regression, Surface
 from kdrstat._smoothing.likelihood import Likelihood, Rows
 

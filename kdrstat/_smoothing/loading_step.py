@@ -175,6 +175,7 @@ def gauss_newton_step(
     if last_shifts is not None:
         residuals = gradients - information * (last_shifts @ rotation)[rows.subjects]
     found: Posterior | None = None
+    pattern: Floats | None = None
     dispersions: Floats = np.ones(len(rotation))
     for updates in range(max(n_updates, local.likelihood.has_dispersion) + 1):
         if local.likelihood.has_dispersion:
@@ -192,7 +193,11 @@ def gauss_newton_step(
         residuals = gradients - information * score_changes
         leverages = found.determined.sum(axis=0, keepdims=True) / size
         if local.likelihood.has_dispersion and leverages.max() > _SMALL_LEVERAGE:
-            leverages = information * system.score_variances(found, dispersions) / weights
+            # The updates change the mean leverage, and hardly its pattern over the rows.
+            if pattern is None:
+                spreads = system.score_variances(found, dispersions)
+                pattern = information * spreads / weights / (leverages + 1e-100)
+            leverages = leverages * pattern
     assert found is not None
     spreads = system.score_variances(found, dispersions)
     remaining = (1 - rows.summed(information * spreads, n)).clip(1e-3)

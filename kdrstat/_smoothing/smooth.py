@@ -1,13 +1,13 @@
 """A likelihood's predictor as a smooth function of scores and covariates."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats
 from kdrstat._row_caps import TUNING_ROWS
+from kdrstat._runtime.caching import cached_property
 from kdrstat._sampling.design import Draw
 from kdrstat._smoothing.evidence import TOLERANCE, HeldParts, MarginalLikelihood, first_kernel
 from kdrstat._smoothing.kernel_regression import KernelBasis, LinkPrior, Regression, Surface

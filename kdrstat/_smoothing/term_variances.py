@@ -94,7 +94,8 @@ def _of_one_kind(
     starts = counts.cumsum() - counts
 
     def by_term(values: Floats) -> Floats:
-        return np.add.reduceat(values.sum(axis=1), starts)
+        sums = values[:, 0] if values.shape[1] == 1 else values.sum(axis=1)
+        return sums if len(sums) == len(starts) else np.add.reduceat(sums, starts)
 
     determined, tried = found.determined.clip(1e-12, 1 - 1e-14), _VARIANCES / counts.sum()
     precisions = determined / (1 - determined) / variances.repeat(counts)[:, None]

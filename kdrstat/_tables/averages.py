@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import chain, count
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from kdrstat._inference.effects.margins import AverageWeights, Functional, Margi
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats, one_hot
 from kdrstat._phrases import in_words
+from kdrstat._runtime.caching import cached_property
 from kdrstat._runtime.progress import advance
 from kdrstat._tables.estimate_tables import checked_horizon, checked_time
 from kdrstat._variance.estimates import Estimates

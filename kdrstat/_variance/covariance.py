@@ -11,12 +11,12 @@ Rows come multiplied by the roots of their weights. With r outcomes, a is (r, ro
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats, label_sums
+from kdrstat._runtime.caching import cached_property
 from kdrstat._sampling.design import SamplingDesign
 from kdrstat._sampling.units import Units
 from kdrstat._variance.estimates import Estimates

@@ -11,12 +11,12 @@ the vector of `lm`'s or `glm`'s slopes, scaled to the fitted direction.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats, row_blocks
+from kdrstat._runtime.caching import cached_property
 from kdrstat._variance.covariance import Covariance
 from kdrstat._variance.estimates import Estimates
 from kdrstat._variance.linearized_fit import LinearizedFit

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from kdrstat._families.outcomes import Observed
 from kdrstat._numerics.arrays import Floats, row_blocks
 from kdrstat._numerics.whitening import Affine
 from kdrstat._row_caps import TEST_ROWS
+from kdrstat._runtime.caching import cached_property
 from kdrstat._runtime.progress import advance
 from kdrstat._sampling.design import SamplingDesign
 from kdrstat._smoothing.kernel_regression import LinkPrior

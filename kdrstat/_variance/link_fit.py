@@ -129,6 +129,18 @@ class LinkFit:
             found, eta = tuning(found, eta[rows], function)._iterated(outcome, points, design, eta)
         return found
 
+    def with_fewer(
+        self, outcome: Outcome, points: Points, design: SamplingDesign, prior: IndexPrior
+    ) -> "LinkFit":
+        """The link under the same variances, fitted to the columns that the prior still uses."""
+        old, kept = self.jacobian, np.ones(len(self.spreads), dtype=bool)
+        kept[old.line_columns] = prior.is_used[old.line]
+        line, loaded = (each[prior.is_used[each]] for each in (old.line, old.loaded))
+        shrunk = (np.cumsum(kept) - 1)[self.shrunk[kept[self.shrunk]]]
+        jacobian = Jacobian(line, loaded, old.features, old.fitted[kept])
+        found = LinkFit(jacobian, self.spreads[kept], self.doubts[kept], shrunk, self.variance)
+        return found._iterated(outcome, points, design, old.at(points).eta)[0]
+
     def _loss(self, outcome: Outcome, weights: Floats, columns: Floats, fitted: Floats) -> float:
         """Minus the penalised quasi-likelihood."""
         eta = columns @ fitted

@@ -5,13 +5,13 @@ With r outcomes, each has a covariance (r, r). Without clusters, all is noise.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats, label_sums
 from kdrstat._numerics.subspace import symmetric_root
+from kdrstat._runtime.caching import cached_property
 from kdrstat._sampling.design import SamplingDesign
 from kdrstat._sampling.units import Units
 from kdrstat._variance.sandwich import Residuals

@@ -4,13 +4,13 @@ All variances are relative to the dispersion, and rows come multiplied by their 
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.ridge import inverse_root
+from kdrstat._runtime.caching import cached_property
 
 # The prior variances that are tried, times the number of rows.
 _VARIANCES = 10.0 ** np.arange(0, 9.1, 0.25)

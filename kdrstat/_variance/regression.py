@@ -5,13 +5,13 @@ scores, so where that link is straight it is the regression of `lm` or `glm`.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from kdrstat._families.outcomes import Outcome
 from kdrstat._numerics.arrays import Floats
+from kdrstat._runtime.caching import cached_property
 from kdrstat._sampling.design import SamplingDesign
 from kdrstat._variance.jacobian import Jacobian, Points
 from kdrstat._variance.link_fit import IndexPrior, LinkFit, pearson_dispersion

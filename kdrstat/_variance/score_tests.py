@@ -9,7 +9,6 @@ up most of it.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,8 @@ import scipy
 from kdrstat._numerics.arrays import Floats, Ints, with_ones
 from kdrstat._numerics.whitening import column_scales, principal_axes
 from kdrstat._row_caps import REFITTED_ROWS
-from kdrstat._runtime.progress import advance
+from kdrstat._runtime.caching import cached_property
+from kdrstat._runtime.parallel import run_tasks
 from kdrstat._variance.covariance import Covariance, inverse_roots
 from kdrstat._variance.derivatives import (
     AverageDerivatives,
@@ -29,13 +29,17 @@ from kdrstat._variance.derivatives import (
 )
 from kdrstat._variance.estimates import Tests
 from kdrstat._variance.linearized_fit import LinearizedFit
-from kdrstat._variance.link_fit import FLAT
+from kdrstat._variance.link_fit import FLAT, LinkFit
 from kdrstat._variance.prior_variances import RidgeFactors
 from kdrstat._variance.regression import JacobianRegression, LinearEstimates
 
 # The two main probes have equal shares of the level. The third has this fraction of theirs.
 _LINE, _THROUGH, _OWN_DIRECTION = 1.0, 1.0, 0.25
-_MOST_REFITS = 30
+# The number of refits, and the multiplications that they may take; about a third of a second.
+_LEAST_REFITS, _MOST_REFITS, _REFITS_WORK = 3, 30, 1e9
+_DECISIVE = 1e-12  # a p-value of Wald's that no refit would overturn
+# A term that has less of the scores' variance leaves the prior of the link as it was.
+_NEGLIGIBLE_SHARE = 0.005
 # Most of a curve lies in its first cosines, so those are also tested without the rest.
 _LEADING_COSINES = 2
 _COMPONENTS = 2, 6, 13
@@ -254,12 +258,15 @@ class TermTester:
         is_used[columns] = False
         lost = self._beyond(points.x[:, columns] @ fit.basis[columns], is_used)
         points, regressions = points._replace(scores=points.scores - lost), []
+        share = np.linalg.eigvalsh(lost.T * weights @ lost / weights.sum()).max(initial=0)
         for each in fit.regressions:
             own = prior._replace(
                 is_used=is_used, kernels=[each.jacobian.features.kernel], keeps_penalty=False
             )
-            regressions.append(JacobianRegression.of(each.outcome, points, fit.data.design, own))
-        share = np.linalg.eigvalsh(lost.T * weights @ lost / weights.sum()).max(initial=0)
+            parts = each.outcome, points, fit.data.design, own
+            is_same = share < _NEGLIGIBLE_SHARE and fit.table is None
+            link = each.link.with_fewer(*parts) if is_same else LinkFit.of(*parts)
+            regressions.append(JacobianRegression(*parts, link))
         return self._score_tests(regressions, columns[None], share)
 
     def _without_refits(self, sets: Sequence[Ints]) -> Floats:
@@ -278,25 +285,34 @@ class TermTester:
                     found[:, members[block]] = self._score_tests(fit.regressions, some)
         return found
 
+    @property
+    def _most_refits(self) -> int:
+        """None on a large table, where Wald's form gives the same."""
+        fit = self.fit
+        work = sum(each.columns.size * min(each.columns.shape) for each in fit.regressions)
+        if len(fit.data) > REFITTED_ROWS or fit.table is not None:
+            return 0
+        return int(np.clip(_REFITS_WORK // work, _LEAST_REFITS, _MOST_REFITS))
+
     def __call__(self, sets: Sequence[Ints]) -> Tests:
         """That each set of columns can be left out; NaN for a set without columns.
 
-        Only the most significant of very many get a fit of their own, and none on a large table,
-        where Wald's form gives the same.
+        If refits for them all would be slow, Wald's form is used. Then only the most significant
+        of those that it leaves in doubt get a fit of their own.
         """
         found = np.full((len(Tests._fields), len(sets)), np.nan)
         tested = [j for j, each in enumerate(sets) if len(each)]
-        is_small = len(self.fit.data) <= REFITTED_ROWS and self.fit.table is None
         # Wald's form cannot take a spectrum, or kept and dropped terms together.
         is_used, are_channels = self.fit.prior.is_used, self.fit.data.terms.are_channels
         apart = [j for j in tested if are_channels[sets[j]].any() or len({*is_used[sets[j]]}) > 1]
         tested = [j for j in tested if j not in apart]
-        if len(tested) > _MOST_REFITS or not is_small:
+        if len(tested) > (most := self._most_refits):
             found[:, tested] = self._without_refits([sets[j] for j in tested])
-            tested = sorted(tested, key=lambda j: found[-1, j])[: _MOST_REFITS * is_small]
-        for j in tested + apart:
-            advance()
-            found[:, j] = np.ravel(self._refitted(sets[j]))
+            doubtful = (j for j in tested if not found[-1, j] < _DECISIVE)
+            tested = sorted(doubtful, key=lambda j: found[-1, j])[:most]
+        tests = run_tasks(self._refitted, [sets[j] for j in tested + apart], 1, "Terms")
+        for j, each in zip(tested + apart, tests, strict=True):
+            found[:, j] = np.ravel(each)
         return Tests(*found)
 
     def linear_pvalue(self) -> float:

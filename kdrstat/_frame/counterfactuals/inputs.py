@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from kdrstat._frame.problem import Problem
 from kdrstat._frame.table import Table, caller_scope
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._phrases import listed
+from kdrstat._runtime.caching import cached_property
 from kdrstat.exceptions import KdrstatError
 
 

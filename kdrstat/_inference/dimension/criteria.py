@@ -197,7 +197,9 @@ def choose_dimension(
             choice = held_out_dimension(cross_fit, data, n_jobs, max_d, at_least)
             # Each loading costs 1/2 in held-out log likelihood. A larger sample is tried unless
             # those costs are well below the loss that is negligible.
-            if not part.design.is_subsample or part.size * choice.negligible > part.terms.n_linear:
+            # A table that is not twice as large would add little.
+            is_enough = part.size * choice.negligible > part.terms.n_linear
+            if not part.design.is_subsample or is_enough or data.design.n_rows < 2 * len(part):
                 break
         return _named(choice, criterion, part)
     part, choose = data.validation_sample(max_rows), _RESAMPLING_CRITERIA[criterion]

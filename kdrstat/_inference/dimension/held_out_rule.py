@@ -22,6 +22,7 @@ LEVEL = 0.05
 # The shares of the level that are spent on the held-out gain, on the F test of the linear model,
 # and on the test of independence, which has power against the most alternatives.
 _LEVEL_SHARES = np.array([0.1, 0.2, 0.7])
+_DECISIVE = 1e-7  # a p-value of the first that makes the other two needless
 _MOST_TESTED_COLUMNS = 100  # in that F test
 # A direction matters if it saves this share of the squared error or the log loss; or, where the
 # signal is faint, both a standard error and this share of what all the directions save.
@@ -98,6 +99,8 @@ def _independence_pvalue(losses: Floats, data: Observations, table: Observations
     gains, errors = data.design.mean_and_error(losses[:, :1] - losses[:, 1:])
     largest_t = (gains / (errors + 1e-300)).max()
     held_out = scipy.special.stdtr(data.design.n_units - 1, -largest_t) * len(gains)
+    if held_out < _DECISIVE:
+        return float(held_out / _LEVEL_SHARES[0])
     # One copy of each row is kept, because duplicates would understate the noise.
     distinct = table.tuning_sample(TEST_ROWS)
     no_directions = Model(np.empty((data.x.shape[1], 0)))
@@ -166,14 +169,15 @@ def held_out_dimension(
         if top == first:
             pvalue = _independence_pvalue(losses[:, :3], data, table)
         comparison = LossComparison.of(losses, data)
-        # The loss can stay level for one step, as where a product still lacks one of its factors.
-        is_plateau = comparison.smallest_close_to_best >= top - 1 and _is_informative(
-            cross_fit, top
-        )
-        # One curved direction can stand in for two straight ones, so those are all tried.
-        is_linear = top < data.response.n_contrasts
         exact = [d for d in range(1, top + 1) if _is_exact(cross_fit.held_out(d))]
-        if pvalue >= LEVEL or exact or not (comparison.last_improves or is_plateau or is_linear):
+        if pvalue >= LEVEL or exact or top == most:
+            break
+        # One curved direction can stand in for two straight ones, so those are all tried.
+        if comparison.last_improves or top < data.response.n_contrasts:
+            continue
+        # The loss can stay level for one step, as where a product still lacks one of its factors.
+        is_level = comparison.smallest_close_to_best >= top - 1 and _is_informative(cross_fit, top)
+        if not (is_level and cross_fit.first_model(top + 1, n_jobs).n_informative > top):
             break
     d = min([comparison.smallest_close_to_best, *exact]) if pvalue < LEVEL else 0
     plausible = [0] * (pvalue >= LEVEL) + sorted({*comparison.plausible, *exact})

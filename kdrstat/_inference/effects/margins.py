@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from kdrstat._families.outcomes import Observed, Outcome, Outcomes, Scale
 from kdrstat._inference.solution import Solution
 from kdrstat._numerics.arrays import Floats, Ints, row_blocks
 from kdrstat._row_caps import REFITTED_ROWS
+from kdrstat._runtime.caching import cached_property
 from kdrstat._variance.bands import Band
 from kdrstat._variance.covariance import Covariance
 from kdrstat._variance.estimates import Estimates

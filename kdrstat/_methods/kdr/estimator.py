@@ -63,7 +63,7 @@ class KdrModel(Model):
 
     def _refit_nearby(self, data: Observations, draw: Draw) -> Floats:
         search, index = self._index(data := data.drawn(draw))
-        model = search.model(index.after_efficient_steps(2), self.n_informative)
+        model = search.model(index.after_efficient_steps(1), self.n_informative)
         return by_importance(model.among_all_terms(data, kept_terms(self.kernels)), data)
 
 
@@ -80,7 +80,7 @@ def _searched(
     If the last direction is not informative in the first sample, its search starts again.
     """
     search = _search(data, TUNING_ROWS, settings)
-    found = search.up_to(d, previous)
+    found = search.up_to(d, previous, settings.narrow_start)
     if not search.data.design.is_subsample:
         return found
     larger = _search(data, REFINING_ROWS, settings)

@@ -5,7 +5,6 @@ In-sample scores are overfitted to their own rows, so the link is fitted to leav
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from kdrstat._families.family import Family
 from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.least_squares.span import stratum_means
 from kdrstat._numerics.moments import covariance, mean
+from kdrstat._runtime.caching import cached_property
 from kdrstat._runtime.progress import advance
 from kdrstat._smoothing.evidence import HeldParts
 from kdrstat._smoothing.kernel_regression import KernelBasis, LinkPrior, Surface

@@ -31,6 +31,7 @@ class KdrOptions:
     solver: str = "auto"
     max_iter: int = 300
     sparse: bool | None = None
+    narrow_start: bool = True
     only_predicts: bool = False  # nobody will read the directions or the curves
 
     @property

@@ -1,7 +1,6 @@
 """The search for directions, which adds one at a time from the best of several starts."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from kdrstat._numerics.moments import centred
 from kdrstat._numerics.row_keys import row_keys
 from kdrstat._numerics.subspace import largest_angle
 from kdrstat._numerics.whitening import Affine
+from kdrstat._runtime.caching import cached_property
 from kdrstat._smoothing.evidence import VARIANCE, first_kernel
 from kdrstat._smoothing.kernel_regression import KernelBasis, LinkPrior, Regression
 from kdrstat._smoothing.likelihood import Rows, group_points
@@ -170,12 +170,14 @@ class Search:
         index = roughly(self._simplified(roughly(start)))
         return SearchResult(self, index, index.last_axis_gain() - LEAST_GAIN, previous)
 
-    def up_to(self, d: int, previous: KernelModel | None) -> "SearchResult":
+    def up_to(
+        self, d: int, previous: KernelModel | None, may_narrow: bool = True
+    ) -> "SearchResult":
         """Fit d directions. If the last is not informative, a narrow-kernel start is tried too."""
         if d > 1 and previous is None:
             previous = self.up_to(d - 1, None).model
         found = self._fitted(self._wide_start(previous), previous)
-        if found.margin > 0 or d > _MOST_NARROW:
+        if found.margin > 0 or d > _MOST_NARROW or not may_narrow:
             return found
         narrow = roughly(self._started(self.starts.narrow(d), NARROW * d**0.5, previous), 1)
         if narrow.last_axis_gain() > LEAST_GAIN:

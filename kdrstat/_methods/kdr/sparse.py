@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from kdrstat._numerics.arrays import Floats, Ints, row_products
 from kdrstat._numerics.least_squares.stepwise import GroupedRegression, backward, forward
 from kdrstat._numerics.moments import centred, standard_deviations
 from kdrstat._numerics.whitening import Affine
+from kdrstat._runtime.caching import cached_property
 from kdrstat._smoothing.likelihood import group_points
 from kdrstat._smoothing.residuals import working_residuals
 from kdrstat._smoothing.smooth import Smooth

@@ -1,7 +1,6 @@
 """Cheap first guesses at one more direction, since the loss has many local minima."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from kdrstat._numerics.moments import centred
 from kdrstat._numerics.ridge import LandmarkRidge
 from kdrstat._numerics.subspace import complement, leading_eigenvectors
 from kdrstat._numerics.whitening import principal_axes
+from kdrstat._runtime.caching import cached_property
 from kdrstat._smoothing.additive import additive, most_predictable
 from kdrstat._smoothing.residuals import working_residuals
 from kdrstat._smoothing.smooth import Smooth

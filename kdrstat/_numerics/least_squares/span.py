@@ -14,6 +14,8 @@ NEGLIGIBLE = 1e-11
 def stratum_means(columns: Floats, strata: Ints, weights: Floats) -> Floats:
     """For each row, the mean of its stratum."""
     n = len(strata)
+    if np.bincount(strata).max(initial=0) <= 1:
+        return columns
     shares = weights / np.bincount(strata, weights)[strata]
     return (scipy.sparse.csc_array((shares, strata, np.arange(n + 1))) @ columns)[strata]
 

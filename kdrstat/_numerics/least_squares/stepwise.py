@@ -1,12 +1,12 @@
 """Least squares on groups of columns that enter and leave together, and their stepwise choice."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import scipy
 
 from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._runtime.caching import cached_property
 
 # A fit keeps at least this many rows for each of its columns.
 ROWS_PER_COLUMN = 3
