@@ -17,11 +17,11 @@ from kdrstat._inference.cross_fit import CrossFits
 from kdrstat._inference.geometry import Geometry
 from kdrstat._methods.model import Model, TermEvidence
 from kdrstat._methods.registry import Estimator, term_evidence
-from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.arrays import Floats, Ints
 from kdrstat._numerics.moments import standard_deviations
 from kdrstat._numerics.sensitivity import typical_rows, variance_shares
 from kdrstat._numerics.whitening import Affine
-from kdrstat._row_caps import CROSS_FIT_ROWS, ORDERING_ROWS, TEST_ROWS
+from kdrstat._row_caps import CROSS_FIT_ROWS, ORDERING_ROWS, TEST_ROWS, TUNING_ROWS
 from kdrstat._runtime.caching import cached_property
 from kdrstat._runtime.parallel import long_work
 from kdrstat._sampling.design import Draw
@@ -31,6 +31,8 @@ from kdrstat._variance.missed_bends import with_missed_bends
 from kdrstat._variance.score_tests import TermTester
 from kdrstat._variance.whole_table import TableEstimate
 from kdrstat.exceptions import KdrstatError
+
+_RANKED_BY_LINK = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,15 @@ class Solution:
     def term_influences(self) -> Floats:
         return self._overall(self.geometry.term_spreads)
 
+    def largest_first(self, terms: Ints) -> Ints:
+        """These terms by their influence. KDR's link decides among the leading ones."""
+        terms = terms[np.argsort(-self.term_influences[terms], kind="stable")]
+        if self.model.kernels and self.d > 1:
+            data, leading = self.data.subsample(TUNING_ROWS), terms[:_RANKED_BY_LINK]
+            sizes = self.model.kernels.in_response_units(data).term_variation(data, leading)
+            terms[:_RANKED_BY_LINK] = leading[np.argsort(-sizes, kind="stable")]
+        return terms
+
     @cached_property
     def shares(self) -> Floats:
         """Each direction's share of the signal: of the eigenvalues, or of the link's variation."""
@@ -78,12 +89,14 @@ class Solution:
         if model.eigenvalues is not None:
             sizes = np.abs(model.eigenvalues[:d]) + 1e-300
             return sizes / sizes.sum()
+        data = self.data.subsample(ORDERING_ROWS)
         if model.kernels:
             own, presented = map(
                 self.geometry.as_scores, (model.kernels.scoring.matrix, self.basis)
             )
-            return model.kernels.signal_shares(self.data, np.linalg.lstsq(own, presented)[0])
-        data = self.data.subsample(ORDERING_ROWS)
+            return model.kernels.in_response_units(data).signal_shares(
+                data, np.linalg.lstsq(own, presented)[0]
+            )
         rows = data.predictors.take(typical_rows(data.weights))
 
         def means(scores: Floats) -> Floats:

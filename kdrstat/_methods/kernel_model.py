@@ -7,10 +7,10 @@ import numpy as np
 from kdrstat._data.observations import Observations
 from kdrstat._data.terms import Standardization
 from kdrstat._families.family import Family
-from kdrstat._numerics.arrays import Floats
+from kdrstat._numerics.arrays import Floats, Ints
+from kdrstat._numerics.moments import centred, standard_deviations
 from kdrstat._numerics.sensitivity import typical_rows, variance_shares
 from kdrstat._numerics.whitening import Affine
-from kdrstat._row_caps import ORDERING_ROWS
 from kdrstat._smoothing.kernel_regression import LinkPrior, Surface
 from kdrstat._smoothing.linearization import Linearization
 from kdrstat._variance.linearized_fit import FittedIndex
@@ -36,18 +36,52 @@ class KernelModel:
         family = self.family.refitted(rows, self.link(rows.points(scores)))
         return Linearization(scores, rows, family, self.kernel, self.link)
 
+    def in_response_units(self, data: Observations) -> "KernelModel":
+        """The model with a link for each number's mean and standard deviation, over its spread.
+
+        Learned features are weighted by their precision, which says little of what matters to y.
+        """
+        y, roots = data.response.numbers, np.sqrt(data.weights)[:, None]
+        if not (self.family.n_learned and y.size) or data.response.n_classes:
+            return self
+        points = self.family.rows(data, self.group_points).points(self.scoring(data.x))
+        features = centred(self.link(points), data.weights)
+        regress = np.linalg.pinv(features * roots) * roots.T
+        y = centred(y, data.weights) / standard_deviations(y, data.weights)
+        deviations = np.sqrt(np.pi / 2) * np.abs(y - features @ (regress @ y))
+        return replace(self, link=self.link.mixed(regress @ np.hstack([y, deviations])))
+
     def signal_shares(self, data: Observations, axes: Floats) -> Floats:
         """Of the link's variation, along each of the directions `scoring.matrix @ axes`."""
-        data = data.subsample(ORDERING_ROWS)
         rows, d = self.family.rows(data, self.group_points), len(axes)
         points = rows.points(self.scoring(data.x))
         covariates = points[typical_rows(rows.weights), d:]
+        fitted = self.link(points)
 
         def link(scores: Floats) -> Floats:
             own = scores.reshape(-1, d) @ np.linalg.pinv(axes)
-            return self.link(np.hstack([own, np.tile(covariates, (len(scores), 1))]))
+            values = self.link(np.hstack([own, np.tile(covariates, (len(scores), 1))]))
+            # Where no row lies, a flexible link can take any value.
+            return values.clip(fitted.min(axis=0), fitted.max(axis=0))
 
         return variance_shares(link, points[:, :d] @ axes, rows.weights)
+
+    def term_variation(self, data: Observations, terms: Ints) -> Floats:
+        """The link's mean squared change when a term takes another row's value: about twice
+        Sobol's total index, times the link's variance."""
+        rows, scores = self.family.rows(data, self.group_points), self.scoring(data.x)
+        fitted, found = self.link(rows.points(scores)), []
+        orders = np.argsort(np.random.default_rng(0).random((1 + 4000 // len(data), len(data))))
+        for columns in (data.terms.columns[j] for j in terms):
+            part, total = data.x[:, columns] @ self.scoring.matrix[columns], 0.0
+            for order in orders:
+                moved = self.link(rows.points(scores - part + part[order]))
+                changes = moved.clip(fitted.min(axis=0), fitted.max(axis=0)) - fitted
+                total += (
+                    rows.weights * data.weights[order][rows.subjects] @ (changes**2).sum(axis=1)
+                )
+            found.append(total)
+        return np.array(found)
 
     def index(self, data: Observations) -> FittedIndex:
         # The last of a hazard's covariates is the period, which is no column of the table.

@@ -1,5 +1,7 @@
 """Geometry of the column spaces of (p, d) matrices."""
 
+from itertools import combinations
+
 import numpy as np
 
 from kdrstat._numerics.arrays import Floats
@@ -68,3 +70,19 @@ def floored_inverse(curvature: Floats) -> Floats:
 def symmetric_root(matrix: Floats) -> Floats:
     values, vectors = np.linalg.eigh(matrix)
     return vectors * np.sqrt(values.clip(0))[..., None, :] @ vectors.mT
+
+
+def common_axes(matrices: Floats, n_sweeps: int = 4) -> Floats:
+    """The rotation (d, d) that makes symmetric matrices (k, d, d) most nearly diagonal together.
+
+    It starts from the first one's eigenvectors, and turns two axes at a time by the angle that is
+    best for them (Cardoso and Souloumiac 1996).
+    """
+    axes = np.linalg.eigh(matrices[0])[1][:, ::-1].copy()
+    for pair in map(list, n_sweeps * list(combinations(range(len(axes)), 2))):
+        own = axes[:, pair].T @ matrices @ axes[:, pair]
+        gaps, crosses = own[:, 0, 0] - own[:, 1, 1], 2 * own[:, 0, 1]
+        angle = np.arctan2(2 * gaps @ crosses, gaps @ gaps - crosses @ crosses) / 4
+        cosine, sine = np.cos(angle), np.sin(angle)
+        axes[:, pair] = axes[:, pair] @ np.array([[cosine, -sine], [sine, cosine]])
+    return axes

@@ -67,9 +67,8 @@ def _dimension(problem: Problem, solution: Solution, choice: DimensionChoice) ->
 def term_finding(problem: Problem, solution: Solution, pvalues: np.ndarray | None) -> str:
     if pvalues is None or np.isfinite(pvalues).sum() < 2:
         return ""
-    labels, sizes = problem.blueprint.term_labels, solution.term_influences
-    is_significant = holm(pvalues) < _LEVEL
-    names = [labels[j] for j in np.argsort(-sizes, kind="stable") if is_significant[j]]
+    significant = solution.largest_first(np.flatnonzero(holm(pvalues) < _LEVEL))
+    names = [problem.blueprint.term_labels[j] for j in significant]
     if not names:
         return "Given the others, no term is significant at 5% after Holm's adjustment."
     if len(names) > _MOST_NAMED + 1:

@@ -44,7 +44,7 @@ def rivals_table(rivals: Rivals) -> pd.DataFrame:
         }
         for each in [*rivals.beside[::-1], rivals.own]
     }
-    order = dict.fromkeys([rivals.own.estimator.name, *METHODS])
+    order = dict.fromkeys([rivals.own.estimator.name, *rivals.names])
     rows |= {name: {"note": why} for name, why in rivals.failures.items()}
     table = pd.DataFrame.from_dict({name: rows[name] for name in order if name in rows}, "index")
     return table.astype({"d": "Int64"}).rename_axis("method")

@@ -73,6 +73,8 @@ def _notes(problem: Problem, solution: Solution, found: Analysis) -> list[str]:
     notes += [UNSEEN_LEVELS] * found.has_unseen_levels
     if found.missed_curves:
         notes.append(missed_curves_note(problem.blueprint, found.missed_curves))
+    if solution.is_weak and not (found.dimension and found.dimension.d == 0):
+        notes.append("The signal is weak, so the directions may be noise.")
     notes += selection_notes(solution) + support_notes(solution)
     notes += failure_notes(found.rivals) if found.rivals else []
     notes += [f"No {_PART_NAMES.get(part, part)}. {why}" for part, why in found.failures.items()]

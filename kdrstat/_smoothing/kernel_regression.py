@@ -17,7 +17,7 @@ from kdrstat._smoothing.warps import Warps, after, warped
 # The largest kernel residual that the landmarks may leave, and the same times the kernel's
 # variance: what they leave out must be small beside the noise.
 _RESIDUAL, _RESIDUAL_VARIANCE = 0.03, 0.05
-_LANDMARKS_PER_ROOT, _LEAST_CAP, _GREATEST_CAP = 3, 100, 200
+_LANDMARKS_PER_ROOT, _LEAST_CAP, _GREATEST_CAP = 2, 100, 200
 
 
 class LinkPrior(NamedTuple):

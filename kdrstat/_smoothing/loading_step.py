@@ -118,10 +118,14 @@ class Step(NamedTuple):
     score_changes: Floats  # (n, d), less what a new intercept and covariates would absorb
     shifts: Floats  # the change in each observation's new scores if it is left out of the step
     variances: Floats  # of each term's loadings
-    dispersion: float
+    dispersions: Floats  # of each axis, the most informative first
     determined: Floats  # (p, d): as in the posterior, the most informative axis first
     n_loadings: float  # their sum
     shrinkage: float  # the prior's mean precision, relative to the loss of a model without scores
+
+    @property
+    def dispersion(self) -> float:
+        return float(self.dispersions[0])
 
 
 def _dispersions(
@@ -207,4 +211,4 @@ def gauss_newton_step(
     )
     weight = 1 / (variation * variances.take(terms).mean()) if shrinkage is None else shrinkage
     counts = found.determined, found.determined.sum()
-    return Step(change, score_changes, shifts, variances, dispersions[0], *counts, float(weight))
+    return Step(change, score_changes, shifts, variances, dispersions, *counts, float(weight))

@@ -83,6 +83,9 @@ class Smooth(Generic[Law]):
 
     def gain_over(self, other: "Smooth") -> float:
         """Laplace's approximation to the log of the ratio of the marginal likelihoods."""
+        if self.likelihood.has_dispersion:
+            # Quasi-likelihoods can be compared only under one variance function.
+            other = replace(other, likelihood=self.likelihood)
         own, its = (
             each._loss + each.regression.features.penalty(each.coefficients) / 2
             for each in (self, other)

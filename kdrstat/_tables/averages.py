@@ -221,7 +221,7 @@ class Averages:
                 f"Some effects of {in_words(list(names))} are NaN, since they need combinations "
                 "of values that no row has. Use by= for those that occur."
             )
-        ranges = [np.ptp(each.ends) * (1 + self.difference) for each in margins.outcomes.scales]
+        ranges = np.ptp(margins.outcomes.limits, axis=0) * (1 + self.difference)
         is_slope = np.repeat([each.is_slope for each in effects], len(groups))
         limits = np.where(is_slope[:, None], np.inf, ranges)
         # As in R, what the other terms determine has no effect of its own.

@@ -1,6 +1,7 @@
 """Terms in s(), against known curves."""
 
 import pickle
+import re
 import warnings
 
 import dask
@@ -315,7 +316,7 @@ def test_a_pooled_summary_tests_each_curve_and_lists_no_cosine():
     fit = kdr("y ~ s(.)", table, 1)
     report = str(pool([fit, kdr("y ~ s(.)", table.assign(x3=table.x3.round(1)), 1)]).summary())
 
-    assert "Directions" not in report and "s(x2)  <0.0001" in report
+    assert re.search(r"s\(x2\) +\S+ +<0.0001", report) and "cos" not in report
     assert "too few rows" not in str(kdr("y ~ s(.)", table[:60], 1).summary(**QUICK))
 
 

@@ -123,7 +123,7 @@ def test_concordance_pairs_an_event_with_earlier_competing_ones(both):
     data = both._problem.data
     data = data.take([np.flatnonzero(data.response.codes == k)[0] for k in (1, 2)])
     # Each is riskier for its own cause in one of the two pairs.
-    assert concordance(data, np.array([[1.0, 1], [0, 0]]), np.zeros(2, dtype=int))[0] == 0.5
+    assert concordance(data, np.array([[1.0, 1], [0, 0]]), np.zeros(2, dtype=int)).estimate == 0.5
 
 
 def test_the_first_level_is_censoring_even_where_no_row_has_it(rows):

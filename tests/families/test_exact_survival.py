@@ -99,8 +99,8 @@ def test_the_plotted_curves_are_kaplan_and_meiers():
 )
 def test_the_concordance_and_its_variance_are_survivals(name, response, options, factor):
     data = sdr(f"{response} ~ guess + x1", TABLE, 1, method="cox", **options)._problem.data
-    value, error = concordance(data, -data.x[:, :1], np.zeros(len(data)))
-    assert_allclose([value, error**2 / factor], R[name]["value"])
+    found = concordance(data, -data.x[:, :1], np.zeros(len(data)))
+    assert_allclose([found.estimate, found.se**2 / factor], R[name]["value"])
 
 
 def test_the_test_of_two_arms_is_the_log_rank_test_with_a_robust_variance():

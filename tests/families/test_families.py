@@ -161,7 +161,9 @@ def test_an_ordered_factor_is_fitted_by_its_order(ordinal, new):
     table = graded(0)
     model = OrderedModel(table["y"], table.drop(columns="y"), distr="logit")
     peer = model.fit(method="newton", disp=0)
-    assert subspace_distance(ordinal, peer.params.to_numpy()[:4]) < 0.04
+    slopes, truth = peer.params.to_numpy()[:4], [1.5, -1, 0, 0]
+    assert subspace_distance(ordinal, slopes) < 0.05
+    assert subspace_distance(ordinal, truth) < subspace_distance(slopes, truth)
     assert ordinal._solution.model.facts["family"] == "cumulative logit"
     shares = ordinal.predict_proba(new)
     assert shares.columns.tolist() == LEVELS

@@ -88,7 +88,7 @@ def test_concordance_is_somers_d_without_censoring_and_counts_pairs_with_it(time
     data = sdr(FORMULA, times.assign(event=True), 1, method="cox")._problem.data
     means = -data.x[:, 0].round(1)
     assert_allclose(
-        concordance(data, -means[:, None], np.zeros(len(data)))[0],
+        concordance(data, -means[:, None], np.zeros(len(data))).estimate,
         (1 + somersd(data.response.stop, means).statistic) / 2,
     )
     table = pd.DataFrame(
@@ -96,7 +96,7 @@ def test_concordance_is_somers_d_without_censoring_and_counts_pairs_with_it(time
     )
     data = sdr("Surv(time, event) ~ x", table, 1, method="sir")._problem.data
     # Of the five usable pairs, only the tie of an event with a censored row disagrees.
-    assert concordance(data, -data.x[:, :1], np.zeros(len(data)))[0] == pytest.approx(4 / 5)
+    assert concordance(data, -data.x[:, :1], np.zeros(len(data))).estimate == pytest.approx(4 / 5)
 
 
 def test_concordance_pairs_rows_within_folds(times):
@@ -106,7 +106,7 @@ def test_concordance_pairs_rows_within_folds(times):
     inside = [folds == fold for fold in (0, 1)]
     within = [(1 + somersd(stop[rows], means[rows]).statistic) / 2 for rows in inside]
     pairs = [(stop[rows, None] < stop[rows]).sum() for rows in inside]
-    assert concordance(data, -means[:, None], folds)[0] == pytest.approx(
+    assert concordance(data, -means[:, None], folds).estimate == pytest.approx(
         np.average(within, weights=pairs)
     )
 

@@ -28,7 +28,7 @@ def test_a_few_patterns_that_determine_y_are_fitted(response):
     table["y"] = table.eval(response)
     fit = kdr("y ~ .", table)
     assert_allclose(fit.predict().astype(float), table["y"], atol=0.05)
-    assert "Held-out performance" in str(fit.summary())
+    assert "Prediction of held-out rows" in str(fit.summary())
 
 
 @pytest.mark.parametrize("term", ["(1 | g)", "(x1 | g)", "(1 | g/h)", "(1 + x1 || g)"])
@@ -109,7 +109,7 @@ def test_a_contrast_that_needs_an_empty_cell_is_nan(term):
     assert_allclose(whole, [1 + table["b"].cat.codes.mean(), np.nan], atol=0.2)
     assert_allclose(by_b, [1, 2, 3, np.nan, -2, -3], atol=0.3)
     lines = fit.plot("effects", terms="a").lines
-    assert [bool(np.isnan(each.get_ydata()[0])) for each in lines[:3]] == [False, False, True]
+    assert np.isnan(lines[0].get_ydata()).tolist() == [False, False, True]
 
 
 @pytest.mark.parametrize("last", ["3+", "3-5", ">2", "3 or more"])

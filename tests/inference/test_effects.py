@@ -288,13 +288,14 @@ def test_a_contrast_beyond_the_data_warns(curved):
         curved.contrast_means({"z": 40}, {"z": 0})
 
 
-def test_the_plot_has_the_average_prediction_and_no_curve_without_data(rows):
+def test_the_plot_has_the_average_prediction_and_is_dashed_without_data(rows):
     table = rows[(rows.z < 0) | (rows.z > 1)]
     ax = linear("y ~ z + x", table).plot("effects", terms="z")
     line = smf.ols("y ~ z + x", table).fit()
     curves = [each.get_xydata() for each in ax.lines if len(each.get_xdata())]
 
-    assert not any(z.min() < 0.5 < z.max() for z, _ in (each.T for each in curves))
+    across = [each for each in ax.lines if np.ptp(np.sign(np.r_[each.get_xdata(), 0.5] - 0.5)) == 2]
+    assert [each.get_linestyle() for each in across] == ["--"]
     for z, y in np.vstack(curves):
         assert y == pytest.approx(line.predict(table.assign(z=z)).mean(), abs=1e-6)
 

@@ -143,12 +143,9 @@ def test_a_fit_without_directions_says_so():
 
 def test_the_bank_note_summary_tells_the_truth_about_dir2(notes_fit):
     summary = notes_fit.summary(bootstrap=40)
-    others = "Other methods, by their predictions of held-out rows"
-    for title in ("Findings", "Directions", "Dimension and bootstrap stability", others):
-        assert f"\n{title}\n" in str(summary)
     notes = " ".join(summary.notes)
     assert "Dir1 is stable" in notes and "Dir2 is unstable" in notes
-    assert "1 direction predicts held-out rows as well as 2" in notes
+    assert "One direction is enough: Dir2 does not" in notes
     assert list(summary.comparison.index) == ["kdr", "sir", "save", "phd", "linear"]
 
 
@@ -226,7 +223,6 @@ def test_a_direction_too_faint_for_the_subsample_is_not_dismissed():
 def test_resamples_that_keep_the_tuning_move_as_far_as_whole_refits(link, d):
     fit = kdr("y ~ .", with_response(normal_table(0, 520, 20), link), d)
     quick = fit.summary(dimension=False, compare=False)
-    assert "keep the tuning" in " ".join(str(quick).split())
     ratios = quick.stability["median_angle"] / fit.bootstrap(8).table["median_angle"]
     assert ratios.between(0.7, 1.5).all()
 

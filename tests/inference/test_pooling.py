@@ -161,7 +161,8 @@ def test_rate_ratios_are_pooled_on_their_logs():
     logs = np.log(each[["ratio"]].to_numpy())
     expected = by_hand(logs, errors.to_numpy()[:, None], each["df"].mean(), 0.8)
     found = pooled.effects("x1", level=0.8)[["ratio", "ratio_lower", "ratio_upper"]]
-    assert_allclose(np.log(found), expected[["estimate", "lower", "upper"]])
+    # The table has the degrees of freedom of the difference, and the ratio's are slightly other.
+    assert_allclose(np.log(found), expected[["estimate", "lower", "upper"]], rtol=1e-3)
     with pytest.raises(KdrstatError, match="differ in their family or treatment"):
         pool([pooled.fits[0], kdr(FORMULA, tables[1], 1)])
 
@@ -177,7 +178,7 @@ def test_a_treatments_average_effect_is_pooled():
 def test_sparse_fits_keep_their_zeros():
     pooled = pool(kdr(FORMULA, table, 1, sparse=True) for table in TABLES[:2])
     assert pooled.directions["Dir1"]["x3"] == 0 and np.isnan(pooled.tidy()["std_error"][2])
-    assert "do not allow for the selection" in " ".join(pooled.summary().notes)
+    assert "The fits select terms" in " ".join(pooled.summary().notes)
 
 
 def test_fits_without_directions_have_effects_and_tests():

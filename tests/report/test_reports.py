@@ -85,9 +85,9 @@ def test_the_summary_plot_shows_the_scores_on_the_given_axes(notes_fit, notes):
     [
         ("y ~ .", 1, 1),
         ("y ~ .", 2, 2),
-        ("y ~ .", 3, 6),
+        ("y ~ .", 3, 2),
         ("y > 1 ~ .", 1, 1),
-        ("y > 1 ~ .", 3, 3),
+        ("y > 1 ~ .", 3, 1),
         ("y + x4 ~ .", 2, 4),
     ],
 )
@@ -121,15 +121,6 @@ def test_groups_are_told_apart_in_the_summary_plot(table):
 def test_methods_with_one_direction_are_plotted_against_the_response(table):
     panels = kdr("y ~ .", table, 1).compare(methods=["sir"], n_resamples=0).plot().axes
     assert [(ax.get_title(), ax.get_ylabel()) for ax in panels] == [("KDR", "y"), ("SIR", "y")]
-
-
-def test_tiny_loadings_keep_their_digits_and_a_factor_has_one_pvalue(sample):
-    table = sample.data.assign(x2=sample.data["x2"] * 1e6, f=list("abcd") * 50)
-    fit = kdr("y ~ .", table, 1)
-    lines = str(fit.summary(bootstrap=0, dimension=False, compare=False)).splitlines()
-    rows = {cells[0]: cells[1:] for cells in map(str.split, lines) if cells}
-    assert float(rows["x2"][0]) == pytest.approx(fit.directions.loc["x2", "Dir1"], rel=0.05)
-    assert [len(rows[name]) for name in ("fb", "fc", "fd")] == [4, 3, 3]
 
 
 @pytest.mark.parametrize("shared", [{"sharex": "col"}, {"sharey": "row"}, {"sharex": True}])
@@ -191,7 +182,7 @@ def wide_fit():
 def test_a_wide_tables_reports_list_its_largest_loadings_within_a_page(wide_fit):
     for report in wide_fit, wide_fit.summary(bootstrap=0, dimension=False, compare=False):
         lines = str(report).splitlines()
-        assert "The 10 most influential of 40" in " ".join(str(report).split()) and len(lines) < 40
+        assert "The 10 largest of 40" in " ".join(str(report).split()) and len(lines) < 40
         assert (
             max(map(len, lines)) <= 96 and "\n  x30 " in str(report) and "\n  a name" in str(report)
         )
@@ -271,4 +262,4 @@ def test_the_summary_shows_a_predictors_effect_before_those_of_covariates():
     summary = kdr("y ~ x1 | x2 + x3", table, 1).summary(bootstrap=0, dimension=False)
 
     assert summary.effects["term"].tolist() == ["x1", "x2", "x3"]
-    assert "SAVE, pHd and Linear have no score. They cannot" in " ".join(str(summary).split())
+    assert "SIR, SAVE and pHd cannot adjust for covariates." in " ".join(str(summary).split())

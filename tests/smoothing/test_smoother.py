@@ -171,7 +171,9 @@ def chosen(monkeypatch, means, spread=0.0, pvalue=0.0, response="e > 0", axes=1,
         held=[np.arange(100) < 20],
         held_out=held_out,
         models=lambda d: [SimpleNamespace(n_informative=min(d, axes))],
+        first_model=lambda d, n_jobs: SimpleNamespace(n_informative=min(d, axes)),
     )
+    monkeypatch.setattr(held_out_rule, "_columns", lambda *_: {})
     monkeypatch.setattr(held_out_rule, "_independence_pvalue", lambda *_: pvalue)
     choice = held_out_rule.held_out_dimension(cross_fit, data, None, **options)
     return choice.d, choice.plausible, max(asked)
@@ -199,6 +201,7 @@ def chosen(monkeypatch, means, spread=0.0, pvalue=0.0, response="e > 0", axes=1,
         ([2, 1.5, 1.5, 1.5, 1, 1], {}, (1, [1, 2], 2)),
         # A level stretch is crossed if its axis is informative, but only for one step.
         ([2, 1.5, 1.5, 1, 1, 1], {"axes": 3}, (3, [3, 4], 4)),
+        ([2, 1.5, 1.5, 1, 1, 1], {"axes": 2}, (1, [1, 2], 2)),
         ([2, 1.5, 1.5, 1.5, 1, 1], {"axes": 5}, (1, [1, 2, 3], 3)),
         # One more is tried while the last one gains.
         ([9, 8, 7, 6, 5, 5, 1], {}, (4, [4, 5], 5)),

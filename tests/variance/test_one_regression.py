@@ -90,7 +90,7 @@ def test_a_curved_links_effect_and_error_by_dense_formulas(curved):
 
     def changes(new):
         slopes = variance * (gram(new + along) - gram(new - along)) @ dual / 2e-4
-        return slopes[:, None] * (new - x.mean(axis=0)) / x.std(axis=0) * 2 / np.sqrt(3 * noise)
+        return slopes[:, None] * (new - x.mean(axis=0)) / x.std(axis=0) * 0.3 / np.sqrt(3 * noise)
 
     def covariances(a, b):
         kernel = np.exp(-((a @ scaled - (b @ scaled).T) ** 2))

@@ -1,6 +1,6 @@
 """How much of a cross-fit's held-out skill is lost without some of the predictors."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,6 +13,9 @@ from kdrstat._numerics.arrays import Floats
 from kdrstat._numerics.moments import centred, mean, standard_deviations
 from kdrstat._numerics.whitening import column_scales
 from kdrstat._runtime.parallel import run_tasks
+from kdrstat._smoothing.evidence import first_kernel
+from kdrstat._smoothing.kernel_regression import LinkPrior
+from kdrstat._smoothing.likelihood import Rows
 from kdrstat._variance.estimates import Estimates
 
 
@@ -22,6 +25,19 @@ class Removal(NamedTuple):
     columns: np.ndarray
     given: np.ndarray
     groups: bool
+
+
+@dataclass(frozen=True)
+class _WithKernel(Model):
+    """Its link is tuned from KDR's own kernel, which has a width of 1 on `x @ basis`. From a plain
+    start, the tuning can miss a fine detail that the fit has found."""
+
+    start: LinkPrior = field(kw_only=True)
+
+    def link_kernel(self, data: Observations) -> LinkPrior:
+        metric = np.linalg.lstsq(self.scoring(data).matrix, self.basis)[0]
+        kernel = first_kernel(Rows.of(data, data.response.values), self.d)
+        return kernel._replace(metric=metric, curved=self.start.curved)
 
 
 def _without(data: Observations, removal: Removal) -> Observations:
@@ -35,7 +51,8 @@ def _projected(model: Model, data: Observations, removal: Removal) -> Model:
 
     The prediction is a ridge regression with a penalty of 1.
     """
-    basis, scales = model.basis.copy(), column_scales(data.x, data.weights)
+    kernels, scales = model.kernels, column_scales(data.x, data.weights)
+    basis = kernels.scoring.matrix @ kernels.kernel.metric if kernels else model.basis.copy()
     x = centred(data.x, data.weights) * np.sqrt(data.weights)[:, None]
     gone, others = removal.columns, x[:, ~removal.columns] / scales[~removal.columns]
     if basis[gone].any():
@@ -45,6 +62,8 @@ def _projected(model: Model, data: Observations, removal: Removal) -> Model:
         basis[~gone] += slopes / scales[~gone, None]
     _, sizes, right_vectors = np.linalg.svd(x @ basis, False)
     basis = basis @ right_vectors[sizes > 1e-8 * sizes.max(initial=0)].T
+    if kernels and basis.size:
+        return _WithKernel(basis, start=kernels.kernel)
     return (StraightModel if isinstance(model, StraightModel) and basis.size else Model)(basis)
 
 

@@ -44,6 +44,7 @@ class Rivals(NamedTuple):
     others: list[Rival]
     overall_mean: Rival
     failures: dict[str, str]  # the reason, by the method's name
+    names: tuple[str, ...]  # of all the methods that were tried
 
     @property
     def beside(self) -> list[Rival]:
@@ -102,4 +103,4 @@ def rivals_of(solution: Solution, cross_fit: CrossFit, n_jobs: Any) -> Rivals:
             others.append(_rival(solution, other, cross_fit, n_jobs))
         except (KdrstatError, np.linalg.LinAlgError) as error:
             failures[name] = str(error)
-    return Rivals(own, linear, others, mean, failures)
+    return Rivals(own, linear, others, mean, failures, kind.compared)

@@ -186,10 +186,10 @@ class IndexModel:
                 if length
                 else local.eta
             )
-            squares = ((self.basis + length * step.change) ** 2).sum(axis=1)
+            squares = ((self.basis + length * step.change) @ local.axes) ** 2 @ step.dispersions
             penalty = squares @ (1 / step.variances.take(self.terms)) / 2
             loss = self.rows.weights @ self.family.loss(self.rows.y, eta)
-            return loss / step.dispersion + penalty
+            return float(loss + penalty)
 
         before = cost(0)
         return next((float(each) for each in 0.5 ** np.arange(5) if cost(each) <= before), 0.0)
