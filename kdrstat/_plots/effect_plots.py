@@ -23,7 +23,7 @@ from kdrstat.exceptions import KdrstatError
 
 _MOST_VARIABLES, _MOST_CURVES, _GRID, _RUG = 12, 10, 12, 500
 # A stretch of this share of a variable's range, with no row in it, is dashed.
-_GAP = 0.2
+_GAP = 0.12
 
 
 class _Axis(NamedTuple):

@@ -4,7 +4,7 @@ The term's columns are replaced by their regression on the others, and the link 
 Two probes ask whether the columns then help as a line, or through the link's slopes. A third asks
 whether they are a direction of their own: by their squares, by their products with the scores, and
 in the outcomes that show the spread. A fit of one direction allows for that only if the term makes
-up most of it.
+up most of it. Such a term is also probed by waves.
 """
 
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ _DECISIVE = 1e-12  # a p-value of Wald's that no refit would overturn
 # A term that has less of the scores' variance leaves the prior of the link as it was.
 _NEGLIGIBLE_SHARE = 0.005
 # Most of a curve lies in its first cosines, so those are also tested without the rest.
-_LEADING_COSINES = 2
+_LEADING_COSINES, _FINEST_WAVE = 2, 6
 _COMPONENTS = 2, 6, 13
 
 
@@ -177,9 +177,9 @@ class TermTester:
                 probes.append(_Probe(part * _THROUGH / len(groups), test))
         return probes
 
-    def _own_direction(self, without: JacobianRegression, sets: Ints) -> Floats:
-        """The third probe's columns. They come from what the other terms do not predict of the
-        sets, which cannot stand in for those terms' curves and interactions."""
+    def _own_direction(self, without: JacobianRegression, sets: Ints) -> tuple[Floats, Floats]:
+        """The third probe's columns, and finer ones. They come from what the other terms do not
+        predict of the sets, which cannot stand in for those terms' curves and interactions."""
         x, terms = self._values(sets, without.prior.is_used)[0], self.fit.data.terms
         new = self._beyond(x.reshape(len(x), -1), without.prior.is_used).reshape(x.shape)
         spreads = np.sqrt(np.average(new**2, axis=0, weights=without.design.weights)) + 1e-6
@@ -189,7 +189,11 @@ class TermTester:
         is_single = terms.are_channels[sets].any() or is_single[self._nested(sets)[0]]
         is_number = is_single & ((x > x.min(axis=0)) & (x < x.max(axis=0))).any(axis=0)
         crossed = (bounded * each[:, None, None] for each in scores.T)
-        return np.concatenate([x, bounded**2 * is_number, *crossed], axis=2)
+        ranks = scipy.special.ndtr(new / spreads)
+        waves = [np.cos(np.pi * k * ranks) * is_number for k in range(2, _FINEST_WAVE + 1)]
+        finer = [*waves, *(waves[0] * each[:, None, None] for each in scores.T)]
+        broad = [x, bounded**2 * is_number, *crossed]
+        return np.concatenate(broad, axis=2), np.concatenate(finer, axis=2)
 
     def _score_tests(
         self, regressions: list[JacobianRegression], sets: Ints, lost_share: float = 0.0
@@ -197,9 +201,12 @@ class TermTester:
         """`lost_share` is the most of a score's variance that went with the columns."""
         probes, d = self._probes(regressions, sets), self.fit.basis.shape[1]
         if d != 1 or lost_share > 0.5:
-            columns = self._own_direction(regressions[0], sets)
+            broad, finer = self._own_direction(regressions[0], sets)
             share = (_LINE + _THROUGH * bool(d)) * _OWN_DIRECTION / len(regressions)
-            probes = [_Probe(share, score_test([each], [columns])) for each in regressions] + probes
+            probes = [_Probe(share, score_test([each], [broad])) for each in regressions] + probes
+            if lost_share > 0.5 and finer.any():
+                means = [each for each in regressions if each.outcome.is_mean]
+                probes = [_Probe(share, score_test([each], [finer])) for each in means] + probes
         return simes(probes)
 
     @cached_property

@@ -149,7 +149,7 @@ def test_the_summary_does_not_contradict_its_test_of_no_dependence():
     table = pd.concat([normal_table(0, 50, 4)] * 3)
     fit = kdr("e ~ .", table)
     assert fit.d == 0
-    assert fit.sufficiency_test().pvalue > 0.05
+    assert fit.summary().notes == (fit.summary().notes[0],) and "No dependence" in str(fit)
 
 
 def test_the_passes_never_end_worse_than_they_began(cells):

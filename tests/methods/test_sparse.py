@@ -131,8 +131,8 @@ def test_the_bootstrap_selects_again(wide, sparse):
 def test_reports_show_the_kept_terms_and_count_the_rest(sparse_fit):
     summary = sparse_fit.summary(bootstrap=0, dimension=False, compare=False)
     text = " ".join(str(summary).split())
-    assert "Terms: 3 of 200 kept" in text and " x4 " not in text
-    assert "x4 " not in text and "conditional on each term's having been kept" in text
+    assert "Terms: 3 of 200 kept" in text
+    assert "x4 " not in text and "allow for each term's having been kept" in text
     ax = sparse_fit.plot("loadings")
     assert [tick.get_text() for tick in ax.get_yticklabels()] == ["x1", "x2", "x3"]
     assert "197 more" in ax.get_ylabel()

@@ -220,19 +220,19 @@ class IndexModel:
         return Proposal(local, self._orthogonal_part(local, whole), whole)
 
     def moved(self, proposal: Proposal, damping: float = 1.0) -> "IndexModel":
-        """The state after this share of the step, with the link fitted again."""
+        """The state after this multiple of the step, with the link fitted again."""
         local, step, whole = proposal
         if (length := self._line_search(local, whole)) < 1:
             step = self._orthogonal_part(local, whole._replace(change=length * whole.change))
-        change, shifts = damping * step.change, step.shifts
+        change, shifts, share = damping * step.change, step.shifts, min(damping, 1)
         if self.step:
-            shifts = damping * shifts + (1 - damping) * self.step.shifts
+            shifts = share * shifts + (1 - share) * self.step.shifts
         scale = sphering(self.x @ (self.basis + change), self.weights)
         moved = replace(
             self,
             kernel=self.kernel._replace(metric=np.linalg.solve(scale, self.kernel.metric)),
             basis=(self.basis + change) @ scale,
-            variances=step.variances**damping * self.variances ** (1 - damping),
+            variances=step.variances**share * self.variances ** (1 - share),
             step=step._replace(shifts=shifts @ scale),
             last_round=Round(proposal.gain, proposal.turns, length),
         )

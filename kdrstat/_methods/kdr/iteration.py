@@ -17,10 +17,12 @@ _SETTLED_TURN = 0.1  # in degrees
 _STILL_ROUNDS, _FAILED_SEARCHES, _PATIENCE = 5, 5, 60
 # The cosines between successive steps below which they swing, and above which they run on.
 _SWINGING, _RUNNING = -0.3, 0.8
+# Above this cosine the link absorbs most of each step, so steps grow, up to this factor.
+_CREEPING, _LONGEST = 0.95, 8.0
 
 
 def rounds(index: IndexModel) -> Iterator[IndexModel]:
-    """Steps are damped while they swing about the solution, which does not change that solution."""
+    """Steps are damped while they swing and lengthened while they creep. The solution stays."""
     damping, most, last = 1.0, 1.0, None
     for count in itertools.count():
         if count == _TUNED_ROUNDS:
@@ -31,7 +33,8 @@ def rounds(index: IndexModel) -> Iterator[IndexModel]:
             cosine = changes @ last / (np.linalg.norm(changes) * np.linalg.norm(last) + 1e-300)
             factor = 0.5 if cosine < _SWINGING else 1.4 if cosine > _RUNNING else 1
             most *= 0.85 if cosine < _SWINGING else 1
-            damping = min(damping * factor, most)
+            is_creeping = cosine > _CREEPING and count >= _ROUGH_ROUNDS
+            damping = min(damping * factor, most * _LONGEST if is_creeping else most)
         index, last = index.moved(proposal, damping).recorded("tune"), changes
         yield index
 
