@@ -62,7 +62,7 @@ class EffectEstimates(NamedTuple):
     """The arrays are (effects times groups, outcomes)."""
 
     labels: pd.DataFrame  # a row for each of their entries
-    limits: Floats  # of the differences' sizes
+    limits: Floats  # (2, ...): of the differences, by their scale and by any bounds that y shows
     differences: Estimates
     log_ratios: Estimates | None
 
@@ -221,9 +221,13 @@ class Averages:
                 f"Some effects of {in_words(list(names))} are NaN, since they need combinations "
                 "of values that no row has. Use by= for those that occur."
             )
-        ranges = np.ptp(margins.outcomes.limits, axis=0) * (1 + self.difference)
         is_slope = np.repeat([each.is_slope for each in effects], len(groups))
-        limits = np.where(is_slope[:, None], np.inf, ranges)
+        ends = (
+            np.transpose([each.ends for each in margins.outcomes.scales]),
+            margins.outcomes.limits,
+        )
+        ranges = np.ptp(ends, axis=1) * (1 + self.difference)
+        limits = np.where(is_slope[:, None], np.inf, ranges[:, None])
         # As in R, what the other terms determine has no effect of its own.
         is_unknown = np.concatenate([each.is_undetermined | each.is_void for each in effects])
         unknown = np.where(is_unknown, np.nan, 0)[:, None]
@@ -239,7 +243,7 @@ class Averages:
         return EffectEstimates(
             self._labels(effects, groups),
             limits,
-            finished(margins.estimates(differences, self.members, limits)),
+            finished(margins.estimates(differences, self.members, limits[0])),
             finished(margins.estimates(ratios[0], self.members)) if ratios else None,
         )
 

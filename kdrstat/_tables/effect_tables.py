@@ -29,7 +29,8 @@ def estimates_table(
             *(each.estimates(effects(each)) for each in fits), strict=True
         )
     require_same_labels(labels)
-    found, most = joined(differences), np.max(limits, axis=0)
+    found, (certain, seen) = joined(differences), np.max(limits, axis=0)
+    most = np.where(np.abs(found.values) < seen, seen, certain)
     columns = estimate_columns(found, found.ends(level).clip(-most, most))
     table = labels[0].assign(**columns, df=found.freedom.ravel())
     if ratios[0] is not None:
