@@ -2,7 +2,8 @@
 
 python vignettes/build.py [name ...]
 
-A page of the manual that shows `figures/PAGE.png` gets it from its first example.
+It also renews the manual. A text block gets the output of the example above it, and a page that
+shows `figures/PAGE.png` gets that picture from its first example.
 """
 
 import io
@@ -13,8 +14,10 @@ from pathlib import Path
 
 import jupytext
 import matplotlib.pyplot as plt
+import pandas as pd
 
 HERE = Path(__file__).parent
+EXAMPLE = re.compile(r"```python\n(.*?)```(\n\n```text\n.*?```)?", re.DOTALL)
 
 
 def render(source):
@@ -37,22 +40,31 @@ def render(source):
     source.with_suffix(".md").write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
 
 
-def draw(page):
+def renew(page):
     text, path = page.read_text(encoding="utf-8"), f"figures/{page.stem}.png"
-    if f"]({path})" in text:
-        with redirect_stdout(io.StringIO()):
-            exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], {})
-        plt.savefig(page.parent / path, dpi=100, bbox_inches="tight")
+    first, namespace = EXAMPLE.search(text), {"__name__": "example"}
+
+    def run(example):
+        with redirect_stdout(io.StringIO()) as printed:
+            exec(example[1], namespace)
+        if example.start() == first.start() and f"]({path})" in text:
+            plt.savefig(page.parent / path, dpi=100, bbox_inches="tight")
         plt.close("all")
+        output = f"\n\n```text\n{printed.getvalue().rstrip()}\n```" if example[2] else ""
+        return f"```python\n{example[1]}```{output}"
+
+    if first and first[2]:
+        page.write_text(EXAMPLE.sub(run, text), encoding="utf-8")
 
 
 if __name__ == "__main__":
     plt.switch_backend("agg")
+    pd.set_option("display.width", 100, "display.max_columns", 20)
     (HERE / "figures").mkdir(exist_ok=True)
     for source in sorted(HERE.glob("*.py")):
         if source.stem != "build" and source.stem in (sys.argv[1:] or [source.stem]):
             print(source.name, flush=True)
             render(source)
-    for page in sorted(HERE.parent.glob("docs/*.md")):
+    for page in [HERE.parent / "README.md", *sorted(HERE.parent.glob("docs/*.md"))]:
         if page.stem in (sys.argv[1:] or [page.stem]):
-            draw(page)
+            renew(page)

@@ -15,17 +15,12 @@ from kdrstat._inference.solution import on_whole_table
 from kdrstat._methods.registry import Estimator
 from kdrstat._numerics.kernels import is_automatic
 from kdrstat._results.fit import Fit
-from kdrstat.exceptions import KdrstatError
 
 
 def fit_problem(problem: Problem, estimator: Estimator, d: Any, n_jobs: Any) -> Fit:
     given = None if is_auto(d) else checked_d(d, problem, "'auto' or ")
     estimator = suited(estimator, problem)
-    if problem.data.terms.spectra and estimator.name != "kdr":
-        raise KdrstatError(
-            f"{estimator.method.label} cannot keep the loadings of spectrum() smooth. Use KDR, or "
-            "write the channels as ordinary terms."
-        )
+    estimator.refuse_spectrum(problem.data)
     if name := problem.response.treatment:
         estimator.check(problem.data, given or 1)
         arms = problem.response.arms or []

@@ -11,9 +11,9 @@ import numpy as np
 from kdrstat._checks import refuse_beyond_memory, warn
 from kdrstat._data.rank_features import N_FEATURES, rank_features
 from kdrstat._data.response_kernels import FeatureMap, Indicators, Values
+from kdrstat._data.slices import slice_values
 from kdrstat._numerics.arrays import Floats, Ints, one_hot
 from kdrstat._numerics.moments import centred, n_events, standard_deviations
-from kdrstat._numerics.quantiles import slice_values
 from kdrstat._numerics.rounding import tied
 from kdrstat._numerics.row_keys import row_keys
 from kdrstat._numerics.whitening import whitening

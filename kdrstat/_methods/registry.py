@@ -222,9 +222,19 @@ class Estimator:
             limits.append(self.method.most_directions(data, **self.options))
         return min(limits)
 
+    def refuse_spectrum(self, data: Observations) -> None:
+        if data.terms.spectra and self.name != "kdr":
+            raise KdrstatError(
+                f"{self.method.label} cannot keep the loadings of spectrum() smooth. Use KDR, or "
+                "write the channels as ordinary terms."
+            )
+
     def check(self, data: Observations, d: int) -> None:
         """Refuse what the method cannot do, before any long work."""
         method = self.method
+        # The linear model is still needed as a baseline for predictions.
+        if self.name != kind_of(data.response).linear_method:
+            self.refuse_spectrum(data)
         if data.groups is not None and not method.takes_groups:
             raise KdrstatError(f"{method.label} cannot condition on a group. Use KDR or SIR.")
         if data.given is not None and not method.takes_covariates:

@@ -32,15 +32,18 @@ from kdrstat._report.notes import WEAK_SIGNAL
 from kdrstat._row_caps import CROSS_FIT_ROWS
 from kdrstat.exceptions import KdrstatError
 
-# A direction with less of the signal than this gets no panel.
-_LEAST_SHARE = 0.02
+# A direction with less of the signal than this gets no panel. With little noise, an informative
+# direction can improve the predictions much on a smaller share.
+_LEAST_SHARE, _LEAST_INFORMATIVE_SHARE = 0.02, 0.002
 
 
 def n_carrying(solution: Solution, ax: Any) -> int:
     """The leading directions that get panels. The caller's own axes are for them all."""
     if ax is not None:
         return solution.d
-    return int(np.flatnonzero(solution.shares >= min(_LEAST_SHARE, solution.shares.max()))[-1]) + 1
+    is_informative = np.arange(solution.d) < solution.model.n_informative
+    least = np.where(is_informative, _LEAST_INFORMATIVE_SHARE, _LEAST_SHARE)
+    return int(np.flatnonzero(solution.shares >= least).max(initial=0)) + 1
 
 
 def _noted(plot: Any, solution: Solution, n_shown: int) -> Any:
@@ -136,6 +139,7 @@ def plot_loadings(problem: Problem, solution: Solution, ax: Any) -> Any:
     values[1:, _n_interpretable(solution, problem.seed) :] = np.nan
     names, values = np.array(blueprint.names), values[:, :count]
     if blueprint.spectra:
+        values[0] = blueprint.padded(solution.standardized).T[:count]
         # A spectrum's loadings are smooth in its own units.
         values = values / blueprint.padded(factors, np.nan).T[:count]
         spectra = [blueprint.term_of_column == j for j in blueprint.spectra]

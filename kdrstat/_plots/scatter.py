@@ -196,13 +196,14 @@ def _standardized_plane(scores: Floats) -> Floats:
 
 
 def aligned_scores(scores: Mapping[str, Floats], like: Floats) -> dict[str, Floats]:
-    """Each fit's first two scores, standardised and rotated to match the scores `like`."""
+    """Each fit's first two scores, standardised and rotated to match the panel before it, or at
+    first the scores `like`."""
     reference, aligned = _standardized_plane(like), {}
     for name, raw in scores.items():
         own = _standardized_plane(raw)
         if own.shape == reference.shape:
             left, _, right = np.linalg.svd(own.T @ reference)
-            aligned[name] = own @ left @ right
+            aligned[name] = reference = own @ left @ right
         else:
             aligned[name] = own * np.where(own.T @ reference[:, 0] < 0, -1, 1)
     return aligned

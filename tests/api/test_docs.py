@@ -4,33 +4,33 @@ from pathlib import Path
 
 import dask.distributed
 import matplotlib.pyplot as plt
+import pandas as pd
 import pytest
 
 import kdrstat
 from kdrstat import estimators
 
 ROOT = Path(__file__).parents[2]
+EXAMPLE = re.compile(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", re.DOTALL)
 PAGES = {
-    page.name: re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    page.name: EXAMPLE.findall(page.read_text(encoding="utf-8"))
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
-
-
 NUMBER = re.compile(r"-?\d+(?:\.(\d+))?(?:e[+-]?\d+)?")
 
 
-def run_examples(name):
-    # Resampling is cut short, unless the page shows what it prints.
-    source = re.sub(r"bootstrap\(\d+\)", "bootstrap(4)", "\n".join(PAGES[name]))
-    if name != "README.md":
-        source = source.replace("fit.summary()", "fit.summary(bootstrap=4)")
-    exec(source, {"__name__": "__main__"})
-    plt.close("all")
+def assert_same_output(shown, real):
+    assert NUMBER.sub("#", shown).split() == NUMBER.sub("#", real).split()
+    for written, computed in zip(NUMBER.finditer(shown), NUMBER.finditer(real), strict=True):
+        # Another BLAS may move the last digit, or a few resamples.
+        last_digit = 10.0 ** -len(written[1]) if written[1] and "e" not in written[0] else 0
+        assert float(written[0]) == pytest.approx(float(computed[0]), 0.02, 1.5 * last_digit)
 
 
-@pytest.mark.parametrize("name", [name for name in PAGES if PAGES[name] and name != "README.md"])
-def test_examples_run(name, monkeypatch):
-    clients, client = [], dask.distributed.Client
+@pytest.mark.parametrize("name", [name for name in PAGES if PAGES[name]])
+def test_examples_run_and_show_what_they_print(name, monkeypatch, capsys):
+    """`make vignettes` renews the text blocks."""
+    clients, client, namespace = [], dask.distributed.Client, {"__name__": "__main__"}
 
     def small_local_client():
         options = {"processes": False, "threads_per_worker": 2, "dashboard_address": None}
@@ -39,20 +39,16 @@ def test_examples_run(name, monkeypatch):
         return clients[-1]
 
     monkeypatch.setattr(dask.distributed, "Client", small_local_client)
-    run_examples(name)
-    assert len(clients) == sum("import Client" in example for example in PAGES[name])
-
-
-def test_the_readme_runs_and_shows_what_it_prints(capsys):
-    """To renew the README's text block, paste in what `make demo` prints."""
-    run_examples("README.md")
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    shown, real = re.search(r"```text\n(.*?)```", readme, re.DOTALL)[1], capsys.readouterr().out
-    assert NUMBER.sub("#", shown).split() == NUMBER.sub("#", real).split()
-    for written, computed in zip(NUMBER.finditer(shown), NUMBER.finditer(real), strict=True):
-        # Another BLAS may move the last digit, or a few resamples.
-        last_digit = 10.0 ** -len(written[1]) if written[1] and "e" not in written[0] else 0
-        assert float(written[0]) == pytest.approx(float(computed[0]), 0.02, 1.5 * last_digit)
+    for source, shown in PAGES[name]:
+        # Resampling is cut short, unless the page shows what it prints.
+        run = source if shown else re.sub(r"bootstrap\(\d+\)", "bootstrap(4)", source)
+        with pd.option_context("display.width", 100, "display.max_columns", 20):
+            exec(run, namespace)
+        plt.close("all")
+        real = capsys.readouterr().out
+        if shown:
+            assert_same_output(shown, real)
+    assert len(clients) == sum("import Client" in source for source, _ in PAGES[name])
 
 
 def public_names():

@@ -90,11 +90,18 @@ def test_the_reports_speak_of_regions_and_the_plot_of_wavelengths(smooth):
     assert smooth.importance()["term"].tolist() == ["spectrum(.)", "heat"]
     ax = smooth.plot("loadings")
     assert_allclose(ax.lines[-1].get_xdata(), 900 + 5 * np.arange(P))
-    assert_allclose(ax.lines[-1].get_ydata(), smooth.tidy()["estimate"][:P])
+    assert_allclose(ax.lines[-1].get_ydata(), smooth.directions["Dir1"][:P])
     assert np.ptp(ax.collections[0].get_paths()[0].vertices[:, 1]) > np.ptp(
         ax.lines[-1].get_ydata()
     )
     plt.close("all")
+
+
+def test_the_classical_methods_are_left_out_of_comparisons_by_name(smooth):
+    summary = smooth.summary(bootstrap=0, dimension=False)
+    assert "SIR, SAVE and pHd cannot keep the loadings of spectrum() smooth." in summary.notes
+    scores = smooth.compare(n_resamples=0).table["score"]
+    assert scores.notna().tolist() == [True, False, False, False, True]
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from support import input_table, normal_table, reference, with_response
 
 from kdrstat import KdrstatWarning, compare, kdr, sdr, select_dimension, simulate, subspace_distance
+from kdrstat._data.slices import slice_values
 from kdrstat._methods.registry import METHODS
-from kdrstat._numerics.quantiles import slice_values
 
 DR = reference("dr")
 R_NAMES = {

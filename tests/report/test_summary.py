@@ -111,6 +111,11 @@ def test_a_direction_that_carries_nothing_gets_no_panel_unless_it_is_given_axes(
     assert "Dir3" in texts(fit.plot(ax=plt.subplots(3, 3)[1]))
 
 
+def test_a_small_direction_keeps_its_panel_if_it_stands_out_from_the_noise():
+    fit = kdr("y ~ .", with_response(normal_table(0, 100, 4), "x1 + x2**2 / 14 + e / 99"), 2)
+    assert fit.shares["Dir2"] < 0.02 and "Dir2" in texts(fit.plot())
+
+
 @pytest.mark.parametrize(
     ("options", "meaning"),
     [({"weights": "w"}, "number of rows"), ({"sampling_weights": "w"}, "sampling weight")],
