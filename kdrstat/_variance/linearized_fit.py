@@ -74,7 +74,7 @@ class FittedIndex(NamedTuple):
             are_cosines=cosines,
             are_bumps=bumps,
             spreads=spreads,
-            bump_sizes=np.sqrt(self.variances),
+            fitted_sizes=np.sqrt(self.variances),
             keeps_penalty=not is_for_means,
             is_for_means=is_for_means,
         )

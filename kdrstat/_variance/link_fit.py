@@ -41,7 +41,7 @@ class IndexPrior(NamedTuple):
     are_cosines: np.ndarray
     are_bumps: np.ndarray
     spreads: Floats  # the relative prior standard deviations of the other slopes
-    bump_sizes: Floats  # the fit's own prior standard deviations, which only bumps use
+    fitted_sizes: Floats  # the fit's own prior standard deviations of the loadings
     # Whether the last step keeps Firth's penalty. A mean is better without, but a logit runs off.
     keeps_penalty: bool
     is_for_means: bool
@@ -54,7 +54,7 @@ class IndexPrior(NamedTuple):
     @property
     def loading_sizes(self) -> Floats:
         """The standard deviation of each loading in a random direction."""
-        return np.where(self.are_bumps, self.bump_sizes, self.n_plain**-0.5)
+        return np.where(self.are_bumps, self.fitted_sizes, self.n_plain**-0.5)
 
     def change_spreads(self, dispersion: float) -> Floats:
         """Of delta for each loaded column, in standard deviations of the noise."""
@@ -195,9 +195,14 @@ class _Tuning:
     blocks: _Blocks
 
     def _loadings_cost(self, index: Marginal, slopes: Floats, roots: Floats) -> float:
-        """Occam's factor for the loadings of an index model whose link has these slopes (n, d)."""
+        """Occam's factor for the loadings of an index model whose link has these slopes (n, d).
+
+        A test must allow for any direction. A mean pays only for those that the fit's prior allows.
+        """
         loaded = self.prior.is_used & self.prior.is_loaded
         spreads = self.prior._replace(is_for_means=False).change_spreads(index.dispersion)
+        if self.prior.is_for_means:
+            spreads = spreads.clip(max=self.prior.fitted_sizes[loaded] / index.dispersion**0.5)
         return index.occam(row_products(slopes * roots, self.points.x[:, loaded] * spreads))
 
     def _kernel_evidence(

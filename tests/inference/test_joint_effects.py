@@ -177,3 +177,15 @@ def test_the_joint_plot_shows_the_tables(mixture):
 def test_bad_requests_are_named(rows, call, message):
     with pytest.raises(KdrstatError, match=message):
         call(sdr("y ~ x1 + f", rows.assign(f=list("abc") * 100), 1, method="linear"))
+
+
+def test_a_faint_curve_in_few_of_many_predictors_stays_in_the_means():
+    """A curve pays for the few loadings that the fit used, and not for all twenty."""
+    squares = []
+    for seed in range(8):
+        table = with_response(normal_table(seed, 300, 20), "x1 + 0.45 * x2 * x3 + e")
+        fit = kdr("y ~ .", table, 3)
+        found = fit.contrast_means({"x2": 1, "x3": 1}, {"x2": 1, "x3": -1})
+        both = fit.contrast_means({"x2": -1, "x3": -1}, {"x2": -1, "x3": 1})
+        squares.append(((found["estimate"] + both["estimate"]).item() / 4 - 0.45) ** 2)
+    assert np.median(squares) < 0.15**2

@@ -99,3 +99,9 @@ def test_genes_that_share_the_signal_are_all_kept_and_give_sharp_probabilities()
     fit = kdr("y ~ .", genes[~held], 6)
     misses = fit.predict_proba(genes[held]) - pd.get_dummies(genes["y"])[held]
     assert len(fit.selected) == 500 and (misses**2).sum(axis=1).mean() < 0.004
+
+
+def test_a_small_second_direction_is_found_where_there_is_almost_no_noise():
+    tables = (normal_table(seed, 300, 8) for seed in range(8))
+    fits = (kdr("y ~ .", with_response(each, "x1 + x2**2 / 50 + e / 1000"), 2) for each in tables)
+    assert max(subspace_distance(fit, np.eye(8, 2)) for fit in fits) < 0.1

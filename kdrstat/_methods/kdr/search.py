@@ -24,6 +24,7 @@ from kdrstat._smoothing.evidence import VARIANCE, first_kernel
 from kdrstat._smoothing.kernel_regression import KernelBasis, LinkPrior, Regression
 from kdrstat._smoothing.likelihood import Rows, group_points
 from kdrstat._smoothing.loading_step import LEAST_GAIN
+from kdrstat._smoothing.residuals import working_residuals
 from kdrstat._smoothing.smooth import Smooth, newton, smooth
 from kdrstat._smoothing.term_variances import marginal_chi_squares
 from kdrstat.exceptions import KdrstatError
@@ -36,6 +37,16 @@ _MOST_NARROW = 3
 _COSINE_VARIANCE, _TRIAL_ROUNDS = 0.01, 2
 # Dropped terms start near 0, so that they grow only if the rows speak for them.
 _DROPPED_VARIANCE = 0.01
+
+
+class _Previous(NamedTuple):
+    """What is known from the fit with one direction fewer."""
+
+    basis: Floats
+    link: Smooth  # of the search's own family
+    # The residuals (n, k) of y itself, if that fit used it in place of its features. With little
+    # noise they show a small further direction, which the features' lack of fit would hide.
+    unexplained: Floats
 
 
 class Search:
@@ -105,9 +116,10 @@ class Search:
         index = IndexModel(*self._columns, *link, basis, variances, self.fixed)
         return index.with_family(null.likelihood, self.rows).with_refitted_link().recorded("start")
 
-    def _misfit(self, scores: Floats) -> float:
+    def _misfit(self, scores: Floats, unexplained: Floats) -> float:
         """The penalised sum of squares of a wide-kernel regression on these scores."""
         targets, weights = self.starts.targets
+        targets = np.hstack([targets, unexplained])
         kernel = LinkPrior(np.eye(scores.shape[1]) / WIDE, np.empty(0), VARIANCE, VARIANCE)
         features = KernelBasis(scores @ sphering(scores, self.data.weights), kernel)
         residuals = Regression(features, weights[:, None]).residualize(targets)
@@ -119,24 +131,32 @@ class Search:
             KernelBasis(self.rows.points(scores), kernel), self.rows, self.null.likelihood
         )
 
-    def _previous_fit(self, previous: KernelModel | None) -> tuple[Floats, Smooth]:
+    def _previous_fit(self, previous: KernelModel | None) -> _Previous:
+        nothing = self.x[:, :0]
         if previous is None:
-            return self.x[:0].T, self.null
+            return _Previous(self.x[:0].T, self.null, nothing)
         basis = self.standardization.standardized(previous.scoring.matrix)
-        return basis, self.broad_link(self.x @ basis, previous.kernel)
+        link = self.broad_link(scores := self.x @ basis, previous.kernel)
+        if previous.family.name == self.family.name:
+            return _Previous(basis, link, nothing)
+        rows = previous.family.rows(self.data)
+        own = newton(KernelBasis(rows.points(scores), previous.kernel), rows, previous.family)
+        return _Previous(basis, link, working_residuals(own, len(scores))[0])
 
-    def _ranked(self, bases: list[Floats]) -> list[Floats]:
-        return sorted(bases, key=lambda basis: self._misfit(self.x @ basis))
+    def _ranked(self, bases: list[Floats], known: _Previous) -> list[Floats]:
+        return sorted(bases, key=lambda basis: self._misfit(self.x @ basis, known.unexplained))
 
-    def candidates(self, previous: KernelModel | None) -> list[Floats]:
-        """Bases with one more direction, the most promising first."""
-        basis, link = self._previous_fit(previous)
-        if self.starts.rank <= (d := basis.shape[1]):
+    def _candidates(self, known: _Previous) -> list[Floats]:
+        if self.starts.rank <= (d := known.basis.shape[1]):
             raise KdrstatError(
                 f"The predictors vary in only {self.starts.rank} directions on these rows, "
                 f"too few for d={d + 1}. Lower d or add rows."
             )
-        return self._ranked(self.starts.wide(basis, link))
+        return self._ranked(self.starts.wide(*known), known)
+
+    def candidates(self, previous: KernelModel | None) -> list[Floats]:
+        """Bases with one more direction, the most promising first."""
+        return self._candidates(self._previous_fit(previous))
 
     @cached_property
     def _rank_starts(self) -> Starts:
@@ -150,17 +170,18 @@ class Search:
         and from an additive fit are each run for a few rounds. A fit that only predicts skips that
         trial.
         """
-        bases, terms = self.candidates(previous)[:1], self.data.terms
+        known, terms = self._previous_fit(previous), self.data.terms
+        bases = self._candidates(known)[:1]
         if not terms.are_cosines.any():
             return self._started(bases[0], WIDE, previous)
-        basis, link = self._previous_fit(previous)
-        if self._rank_starts.rank > basis.shape[1]:
-            bases += self._ranked(self._rank_starts.wide(basis, link))[:1]
-        bases.append(np.hstack([basis, additive_start(self.x, self.data.weights, terms, link)]))
+        if self._rank_starts.rank > known.basis.shape[1]:
+            bases += self._ranked(self._rank_starts.wide(*known), known)[:1]
+        additive = additive_start(self.x, self.data.weights, terms, known.link)
+        bases.append(np.hstack([known.basis, additive]))
         if self.only_predicts:
-            return self._started(self._ranked(bases)[0], WIDE, previous)
+            return self._started(self._ranked(bases, known)[0], WIDE, previous)
         trials = (roughly(self._started(each, WIDE, previous), _TRIAL_ROUNDS) for each in bases)
-        return min(trials, key=lambda index: self._misfit(index.left_out))
+        return min(trials, key=lambda index: self._misfit(index.left_out, known.unexplained))
 
     def _simplified(self, index: IndexModel) -> IndexModel:
         simpler = self.family.simpler(self.data)

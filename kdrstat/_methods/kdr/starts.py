@@ -103,13 +103,14 @@ class Starts:
     def _afresh(self, matrix: Floats, d: int) -> Floats:
         return self._sphering @ leading_eigenvectors(matrix, d)
 
-    def wide(self, basis: Floats, link: Smooth) -> list[Floats]:
-        """Starts that extend the basis by a direction for the link's residuals, or replace it."""
+    def wide(self, basis: Floats, link: Smooth, unexplained: Floats) -> list[Floats]:
+        """Starts that extend the basis by a direction for the residuals, or replace it."""
         d = basis.shape[1] + 1
         found = [self._afresh(matrix, d) for matrix in self._wide]
         if d == 1:
             return found
-        matrices = inverse_moments(self._white, *working_residuals(link, len(self.x)))[1:]
+        residuals, weights = working_residuals(link, len(self.x))
+        matrices = inverse_moments(self._white, np.hstack([residuals, unexplained]), weights)[1:]
         return [*(self._extended(basis, each) for each in [*matrices, self._wide[0]]), found[0]]
 
     def narrow(self, d: int) -> Floats:
