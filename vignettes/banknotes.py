@@ -14,10 +14,8 @@ print(fit.summary())
 
 # %% [markdown]
 # The first direction sets the diagonal against the two margins: a counterfeit has a shorter
-# diagonal and wider margins. It is stable to within 13 degrees. The summary is just as clear
-# that the second direction is neither stable nor needed.
-#
-# ## The picture
+# diagonal and wider margins. The summary is just as clear that the second direction is neither
+# stable nor needed.
 
 # %%
 fit.plot()
@@ -26,49 +24,44 @@ fit.plot()
 # Dir1 separates the notes. The closest call is the 70th, which is listed as genuine and lies at the
 # edge of the counterfeits.
 #
-# ## The kernel's width
+# ## Two kinds of counterfeit
 #
-# The default fit tunes a width for each direction, and uses the logistic likelihood. The published
-# analysis minimised the contrast at one fixed width, and so can we.
+# The published analysis minimised KDR's contrast at fixed kernel widths, and showed the projection
+# at each. So can we. Widths are in standard deviations of the predictors.
 
 # %%
-fit.plot("widths", bandwidths=[1, 2, 4, 8])
+fit.plot("widths", bandwidths=[0.25, 0.5, 4])
 
 # %% [markdown]
-# The first direction stays as the width changes. Once the classes are separated the contrast hardly
-# depends on the second direction, so little is needed to move it. The path of the narrow fit shows
-# how far it travels.
+# At the widths 0.25 and 0.5 the counterfeits fall into two clusters. The small one is easy to list,
+# by cutting the second score at its widest gap:
 
 # %%
-narrow = kdr("Status ~ .", data=notes, d=2, bandwidth=1)
-narrow.plot("path")
-print(narrow.bootstrap())
+narrow = kdr("Status ~ .", data=notes, d=2, bandwidth=0.5)
+scores = narrow.scores.loc[notes["Status"] == "counterfeit", "Dir2"].sort_values()
+is_low = scores < scores[scores.diff().idxmax()]
+clusters = notes.loc[scores.index].groupby(is_low.map({True: "low", False: "high"}))
+print(clusters.mean(numeric_only=True).assign(notes=clusters.size()).round(1))
 
 # %% [markdown]
-# At this width too, resamples keep the first direction and turn the second.
+# Fifteen counterfeits have a much narrower bottom margin and a shorter diagonal than the other 85.
 #
-# ## Stability and the number of directions
+# **Why the tuned fit does not show them.** The tuning chooses the kernel that predicts the status
+# best. One straight direction already does that almost perfectly, and both clusters are
+# counterfeit, so telling them apart gains nothing. The tuned kernel is therefore wide, and the data
+# do not determine its second direction. A narrow kernel judges each note by its nearest neighbours
+# alone. It prefers a plane in which every note lies in a tight group of its own class, and so it
+# gives the fifteen a place of their own.
 #
-# Back at the default fit, the angles of the plane spread over the whole range, and the held-out
-# loss is flat after one direction.
-
-# %%
-fit.bootstrap().plot()
-fit.select_dimension().plot()
-
-# %% [markdown]
+# The clusters are a fact about the counterfeits, and not about how to detect them. To explore such
+# structure within a class, look across several widths.
+#
 # ## The classical methods
 
 # %%
-comparison = fit.compare()
-print(comparison)
-comparison.plot()
+fit.compare().plot()
 
 # %% [markdown]
 # SIR has only one direction for two classes, and it is KDR's first. SAVE looks for differences in
-# spread, so it finds two clusters of counterfeits, and does so stably. Neither second direction
-# improves the held-out score. pHd removes the linear trend first, and with it most of what
-# separates the notes.
-#
-# One direction is enough to classify these notes. To study the counterfeits themselves, look at
-# SAVE.
+# spread, so it finds the two clusters too. pHd removes the linear trend first, and with it most of
+# what separates the notes.
