@@ -38,8 +38,8 @@ fit = kdr("flow ~ .", runs)
 print(fit.summary(compare=False))
 
 # %% [markdown]
-# One direction carries nearly all of the signal. There is no noise, so even a tiny effect can be
-# significant, and the p-values say little about what matters.
+# One direction carries nearly all of the signal. There is no noise, so three more still improve the
+# predictions, and even a tiny effect is significant. The p-values say little about what matters.
 #
 # ## Total Sobol indices
 #

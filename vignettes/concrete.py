@@ -49,7 +49,7 @@ print(pd.DataFrame(errors).round(3))
 # %% [markdown]
 # These are held-out squared errors, over the variance of the strength. Straight directions have to
 # spend dimensions on the scale of age. A single curved direction predicts better than three
-# straight ones, and it can be drawn. Further curved directions add nothing.
+# straight ones, and it can be drawn. Further curved directions add little.
 
 # %%
 curved.plot()

@@ -43,6 +43,10 @@ losses = true_loss(mothers[names].quantile([0.5, *joint.index]))
 print(joint.assign(truth=losses[0.5] - losses).round())
 
 # %% [markdown]
+# The estimates follow a straight line, since these 400 rows do not clearly show that the curve
+# bends. So the loss at the highest quantile is understated, and its interval misses the truth.
+# The outer quantiles are the ones to treat with most care.
+#
 # ## Each exposure's part
 #
 # The parts add up to the joint effect from the lower to the upper quartiles.
@@ -68,5 +72,6 @@ loss, largest = -joint.loc[0.75], parts["share"].nlargest(3).index
 print(
     f"Adjusted for age and smoking, birth weight was {loss.estimate:.0f} g lower (95% interval "
     f"{loss.upper:.0f} to {loss.lower:.0f})\nwith all ten exposures at their upper quartiles than "
-    f"at their medians.\nThe largest contributions came from {', '.join(largest)}."
+    f"at their medians.\nThe largest contributions came from {largest[0]}, {largest[1]} and "
+    f"{largest[2]}."
 )

@@ -9,14 +9,14 @@
 from kdrstat import datasets, kdr
 
 mgus = datasets.load("mgus2").dropna()
-fit = kdr("Surv(months, cause) ~ age + sex + hgb + log(creat) + mspike", mgus, d=2)
+fit = kdr("Surv(months, cause) ~ age + sex + hgb + log(creat) + mspike", mgus, d=3)
 print(fit)
 fit.plot()
 
 # %% [markdown]
-# The first direction is mostly age, and separates the deaths. The second sets haemoglobin against
-# the size of the spike, and separates the progressions. The spike's effect on the chance
-# of progression within ten years:
+# The first direction is mostly age, and separates the deaths. The second is mostly the size of
+# the spike, and separates the progressions. The third is led by haemoglobin. Here is the spike's
+# effect on the chance of each event within ten years:
 
 # %%
 print(fit.effects("mspike", time=120)[["outcome", "estimate", "lower", "upper"]].round(3))

@@ -53,8 +53,9 @@ print(beside(mean_errors("A", sir_slices=6), published_a))
 
 # %% [markdown]
 # SIR, SAVE and pHd agree with the published columns within simulation error, which is about 0.05
-# for each difference. The self-tuned KDR beats the published one at every noise level. Only the
-# mean depends on x here, so MAVE is at its best and comes next.
+# for each difference. The self-tuned KDR beats the published one at every noise level. Much of
+# that is due to its prior, which finds that x3 and x4 do nothing; where every predictor matters,
+# the gain is smaller. Only the mean depends on x here, so MAVE is at its best and comes next.
 #
 # ## Model B: only the spread depends on x
 #
@@ -74,8 +75,8 @@ print(beside(mean_errors("B", sir_slices=10) * 2**0.5, published_b))
 
 # %% [markdown]
 # SAVE's published row lies near ours with 6 slices at a = 0 and 1, and with 3 at a = 0.5. MAVE fits
-# only the mean, and now misses the direction. csMAVE copes, and KDR's error is half of the
-# published one or less. At a = 0 the pattern is symmetric, so SIR fails too. One sample shows what
+# only the mean, and now misses the direction. csMAVE copes, and KDR's error is a fraction of the
+# published one. At a = 0 the pattern is symmetric, so SIR fails too. One sample shows what
 # is at stake:
 
 # %%

@@ -12,7 +12,7 @@ fit = kdr("wt82_71 ~ .", smokers, treatment="qsmk")
 print(fit.summary())
 
 # %% [markdown]
-# Quitting adds about 3.6 kg on average, if these variables hold all the confounding. Everyone
+# Quitting adds about 3.5 kg on average, if these variables hold all the confounding. Everyone
 # had a fair chance of either arm, so the average holds for the whole cohort.
 #
 # ## Does it vary?

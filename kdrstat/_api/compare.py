@@ -5,7 +5,7 @@ from typing import Any
 
 from kdrstat._api.arguments import checked_d, suited
 from kdrstat._frame.problem import read_problem
-from kdrstat._inference.performance.method_comparison import compare_methods, estimators_named
+from kdrstat._inference.method_comparison import compare_methods, estimators_named
 from kdrstat._methods.registry import DEFAULT_METHODS
 from kdrstat._results.comparison import Comparison
 from kdrstat._results.fit import comparison_of

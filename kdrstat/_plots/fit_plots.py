@@ -11,7 +11,7 @@ from kdrstat._families.kinds import kind_of
 from kdrstat._frame.problem import Problem
 from kdrstat._inference.analysis import QUICK_RESAMPLES
 from kdrstat._inference.bootstrap import bootstrap
-from kdrstat._inference.performance.method_comparison import MethodResult
+from kdrstat._inference.method_comparison import MethodResult
 from kdrstat._inference.solution import Solution
 from kdrstat._inference.terms.loading_tests import loading_tests
 from kdrstat._methods.model import SearchPath

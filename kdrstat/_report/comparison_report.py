@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kdrstat._frame.problem import Problem
-from kdrstat._inference.performance.method_comparison import MethodResult
+from kdrstat._inference.method_comparison import MethodResult
 from kdrstat._inference.solution import Solution
 from kdrstat._methods.registry import BASELINES
 from kdrstat._numerics.subspace import projector_distance

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 import pandas as pd
 
 from kdrstat._frame.problem import Problem
-from kdrstat._inference.performance.method_comparison import MethodResult
+from kdrstat._inference.method_comparison import MethodResult
 from kdrstat._plots.fit_plots import plot_comparison
 from kdrstat._report.comparison_report import (
     comparison_document,

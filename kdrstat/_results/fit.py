@@ -7,7 +7,7 @@ from kdrstat import _stored
 from kdrstat._checks import flag, one_of
 from kdrstat._frame.dask.dask_problem import refusal
 from kdrstat._frame.problem import Problem
-from kdrstat._inference.performance.method_comparison import (
+from kdrstat._inference.method_comparison import (
     MethodResult,
     compare_methods,
     estimators_named,

@@ -18,7 +18,7 @@ from kdrstat._inference.bootstrap import Bootstrap
 from kdrstat._inference.cross_fit import HeldOut
 from kdrstat._inference.dimension.criteria import DimensionChoice
 from kdrstat._inference.geometry import Geometry
-from kdrstat._inference.performance.method_comparison import MethodResult
+from kdrstat._inference.method_comparison import MethodResult
 from kdrstat._inference.solution import Solution
 from kdrstat._methods.model import Model
 from kdrstat._methods.registry import METHODS, Estimator

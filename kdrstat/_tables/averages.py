@@ -199,8 +199,9 @@ class Averages:
             return groups, matrix
         if len(groups) < 2:
             raise KdrstatError("difference=True compares groups. Give by= two or more of them.")
-        first = ", ".join(value_name(groups[name].iloc[0]) for name in groups)
-        return groups[1:].assign(versus=first), matrix[1:] - matrix[0]
+        first = [groups[name].iloc[0] for name in groups]
+        versus = ", ".join(map(value_name, first)) if first[1:] else first[0]
+        return groups[1:].assign(versus=versus), matrix[1:] - matrix[0]
 
     def _labels(self, effects: list[Effect], groups: pd.DataFrame) -> pd.DataFrame:
         labels = pd.DataFrame([each[:2] for each in effects], columns=["term", "contrast"])

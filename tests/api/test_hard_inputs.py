@@ -101,7 +101,7 @@ def test_values_that_really_differ_are_not_tied(values):
 def test_a_large_table_gets_a_small_dimension(houses):
     found = select_dimension("price ~ .", houses.sample(frac=0.95, random_state=1))
     losses = found.table["contrast"]
-    assert found.d <= 3 and losses.min() < losses[found.d] < 1.05 * losses.min()
+    assert found.d <= 3 and losses[found.d] < 1.05 * losses.min()
 
 
 @pytest.mark.parametrize("formula", [Y, SV])

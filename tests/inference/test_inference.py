@@ -221,10 +221,13 @@ def test_a_direction_too_faint_for_the_subsample_is_not_dismissed():
 
 @pytest.mark.parametrize(("link", "d"), [("x1 + 0.5 * x2 + e", 1), ("x1 + e", 2)])
 def test_resamples_that_keep_the_tuning_move_as_far_as_whole_refits(link, d):
-    fit = kdr("y ~ .", with_response(normal_table(0, 520, 20), link), d)
-    quick = fit.summary(dimension=False, compare=False)
-    ratios = quick.stability["median_angle"] / fit.bootstrap(8).table["median_angle"]
-    assert ratios.between(0.7, 1.5).all()
+    def ratios(seed):
+        fit = kdr("y ~ .", with_response(normal_table(seed, 520, 20), link), d)
+        quick = fit.summary(dimension=False, compare=False)
+        return quick.stability["median_angle"] / fit.bootstrap(12).table["median_angle"]
+
+    # One table's ratio rests on five folds and a few refits, and varies by a third.
+    assert stats.gmean([ratios(seed) for seed in range(4)]) == pytest.approx(1.1, abs=0.4)
 
 
 def test_a_faint_dependence_that_a_test_finds_is_not_given_d_0():

@@ -118,7 +118,7 @@ def test_a_groups_effect_is_that_of_least_squares_in_the_group(formula):
     slopes = [smf.ols("y ~ x1 + x2", own).fit() for _, own in table.groupby("g")]
     each, difference = (fit.effects("x1", by="g", difference=flag) for flag in (False, True))
     assert_allclose(each["estimate"], [own.params["x1"] for own in slopes], rtol=1e-3)
-    assert difference[["g", "versus"]].to_numpy().tolist() == [[1, "0"]]
+    assert difference[["g", "versus"]].to_numpy().tolist() == [[1, 0]]
     assert difference["estimate"][0] == pytest.approx(each["estimate"].diff()[1])
     error = np.hypot(*(own.bse["x1"] for own in slopes))
     assert difference["std_error"][0] == pytest.approx(error, rel=0.1)
