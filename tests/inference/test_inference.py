@@ -219,6 +219,8 @@ def test_a_direction_too_faint_for_the_subsample_is_not_dismissed():
     assert "Dir1 is unstable in the subsample" in notes and "No dependence" not in notes
 
 
+# A second direction that is all noise need not settle.
+@pytest.mark.filterwarnings("ignore:KDR did not converge.*Lower d")
 @pytest.mark.parametrize(("link", "d"), [("x1 + 0.5 * x2 + e", 1), ("x1 + e", 2)])
 def test_resamples_that_keep_the_tuning_move_as_far_as_whole_refits(link, d):
     def ratios(seed):
