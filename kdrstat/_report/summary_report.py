@@ -68,10 +68,10 @@ def summary_tables(problem: Problem, solution: Solution, found: Analysis) -> Tab
 
 def _notes(problem: Problem, solution: Solution, found: Analysis) -> list[str]:
     notes = fit_notes(problem, solution) + treatment_notes(problem)
-    if found.rivals and found.rivals.is_exact:
+    if is_exact := found.rivals and found.rivals.is_exact:
         notes.append("The predictors determine the response exactly, so p-values mean little.")
     notes += [UNSEEN_LEVELS] * found.has_unseen_levels
-    if found.missed_curves:
+    if found.missed_curves and not is_exact:
         notes.append(missed_curves_note(problem.blueprint, found.missed_curves))
     if solution.is_weak and not (found.dimension and found.dimension.d == 0):
         notes.append("The signal is weak, so the directions may be noise.")

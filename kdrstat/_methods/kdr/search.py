@@ -7,11 +7,12 @@ import numpy as np
 
 from kdrstat._data.observations import Observations
 from kdrstat._families.family import Family
+from kdrstat._families.feature_regression import FeatureFamily
 from kdrstat._methods.kdr.index_model import FixedTuning, IndexModel, sphering
 from kdrstat._methods.kdr.iteration import Stop, roughly, settled
 from kdrstat._methods.kdr.options import KdrOptions
 from kdrstat._methods.kdr.rotation import by_importance
-from kdrstat._methods.kdr.starts import Starts, additive_start
+from kdrstat._methods.kdr.starts import Starts, additive_start, least_squares_line
 from kdrstat._methods.kernel_model import KernelModel
 from kdrstat._methods.model import SearchPath
 from kdrstat._numerics.arrays import Floats
@@ -37,6 +38,7 @@ _MOST_NARROW = 3
 _COSINE_VARIANCE, _TRIAL_ROUNDS = 0.01, 2
 # Dropped terms start near 0, so that they grow only if the rows speak for them.
 _DROPPED_VARIANCE = 0.01
+_FAR_BETTER = 2.0  # a ratio of squared errors
 
 
 class _Previous(NamedTuple):
@@ -187,8 +189,37 @@ class Search:
         simpler = self.family.simpler(self.data)
         return index.simplified(simpler, simpler.rows(self.data)) if simpler else index
 
+    def _or_line(self, index: IndexModel) -> IndexModel:
+        """The state, or a new start from the least-squares line if that predicts far better.
+
+        The features of a skewed y are curved even where y is straight. If there is almost no noise,
+        they can lead to a wrong direction that a narrow kernel then holds in place.
+        """
+        family, columns = self.family.simpler(self.data), self.data.terms.linear_columns
+        if not isinstance(family, FeatureFamily) or 2 * len(columns) > len(self.x):
+            return index
+        rows = family.rows(self.data)
+        if rows.y.shape[1] > 1:
+            return index
+
+        def squared_error(state: IndexModel) -> float:
+            link = newton(KernelBasis(rows.points(state.left_out), state.kernel), rows, family)
+            return float(rows.weights @ (rows.y - link.eta)[:, 0] ** 2)
+
+        design = np.hstack([self.x[:, columns], rows.covariates])
+        slopes, left_out_error = least_squares_line(design, rows.y, rows.weights)
+        if (error := squared_error(index)) <= _FAR_BETTER * left_out_error:
+            return index
+        basis = np.zeros_like(index.basis)
+        basis[columns] = slopes[: len(columns)]
+        start = self._started(basis, WIDE, None).with_family(family, rows)
+        line = roughly(start.with_refitted_link(max_steps=10))
+        return line if squared_error(line) < error else index
+
     def _fitted(self, start: IndexModel, previous: KernelModel | None) -> "SearchResult":
         index = roughly(self._simplified(roughly(start)))
+        if index.d == 1:
+            index = self._or_line(index)
         return SearchResult(self, index, index.last_axis_gain() - LEAST_GAIN, previous)
 
     def up_to(

@@ -6,6 +6,7 @@ import numpy as np
 
 from kdrstat._data.terms import Terms
 from kdrstat._numerics.arrays import Floats, Ints, evenly_spaced
+from kdrstat._numerics.least_squares.span import Span, solve
 from kdrstat._numerics.moments import centred
 from kdrstat._numerics.ridge import LandmarkRidge
 from kdrstat._numerics.subspace import complement, leading_eigenvectors
@@ -120,6 +121,15 @@ class Starts:
     @property
     def rank(self) -> int:
         return self._sphering.shape[1]
+
+
+def least_squares_line(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, float]:
+    """The slopes (p, 1) of y on x, and the sum of squares of the leave-one-out residuals."""
+    span = Span(weights, np.zeros(len(x), int))
+    span.add(span.new_axes(x))
+    left_out = span.residualize(y)[:, 0] / (1 - span.leverages).clip(1e-8)
+    slopes = solve(centred(x, weights) * span.roots, y * span.roots)
+    return slopes, float(weights @ left_out**2)
 
 
 def additive_start(x: Floats, weights: Floats, terms: Terms, link: Smooth) -> Floats:
