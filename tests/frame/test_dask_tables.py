@@ -79,7 +79,9 @@ def test_a_table_that_is_taken_whole_gets_the_same_fit(rows, in_memory, monkeypa
 
 
 @pytest.mark.parametrize("method", ["sir", "save", "phd", "phdy"])
-def test_classical_methods_sum_to_their_values_in_memory(rows, method):
+def test_classical_methods_sum_to_their_values_in_memory(rows, method, monkeypatch):
+    # The sums are over all the rows, so a smaller sample only saves time.
+    monkeypatch.setattr(row_sample, "SAMPLE_ROWS", 2000)
     table = rows.assign(y=np.digitize(rows["y"], [0, 1, 3]).astype(str), w=1 + rows.index % 3)
     options = {"method": method, "weights": "w"}
     ours, theirs = (sdr("y ~ . + I(x1^2)", t, 2, **options) for t in (partitioned(table), table))
