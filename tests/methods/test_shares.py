@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from support import normal_table, with_response
 
 from kdrstat import kdr, sdr
+from kdrstat._methods.kdr.starts import least_squares_line
 from kdrstat._numerics.sensitivity import gauss_quadrature, variance_shares
 
 
@@ -79,6 +80,16 @@ def test_a_skewed_total_is_the_sum_of_its_parts(source, formula, loadings):
     found = fit.directions["Dir1"]
     assert_allclose(found / found.iloc[1] * loadings[1], loadings, atol=1e-3)
     assert "Curves would" not in str(fit.summary(bootstrap=0))
+
+
+def test_the_line_of_collinear_columns_has_the_error_of_refits_without_each_row():
+    rng = np.random.default_rng(0)
+    z, y = rng.normal(size=(200, 5)), rng.normal(size=(200, 1))
+    x, design = z @ rng.normal(0, 50, (5, 20)), np.c_[np.ones(200), z]
+    refits = [np.linalg.lstsq(np.delete(design, i, 0), np.delete(y, i))[0] for i in range(200)]
+    slopes, error = least_squares_line(x, y, np.ones(200))
+    assert error == pytest.approx(((y[:, 0] - (design * refits).sum(axis=1)) ** 2).sum())
+    assert_allclose(x @ slopes, z @ np.linalg.lstsq(design, y)[0][1:], atol=1e-6)
 
 
 def test_a_response_that_the_covariates_determine_gives_finite_directions():

@@ -124,7 +124,10 @@ class Starts:
 
 
 def least_squares_line(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, float]:
-    """The slopes (p, 1) of y on x, and the sum of squares of the leave-one-out residuals."""
+    """The slopes (p, 1) of y on x, and the sum of squares of the leave-one-out residuals.
+
+    A fold's columns can be collinear. `Span` allows that; a `Regression` without a prior does not.
+    """
     span = Span(weights, np.zeros(len(x), int))
     span.add(span.new_axes(x))
     left_out = span.residualize(y)[:, 0] / (1 - span.leverages).clip(1e-8)
